@@ -1,0 +1,19 @@
+//! The Redis wire protocol: requests in, replies out, and the small text formats around them.
+//!
+//! Nothing here knows about keyspaces, sockets or threads.
+
+mod args;
+pub mod glob;
+mod number;
+mod reply;
+mod request;
+mod slot;
+mod value;
+pub mod words;
+
+pub use args::{Args, Blob, RequestId, Requests};
+pub use number::parse_i64;
+pub use reply::{Mark, Protocol, Reply};
+pub use request::{Limits, ProtocolError, RequestReader};
+pub use slot::{SLOT_COUNT, key_slot};
+pub use value::{Value, write_request};

@@ -1,0 +1,288 @@
+//! Writing replies in RESP2 or RESP3.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::ops::Range;
+
+use crate::Blob;
+
+/// A shorter part of a blob is cheaper to copy than to point at.
+const MIN_ATTACHED_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    #[default]
+    Resp2 = 2,
+    Resp3 = 3,
+}
+
+/// A position between two replies in a [`Reply`] buffer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    bytes: usize,
+    attachments: usize,
+}
+
+/// Part of a blob that belongs in the stream before `bytes[at]`.
+struct Attachment {
+    at: usize,
+    blob: Blob,
+    range: Range<usize>,
+}
+
+/// A buffer of encoded replies. Large values are pointed at, not copied.
+pub struct Reply {
+    bytes: Vec<u8>,
+    attachments: Vec<Attachment>,
+    attached_bytes: usize,
+    protocol: Protocol,
+    ceiling: usize,
+    overflowed: bool,
+}
+
+impl Default for Reply {
+    fn default() -> Self {
+        Self {
+            bytes: Vec::new(),
+            attachments: Vec::new(),
+            attached_bytes: 0,
+            protocol: Protocol::default(),
+            ceiling: usize::MAX,
+            overflowed: false,
+        }
+    }
+}
+
+/// Encoding.
+impl Reply {
+    #[inline]
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    #[inline]
+    pub fn set_protocol(&mut self, protocol: Protocol) {
+        self.protocol = protocol;
+    }
+
+    #[inline]
+    pub fn ok(&mut self) {
+        self.bytes.extend_from_slice(b"+OK\r\n");
+    }
+
+    pub fn status(&mut self, text: impl Display) {
+        self.line(b'+', text);
+    }
+
+    /// `text` starts with the error's code, such as `ERR`.
+    pub fn error(&mut self, text: impl Display) {
+        self.line(b'-', text);
+    }
+
+    #[inline]
+    pub fn integer(&mut self, value: impl itoa::Integer) {
+        self.bytes.push(b':');
+        self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+
+    /// The integer 1 or 0.
+    #[inline]
+    pub fn flag(&mut self, value: bool) {
+        self.bytes.extend_from_slice(if value { b":1\r\n" } else { b":0\r\n" });
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
+        let value = value.as_ref();
+        if self.bytes.len() + value.len() > self.ceiling {
+            self.overflowed = true;
+            return;
+        }
+        self.header(b'$', value.len());
+        self.bytes.extend_from_slice(value);
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+
+    /// Part of a blob as a bulk string.
+    pub fn blob(&mut self, blob: &Blob, range: Range<usize>) {
+        if range.len() < MIN_ATTACHED_BYTES {
+            return self.bulk(&blob[range]);
+        }
+        self.header(b'$', range.len());
+        self.attach(self.bytes.len(), blob, range);
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        match self.protocol {
+            Protocol::Resp2 => self.bytes.extend_from_slice(b"$-1\r\n"),
+            Protocol::Resp3 => self.bytes.extend_from_slice(b"_\r\n"),
+        }
+    }
+
+    pub fn double(&mut self, value: f64) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(value.to_string()),
+            Protocol::Resp3 => self.line(b',', value),
+        }
+    }
+
+    /// Text that a client should show as it is, such as `INFO`'s.
+    pub fn verbatim(&mut self, text: &str) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text),
+            Protocol::Resp3 => {
+                self.header(b'=', "txt:".len() + text.len());
+                self.bytes.extend([b"txt:", text.as_bytes(), b"\r\n"].concat());
+            }
+        }
+    }
+
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        self.header(b'*', len);
+    }
+
+    pub fn set(&mut self, len: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(len),
+            Protocol::Resp3 => self.header(b'~', len),
+        }
+    }
+
+    pub fn map(&mut self, pairs: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(pairs * 2),
+            Protocol::Resp3 => self.header(b'%', pairs),
+        }
+    }
+
+    /// An array of the bulk strings that `fill` writes and counts, for when their number is not
+    /// known beforehand.
+    pub fn counted_array(&mut self, fill: impl FnOnce(&mut Self) -> usize) {
+        let start = self.mark();
+        let len = fill(self);
+        let end = self.bytes.len();
+        self.array(len);
+        let header_len = self.bytes.len() - end;
+        self.bytes[start.bytes..].rotate_right(header_len);
+        for attachment in &mut self.attachments[start.attachments..] {
+            attachment.at += header_len;
+        }
+    }
+
+    #[inline]
+    fn header(&mut self, kind: u8, len: usize) {
+        let digit = |value: usize| b'0' + (value % 10) as u8;
+        match len {
+            0..10 => self.bytes.extend_from_slice(&[kind, digit(len), b'\r', b'\n']),
+            10..100 => {
+                self.bytes.extend_from_slice(&[kind, digit(len / 10), digit(len), b'\r', b'\n']);
+            }
+            _ => {
+                self.bytes.push(kind);
+                self.bytes.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
+                self.bytes.extend_from_slice(b"\r\n");
+            }
+        }
+    }
+
+    /// Line breaks become spaces, so that a client's text in a message cannot forge a reply.
+    fn line(&mut self, kind: u8, text: impl Display) {
+        self.bytes.push(kind);
+        let start = self.bytes.len();
+        write!(self.bytes, "{text}").expect("writing to a vector cannot fail");
+        for byte in &mut self.bytes[start..] {
+            if matches!(byte, b'\r' | b'\n') {
+                *byte = b' ';
+            }
+        }
+        self.bytes.extend_from_slice(b"\r\n");
+    }
+
+    fn attach(&mut self, at: usize, blob: &Blob, range: Range<usize>) {
+        self.attached_bytes += range.len();
+        self.attachments.push(Attachment { at, blob: blob.clone(), range });
+    }
+}
+
+/// Moving encoded replies about.
+impl Reply {
+    /// The length on the wire.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.bytes.len() + self.attached_bytes
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark { bytes: self.bytes.len(), attachments: self.attachments.len() }
+    }
+
+    /// Lets the buffer grow by `bytes` more. Past that, values are left out, which
+    /// [`overflowed`](Self::overflowed) reports: such replies must not be sent.
+    #[inline]
+    pub fn allow(&mut self, bytes: usize) {
+        self.ceiling = self.bytes.len().saturating_add(bytes);
+        self.overflowed = false;
+    }
+
+    #[inline]
+    pub fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+
+    /// Appends what `source` holds in `range`.
+    #[inline]
+    pub fn append(&mut self, source: &Self, range: Range<Mark>) {
+        let Range { start, end } = range;
+        for attachment in &source.attachments[start.attachments..end.attachments] {
+            let at = self.bytes.len() + attachment.at - start.bytes;
+            self.attach(at, &attachment.blob, attachment.range.clone());
+        }
+        self.bytes.extend_from_slice(&source.bytes[start.bytes..end.bytes]);
+    }
+
+    /// Appends the element of the one-element array that `source` holds in `range`.
+    #[inline]
+    pub fn append_element(&mut self, source: &Self, mut range: Range<Mark>) {
+        const HEADER: &[u8] = b"*1\r\n";
+        debug_assert!(source.bytes[range.start.bytes..].starts_with(HEADER));
+        range.start.bytes += HEADER.len();
+        self.append(source, range);
+    }
+
+    /// The value of the reply in `range`, if it is an integer.
+    pub fn integer_in(&self, range: Range<Mark>) -> Option<i64> {
+        let line = &self.bytes[range.start.bytes..range.end.bytes];
+        crate::parse_i64(line.strip_prefix(b":")?.strip_suffix(b"\r\n")?)
+    }
+
+    /// The wire bytes in order, in as few slices as the attachments allow.
+    pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        let last = self.attachments.last().map_or(0, |attachment| attachment.at);
+        let mut from = 0;
+        let interleaved = self.attachments.iter().flat_map(move |attachment| {
+            let before = &self.bytes[std::mem::replace(&mut from, attachment.at)..attachment.at];
+            [before, &attachment.blob[attachment.range.clone()]]
+        });
+        interleaved.chain([&self.bytes[last..]])
+    }
+
+    /// Empties the buffer, keeping at most `keep_bytes` of it for reuse.
+    pub fn clear(&mut self, keep_bytes: usize) {
+        self.bytes.clear();
+        self.bytes.shrink_to(keep_bytes);
+        self.attachments.clear();
+        self.attachments.shrink_to(keep_bytes / size_of::<Attachment>());
+        self.attached_bytes = 0;
+        self.allow(usize::MAX);
+    }
+}

@@ -1,0 +1,302 @@
+//! Incremental parsing of requests, in RESP and inline form.
+//!
+//! Parsing resumes where it stopped, so a request costs the same however it is cut into reads.
+//! Memory follows the bytes that have arrived, never a length that a client merely declared.
+
+use std::sync::Arc;
+
+use crate::args::{Args, Blob, Span};
+use crate::{parse_i64, words};
+
+/// The longest inline request, and the longest `*` or `$` line.
+const MAX_LINE_BYTES: usize = 64 * 1024;
+const MAX_ARGS: i64 = 1 << 27;
+const MAX_ARGS_BEFORE_AUTH: i64 = 10;
+const MAX_BULK_BYTES_BEFORE_AUTH: i64 = 16 * 1024;
+/// The room offered to one read.
+const READ_BYTES: usize = 64 * 1024;
+/// An argument this long is read straight into an allocation of its own.
+const BLOB_BYTES: usize = 32 * 1024;
+/// A blob's capacity is at most this many times the bytes received of it.
+const BLOB_GROWTH: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_bulk_bytes: u64,
+    /// A client that has yet to authenticate may send only small requests.
+    pub authenticated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("too big inline request")]
+    InlineTooBig,
+    #[error("unbalanced quotes in request")]
+    UnbalancedQuotes,
+    #[error("too big mbulk count string")]
+    CountLineTooBig,
+    #[error("invalid multibulk length")]
+    InvalidCount,
+    #[error("unauthenticated multibulk length")]
+    CountBeforeAuth,
+    #[error("too big bulk count string")]
+    LengthLineTooBig,
+    #[error("expected '$', got '{}'", .0.escape_ascii())]
+    ExpectedBulk(u8),
+    #[error("invalid bulk length")]
+    InvalidLength,
+    #[error("unauthenticated bulk length")]
+    LengthBeforeAuth,
+    #[error("invalid CRLF in request")]
+    MissingCrlf,
+}
+
+/// Turns a byte stream into requests: fill [`room`](Self::room), then
+/// [`parse`](Self::parse), use [`args`](Self::args) and [`consume`](Self::consume).
+#[derive(Default)]
+pub struct RequestReader {
+    buffer: Vec<u8>,
+    /// Where the current request starts in `buffer`. Spans are relative to it.
+    start: usize,
+    /// How far the current request has been parsed, relative to `start`.
+    parsed: usize,
+    /// Arguments that the current request declared and has yet to deliver.
+    missing: usize,
+    spans: Vec<Span>,
+    blobs: Vec<Blob>,
+    blob_bytes: usize,
+    arriving: Option<ArrivingBlob>,
+}
+
+struct ArrivingBlob {
+    bytes: Vec<u8>,
+    /// The declared length and the CRLF after it.
+    total: usize,
+}
+
+impl RequestReader {
+    /// The vector to append received bytes to, without outgrowing its spare capacity.
+    /// Call it only after [`parse`](Self::parse) has asked for more.
+    pub fn room(&mut self) -> &mut Vec<u8> {
+        if self.arriving.is_none() {
+            self.drop_consumed();
+            if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 2 {
+                self.buffer.reserve(READ_BYTES);
+            }
+        }
+        let Some(ArrivingBlob { bytes, total }) = &mut self.arriving else {
+            return &mut self.buffer;
+        };
+        if bytes.len() == bytes.capacity() {
+            bytes.reserve_exact(blob_capacity(bytes.len(), *total) - bytes.len());
+        }
+        bytes
+    }
+
+    /// Whether a whole request is ready. Empty requests are skipped.
+    #[inline]
+    pub fn parse(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
+        while self.missing == 0 && self.spans.is_empty() {
+            let begun = match self.buffer.get(self.start) {
+                None => false,
+                Some(b'*') => self.parse_count(limits)?,
+                Some(_) => self.parse_inline()?,
+            };
+            if !begun {
+                return Ok(false);
+            }
+            if self.missing == 0 && self.spans.is_empty() {
+                self.consume();
+            }
+        }
+        if self.arriving.is_some() && !self.finish_blob()? {
+            return Ok(false);
+        }
+        self.parse_bulks(limits)
+    }
+
+    /// The request that [`parse`](Self::parse) reported ready.
+    #[inline]
+    pub fn args(&self) -> Args<'_> {
+        Args {
+            bytes: &self.buffer[self.start..self.start + self.parsed],
+            spans: &self.spans,
+            blobs: &self.blobs,
+        }
+    }
+
+    /// Moves past the ready request and returns how many bytes it held.
+    #[inline]
+    pub fn consume(&mut self) -> usize {
+        let parsed = std::mem::take(&mut self.parsed);
+        self.start += parsed;
+        self.spans.clear();
+        self.blobs.clear();
+        parsed + std::mem::take(&mut self.blob_bytes)
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.start == self.buffer.len()
+    }
+
+    /// The memory taken by what has been received and not consumed.
+    pub fn held_bytes(&self) -> usize {
+        let arriving = self.arriving.as_ref().map_or(0, |blob| blob.bytes.len());
+        self.buffer.len() - self.start + size_of_val(&self.spans[..]) + self.blob_bytes + arriving
+    }
+
+    /// Gives back spare room beyond `keep_bytes`, unless that would mean copying a long request.
+    pub fn shrink(&mut self, keep_bytes: usize) {
+        if self.buffer.len() - self.start < READ_BYTES / 2 {
+            self.drop_consumed();
+            self.buffer.shrink_to(keep_bytes);
+            self.spans.shrink_to(keep_bytes / size_of::<Span>());
+        }
+    }
+
+    fn drop_consumed(&mut self) {
+        self.buffer.drain(..self.start);
+        self.start = 0;
+    }
+
+    #[inline]
+    fn parse_count(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
+        use ProtocolError::{CountBeforeAuth, CountLineTooBig, InvalidCount};
+        let line = number_line(&self.buffer[self.start..], CountLineTooBig, InvalidCount)?;
+        let Some((count, line_len)) = line else { return Ok(false) };
+        if count > MAX_ARGS {
+            return Err(InvalidCount);
+        }
+        if count > MAX_ARGS_BEFORE_AUTH && !limits.authenticated {
+            return Err(CountBeforeAuth);
+        }
+        self.parsed = line_len;
+        self.missing = count.max(0) as usize;
+        Ok(true)
+    }
+
+    #[inline]
+    fn parse_bulks(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
+        use ProtocolError::{InvalidLength, LengthBeforeAuth, LengthLineTooBig};
+        let request = &self.buffer[self.start..];
+        while self.missing > 0 {
+            let rest = &request[self.parsed..];
+            match rest.first() {
+                Some(b'$') => {}
+                Some(&other) => return Err(ProtocolError::ExpectedBulk(other)),
+                None => return Ok(false),
+            }
+            let Some((len, line_len)) = number_line(rest, LengthLineTooBig, InvalidLength)? else {
+                return Ok(false);
+            };
+            if len < 0 || len as u64 > limits.max_bulk_bytes {
+                return Err(InvalidLength);
+            }
+            if len > MAX_BULK_BYTES_BEFORE_AUTH && !limits.authenticated {
+                return Err(LengthBeforeAuth);
+            }
+            let len = len as usize;
+            match rest.get(line_len + len..line_len + len + 2) {
+                Some(b"\r\n") => {}
+                Some(_) => return Err(ProtocolError::MissingCrlf),
+                None => {
+                    if len >= BLOB_BYTES {
+                        self.begin_blob(line_len, len);
+                    }
+                    return Ok(false);
+                }
+            }
+            self.spans.push(Span::inline(self.parsed + line_len, len));
+            self.parsed += line_len + len + 2;
+            self.missing -= 1;
+        }
+        Ok(true)
+    }
+
+    /// Moves the unfinished argument at the end of the buffer into its own allocation.
+    #[cold]
+    fn begin_blob(&mut self, line_len: usize, len: usize) {
+        self.parsed += line_len;
+        let received = &self.buffer[self.start + self.parsed..];
+        let total = len + 2;
+        let mut bytes = Vec::with_capacity(blob_capacity(received.len(), total));
+        bytes.extend_from_slice(received);
+        self.buffer.truncate(self.start + self.parsed);
+        self.arriving = Some(ArrivingBlob { bytes, total });
+    }
+
+    #[cold]
+    fn finish_blob(&mut self) -> Result<bool, ProtocolError> {
+        let whole = self.arriving.take_if(|blob| blob.bytes.len() == blob.total);
+        let Some(ArrivingBlob { mut bytes, total }) = whole else { return Ok(false) };
+        if !bytes.ends_with(b"\r\n") {
+            return Err(ProtocolError::MissingCrlf);
+        }
+        bytes.truncate(total - 2);
+        self.spans.push(Span::blob(self.blobs.len()));
+        self.blobs.push(Arc::new(bytes));
+        self.blob_bytes += total;
+        self.missing -= 1;
+        Ok(true)
+    }
+
+    /// Unquotes an inline request in place: words never outgrow the line that spelled them.
+    fn parse_inline(&mut self) -> Result<bool, ProtocolError> {
+        let request = &mut self.buffer[self.start..];
+        let newline = memchr::memchr(b'\n', &request[self.parsed..]).map(|at| self.parsed + at);
+        if newline.unwrap_or(request.len()) > MAX_LINE_BYTES {
+            return Err(ProtocolError::InlineTooBig);
+        }
+        let Some(newline) = newline else {
+            self.parsed = request.len();
+            return Ok(false);
+        };
+        let (mut read, mut written) = (0, 0);
+        let mut word = Vec::new();
+        while let Some(rest) = words::next(&request[read..newline], &mut word)
+            .map_err(|_| ProtocolError::UnbalancedQuotes)?
+        {
+            read = newline - rest.len();
+            request[written..][..word.len()].copy_from_slice(&word);
+            self.spans.push(Span::inline(written, word.len()));
+            written += word.len();
+        }
+        self.parsed = newline + 1;
+        Ok(true)
+    }
+}
+
+fn blob_capacity(received: usize, total: usize) -> usize {
+    // Rounding up by a sixteenth spares a copy when only the last few bytes would not fit.
+    let capacity = (received * BLOB_GROWTH).max(4096);
+    if capacity + capacity / 16 >= total { total } else { capacity }
+}
+
+/// Reads `<type byte><integer>\r\n`: the integer and the line's length, or `None` if unfinished.
+#[inline(always)]
+fn number_line(
+    text: &[u8],
+    too_big: ProtocolError,
+    invalid: ProtocolError,
+) -> Result<Option<(i64, usize)>, ProtocolError> {
+    match *text {
+        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => Ok(Some((i64::from(ones - b'0'), 4))),
+        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
+            Ok(Some((i64::from((tens - b'0') * 10 + (ones - b'0')), 5)))
+        }
+        _ => long_number_line(text, too_big, invalid),
+    }
+}
+
+fn long_number_line(
+    text: &[u8],
+    too_big: ProtocolError,
+    invalid: ProtocolError,
+) -> Result<Option<(i64, usize)>, ProtocolError> {
+    let Some(newline) = memchr::memchr(b'\n', text) else {
+        return if text.len() > MAX_LINE_BYTES { Err(too_big) } else { Ok(None) };
+    };
+    let number = text[1..newline].strip_suffix(b"\r").and_then(parse_i64).ok_or(invalid)?;
+    Ok(Some((number, newline + 1)))
+}

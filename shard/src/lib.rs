@@ -1,0 +1,5 @@
+//! One shard.
+
+mod settings;
+
+pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};

@@ -1,0 +1,113 @@
+//! What can be configured on one shard.
+
+use strum::{Display, EnumString, VariantArray};
+
+/// One shard's settings. All of them can change while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// The budget in bytes, if there is one. `Some(0)` is a budget that nothing fits.
+    pub maxmemory: Option<u64>,
+    pub policy: Policy,
+    /// Keys examined for each eviction.
+    pub samples: u32,
+    pub lfu_log_factor: u32,
+    pub lfu_decay_minutes: u32,
+    /// Expiry cycles a second, from 1 to 500.
+    pub hz: u32,
+    /// From 1 to 10: how long a slice of background work may run.
+    pub active_expire_effort: u32,
+    pub lazyfree: Lazyfree,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            maxmemory: None,
+            policy: Policy::Noeviction,
+            samples: 5,
+            lfu_log_factor: 10,
+            lfu_decay_minutes: 1,
+            hz: 10,
+            active_expire_effort: 1,
+            lazyfree: Lazyfree {
+                eviction: true,
+                expire: true,
+                server_del: true,
+                user_del: true,
+                user_flush: true,
+            },
+        }
+    }
+}
+
+/// Which kinds of deletion leave the freeing of large values to another thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lazyfree {
+    pub eviction: bool,
+    pub expire: bool,
+    pub server_del: bool,
+    pub user_del: bool,
+    pub user_flush: bool,
+}
+
+/// A `maxmemory-policy`. It parses from and displays as its name in the config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Policy {
+    VolatileLru,
+    VolatileLfu,
+    VolatileRandom,
+    VolatileTtl,
+    VolatileLrm,
+    AllkeysLru,
+    AllkeysLfu,
+    AllkeysRandom,
+    AllkeysLrm,
+    Noeviction,
+}
+
+/// The keys that a policy may evict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Victims {
+    None,
+    Volatile,
+    All,
+}
+
+/// How a policy chooses among them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ranking {
+    LeastRecentlyUsed,
+    LeastRecentlyModified,
+    LeastFrequentlyUsed,
+    SoonestToExpire,
+    Random,
+}
+
+impl Policy {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    pub fn victims(self) -> Victims {
+        self.parts().0
+    }
+
+    pub fn ranking(self) -> Ranking {
+        self.parts().1
+    }
+
+    fn parts(self) -> (Victims, Ranking) {
+        use Ranking::*;
+        match self {
+            Self::VolatileLru => (Victims::Volatile, LeastRecentlyUsed),
+            Self::VolatileLfu => (Victims::Volatile, LeastFrequentlyUsed),
+            Self::VolatileRandom => (Victims::Volatile, Random),
+            Self::VolatileTtl => (Victims::Volatile, SoonestToExpire),
+            Self::VolatileLrm => (Victims::Volatile, LeastRecentlyModified),
+            Self::AllkeysLru => (Victims::All, LeastRecentlyUsed),
+            Self::AllkeysLfu => (Victims::All, LeastFrequentlyUsed),
+            Self::AllkeysRandom => (Victims::All, Random),
+            Self::AllkeysLrm => (Victims::All, LeastRecentlyModified),
+            Self::Noeviction => (Victims::None, LeastRecentlyUsed),
+        }
+    }
+}
