@@ -1,0 +1,142 @@
+//! Shares memory out: the total among the shards, and what is left over to the clients.
+//!
+//! A config stores only what was asked for: a total, and some shards' own limits. The other shards
+//! split the rest evenly, the first few taking one byte more, so the limits add up to exactly the
+//! total. That split is stable: when a shard leaves it with its share, the others keep theirs.
+
+use shard::Settings;
+
+use super::kinds::{KB, MB, display, with_unit};
+use super::values::Amount;
+use super::{Config, Conflict, INHERIT, Key};
+
+const MIN_AUTO_CLIENT_BUDGET: u64 = 64 * MB;
+/// Any less could close the connection that would put it right.
+const MIN_CLIENT_BUDGET: u64 = 128 * KB;
+
+pub fn total_key() -> Key {
+    Key::known("maxmemory")
+}
+
+fn limit_key(shard: usize) -> Key {
+    Key::known(&format!("shard.{shard}.maxmemory"))
+}
+
+impl Config {
+    /// What each shard runs with.
+    pub fn shard_settings(&self) -> Vec<Settings> {
+        let mut shards = self.own_settings();
+        if let Some(total) = self.total() {
+            let rest = total - shards.iter().filter_map(|shard| shard.maxmemory).sum::<u64>();
+            let sharing: Vec<_> = shards.iter_mut().filter(|s| s.maxmemory.is_none()).collect();
+            let count = sharing.len() as u64;
+            for (shard, rank) in sharing.into_iter().zip(0..) {
+                shard.maxmemory = Some(rest / count + u64::from(rank < rest % count));
+            }
+        }
+        shards
+    }
+
+    /// The sum of the shards' limits, or 0 if any shard has none.
+    pub fn maxmemory(&self) -> u64 {
+        let sum_of_own = || self.own_settings().iter().map(|shard| shard.maxmemory).sum();
+        self.total().or_else(sum_of_own).unwrap_or(0)
+    }
+
+    /// The cgroup limit or RAM, whichever is less.
+    pub fn system_memory(&self) -> u64 {
+        self.machine.memory
+    }
+
+    /// The bytes that all clients' buffers together may hold, if that is limited.
+    pub fn client_memory_budget(&self) -> Option<u64> {
+        let Some(amount) = self.client_memory else {
+            let spare = self.system_memory().saturating_sub(self.maxmemory());
+            return Some((spare / 4).max(MIN_AUTO_CLIENT_BUDGET));
+        };
+        let bytes = amount.of(self.maxmemory());
+        (bytes > 0).then_some(bytes.max(MIN_CLIENT_BUDGET))
+    }
+
+    fn total(&self) -> Option<u64> {
+        Some(self.total.of(self.system_memory())).filter(|bytes| *bytes > 0)
+    }
+
+    pub(super) fn check_budgets(&self) -> Result<(), Conflict> {
+        let limits = self.own_settings().into_iter().map(|shard| shard.maxmemory).enumerate();
+        let own: Vec<_> = limits.filter_map(|(shard, limit)| Some((shard, limit?))).collect();
+        let mut sum = 0_u64;
+        for &(shard, limit) in &own {
+            sum = sum.checked_add(limit).ok_or_else(|| too_large(shard))?;
+        }
+        let Some(total) = self.total() else { return Ok(()) };
+        let sharing = self.shards - own.len();
+        let problem = match sharing {
+            _ if sum > total => format!("{} more than", with_unit(sum - total)),
+            0 if sum < total => format!(
+                "with no other shard to take the rest, {} less than",
+                with_unit(total - sum)
+            ),
+            1.. if sum == total => format!("which leaves nothing for the other {sharing} out of"),
+            _ => return Ok(()),
+        };
+        let terms: Vec<_> = own
+            .iter()
+            .map(|(shard, limit)| format!("{} (shard {shard})", with_unit(*limit)))
+            .collect();
+        let (terms, sum, total) = (terms.join(" + "), with_unit(sum), with_unit(total));
+        let reason = format!(
+            "the shards' own limits do not add up: {terms} = {sum}, {problem} maxmemory {total}"
+        );
+        Err(Conflict { key: total_key(), reason })
+    }
+
+    /// After `changes` were applied to `before`, moves the total so that a change to one shard's
+    /// limit leaves the other shards as they were. A total that is among the changes stands.
+    pub(super) fn follow_shard_limits(
+        &mut self,
+        before: &Self,
+        changes: &[(Key, &[u8])],
+    ) -> Result<(), Conflict> {
+        let change_to = |key| changes.iter().find(|change| change.0 == key).map(|change| change.1);
+        if before.maxmemory() == 0 || change_to(total_key()).is_some() {
+            return Ok(());
+        }
+        let own = self.own_settings();
+        let old: Vec<_> = before.shard_settings().iter().map(|shard| shard.maxmemory).collect();
+        let mut limits = old.clone();
+        for (shard, limit) in limits.iter_mut().enumerate() {
+            if change_to(limit_key(shard)).is_some_and(|text| !text.eq_ignore_ascii_case(INHERIT)) {
+                *limit = own[shard].maxmemory;
+            }
+        }
+        let sharing: Vec<_> = (0..self.shards).filter(|&i| own[i].maxmemory.is_none()).collect();
+
+        if limits.contains(&None) {
+            // With an unlimited shard there is no total, so the others' shares become their own.
+            self.total = Amount::Bytes(0);
+            for (shard, limit) in limits.into_iter().enumerate() {
+                if let (key, Some(limit)) = (limit_key(shard), limit) {
+                    self.set(key, &display(limit.max(1)))
+                        .map_err(|reason| Conflict { key, reason })?;
+                }
+            }
+            return Ok(());
+        }
+        // Own limits that use up the whole total are refused, so sharers keep at least a byte.
+        let shares_nothing = !sharing.is_empty() && sharing.iter().all(|&i| limits[i] == Some(0));
+        let mut total = u64::from(shares_nothing);
+        for (shard, limit) in limits.into_iter().flatten().enumerate() {
+            total = total.checked_add(limit).ok_or_else(|| too_large(shard))?;
+        }
+        if total != before.maxmemory() || (self.total().is_none() && !sharing.is_empty()) {
+            self.total = Amount::Bytes(total);
+        }
+        Ok(())
+    }
+}
+
+fn too_large(shard: usize) -> Conflict {
+    let reason = format!("the shards' limits add up to more than {} bytes", u64::MAX);
+    Conflict { key: limit_key(shard), reason }
+}

@@ -1,0 +1,75 @@
+//! `CONFIG GET` and `CONFIG SET`.
+
+use std::collections::BTreeMap;
+
+use proto::glob;
+
+use super::budget::total_key;
+use super::error::printable_name;
+use super::kinds::display;
+use super::{Config, Conflict, Error, Key};
+
+impl Config {
+    /// The names that match any of `patterns`, each once, with the values in effect.
+    ///
+    /// A shard's inherited settings match only patterns that start with `shard.`, so that `*`
+    /// stays short and setting what it returns changes nothing.
+    pub fn get(&self, patterns: &[&[u8]]) -> Vec<(String, Vec<u8>)> {
+        let keys = Key::global().chain(Key::per_shard(0..self.shards));
+        let names: Vec<_> = keys.flat_map(|key| key.names().map(move |name| (name, key))).collect();
+        let mut found = BTreeMap::new();
+        for typed in patterns {
+            let pattern = typed.to_ascii_lowercase();
+            let wants_shards = pattern.starts_with(b"shard.");
+            for (name, key) in &names {
+                if (wants_shards || !self.inherits(*key))
+                    && glob::matches(&pattern, name.as_bytes())
+                {
+                    // Clients look the answer up under the name they asked for.
+                    let exact = pattern == name.as_bytes();
+                    let spelling = || if exact { printable_name(typed) } else { name.clone() };
+                    found.entry(name).or_insert_with(|| (spelling(), *key));
+                }
+            }
+        }
+        let shards = self.shard_settings();
+        let value = |key| match key {
+            Key::Shard(shard, _, field) => (field.get)(&shards[shard]),
+            _ if key == total_key() => display(self.maxmemory()),
+            _ => self.declared(key),
+        };
+        found.into_values().map(|(name, key)| (name, value(key))).collect()
+    }
+
+    /// This config with all of `changes`, which are pairs of a name and a value.
+    pub fn with(&self, changes: &[(&[u8], &[u8])]) -> Result<Self, Error> {
+        let mut resolved: Vec<(Key, &[u8])> = Vec::new();
+        for &(name, text) in changes {
+            let key = Key::find(name).ok_or_else(|| Error::UnknownOption(printable_name(name)))?;
+            let refusal = match key {
+                Key::Server(directive) if let Some(reason) = directive.fixed => Some(reason.into()),
+                Key::Shard(shard, ..) if shard >= self.shards => Some(self.no_such_shard(shard)),
+                _ if resolved.iter().any(|change| change.0 == key) => {
+                    Some("duplicate parameter".into())
+                }
+                _ => None,
+            };
+            if let Some(reason) = refusal {
+                return Err(Error::Set { name: printable_name(name), reason });
+            }
+            resolved.push((key, text));
+        }
+        self.changed(&resolved)
+            .map_err(|Conflict { key, reason }| Error::Set { name: key.to_string(), reason })
+    }
+
+    fn changed(&self, changes: &[(Key, &[u8])]) -> Result<Self, Conflict> {
+        let mut config = self.clone();
+        for &(key, text) in changes {
+            config.set(key, text).map_err(|reason| Conflict { key, reason })?;
+        }
+        config.follow_shard_limits(self, changes)?;
+        config.check()?;
+        Ok(config)
+    }
+}

@@ -1,0 +1,112 @@
+//! What the name of a setting refers to.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use shard::Settings;
+
+use super::directive::{Directive, Field};
+use super::ignored::{IGNORED, Ignored};
+use super::table::{DIRECTIVES, MAX_SHARDS};
+
+#[derive(Clone, Copy)]
+pub enum Key {
+    Server(&'static Directive),
+    /// `shard.N.<directive>`.
+    Shard(usize, &'static Directive, &'static Field<Settings>),
+    Ignored(&'static Ignored),
+}
+
+static BY_NAME: LazyLock<HashMap<String, Key>> =
+    LazyLock::new(|| Key::global().flat_map(|key| key.names().map(move |n| (n, key))).collect());
+
+impl Key {
+    /// Takes names and aliases, in any letter case. The shard need not exist.
+    pub fn find(name: &[u8]) -> Option<Self> {
+        let name = str::from_utf8(name).ok()?.to_ascii_lowercase();
+        match split_shard(&name) {
+            None => BY_NAME.get(&name).copied(),
+            Some((shard, name)) => BY_NAME.get(name)?.for_shard(shard),
+        }
+    }
+
+    /// For names that come from the code.
+    pub fn known(name: &str) -> Self {
+        Self::find(name.as_bytes()).expect("a declared directive")
+    }
+
+    /// Every key that is not one shard's.
+    pub fn global() -> impl Iterator<Item = Self> {
+        DIRECTIVES.iter().map(Self::Server).chain(IGNORED.iter().map(Self::Ignored))
+    }
+
+    pub fn per_shard(shards: Range<usize>) -> impl Iterator<Item = Self> {
+        shards.flat_map(|shard| {
+            DIRECTIVES.iter().filter_map(move |directive| Self::Server(directive).for_shard(shard))
+        })
+    }
+
+    /// Every key that a valid config can set.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::global().chain(Self::per_shard(0..MAX_SHARDS))
+    }
+
+    pub fn for_shard(self, shard: usize) -> Option<Self> {
+        let Self::Server(directive) = self else { return None };
+        Some(Self::Shard(shard, directive, directive.per_shard.as_ref()?))
+    }
+
+    /// The name, then the aliases.
+    pub fn names(self) -> impl Iterator<Item = String> {
+        let (shard, names) = self.identity();
+        names.split('|').map(move |name| match shard {
+            Some(shard) => format!("shard.{shard}.{name}"),
+            None => name.to_owned(),
+        })
+    }
+
+    pub fn is_list(self) -> bool {
+        match self {
+            Self::Server(directive) => directive.field.syntax.is_list(),
+            Self::Shard(_, _, field) => field.syntax.is_list(),
+            Self::Ignored(_) => true,
+        }
+    }
+
+    fn identity(self) -> (Option<usize>, &'static str) {
+        match self {
+            Self::Server(directive) => (None, directive.names),
+            Self::Shard(shard, directive, _) => (Some(shard), directive.names),
+            Self::Ignored(ignored) => (None, ignored.names),
+        }
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.names().take(1).try_for_each(|name| f.write_str(&name))
+    }
+}
+
+/// The valid name that is closest to `typo`, which must be short and in lower case.
+pub fn nearest_name(typo: &str) -> String {
+    let digits = |part: &str| part.parse::<usize>().ok();
+    let shard = typo.split(['.', '-', '_']).find_map(digits).unwrap_or(0).min(MAX_SHARDS - 1);
+    let keys = Key::global().chain(Key::per_shard(shard..shard + 1));
+    // Of equally near names the first wins, so directives with an effect beat ignored ones.
+    let names = keys.flat_map(Key::names).chain(["include".to_owned()]);
+    names.min_by_key(|name| strsim::osa_distance(typo, name)).unwrap_or_default()
+}
+
+fn split_shard(name: &str) -> Option<(usize, &str)> {
+    let (number, name) = name.strip_prefix("shard.")?.split_once('.')?;
+    Some((proto::parse_i64(number.as_bytes())?.try_into().ok()?, name))
+}

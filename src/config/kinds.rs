@@ -1,0 +1,315 @@
+//! The kinds of value that directives take. Refusals use Redis's words and never repeat the value,
+//! which may be a secret.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::values::Amount;
+
+pub const KB: u64 = 1 << 10;
+pub const MB: u64 = 1 << 20;
+const GB: u64 = 1 << 30;
+
+pub trait Syntax: Sync {
+    /// What a value looks like, for the manual.
+    fn describe(&self) -> String;
+
+    /// Whether a value may be several words, which [`Kind::read`] gets joined by spaces.
+    fn is_list(&self) -> bool {
+        false
+    }
+}
+
+/// How a `T` is written. `read` takes whatever `show` gives.
+pub trait Kind<T>: Syntax {
+    fn read(&self, text: &[u8], value: &mut T) -> Result<(), String>;
+    fn show(&self, value: &T) -> Vec<u8>;
+}
+
+pub fn display(value: impl Display) -> Vec<u8> {
+    value.to_string().into_bytes()
+}
+
+/// Bytes, from a number with an optional unit: `k`, `m` and `g` count in thousands, and `kb`, `mb`
+/// and `gb` in 1,024s.
+pub fn parse_memory(text: &[u8]) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.iter().take_while(|b| b.is_ascii_digit()).count());
+    let unit = match &unit.to_ascii_lowercase()[..] {
+        b"" | b"b" => 1,
+        b"k" => 1_000,
+        b"m" => 1_000_000,
+        b"g" => 1_000_000_000,
+        b"kb" => KB,
+        b"mb" => MB,
+        b"gb" => GB,
+        _ => return None,
+    };
+    str::from_utf8(digits).ok()?.parse::<u64>().ok()?.checked_mul(unit)
+}
+
+/// `bytes` in the largest unit that holds it exactly.
+pub fn with_unit(bytes: u64) -> String {
+    [(GB, "gb"), (MB, "mb"), (KB, "kb")]
+        .into_iter()
+        .find(|(unit, _)| bytes > 0 && bytes.is_multiple_of(*unit))
+        .map_or_else(|| bytes.to_string(), |(unit, name)| format!("{}{name}", bytes / unit))
+}
+
+fn out_of_range(min: impl Display, max: impl Display) -> String {
+    format!("argument must be between {min} and {max} inclusive")
+}
+
+pub struct YesNo;
+
+impl Syntax for YesNo {
+    fn describe(&self) -> String {
+        "yes, no".into()
+    }
+}
+
+impl Kind<bool> for YesNo {
+    fn read(&self, text: &[u8], value: &mut bool) -> Result<(), String> {
+        *value = match &text.to_ascii_lowercase()[..] {
+            b"yes" => true,
+            b"no" => false,
+            _ => return Err("argument must be 'yes' or 'no'".into()),
+        };
+        Ok(())
+    }
+
+    fn show(&self, value: &bool) -> Vec<u8> {
+        display(if *value { "yes" } else { "no" })
+    }
+}
+
+/// An integer between two bounds, inclusive.
+pub struct Integer(pub i64, pub i64);
+
+impl Syntax for Integer {
+    fn describe(&self) -> String {
+        match *self {
+            Self(min, max) if max >= i32::MAX.into() => format!("{min} or more"),
+            Self(min, max) => format!("{min} to {max}"),
+        }
+    }
+}
+
+impl<T: TryFrom<i64> + Display> Kind<T> for Integer {
+    fn read(&self, text: &[u8], value: &mut T) -> Result<(), String> {
+        let Self(min, max) = *self;
+        let number = proto::parse_i64(text).ok_or("argument couldn't be parsed into an integer")?;
+        let fitting = T::try_from(number).ok().filter(|_| (min..=max).contains(&number));
+        *value = fitting.ok_or_else(|| out_of_range(min, max))?;
+        Ok(())
+    }
+
+    fn show(&self, value: &T) -> Vec<u8> {
+        display(value)
+    }
+}
+
+/// A count that is moved between two bounds instead of being refused.
+pub struct Clamped(pub u32, pub u32);
+
+impl Syntax for Clamped {
+    fn describe(&self) -> String {
+        Integer(self.0.into(), self.1.into()).describe()
+    }
+}
+
+impl Kind<u32> for Clamped {
+    fn read(&self, text: &[u8], value: &mut u32) -> Result<(), String> {
+        Integer(0, i32::MAX.into()).read(text, value)?;
+        *value = (*value).clamp(self.0, self.1);
+        Ok(())
+    }
+
+    fn show(&self, value: &u32) -> Vec<u8> {
+        display(value)
+    }
+}
+
+/// A size with a lower bound.
+pub struct Bytes(pub u64);
+
+impl Syntax for Bytes {
+    fn describe(&self) -> String {
+        match self.0 {
+            0 => "size".into(),
+            min => format!("size, {} or more", with_unit(min)),
+        }
+    }
+}
+
+impl Kind<u64> for Bytes {
+    fn read(&self, text: &[u8], value: &mut u64) -> Result<(), String> {
+        let bytes = parse_memory(text).ok_or("argument must be a memory value")?;
+        if !(self.0..=i64::MAX as u64).contains(&bytes) {
+            return Err(out_of_range(self.0, i64::MAX));
+        }
+        *value = bytes;
+        Ok(())
+    }
+
+    fn show(&self, value: &u64) -> Vec<u8> {
+        display(value)
+    }
+}
+
+pub struct MemoryOrPercent;
+
+impl Syntax for MemoryOrPercent {
+    fn describe(&self) -> String {
+        "size, percentage".into()
+    }
+}
+
+impl Kind<Amount> for MemoryOrPercent {
+    fn read(&self, text: &[u8], value: &mut Amount) -> Result<(), String> {
+        let percent = text.strip_suffix(b"%").and_then(proto::parse_i64);
+        *value = match percent {
+            Some(percent @ 0..=100) => Amount::Percent(percent as u8),
+            Some(101..) => return Err("percentage argument must be less or equal to 100".into()),
+            _ => Amount::Bytes(parse_memory(text).ok_or("argument must be a memory value")?),
+        };
+        Ok(())
+    }
+
+    fn show(&self, value: &Amount) -> Vec<u8> {
+        match value {
+            Amount::Bytes(bytes) => display(bytes),
+            Amount::Percent(percent) => display(format_args!("{percent}%")),
+        }
+    }
+}
+
+/// An amount, or `auto` for `None`.
+pub struct OrAuto(pub MemoryOrPercent);
+
+impl Syntax for OrAuto {
+    fn describe(&self) -> String {
+        format!("{}, auto", self.0.describe())
+    }
+}
+
+impl Kind<Option<Amount>> for OrAuto {
+    fn read(&self, text: &[u8], value: &mut Option<Amount>) -> Result<(), String> {
+        if text.eq_ignore_ascii_case(b"auto") {
+            *value = None;
+            return Ok(());
+        }
+        let read = self.0.read(text, value.insert(Amount::Bytes(0)));
+        read.map_err(|reason| reason.replace("memory value", "memory or percent value"))
+    }
+
+    fn show(&self, value: &Option<Amount>) -> Vec<u8> {
+        value.map_or_else(|| display("auto"), |amount| self.0.show(&amount))
+    }
+}
+
+/// A limit where 0 means that there is none.
+pub struct ZeroIsNone(pub Bytes);
+
+impl Syntax for ZeroIsNone {
+    fn describe(&self) -> String {
+        self.0.describe()
+    }
+}
+
+impl Kind<Option<u64>> for ZeroIsNone {
+    fn read(&self, text: &[u8], value: &mut Option<u64>) -> Result<(), String> {
+        let mut bytes = 0;
+        self.0.read(text, &mut bytes)?;
+        *value = (bytes > 0).then_some(bytes);
+        Ok(())
+    }
+
+    fn show(&self, value: &Option<u64>) -> Vec<u8> {
+        display(value.unwrap_or(0))
+    }
+}
+
+/// One of a list of values, by the name that it displays as.
+pub struct Choice<T: 'static>(pub &'static [T]);
+
+impl<T: Display + Sync> Syntax for Choice<T> {
+    fn describe(&self) -> String {
+        self.0.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl<T: Copy + Display + Sync> Kind<T> for Choice<T> {
+    fn read(&self, text: &[u8], value: &mut T) -> Result<(), String> {
+        let chosen = self.0.iter().find(|choice| text.eq_ignore_ascii_case(&display(choice)));
+        *value = *chosen.ok_or_else(|| {
+            format!("argument(s) must be one of the following: {}", self.describe())
+        })?;
+        Ok(())
+    }
+
+    fn show(&self, value: &T) -> Vec<u8> {
+        display(value)
+    }
+}
+
+/// Any bytes.
+pub struct Text;
+
+impl Syntax for Text {
+    fn describe(&self) -> String {
+        "text".into()
+    }
+}
+
+impl Kind<Vec<u8>> for Text {
+    fn read(&self, text: &[u8], value: &mut Vec<u8>) -> Result<(), String> {
+        *value = text.to_vec();
+        Ok(())
+    }
+
+    fn show(&self, value: &Vec<u8>) -> Vec<u8> {
+        value.clone()
+    }
+}
+
+/// A path as it was written, or the empty string for `None`.
+pub struct File;
+
+impl Syntax for File {
+    fn describe(&self) -> String {
+        "path".into()
+    }
+}
+
+impl Kind<Option<PathBuf>> for File {
+    fn read(&self, text: &[u8], value: &mut Option<PathBuf>) -> Result<(), String> {
+        *value = (!text.is_empty()).then(|| OsStr::from_bytes(text).into());
+        Ok(())
+    }
+
+    fn show(&self, value: &Option<PathBuf>) -> Vec<u8> {
+        value.as_ref().map(|path| Directory.show(path)).unwrap_or_default()
+    }
+}
+
+/// An absolute path. A relative one starts from the previous value, as `cd` does.
+pub struct Directory;
+
+impl Syntax for Directory {
+    fn describe(&self) -> String {
+        "path".into()
+    }
+}
+
+impl Kind<PathBuf> for Directory {
+    fn read(&self, text: &[u8], value: &mut PathBuf) -> Result<(), String> {
+        *value = value.join(OsStr::from_bytes(text)).components().collect();
+        Ok(())
+    }
+
+    fn show(&self, value: &PathBuf) -> Vec<u8> {
+        value.as_os_str().as_bytes().to_vec()
+    }
+}

@@ -1,0 +1,181 @@
+//! Builds a [`Config`] from a file, the files it includes, standard input and the flags.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::error::{Origin, printable_name, printable_path};
+use super::flags::Flags;
+use super::key::{self, Key};
+use super::kinds::{MB, with_unit};
+use super::machine::Machine;
+use super::syntax::{self, Statement};
+use super::{Config, Conflict, Error, ignored, include};
+
+const MAX_FILE_BYTES: u64 = 16 * MB;
+const MAX_INCLUDE_DEPTH: usize = 16;
+const MAX_INCLUDES: usize = 1024;
+
+impl Config {
+    /// Reads `[FILE] [--directive value ...]`, the arguments after the program's name. A `-` first
+    /// or last reads standard input as well. Later settings win: the file, the input, the flags.
+    pub fn load(args: &[OsString]) -> Result<Self, Error> {
+        let machine = Machine::detect().map_err(|error| {
+            Origin::CommandLine
+                .error(format_args!("cannot read the memory size or working directory: {error}"))
+        })?;
+        Self::load_on(machine, args, io::stdin())
+    }
+
+    pub(super) fn load_on(
+        machine: Machine,
+        args: &[OsString],
+        stdin: impl Read,
+    ) -> Result<Self, Error> {
+        let origin = Origin::CommandLine;
+        let flags = Flags::parse(args).map_err(|reason| origin.error(reason))?;
+        let file = flags.file.map(|file| machine.working_dir.join(file).components().collect());
+        let mut loader = Loader::new(Self { file: file.clone(), ..Self::defaults(machine) });
+        if let Some(file) = &file {
+            loader.read_file(file, &origin)?;
+        }
+        if flags.read_stdin {
+            let name = Path::new("standard input");
+            let text = read_bounded(stdin).map_err(|error| unreadable(name, &origin, error))?;
+            loader.read_text(name, &text)?;
+        }
+        for statement in &flags.statements {
+            loader.apply(statement, &origin)?;
+        }
+        loader.finish()
+    }
+}
+
+pub struct Loader {
+    /// The settings so far, not yet checked as a whole.
+    pub config: Config,
+    /// Where each key was last set, by name.
+    origins: HashMap<String, Origin>,
+    /// The files being read, outermost first.
+    open_files: Vec<PathBuf>,
+    includes: usize,
+}
+
+impl Loader {
+    pub fn new(config: Config) -> Self {
+        Self { config, origins: HashMap::new(), open_files: Vec::new(), includes: 0 }
+    }
+
+    /// Applies `text` as the contents of `file`.
+    pub fn read_text(&mut self, file: &Path, text: &[u8]) -> Result<(), Error> {
+        self.open_files.push(identity(file));
+        for (line, number) in syntax::lines(text).zip(1..) {
+            let origin = Origin::Line(file.to_owned(), number);
+            if line.text.contains(&0) {
+                return Err(origin.error("found a NUL byte; save the file as UTF-8"));
+            }
+            if let (Some(statement), _) = line.parse().map_err(|error| origin.error(error))? {
+                self.apply(&statement, &origin)?;
+            }
+        }
+        self.open_files.pop();
+        Ok(())
+    }
+
+    fn read_file(&mut self, file: &Path, origin: &Origin) -> Result<(), Error> {
+        let text = File::open(file).and_then(read_bounded);
+        self.read_text(file, &text.map_err(|error| unreadable(file, origin, error))?)
+    }
+
+    fn apply(&mut self, statement: &Statement, origin: &Origin) -> Result<(), Error> {
+        let Statement { name, words } = statement;
+        let refuse = |reason| origin.error(format_args!("{}: {reason}", printable_name(name)));
+        if name == b"include" {
+            return self.include(&value(statement, false).map_err(refuse)?, origin);
+        }
+        if let Some(verdict) = ignored::check_declaration(name, words) {
+            return verdict.map_err(refuse);
+        }
+        let key = Key::find(name).ok_or_else(|| origin.error(unknown(name)))?;
+        let text = value(statement, key.is_list()).map_err(refuse)?;
+        self.config.set(key, &text).map_err(refuse)?;
+        self.origins.insert(key.to_string(), origin.clone());
+        Ok(())
+    }
+
+    fn include(&mut self, pattern: &[u8], origin: &Origin) -> Result<(), Error> {
+        let pattern = Path::new(OsStr::from_bytes(pattern));
+        let including = match origin {
+            Origin::Line(file, _) => Some(file.as_path()),
+            Origin::CommandLine => None,
+        };
+        let files = include::find(pattern, &self.config.dir, including);
+        for file in files.map_err(|error| unreadable(pattern, origin, error))? {
+            self.includes += 1;
+            let problem = if self.open_files.contains(&identity(&file)) {
+                format!("{} includes itself", printable_path(&file))
+            } else if self.open_files.len() > MAX_INCLUDE_DEPTH {
+                format!("includes are nested more than {MAX_INCLUDE_DEPTH} deep")
+            } else if self.includes > MAX_INCLUDES {
+                format!("more than {MAX_INCLUDES} files are included")
+            } else {
+                self.read_file(&file, origin)?;
+                continue;
+            };
+            return Err(origin.error(problem));
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Config, Error> {
+        self.config.check().map_err(|Conflict { key, reason }| {
+            let origin = self.origins.get(&key.to_string()).unwrap_or(&Origin::CommandLine);
+            origin.error(format_args!("{key}: {reason}"))
+        })?;
+        Ok(self.config)
+    }
+}
+
+pub fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is larger than {}", with_unit(MAX_FILE_BYTES))));
+    }
+    Ok(text)
+}
+
+/// The same for every path to one file. Pipes have no real path and stand for themselves.
+fn identity(file: &Path) -> PathBuf {
+    file.canonicalize().unwrap_or_else(|_| file.to_owned())
+}
+
+fn value(Statement { name, words }: &Statement, is_list: bool) -> Result<Vec<u8>, String> {
+    match &words[..] {
+        [] if name == b"save" => Ok(Vec::new()),
+        [] => Err("the value is missing".into()),
+        [_, _, ..] if !is_list => Err(format!("takes one value, not {}", words.len())),
+        _ => Ok(words.join(&b' ')),
+    }
+}
+
+fn unreadable(file: &Path, origin: &Origin, error: io::Error) -> Error {
+    origin.error(format_args!("cannot read {}: {error}", printable_path(file)))
+}
+
+fn unknown(name: &[u8]) -> String {
+    // Whatever follows the name may be a secret, as in `requirepass=secret`.
+    let length =
+        name.iter().take_while(|b| b.is_ascii_alphanumeric() || b"-_.".contains(b)).count();
+    let (typo, rest) = name.split_at(length);
+    let shown = printable_name(typo);
+    match rest.first().map(|byte| byte.escape_ascii()) {
+        Some(byte) if typo.is_empty() => format!("expected a directive, found '{byte}'"),
+        Some(byte) => format!("expected a space after '{shown}', found '{byte}'"),
+        None => {
+            format!("unknown directive '{shown}'; did you mean '{}'?", key::nearest_name(&shown))
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The server's settings: the config file, the flags and `CONFIG`.
+//!
+//! `table` declares every directive once, and everything else reads that table. A [`Config`] is a
+//! plain value that has passed every check; a change makes a new one, which is why `CONFIG SET` is
+//! all or nothing.
+//!
+//! Whatever its source, a setting is a [`Key`] and a value as text. Settings are applied in order,
+//! and rules that span several of them are checked only on the result.
+
+mod budget;
+mod command;
+mod directive;
+mod error;
+mod flags;
+mod ignored;
+mod include;
+mod key;
+mod kinds;
+mod load;
+mod machine;
+mod reference;
+mod rewrite;
+mod syntax;
+mod table;
+mod values;
+
+pub use error::Error;
+pub use reference::help;
+pub use table::Config;
+pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};
+
+use key::Key;
+
+/// The value that takes away a shard's own setting.
+const INHERIT: &[u8] = b"default";
+
+/// Settings that are valid one by one but cannot be run, and the one to blame.
+struct Conflict {
+    key: Key,
+    reason: String,
+}
+
+impl Config {
+    /// The Redis directives that were given and have no effect, in alphabetical order.
+    pub fn ignored(&self) -> Vec<&str> {
+        self.ignored.keys().copied().collect()
+    }
+
+    fn set(&mut self, key: Key, text: &[u8]) -> Result<(), String> {
+        match key {
+            Key::Server(directive) => (directive.field.set)(self, text)?,
+            Key::Shard(shard, directive, _) if text.eq_ignore_ascii_case(INHERIT) => {
+                self.own.remove(&(shard, directive.name()));
+            }
+            Key::Shard(shard, directive, field) => {
+                let mut settings = self.inherited;
+                (field.set)(&mut settings, text)?;
+                self.own.insert((shard, directive.name()), (field.get)(&settings));
+            }
+            Key::Ignored(ignored) => {
+                self.ignored.insert(ignored.name(), ignored.normalize(text));
+            }
+        }
+        Ok(())
+    }
+
+    /// The text that [`Self::set`] takes to give `key` its present value.
+    fn declared(&self, key: Key) -> Vec<u8> {
+        match key {
+            Key::Server(directive) => (directive.field.get)(self),
+            Key::Shard(shard, directive, _) => {
+                self.own.get(&(shard, directive.name())).map_or(INHERIT, Vec::as_slice).to_vec()
+            }
+            Key::Ignored(ignored) => {
+                self.ignored.get(ignored.name()).cloned().unwrap_or_else(|| ignored.default.into())
+            }
+        }
+    }
+
+    /// Whether `key` is a shard's and that shard has no value of its own.
+    fn inherits(&self, key: Key) -> bool {
+        let Key::Shard(shard, directive, _) = key else { return false };
+        !self.own.contains_key(&(shard, directive.name()))
+    }
+
+    /// Each shard's settings before the total is shared out: only own limits are filled in.
+    fn own_settings(&self) -> Vec<shard::Settings> {
+        let mut shards = vec![self.inherited; self.shards];
+        for key in Key::per_shard(0..self.shards) {
+            if let Key::Shard(shard, directive, field) = key
+                && let Some(text) = self.own.get(&(shard, directive.name()))
+            {
+                (field.set)(&mut shards[shard], text).expect("checked when it was set");
+            }
+        }
+        shards
+    }
+
+    fn check(&self) -> Result<(), Conflict> {
+        if let Some(((shard, name), _)) = self.own.range((self.shards, "")..).next() {
+            let key = Key::known(&format!("shard.{shard}.{name}"));
+            return Err(Conflict { key, reason: self.no_such_shard(*shard) });
+        }
+        for (name, value) in &self.ignored {
+            if let Some(reason) = ignored::refusal(name, value) {
+                return Err(Conflict { key: Key::known(name), reason });
+            }
+        }
+        self.check_budgets()
+    }
+
+    fn no_such_shard(&self, shard: usize) -> String {
+        format!("there is no shard {shard}: the shards are numbered 0 to {}", self.shards - 1)
+    }
+}

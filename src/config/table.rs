@@ -1,0 +1,101 @@
+//! Every directive that has an effect. To add one, add a row here and delete its line, if it has
+//! one, from `ignored.txt`.
+//!
+//! A server row reads `"name|alias" => field: type = default, kind, modifiers;` and becomes a field
+//! of [`Config`]. A shard row names a field of [`shard::Settings`], takes its default from there,
+//! and also has a `shard.N.` form. The doc comment is the text of `--help` and of the manual.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use shard::Policy;
+use strum::VariantArray;
+
+use super::directive::{Directive, directives, field};
+use super::kinds::{
+    Bytes, Choice, Clamped, Directory, File, Integer, Kind, MB, MemoryOrPercent, OrAuto, Text,
+    YesNo, ZeroIsNone,
+};
+use super::machine::Machine;
+use super::values::{Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass};
+
+pub const MAX_SHARDS: usize = 256;
+const INT_MAX: i64 = i32::MAX as i64;
+
+directives! {
+    server(machine) {
+        /// Addresses to listen on. `*` and `::*` mean all; one marked `-` may be unavailable.
+        "bind" => pub bind: Vec<BindAddress> = BindAddress::loopback(), Addresses, start_up_only();
+        /// The TCP port; 0 turns TCP off.
+        "port" => pub port: u16 = 6379, Integer(0, 65_535), start_up_only();
+        /// Connections that may wait to be accepted.
+        "tcp-backlog" => pub tcp_backlog: u32 = 511, Integer(0, INT_MAX), start_up_only();
+        /// Seconds of silence before a connection is probed; 0 never probes.
+        "tcp-keepalive" => pub tcp_keepalive: u32 = 300, Integer(0, INT_MAX);
+        /// Serve only loopback clients while there is no password.
+        "protected-mode" => pub protected_mode: bool = true, YesNo;
+        /// The password for `AUTH`; empty for none.
+        "requirepass" => pub requirepass: Vec<u8> = Vec::new(), Text;
+
+        /// Shards, each with its own thread.
+        "shards" => pub shards: usize = machine.cpus.min(16), Integer(1, MAX_SHARDS as i64),
+            start_up_only(), default_is("the CPUs, at most 16");
+        /// Pin each shard's thread to a CPU.
+        "pin-shards" => pub pin_shards: bool = true, YesNo, start_up_only();
+        /// Databases that `SELECT` can choose from.
+        "databases" => pub databases: usize = 16, Integer(1, 65_536), start_up_only();
+
+        /// Clients that may be connected at once.
+        "maxclients" => pub maxclients: usize = 10_000, Integer(1, u32::MAX as i64);
+        /// Seconds after which an idle client is closed; 0 never closes one.
+        "timeout" => pub timeout: u64 = 0, Integer(0, INT_MAX);
+        /// The longest argument of a request.
+        "proto-max-bulk-len" => pub proto_max_bulk_len: u64 = 512 * MB, Bytes(MB);
+        /// Input that one client may have waiting before it is closed.
+        "client-query-buffer-limit" => pub client_query_buffer_limit: u64 = 1024 * MB, Bytes(MB);
+        /// Unread replies at which a client is closed: at once, or after some seconds; 0 is no limit.
+        "client-output-buffer-limit" => pub output_limits: OutputLimits = OutputLimits::default(),
+            PerClientClass;
+        /// Memory for all clients' buffers, or a percentage of `maxmemory`; 0 is no limit.
+        "maxmemory-clients" => pub(super) client_memory: Option<Amount> = None,
+            OrAuto(MemoryOrPercent);
+
+        /// How much is logged.
+        "loglevel" => pub loglevel: LogLevel = LogLevel::Notice, Choice(LogLevel::VARIANTS);
+        /// The file to append the log to; empty for the console.
+        "logfile" => pub logfile: Option<PathBuf> = None, File, start_up_only();
+        /// The file to write the process id to; empty for none.
+        "pidfile" => pub pidfile: Option<PathBuf> = None, File, start_up_only();
+        /// The directory that relative paths start from.
+        "dir" => pub dir: PathBuf = machine.working_dir.clone(), Directory,
+            protected(), default_is("the working directory");
+
+        /// Memory for all keys, or a percentage of the cgroup limit or RAM; 0 is no limit.
+        "maxmemory" => pub(super) total: Amount = Amount::Bytes(0), MemoryOrPercent,
+            per_shard(field!(maxmemory, ZeroIsNone(Bytes(0))));
+    }
+    shard {
+        /// Which keys a full shard evicts.
+        "maxmemory-policy" => policy, Choice(Policy::ALL);
+        /// Keys examined for each eviction.
+        "maxmemory-samples" => samples, Integer(1, 64);
+        /// How slowly a key's LFU counter grows with its hits.
+        "lfu-log-factor" => lfu_log_factor, Integer(0, INT_MAX);
+        /// Idle minutes that take one off a key's LFU counter; 0 never does.
+        "lfu-decay-time" => lfu_decay_minutes, Integer(0, INT_MAX);
+        /// Expiry cycles a second.
+        "hz" => hz, Clamped(1, 500);
+        /// How much time an expiry cycle may take.
+        "active-expire-effort" => active_expire_effort, Integer(1, 10);
+        /// Free large evicted values on another thread.
+        "lazyfree-lazy-eviction" => lazyfree.eviction, YesNo;
+        /// Free large expired values on another thread.
+        "lazyfree-lazy-expire" => lazyfree.expire, YesNo;
+        /// Free large overwritten values on another thread.
+        "lazyfree-lazy-server-del" => lazyfree.server_del, YesNo;
+        /// Make `DEL` work like `UNLINK`.
+        "lazyfree-lazy-user-del" => lazyfree.user_del, YesNo;
+        /// Make `FLUSHDB` and `FLUSHALL` default to `ASYNC`.
+        "lazyfree-lazy-user-flush" => lazyfree.user_flush, YesNo;
+    }
+}
