@@ -1,5 +1,30 @@
-//! One shard.
+//! One shard of slotcache: its keys, budget, expiry and eviction, and the commands on its data.
+//!
+//! Nothing here knows about sockets, threads or the wall clock: time and seeds are passed in.
+//!
+//! ```text
+//! commands ─▶ Keyspace ─▶ Shard ─▶ evict
+//!             (the held     │
+//!              shards)      └────▶ store: table, slab, heap
+//! ```
 
+pub mod command;
+pub mod commands;
+mod evict;
+mod keyspace;
+mod layout;
 mod settings;
+mod shard;
+mod store;
+mod value;
 
+pub use keyspace::{Caller, Keyspace};
+pub use layout::{Layout, MAX_SHARDS};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
+pub use shard::{
+    DatabaseReport, Deadline, Garbage, PREFETCH_WINDOW, Removal, Report, Shard, Stats, Taken,
+};
+pub use store::Usage;
+pub use value::{Entry, Object, Stored, Text, Value};
+
+const _: () = assert!(usize::BITS == 64, "slotcache runs on 64-bit targets only");

@@ -17,6 +17,8 @@ pub struct Settings {
     /// From 1 to 10: how long a slice of background work may run.
     pub active_expire_effort: u32,
     pub lazyfree: Lazyfree,
+    /// The longest that a command may make a string: `proto-max-bulk-len`.
+    pub max_string_bytes: u64,
 }
 
 impl Default for Settings {
@@ -36,6 +38,7 @@ impl Default for Settings {
                 user_del: true,
                 user_flush: true,
             },
+            max_string_bytes: 512 << 20,
         }
     }
 }

@@ -1,0 +1,33 @@
+//! Error replies.
+
+use std::borrow::Cow;
+
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// An error reply's text, starting with its code.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(Cow<'static, str>);
+
+impl Error {
+    pub const SYNTAX: Self = Self::fixed("ERR syntax error");
+    pub const NOT_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
+    pub const DB_OUT_OF_RANGE: Self = Self::fixed("ERR DB index is out of range");
+    pub const OOM: Self = Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
+
+    pub const fn fixed(text: &'static str) -> Self {
+        Self(Cow::Borrowed(text))
+    }
+
+    pub fn new(text: impl Into<Cow<'static, str>>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn arity(command: &str) -> Self {
+        Self::new(format!("ERR wrong number of arguments for '{command}' command"))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+}

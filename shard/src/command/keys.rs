@@ -1,0 +1,80 @@
+//! Where a command's keys are, and what it does to them.
+
+use std::iter::StepBy;
+use std::ops::Range;
+
+use bitflags::bitflags;
+use proto::{Args, parse_i64};
+
+use super::named;
+
+bitflags! {
+    /// The flags of Redis's key specs.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct KeyAccess: u16 {
+        const RO = 1;
+        const RW = 1 << 1;
+        const OW = 1 << 2;
+        const RM = 1 << 3;
+        const ACCESS = 1 << 4;
+        const UPDATE = 1 << 5;
+        const INSERT = 1 << 6;
+        const DELETE = 1 << 7;
+        const VARIABLE_FLAGS = 1 << 8;
+    }
+}
+
+/// A run of keys among a command's arguments.
+#[derive(Clone, Copy, Debug)]
+pub struct KeySpec {
+    /// The index where the run starts.
+    pub first: usize,
+    pub run: KeyRun,
+    pub access: KeyAccess,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyRun {
+    One,
+    /// Every `step`th argument, except the `trailing` last ones.
+    ToEnd {
+        step: usize,
+        trailing: usize,
+    },
+    /// A count, then that many keys, `step` apart.
+    Counted {
+        step: usize,
+    },
+}
+
+/// `access` names flags as `COMMAND` spells them, such as `"RW access update"`.
+impl KeySpec {
+    pub const fn one(index: usize, access: &str) -> Self {
+        Self::new(index, KeyRun::One, access)
+    }
+
+    pub const fn rest(first: usize, access: &str) -> Self {
+        Self::new(first, KeyRun::ToEnd { step: 1, trailing: 0 }, access)
+    }
+
+    pub const fn new(first: usize, run: KeyRun, access: &str) -> Self {
+        Self { first, run, access: named!(KeyAccess, access) }
+    }
+
+    /// Empty if the arguments are malformed, which the handler then reports without touching a key.
+    #[inline]
+    pub fn indexes(&self, args: Args) -> StepBy<Range<usize>> {
+        let first = self.first;
+        let (range, step) = match self.run {
+            KeyRun::One => (first..first + 1, 1),
+            KeyRun::ToEnd { step, trailing } => (first..args.len().saturating_sub(trailing), step),
+            KeyRun::Counted { step } => {
+                let count =
+                    args.get(first).and_then(parse_i64).and_then(|n| usize::try_from(n).ok());
+                let count = count.filter(|&count| count <= args.len()).unwrap_or(0);
+                (first + 1..first + 1 + count * step, step)
+            }
+        };
+        (if range.end <= args.len() { range } else { 0..0 }).step_by(step)
+    }
+}

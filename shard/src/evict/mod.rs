@@ -1,0 +1,124 @@
+//! Choosing what to evict.
+//!
+//! A hand sweeps each database's table a bucket at a time, which is cheaper than random probes
+//! because the next bucket can be prefetched. Every eviction pays for `maxmemory-samples` more
+//! keys to be ranked, the worst-ranked few wait in a pool, and the worst of those goes. Databases
+//! are sampled in proportion to their size and share the pool, so keys compete by worth alone.
+
+mod clock;
+mod tracker;
+
+use rand::RngExt;
+use rand::rngs::SmallRng;
+
+pub(crate) use self::tracker::{Access, Tracker};
+use crate::settings::{Settings, Victims};
+use crate::store::{Database, Databases, Found, Usage};
+
+const POOL_LEN: usize = 16;
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    rank: u64,
+    db: usize,
+    found: Found,
+    /// As they were when it was ranked. If either has changed, the rank is void.
+    usage: Usage,
+    deadline: Option<u64>,
+}
+
+pub(crate) struct Evictor {
+    /// Best victim last.
+    pool: Vec<Candidate>,
+    /// Keys that the hand owes. Negative when the last bucket had more than was due.
+    owed_samples: i64,
+    rng: SmallRng,
+}
+
+impl Evictor {
+    pub fn new(rng: SmallRng) -> Self {
+        Self { pool: Vec::with_capacity(POOL_LEN), owed_samples: 0, rng }
+    }
+
+    /// Ranks from different policies do not compare.
+    pub fn forget_candidates(&mut self) {
+        self.pool.clear();
+    }
+
+    /// The database and entry to evict next, if the policy allows any.
+    pub fn choose(
+        &mut self,
+        databases: &mut Databases,
+        tracker: &mut Tracker,
+        settings: &Settings,
+    ) -> Option<(usize, Found)> {
+        let victims = settings.policy.victims();
+        let eligible: usize = databases.iter().map(|(_, db)| eligible_len(db, victims)).sum();
+        if eligible == 0 {
+            return None;
+        }
+        self.owed_samples += i64::from(settings.samples).min(eligible as i64);
+        loop {
+            while self.owed_samples > 0 || self.pool.is_empty() {
+                let db = self.pick_database(databases, victims, eligible);
+                self.sample(db, databases.touch(db), tracker, victims);
+            }
+            let candidate = self.pool.pop()?;
+            if databases.get(candidate.db).is_some_and(|db| candidate.is_unchanged_in(db)) {
+                return Some((candidate.db, candidate.found));
+            }
+        }
+    }
+
+    fn pick_database(&mut self, databases: &Databases, victims: Victims, eligible: usize) -> usize {
+        let mut skipped =
+            if databases.iter().len() == 1 { 0 } else { self.rng.random_range(0..eligible) };
+        for (number, database) in databases.iter() {
+            match skipped.checked_sub(eligible_len(database, victims)) {
+                Some(rest) => skipped = rest,
+                None => return number,
+            }
+        }
+        unreachable!("`eligible` is the sum over these databases")
+    }
+
+    fn sample(
+        &mut self,
+        db: usize,
+        database: &mut Database,
+        tracker: &mut Tracker,
+        victims: Victims,
+    ) {
+        database.sweep_bucket(victims == Victims::Volatile, |found, database| {
+            self.owed_samples = (self.owed_samples - 1).max(-(POOL_LEN as i64));
+            let usage = database.usage(found);
+            let rank = tracker.rank(usage, || database.entry(found).deadline);
+            if self.pool.len() == POOL_LEN {
+                if rank >= self.pool[0].rank {
+                    return;
+                }
+                self.pool.remove(0);
+            }
+            let deadline = database.entry(found).deadline;
+            let at = self.pool.iter().take_while(|waiting| waiting.rank > rank).count();
+            self.pool.insert(at, Candidate { rank, db, found, usage, deadline });
+        });
+    }
+}
+
+impl Candidate {
+    fn is_unchanged_in(&self, database: &Database) -> bool {
+        database.is_current(self.found) && {
+            let entry = database.entry(self.found);
+            (entry.usage, entry.deadline) == (self.usage, self.deadline)
+        }
+    }
+}
+
+pub(crate) fn eligible_len(database: &Database, victims: Victims) -> usize {
+    match victims {
+        Victims::None => 0,
+        Victims::Volatile => database.volatile_len(),
+        Victims::All => database.len(),
+    }
+}

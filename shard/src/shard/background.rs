@@ -1,0 +1,87 @@
+//! Work that no command waits for: active expiry, shrinking to a lower limit, and compaction.
+//!
+//! It comes in steps of some tens of microseconds. The caller owns the clock, and decides how many
+//! steps make a slice.
+
+use std::time::Duration;
+
+use super::{Shard, dispose};
+use crate::store::Database;
+
+const EVICTIONS_PER_STEP: usize = 64;
+const COMPACTED_BYTES_PER_STEP: usize = 16 << 10;
+const SLICE: Duration = Duration::from_micros(250);
+
+impl Shard {
+    /// When [`background_step`](Self::background_step) will next have work, if nothing changes.
+    pub fn background_due(&self) -> Option<u64> {
+        if self.should_shrink() {
+            return Some(self.now);
+        }
+        let due = self.databases.iter().filter_map(|(_, database)| {
+            let deadline = database.earliest_deadline();
+            if is_untidy(database) {
+                Some(deadline.unwrap_or(self.now).min(self.now))
+            } else {
+                deadline
+            }
+        });
+        // Cycles start on a grid of `hz` a second, so nearby deadlines share a wake-up.
+        let period = 1000 / u64::from(self.settings.hz.clamp(1, 1000));
+        due.min().map(|time| (time / period + 1) * period)
+    }
+
+    /// How long background steps may run before commands get a turn.
+    pub fn background_slice(&self) -> Duration {
+        SLICE * self.settings.active_expire_effort
+    }
+
+    /// Does a little of the most urgent work. Returns false if there was none.
+    pub fn background_step(&mut self) -> bool {
+        if self.reclaim_expired() {
+            return true;
+        }
+        if self.should_shrink() {
+            for _ in 0..EVICTIONS_PER_STEP {
+                if self.should_shrink() {
+                    self.free_some();
+                }
+            }
+            return true;
+        }
+        self.compact()
+    }
+
+    /// Removes the expired keys of one table segment. Returns false if no deadline has passed.
+    #[inline]
+    pub(super) fn reclaim_expired(&mut self) -> bool {
+        let now = self.now;
+        let deadlines = self.databases.iter().filter_map(|(number, database)| {
+            database.earliest_deadline().filter(|&at| at < now).map(|at| (at, number))
+        });
+        let Some((_, db)) = deadlines.min() else { return false };
+        let lazily = self.settings.lazyfree.expire;
+        self.databases.change(db, |database| {
+            database.reclaim(
+                now,
+                |_| self.stats.expired_keys += 1,
+                |object| dispose(&mut self.garbage, Some(object), lazily),
+            )
+        })
+    }
+
+    /// Drops a database that has emptied, or closes some holes in a fragmented one.
+    fn compact(&mut self) -> bool {
+        let untidy = self.databases.iter().find(|(_, database)| is_untidy(database));
+        match untidy.map(|(number, database)| (number, database.len())) {
+            Some((db, 0)) => self.garbage.push(Box::new(self.databases.remove(db))),
+            Some((db, _)) => self.databases.touch(db).compact(COMPACTED_BYTES_PER_STEP),
+            None => return false,
+        }
+        true
+    }
+}
+
+fn is_untidy(database: &Database) -> bool {
+    database.len() == 0 || database.is_fragmented(1)
+}

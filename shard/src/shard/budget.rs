@@ -1,0 +1,170 @@
+//! Admission: before a write the shard reclaims expired keys, then evicts, then refuses.
+
+use super::{Removal, Shard};
+use crate::command::{Error, Result};
+use crate::evict::eligible_len;
+use crate::settings::Victims;
+use crate::store::{Database, MAX_INLINE_VALUE_BYTES, SEGMENT_BYTES};
+
+/// What one more key can make the table grow by, but for the rare doubling of its directory.
+const TABLE_GROWTH_BYTES: usize = SEGMENT_BYTES + 256;
+
+/// What a write is about to add to one shard.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Demand {
+    bytes: usize,
+    keys: usize,
+}
+
+impl Demand {
+    #[inline]
+    pub fn add(&mut self, key: &[u8], value_len: usize) {
+        self.bytes = self.bytes.saturating_add(Database::cost(key.len(), value_len));
+        self.keys += 1;
+    }
+
+    /// With room for the table to grow: at most 16 bytes a key, a segment at a time.
+    #[inline]
+    fn total(self) -> usize {
+        self.bytes.saturating_add(TABLE_GROWTH_BYTES + 16 * self.keys)
+    }
+}
+
+impl Shard {
+    /// Makes room for a write, or refuses it. If the write replaces `replaced`, a large value
+    /// there counts as room.
+    #[inline]
+    pub(crate) fn admit(&mut self, db: usize, demand: Demand, replaced: Option<&[u8]>) -> Result {
+        if self.has_room(db, demand) {
+            return Ok(());
+        }
+        self.check(db, demand, replaced)?;
+        self.make_room(db, demand, replaced);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&self, db: usize, demand: Demand) -> bool {
+        !self.is_exhausted(db)
+            && self.limit().is_none_or(|limit| {
+                self.used_memory().saturating_add(demand.total().max(reserve(limit))) <= limit
+            })
+    }
+
+    /// Refuses a write that eviction cannot make room for. Evicts nothing.
+    pub(crate) fn check(&mut self, db: usize, demand: Demand, replaced: Option<&[u8]>) -> Result {
+        let limit = self.limit().unwrap_or(usize::MAX);
+        if demand.total() > limit {
+            self.stats.oom_rejections += 1;
+            return Err(self.too_large(demand, limit));
+        }
+        loop {
+            let needed = self.needed(db, demand, replaced, limit);
+            if self.used_memory().saturating_add(needed) <= limit && !self.is_exhausted(db) {
+                return Ok(());
+            }
+            if !self.reclaim_expired() {
+                let overflow = (self.used_memory() + needed).saturating_sub(limit);
+                if !self.is_exhausted(db) && self.can_evict(overflow) {
+                    return Ok(());
+                }
+                self.stats.oom_rejections += 1;
+                return Err(Error::OOM);
+            }
+        }
+    }
+
+    /// Reclaims and evicts until `demand` fits, as far as the policy allows.
+    pub(crate) fn make_room(&mut self, db: usize, demand: Demand, replaced: Option<&[u8]>) {
+        let Some(limit) = self.limit() else { return };
+        // Far above a lowered limit, a write pays only for itself; background work does the rest.
+        let ceiling = limit.max(self.used_memory());
+        while self.needed(db, demand, replaced, limit).saturating_add(self.used_memory()) > ceiling
+            && self.free_some()
+        {}
+    }
+
+    /// The largest write that this shard admits whatever it holds.
+    #[inline]
+    pub fn always_admitted_bytes(&self) -> usize {
+        match self.limit() {
+            _ if self.databases.iter().any(|(_, database)| database.is_exhausted()) => 0,
+            None => usize::MAX,
+            Some(limit) if self.settings.policy.victims() == Victims::All => {
+                limit.saturating_sub(TABLE_GROWTH_BYTES) / 2
+            }
+            Some(_) => 0,
+        }
+    }
+
+    /// Whether the shard is over its limit and can do something about it.
+    pub(super) fn should_shrink(&self) -> bool {
+        let victims = self.settings.policy.victims();
+        self.limit().is_some_and(|limit| self.used_memory() > limit)
+            && self.databases.iter().any(|(_, database)| eligible_len(database, victims) > 0)
+    }
+
+    /// Reclaims some expired keys or, if there are none, evicts one. Says whether it could.
+    #[inline]
+    pub(super) fn free_some(&mut self) -> bool {
+        self.reclaim_expired()
+            || (self.evictor.choose(&mut self.databases, &mut self.tracker, &self.settings))
+                .map(|(db, found)| self.delete(db, found, Removal::Evicted))
+                .is_some()
+    }
+
+    #[inline]
+    fn needed(
+        &mut self,
+        db: usize,
+        demand: Demand,
+        replaced: Option<&[u8]>,
+        limit: usize,
+    ) -> usize {
+        let key = replaced.filter(|_| demand.bytes > MAX_INLINE_VALUE_BYTES);
+        let credit = key.and_then(|key| self.peek(db, key)).map_or(0, |entry| entry.bytes);
+        demand.total().saturating_sub(credit).max(reserve(limit))
+    }
+
+    fn can_evict(&self, bytes: usize) -> bool {
+        match self.settings.policy.victims() {
+            Victims::None => false,
+            Victims::All => true,
+            Victims::Volatile => {
+                self.databases.iter().map(|(_, db)| db.volatile_bytes()).sum::<usize>() >= bytes
+            }
+        }
+    }
+
+    #[inline]
+    fn is_exhausted(&self, db: usize) -> bool {
+        self.databases.get(db).is_some_and(Database::is_exhausted)
+    }
+
+    #[inline]
+    fn limit(&self) -> Option<usize> {
+        self.settings.maxmemory.map(|bytes| bytes as usize)
+    }
+
+    #[cold]
+    fn too_large(&self, demand: Demand, limit: usize) -> Error {
+        // Under a token limit it is the limit, not the write, that is out of the ordinary.
+        if demand.bytes <= MAX_INLINE_VALUE_BYTES {
+            return Error::OOM;
+        }
+        Error::new(format!(
+            "{} This write needs {} bytes and the limit of shard {} is {limit} bytes: raise \
+             maxmemory, or use fewer shards.",
+            Error::OOM,
+            demand.total(),
+            self.number,
+        ))
+    }
+}
+
+/// Every write asks for at least this much room, so that a full shard refuses small writes and
+/// ordinary ones alike instead of accepting whichever happens to fit the last gap.
+#[inline]
+fn reserve(limit: usize) -> usize {
+    (limit / 256).clamp(2 * SEGMENT_BYTES, 64 << 10)
+}

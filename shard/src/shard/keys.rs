@@ -1,0 +1,275 @@
+//! Looking keys up and changing them. No expired key gets past here.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use super::{LAZY_FREE_BYTES, Shard, dispose};
+use crate::command::Result;
+use crate::evict::Access;
+use crate::store::{Found, Hash, MAX_INLINE_VALUE_BYTES, ScanCursor, Usage};
+use crate::value::{Entry, Object, Stored, Value};
+
+/// What a write does to the key's deadline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deadline {
+    Clear,
+    Keep,
+    /// Unix milliseconds.
+    At(u64),
+}
+
+/// Why a key is removed, which decides where a large value is freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    Del,
+    Unlink,
+    /// As a side effect of another command.
+    Implicit,
+    Expired,
+    Evicted,
+}
+
+/// A key's contents, between one name, database or shard and another.
+pub struct Taken {
+    value: Stored<'static>,
+    deadline: Option<u64>,
+    usage: Usage,
+}
+
+impl Shard {
+    #[inline(always)]
+    fn find(&mut self, db: usize, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
+        let (found, deadline) = self.databases.get(db)?.find(key, hash)?;
+        if deadline.is_some_and(|deadline| deadline < self.now) {
+            self.delete(db, found, Removal::Expired);
+            return None;
+        }
+        Some((found, deadline))
+    }
+
+    #[inline(always)]
+    fn find_key(&mut self, db: usize, key: &[u8]) -> Option<Found> {
+        Some(self.find(db, key, self.databases.hash(key))?.0)
+    }
+
+    /// Looks a key up without leaving a trace.
+    #[inline]
+    pub(crate) fn peek(&mut self, db: usize, key: &[u8]) -> Option<Entry<'_>> {
+        let found = self.find_key(db, key)?;
+        Some(self.databases.touch(db).entry(found))
+    }
+
+    /// Looks a key up, counting a hit or a miss, and a use if `touch`.
+    #[inline]
+    pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
+        let Some(found) = self.find_key(db, key) else {
+            self.stats.keyspace_misses += 1;
+            return None;
+        };
+        self.stats.keyspace_hits += 1;
+        if touch {
+            self.note_access(db, found, Access::Read);
+        }
+        Some(self.databases.touch(db).entry(found))
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, db: usize, key: &[u8], value: Stored, deadline: Deadline) {
+        self.store(db, key, value, deadline, None);
+    }
+
+    pub(crate) fn set_deadline(&mut self, db: usize, key: &[u8], deadline: Option<u64>) {
+        if let Some(found) = self.find_key(db, key) {
+            self.note_access(db, found, Access::Write);
+            self.databases.change(db, |database| database.set_deadline(found, deadline));
+        }
+    }
+
+    /// Pads the string with zeros to `min_len` if it is shorter or absent, then lets `edit` change
+    /// it in place.
+    pub(crate) fn edit_string<R>(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        min_len: usize,
+        edit: impl FnOnce(&mut [u8]) -> R,
+    ) -> Result<R> {
+        let mut bytes = Vec::new();
+        if let Some(found) = self.find_key(db, key) {
+            let value = self.databases.touch(db).entry(found).value;
+            let text = value.string()?;
+            if let Value::Heap(_) = value {
+                self.note_access(db, found, Access::Write);
+                return Ok(self.databases.change(db, |database| {
+                    database.change_object(found, |Object::String(blob)| {
+                        edit(padded(Arc::make_mut(blob), min_len))
+                    })
+                }));
+            }
+            if text.len() >= min_len {
+                self.note_access(db, found, Access::Write);
+                return Ok(edit(self.databases.touch(db).inline_mut(found)));
+            }
+            bytes.reserve_exact(min_len);
+            bytes.extend_from_slice(&text);
+        }
+        let result = edit(padded(&mut bytes, min_len));
+        self.set(db, key, Stored::Inline(bytes.into()), Deadline::Keep);
+        Ok(result)
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, db: usize, key: &[u8], removal: Removal) -> bool {
+        self.find_key(db, key).map(|found| self.delete(db, found, removal)).is_some()
+    }
+
+    pub(crate) fn take(&mut self, db: usize, key: &[u8]) -> Option<Taken> {
+        let found = self.find_key(db, key)?;
+        let Entry { value, deadline, usage, .. } = self.databases.touch(db).entry(found);
+        let inline = matches!(value, Value::Inline(_)).then(|| value.to_stored());
+        let object = self.databases.change(db, |database| database.remove(found));
+        Some(Taken { value: inline.or(object.map(Stored::Heap))?, deadline, usage })
+    }
+
+    pub(crate) fn put(&mut self, db: usize, key: &[u8], taken: Taken) {
+        let deadline = taken.deadline.map_or(Deadline::Clear, Deadline::At);
+        self.store(db, key, taken.value, deadline, Some(taken.usage));
+    }
+
+    #[inline(always)]
+    fn store(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        value: Stored,
+        deadline: Deadline,
+        inherited: Option<Usage>,
+    ) {
+        self.databases.create_if_absent(db, self.now);
+        let hash = self.databases.hash(key);
+        let existing = self.find(db, key, hash);
+        let deadline = match deadline {
+            Deadline::Clear => None,
+            Deadline::Keep => existing.and_then(|(_, deadline)| deadline),
+            Deadline::At(at) => Some(at),
+        };
+        let existing = existing.map(|(found, _)| found);
+        let tracker = &mut self.tracker;
+        let displaced = self.databases.change(db, |database| {
+            let keys = database.len();
+            let usage = match (inherited, existing) {
+                (Some(usage), _) => tracker.adopted(usage, keys),
+                (None, Some(found)) => tracker.accessed(database.usage(found), Access::Write, keys),
+                (None, None) => tracker.created(keys),
+            };
+            let before = database.used_bytes();
+            let displaced = database.put((key, hash), existing, value, deadline, usage);
+            // When background compaction falls behind, writers keep up with their own growth.
+            if database.is_fragmented(2) {
+                database.compact(2 * database.used_bytes().saturating_sub(before));
+            }
+            displaced
+        });
+        dispose(&mut self.garbage, displaced, self.settings.lazyfree.server_del);
+    }
+
+    pub(super) fn delete(&mut self, db: usize, found: Found, removal: Removal) {
+        let lazyfree = self.settings.lazyfree;
+        let lazily = match removal {
+            Removal::Del => lazyfree.user_del,
+            Removal::Unlink => true,
+            Removal::Implicit => lazyfree.server_del,
+            Removal::Expired => {
+                self.stats.expired_keys += 1;
+                lazyfree.expire
+            }
+            Removal::Evicted => {
+                self.stats.evicted_keys += 1;
+                lazyfree.eviction
+            }
+        };
+        let object = self.databases.change(db, |database| database.remove(found));
+        dispose(&mut self.garbage, object, lazily);
+    }
+
+    #[inline(always)]
+    fn note_access(&mut self, db: usize, found: Found, access: Access) {
+        let database = self.databases.touch(db);
+        let old = database.usage(found);
+        let new = self.tracker.accessed(old, access, database.len());
+        if new != old {
+            database.set_usage(found, new);
+        }
+    }
+}
+
+/// Whole databases.
+impl Shard {
+    /// Keys in a database, counting those that have expired and wait to be reclaimed.
+    pub(crate) fn len(&self, db: usize) -> usize {
+        self.databases.get(db).map_or(0, |database| database.len())
+    }
+
+    /// Empties one database, or all. `lazily` overrides `lazyfree-lazy-user-flush`.
+    pub fn flush(&mut self, db: Option<usize>, lazily: Option<bool>) {
+        let lazily = lazily.unwrap_or(self.settings.lazyfree.user_flush);
+        let numbers = self.databases.iter().map(|(number, _)| number);
+        let doomed: Vec<_> = numbers.filter(|&number| db.is_none_or(|db| db == number)).collect();
+        for database in doomed.into_iter().filter_map(|number| self.databases.remove(number)) {
+            if lazily && database.used_bytes() >= LAZY_FREE_BYTES {
+                self.garbage.push(Box::new(database));
+            }
+        }
+    }
+
+    pub(crate) fn swap_databases(&mut self, first: usize, second: usize) {
+        self.databases.swap(first, second);
+    }
+
+    /// One step of a scan. Returns how many keys it went past, expired ones included, and where to
+    /// go on unless the database is done.
+    pub(crate) fn scan<'a>(
+        &'a self,
+        db: usize,
+        cursor: ScanCursor,
+        wanted: usize,
+        mut visit: impl FnMut(Entry<'a>),
+    ) -> (usize, Option<ScanCursor>) {
+        let Some(database) = self.databases.get(db) else { return (0, None) };
+        let mut passed = 0;
+        let next = database.scan(cursor, wanted, |entry| {
+            passed += 1;
+            if !entry.is_expired(self.now) {
+                visit(entry);
+            }
+        });
+        (passed, next)
+    }
+
+    /// A random key of a database that is not empty. If that key had expired it is removed instead.
+    pub(crate) fn random_key(&mut self, db: usize) -> Option<Vec<u8>> {
+        let database = self.databases.get(db)?;
+        let found = database.random(&mut self.rng);
+        let entry = database.entry(found);
+        if entry.is_expired(self.now) {
+            self.delete(db, found, Removal::Expired);
+            return None;
+        }
+        Some(entry.key.to_vec())
+    }
+
+    pub(crate) fn random_below(&mut self, bound: usize) -> usize {
+        self.rng.random_range(0..bound)
+    }
+}
+
+/// A string that grows on the heap gets an eighth to spare, so appending is linear overall.
+fn padded(bytes: &mut Vec<u8>, min_len: usize) -> &mut [u8] {
+    if min_len > bytes.capacity() {
+        let spare = if bytes.len() > MAX_INLINE_VALUE_BYTES { bytes.len() / 8 } else { 0 };
+        bytes.reserve_exact(min_len + spare - bytes.len());
+    }
+    bytes.resize(bytes.len().max(min_len), 0);
+    bytes
+}

@@ -1,0 +1,134 @@
+//! A shard: its databases, budget and evictor, as one value that one thread holds at a time.
+
+mod background;
+mod budget;
+mod keys;
+mod report;
+
+use ahash::RandomState;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+pub(crate) use self::budget::Demand;
+pub use self::keys::{Deadline, Removal, Taken};
+pub use self::report::{DatabaseReport, Report, Stats};
+use crate::evict::{Evictor, Tracker};
+use crate::settings::Settings;
+use crate::store::{Databases, Hash};
+use crate::value::Object;
+
+/// Smaller values are freed faster than they could be handed to another thread.
+const LAZY_FREE_BYTES: usize = 2 << 20;
+/// How many keys' cache misses are overlapped at a time.
+pub const PREFETCH_WINDOW: usize = 32;
+
+/// Something large that has left the shard and only waits to be dropped.
+pub type Garbage = Box<dyn Send>;
+
+pub struct Shard {
+    number: usize,
+    settings: Settings,
+    now: u64,
+    databases: Databases,
+    tracker: Tracker,
+    evictor: Evictor,
+    rng: SmallRng,
+    garbage: Vec<Garbage>,
+    pub stats: Stats,
+}
+
+impl Shard {
+    /// `seed` keys the hash and all sampling. Times, here and everywhere, are Unix milliseconds.
+    pub fn new(number: usize, settings: Settings, seed: u64, now: u64) -> Self {
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let [a, b, c, d] = rng.random();
+        Self {
+            number,
+            settings,
+            now,
+            databases: Databases::new(RandomState::with_seeds(a, b, c, d)),
+            tracker: Tracker::new(settings, SmallRng::from_rng(&mut rng), now),
+            evictor: Evictor::new(SmallRng::from_rng(&mut rng)),
+            rng,
+            garbage: Vec::new(),
+            stats: Stats::default(),
+        }
+    }
+
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Takes effect at once. Shrinking to a lower limit is background work.
+    pub fn configure(&mut self, settings: Settings) {
+        if settings.policy != self.settings.policy {
+            self.evictor.forget_candidates();
+        }
+        self.settings = settings;
+        self.tracker.configure(settings);
+    }
+
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    /// Sets the time for everything until the next call.
+    #[inline]
+    pub fn set_time(&mut self, now: u64) {
+        self.now = now;
+        self.tracker.advance(now);
+    }
+
+    /// Exact, and O(1).
+    #[inline]
+    pub fn used_memory(&self) -> usize {
+        self.databases.used_bytes()
+    }
+
+    /// Starts loading the buckets, then the records, of up to [`PREFETCH_WINDOW`] keys, each given
+    /// with its database. Their cache misses then overlap instead of following one another.
+    #[inline]
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
+        let mut pending = [(None, Hash::default()); PREFETCH_WINDOW];
+        let mut len = 0;
+        for (slot, (db, key)) in pending.iter_mut().zip(keys) {
+            *slot = (self.databases.get(db), self.databases.hash(key));
+            if let (Some(database), hash) = *slot {
+                database.prefetch_buckets(hash);
+            }
+            len += 1;
+        }
+        for (database, hash) in &pending[..len] {
+            if let Some(database) = database {
+                database.prefetch_record(*hash);
+            }
+        }
+    }
+
+    /// Hands over what was deleted lazily. Its bytes no longer count against the budget.
+    #[inline]
+    pub fn take_garbage(&mut self) -> Vec<Garbage> {
+        std::mem::take(&mut self.garbage)
+    }
+
+    /// Checks every running total against a recount, and panics if one is off.
+    pub fn audit(&self) {
+        self.databases.iter().for_each(|(_, database)| database.audit());
+        let recount: usize = self.databases.iter().map(|(_, database)| database.used_bytes()).sum();
+        assert_eq!(recount, self.used_memory());
+    }
+}
+
+#[inline]
+fn dispose(garbage: &mut Vec<Garbage>, object: Option<Object>, lazily: bool) {
+    if let Some(object) = object
+        && lazily
+        && object.bytes() >= LAZY_FREE_BYTES
+    {
+        garbage.push(Box::new(object));
+    }
+}

@@ -1,0 +1,19 @@
+//! How one database lays its keys out in memory.
+//!
+//! A key is one [record](record) in a size-class [slab](slab), found through a segmented
+//! [table](table) of 32-bit handles. Values too large for a record live in the [heap](heap).
+//! Nothing here knows about budgets, policies or commands.
+
+mod arena;
+mod database;
+mod databases;
+mod heap;
+mod prefetch;
+mod record;
+mod slab;
+mod table;
+
+pub(crate) use database::{Database, Found};
+pub(crate) use databases::Databases;
+pub use record::{MAX_INLINE_VALUE_BYTES, Usage};
+pub(crate) use table::{Hash, SEGMENT_BYTES, ScanCursor};

@@ -1,0 +1,163 @@
+//! The bytes of one key.
+//!
+//! ```text
+//! header (4) | key and payload lengths (1+1 or 2+2) | deadline (0, 6 or 8) | key | payload
+//! ```
+//!
+//! The header is six flag bits and the policy's [`Usage`]. The payload is the value itself, or
+//! the index of a heap object. So a small key costs 6 bytes here, and 12 with a deadline.
+
+use super::slab::{MAX_SLOT_BYTES, VACANT};
+
+const HEADER_BYTES: usize = 4;
+const SHORT_DEADLINE: u32 = 1;
+const LONG_DEADLINE: u32 = 2;
+const DEADLINE_MASK: u32 = SHORT_DEADLINE | LONG_DEADLINE;
+const LONG_LENGTHS: u32 = 4;
+const FORM_SHIFT: u32 = 3;
+const FORM_MASK: u32 = 3 << FORM_SHIFT;
+const USAGE_SHIFT: u32 = 6;
+/// Six bytes of milliseconds reach the year 10889.
+const SHORT_DEADLINE_BYTES: usize = 6;
+
+/// Longer values live on the heap.
+pub const MAX_INLINE_VALUE_BYTES: usize = 16 << 10;
+/// Longer keys live on the heap, with their value.
+pub const MAX_INLINE_KEY_BYTES: usize = 2 << 10;
+
+const _: () = assert!(MAX_INLINE_KEY_BYTES + MAX_INLINE_VALUE_BYTES + 16 <= MAX_SLOT_BYTES);
+// No record has both deadline flags, so none can be taken for a free slot.
+const _: () = assert!(VACANT as u32 & DEADLINE_MASK == DEADLINE_MASK);
+
+/// What the eviction policy remembers of a key, in 26 bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage(pub(crate) u32);
+
+/// What a record's payload is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    String = 0,
+    HeapIndex = 1,
+}
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub form: Form,
+    pub usage: Usage,
+    pub deadline: Option<u64>,
+    pub key: &'a [u8],
+    pub payload: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    #[inline(always)]
+    pub fn read(slot: &'a [u8]) -> Self {
+        // A slot is never shorter than the longest header, lengths and deadline together.
+        let front: &[u8; 16] = slot.first_chunk().expect("slots hold 16 bytes or more");
+        let header = header(slot);
+        let pair = |at: usize| usize::from(u16::from_le_bytes([front[at], front[at + 1]]));
+        let word = |at: usize| u64::from_le_bytes(*front[at..].first_chunk().expect("in range"));
+        let (key_len, payload_len, stamp, lengths_end) = if header & LONG_LENGTHS == 0 {
+            (usize::from(front[4]), usize::from(front[5]), word(6), 6)
+        } else {
+            (pair(4), pair(6), word(8), 8)
+        };
+        let (deadline, deadline_len) = match header & DEADLINE_MASK {
+            0 => (None, 0),
+            SHORT_DEADLINE => (Some(stamp & low_bytes(SHORT_DEADLINE_BYTES)), SHORT_DEADLINE_BYTES),
+            _ => (Some(stamp), 8),
+        };
+        let (key, rest) = slot[lengths_end + deadline_len..].split_at(key_len);
+        let form = if header & FORM_MASK == 0 { Form::String } else { Form::HeapIndex };
+        Self { form, usage: usage(slot), deadline, key, payload: &rest[..payload_len] }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        record_len(self.key.len(), self.payload.len(), self.deadline)
+    }
+
+    #[inline]
+    pub fn write(&self, slot: &mut [u8]) {
+        let front: &mut [u8; 16] = slot.first_chunk_mut().expect("slots hold 16 bytes or more");
+        let (key_len, payload_len) = (self.key.len(), self.payload.len());
+        let (deadline_flag, deadline_len) = deadline_form(self.deadline);
+        let stamp = self.deadline.unwrap_or(0).to_le_bytes();
+        let mut header =
+            self.usage.0 << USAGE_SHIFT | (self.form as u32) << FORM_SHIFT | deadline_flag;
+        // The deadline goes in at full width; the key and payload overwrite what is too much.
+        let lengths_end = if has_long_lengths(key_len, payload_len) {
+            header |= LONG_LENGTHS;
+            front[4..6].copy_from_slice(&(key_len as u16).to_le_bytes());
+            front[6..8].copy_from_slice(&(payload_len as u16).to_le_bytes());
+            front[8..16].copy_from_slice(&stamp);
+            8
+        } else {
+            front[4..6].copy_from_slice(&[key_len as u8, payload_len as u8]);
+            front[6..14].copy_from_slice(&stamp);
+            6
+        };
+        front[..HEADER_BYTES].copy_from_slice(&header.to_le_bytes());
+        let (key, rest) = slot[lengths_end + deadline_len..].split_at_mut(key_len);
+        key.copy_from_slice(self.key);
+        rest[..payload_len].copy_from_slice(self.payload);
+    }
+}
+
+#[inline]
+pub fn record_len(key_len: usize, payload_len: usize, deadline: Option<u64>) -> usize {
+    let lengths = if has_long_lengths(key_len, payload_len) { 4 } else { 2 };
+    HEADER_BYTES + lengths + deadline_form(deadline).1 + key_len + payload_len
+}
+
+pub fn payload_mut(slot: &mut [u8]) -> &mut [u8] {
+    let record = Record::read(slot);
+    let range = record.len() - record.payload.len()..record.len();
+    &mut slot[range]
+}
+
+/// Replaces the deadline if the new one takes as many bytes as the old.
+pub fn overwrite_deadline(slot: &mut [u8], deadline: Option<u64>) -> bool {
+    let header = header(slot);
+    let (flag, len) = deadline_form(deadline);
+    let fits = header & DEADLINE_MASK == flag;
+    if fits {
+        let at = if header & LONG_LENGTHS == 0 { 6 } else { 8 };
+        slot[at..at + len].copy_from_slice(&deadline.unwrap_or(0).to_le_bytes()[..len]);
+    }
+    fits
+}
+
+#[inline(always)]
+pub fn usage(slot: &[u8]) -> Usage {
+    Usage(header(slot) >> USAGE_SHIFT)
+}
+
+#[inline(always)]
+pub fn set_usage(slot: &mut [u8], usage: Usage) {
+    let flags = header(slot) & ((1 << USAGE_SHIFT) - 1);
+    slot[..HEADER_BYTES].copy_from_slice(&(usage.0 << USAGE_SHIFT | flags).to_le_bytes());
+}
+
+#[inline(always)]
+fn header(slot: &[u8]) -> u32 {
+    u32::from_le_bytes(*slot.first_chunk().expect("slots hold 16 bytes or more"))
+}
+
+#[inline(always)]
+fn has_long_lengths(key_len: usize, payload_len: usize) -> bool {
+    key_len.max(payload_len) > usize::from(u8::MAX)
+}
+
+#[inline(always)]
+fn deadline_form(deadline: Option<u64>) -> (u32, usize) {
+    match deadline {
+        None => (0, 0),
+        Some(at) if at <= low_bytes(SHORT_DEADLINE_BYTES) => (SHORT_DEADLINE, SHORT_DEADLINE_BYTES),
+        Some(_) => (LONG_DEADLINE, 8),
+    }
+}
+
+const fn low_bytes(count: usize) -> u64 {
+    (1 << (8 * count)) - 1
+}

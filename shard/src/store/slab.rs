@@ -1,0 +1,262 @@
+//! Size-class storage for records.
+//!
+//! Each class is a dense array of equal slots, spread over pages. Freeing leaves a hole that the
+//! next allocation of the class reuses. When holes pile up, compaction moves a class's last
+//! records into them and returns the emptied tail to the system, so resident memory follows the
+//! live bytes however value sizes shift.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::arena::{Arena, REGION_BYTES};
+use super::prefetch::{CACHE_LINE_BYTES, prefetch};
+
+const PAGE_BYTES: usize = 256 << 10;
+const MIN_SLOT_BYTES: usize = 16;
+pub const MAX_SLOT_BYTES: usize = 20 << 10;
+const SLOT_BITS: u32 = (PAGE_BYTES / MIN_SLOT_BYTES).ilog2();
+/// 32-bit handles address this many pages, which is 64 GiB.
+const MAX_PAGES: usize = 1 << (u32::BITS - SLOT_BITS);
+/// The first byte of a free slot. No record starts with it.
+pub const VACANT: u8 = 0xff;
+/// Classes per doubling of the size, which makes steps of 3% at most.
+const CLASSES_PER_DOUBLING: usize = 32;
+const MIN_STEP_BYTES: usize = 4;
+/// Beyond this much of a record, the CPU's own prefetcher takes over.
+const MAX_PREFETCH_BYTES: usize = 4 * CACHE_LINE_BYTES;
+
+const _: () = assert!(REGION_BYTES.is_multiple_of(PAGE_BYTES));
+
+/// A record's address: its page, and its slot in the page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Handle(u32);
+
+impl Handle {
+    fn new(page: u32, slot: u16) -> Self {
+        Self(page << SLOT_BITS | u32::from(slot))
+    }
+
+    fn page(self) -> usize {
+        (self.0 >> SLOT_BITS) as usize
+    }
+
+    fn slot(self) -> usize {
+        (self.0 & ((1 << SLOT_BITS) - 1)) as usize
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Page {
+    /// Zero while the page belongs to no class.
+    slot_bytes: u16,
+    /// Slots handed out, holes included. Only a class's last page is not full.
+    len: u16,
+}
+
+#[derive(Default)]
+struct Class {
+    pages: Vec<u32>,
+    /// Free slots, and stale entries for slots that compaction has cut off. A class grows only
+    /// when this is empty, so a stale entry never names a live record of the class.
+    holes: Vec<Handle>,
+    hole_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Slab {
+    arena: Arena,
+    pages: Vec<Page>,
+    free_pages: Vec<u32>,
+    classes: Vec<Class>,
+    live_bytes: usize,
+    hole_bytes: usize,
+    /// The class that compaction is working on.
+    compacting: usize,
+}
+
+/// A record that compaction has moved.
+pub struct Move {
+    pub from: Handle,
+    pub to: Handle,
+}
+
+/// The size of the slot that a record of `len` bytes takes.
+#[inline]
+pub fn slot_bytes(len: usize) -> usize {
+    let len = len.max(MIN_SLOT_BYTES);
+    let shift = step_shift(len);
+    (((len - 1) >> shift) + 1) << shift
+}
+
+#[inline]
+fn class_of(slot_bytes: usize) -> usize {
+    let shift = step_shift(slot_bytes);
+    (shift - MIN_STEP_BYTES.ilog2()) as usize * CLASSES_PER_DOUBLING + (slot_bytes >> shift)
+}
+
+#[inline]
+fn step_shift(len: usize) -> u32 {
+    ((len - 1) / CLASSES_PER_DOUBLING).max(MIN_STEP_BYTES).ilog2()
+}
+
+impl Slab {
+    /// Live records, at their class size.
+    pub fn live_bytes(&self) -> usize {
+        self.live_bytes
+    }
+
+    pub fn hole_bytes(&self) -> usize {
+        self.hole_bytes
+    }
+
+    /// Whether handles are running out. The margin is for writes that are already admitted.
+    pub fn is_exhausted(&self) -> bool {
+        self.pages.len() - self.free_pages.len() >= MAX_PAGES - MAX_PAGES / 16
+    }
+
+    #[inline(always)]
+    pub fn get(&self, handle: Handle) -> &[u8] {
+        let (offset, len) = self.locate(handle);
+        self.arena.get(offset, len)
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, handle: Handle) -> &mut [u8] {
+        let (offset, len) = self.locate(handle);
+        self.arena.get_mut(offset, len)
+    }
+
+    #[inline]
+    pub fn prefetch_header(&self, handle: Handle) {
+        prefetch(&self.get(handle)[0]);
+    }
+
+    #[inline]
+    pub fn prefetch_record(&self, handle: Handle) {
+        let slot = self.get(handle);
+        let last = slot.len().min(MAX_PREFETCH_BYTES) - 1;
+        let mut at = 0;
+        while at < last {
+            prefetch(&slot[at]);
+            at += CACHE_LINE_BYTES;
+        }
+        prefetch(&slot[last]);
+    }
+
+    /// A slot for a record of `len` bytes, with unspecified contents.
+    #[inline]
+    pub fn allocate(&mut self, len: usize) -> Handle {
+        debug_assert!(len <= MAX_SLOT_BYTES);
+        let bytes = slot_bytes(len);
+        let class = class_of(bytes);
+        if class >= self.classes.len() {
+            self.classes.resize_with(class + 1, Class::default);
+        }
+        self.live_bytes += bytes;
+        self.take_hole(class).unwrap_or_else(|| self.extend(class, bytes))
+    }
+
+    #[inline]
+    pub fn free(&mut self, handle: Handle) {
+        let slot = self.get_mut(handle);
+        slot[0] = VACANT;
+        let bytes = slot.len();
+        let class = &mut self.classes[class_of(bytes)];
+        class.holes.push(handle);
+        class.hole_bytes += bytes;
+        self.hole_bytes += bytes;
+        self.live_bytes -= bytes;
+    }
+
+    /// Closes one hole, if there is any. The caller must repoint the table at a moved record.
+    pub fn close_hole(&mut self) -> Option<Move> {
+        if self.classes.get(self.compacting)?.hole_bytes == 0 {
+            let classes = self.classes.iter().enumerate();
+            self.compacting = classes.max_by_key(|(_, class)| class.hole_bytes)?.0;
+        }
+        let class = self.compacting;
+        if self.classes[class].hole_bytes == 0 {
+            return None;
+        }
+        let page = *self.classes[class].pages.last()?;
+        let last = Handle::new(page, self.pages[page as usize].len - 1);
+        let (offset, bytes) = self.locate(last);
+        let moved = if self.get(last)[0] == VACANT {
+            self.forget_hole(class, bytes);
+            None
+        } else {
+            let hole = self.take_hole(class)?;
+            self.arena.copy(offset, self.locate(hole).0, bytes);
+            Some(Move { from: last, to: hole })
+        };
+        self.cut_last_slot(class, page);
+        moved
+    }
+
+    #[inline(always)]
+    fn locate(&self, handle: Handle) -> (usize, usize) {
+        let bytes = usize::from(self.pages[handle.page()].slot_bytes);
+        (handle.page() * PAGE_BYTES + handle.slot() * bytes, bytes)
+    }
+
+    #[inline]
+    fn take_hole(&mut self, class: usize) -> Option<Handle> {
+        loop {
+            let hole = self.classes[class].holes.pop()?;
+            let page = self.pages[hole.page()];
+            let bytes = usize::from(page.slot_bytes);
+            if hole.slot() < usize::from(page.len) && class_of(bytes) == class {
+                self.forget_hole(class, bytes);
+                return Some(hole);
+            }
+        }
+    }
+
+    #[inline]
+    fn forget_hole(&mut self, class: usize, bytes: usize) {
+        self.classes[class].hole_bytes -= bytes;
+        self.hole_bytes -= bytes;
+    }
+
+    #[inline]
+    fn extend(&mut self, class: usize, bytes: usize) -> Handle {
+        let has_room =
+            |page: &u32| (self.pages[*page as usize].len as usize + 1) * bytes <= PAGE_BYTES;
+        let last = self.classes[class].pages.last().copied().filter(has_room);
+        let page = last.unwrap_or_else(|| self.add_page(class, bytes));
+        let len = &mut self.pages[page as usize].len;
+        *len += 1;
+        Handle::new(page, *len - 1)
+    }
+
+    #[cold]
+    fn add_page(&mut self, class: usize, bytes: usize) -> u32 {
+        let page = self.free_pages.pop().unwrap_or_else(|| {
+            assert!(self.pages.len() < MAX_PAGES, "admission keeps a margin of free pages");
+            self.pages.push(Page::default());
+            self.arena.grow_to(self.pages.len() * PAGE_BYTES);
+            self.pages.len() as u32 - 1
+        });
+        self.pages[page as usize] = Page { slot_bytes: bytes as u16, len: 0 };
+        self.classes[class].pages.push(page);
+        page
+    }
+
+    fn cut_last_slot(&mut self, class: usize, page: u32) {
+        let (class, info) = (&mut self.classes[class], &mut self.pages[page as usize]);
+        info.len -= 1;
+        let start = page as usize * PAGE_BYTES;
+        let used = usize::from(info.len) * usize::from(info.slot_bytes);
+        if used == 0 {
+            *info = Page::default();
+            class.pages.pop();
+            self.free_pages.push(page);
+        }
+        if class.hole_bytes == 0 {
+            class.holes = Vec::new();
+        }
+        if used == 0 || class.hole_bytes == 0 {
+            self.arena.release(start + used..start + PAGE_BYTES);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Values, as commands see and store them.
+
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use proto::{Args, Blob, Reply};
+
+use crate::command::Result;
+use crate::store::Usage;
+
+/// A key with everything stored about it.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub key: &'a [u8],
+    pub value: Value<'a>,
+    /// Unix milliseconds. The key is gone once the time is past this.
+    pub deadline: Option<u64>,
+    pub usage: Usage,
+    /// What the key and its value count against the budget, apart from the table.
+    pub bytes: usize,
+}
+
+impl Entry<'_> {
+    #[inline]
+    pub(crate) fn is_expired(&self, now: u64) -> bool {
+        self.deadline.is_some_and(|deadline| deadline < now)
+    }
+}
+
+/// A value borrowed from the keyspace.
+#[derive(Clone, Copy)]
+pub enum Value<'a> {
+    /// A string short enough to live in its record.
+    Inline(&'a [u8]),
+    Heap(&'a Object),
+}
+
+impl<'a> Value<'a> {
+    /// What `TYPE` says.
+    pub fn type_name(self) -> &'static str {
+        match self {
+            Self::Inline(_) | Self::Heap(Object::String(_)) => "string",
+        }
+    }
+
+    /// The value as a string, or `WRONGTYPE`.
+    #[inline]
+    pub fn string(self) -> Result<Text<'a>> {
+        match self {
+            Self::Inline(bytes) => Ok(Text::Inline(bytes)),
+            Self::Heap(Object::String(blob)) => Ok(Text::Shared(blob)),
+        }
+    }
+
+    pub fn to_stored(self) -> Stored<'static> {
+        match self {
+            Self::Inline(bytes) => Stored::Inline(bytes.to_vec().into()),
+            Self::Heap(object) => Stored::Heap(object.clone()),
+        }
+    }
+}
+
+/// A string borrowed from the keyspace.
+#[derive(Clone, Copy)]
+pub enum Text<'a> {
+    Inline(&'a [u8]),
+    Shared(&'a Blob),
+}
+
+impl Text<'_> {
+    /// Replies with the string, without copying a large one.
+    #[inline]
+    pub fn reply(self, out: &mut Reply) {
+        self.reply_range(0..self.len(), out);
+    }
+
+    #[inline]
+    pub fn reply_range(self, range: Range<usize>, out: &mut Reply) {
+        match self {
+            Self::Inline(bytes) => out.bulk(&bytes[range]),
+            Self::Shared(blob) => out.blob(blob, range),
+        }
+    }
+}
+
+impl Deref for Text<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Inline(bytes) => bytes,
+            Self::Shared(blob) => blob,
+        }
+    }
+}
+
+/// A value that lives on the heap.
+#[derive(Clone)]
+pub enum Object {
+    String(Blob),
+}
+
+impl Object {
+    /// What it counts against the budget. O(1).
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::String(blob) => blob.capacity() + size_of::<(Vec<u8>, usize, usize)>(),
+        }
+    }
+}
+
+/// A value on its way into the keyspace.
+pub enum Stored<'a> {
+    /// A string. It goes to the heap after all if it is too long for a record.
+    Inline(Cow<'a, [u8]>),
+    Heap(Object),
+}
+
+impl<'a> Stored<'a> {
+    /// A request's argument as a string, without copying a large one.
+    #[inline]
+    pub fn argument(args: Args<'a>, index: usize) -> Self {
+        match args.blob(index) {
+            Some(blob) => Self::Heap(Object::String(blob.clone())),
+            None => args.at(index).into(),
+        }
+    }
+
+    pub(crate) fn into_object(self) -> Object {
+        match self {
+            Self::Inline(bytes) => Object::String(Arc::new(bytes.into_owned())),
+            Self::Heap(object) => object,
+        }
+    }
+}
+
+impl<'a> From<&'a [u8]> for Stored<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Inline(bytes.into())
+    }
+}
