@@ -1,0 +1,211 @@
+//! The load generator: one thread that keeps one pipeline in flight on each connection.
+//!
+//! It has to cost less than the server it measures. A pipeline takes one `write` and, usually, one
+//! `read`. All connections share one encoded pipeline and one read buffer, which therefore stay in
+//! the CPU's cache; a connection keeps only its ids, and patches them in before each write.
+
+mod ids;
+mod scanner;
+mod template;
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use hdrhistogram::Histogram;
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
+
+use crate::client::{Client, TIMEOUT};
+use ids::Digits;
+pub use ids::{ID_LIMIT, Ids};
+use scanner::{Contents, Scanner};
+pub use template::{KEY_BYTES, Template};
+
+const READ_BUFFER_BYTES: usize = 256 * 1024;
+const SWEEP_CONNECTIONS: usize = 4;
+const SWEEP_PIPELINE_BYTES: usize = 16 * 1024;
+
+/// When a run stops sending. It then waits for the replies that are due.
+#[derive(Clone, Copy)]
+pub enum Until {
+    Elapsed(Duration),
+    Operations(usize),
+}
+
+/// The outcome of one run.
+pub struct Tally {
+    pub operations: usize,
+    pub elapsed: Duration,
+    pub contents: Contents,
+    /// Nanoseconds from the first byte of a pipeline to the last byte of its replies.
+    latency: Histogram<u64>,
+}
+
+impl Tally {
+    pub fn without_errors(self) -> Result<Self> {
+        match &self.contents.first_error {
+            Some(error) => bail!("{} error replies, the first: {error}", self.contents.errors),
+            None => Ok(self),
+        }
+    }
+
+    pub fn latency_at(&self, quantile: f64) -> Duration {
+        Duration::from_nanos(self.latency.value_at_quantile(quantile))
+    }
+}
+
+/// Runs `operation` once for each of `ids`, as fast as modest client buffers allow.
+pub fn sweep(port: u16, operation: Template, ids: Range<u32>) -> Result<Tally> {
+    let depth = SWEEP_PIPELINE_BYTES.div_ceil(operation.encoded_len());
+    Generator::connect(port, operation, Ids::starting_at(ids.start), SWEEP_CONNECTIONS, depth)?
+        .run(Until::Operations(ids.len()))
+}
+
+pub struct Generator {
+    poll: Poll,
+    connections: Vec<Connection>,
+    requests: Requests,
+    read_buffer: Vec<u8>,
+}
+
+struct Requests {
+    operation: Template,
+    pipeline: Template,
+    depth: usize,
+    ids: Ids,
+}
+
+impl Generator {
+    pub fn connect(
+        port: u16,
+        operation: Template,
+        ids: Ids,
+        connections: usize,
+        depth: usize,
+    ) -> Result<Self> {
+        let poll = Poll::new()?;
+        let connections = (0..connections).map(|index| Connection::open(port, &poll, Token(index)));
+        Ok(Self {
+            connections: connections.collect::<Result<_>>()?,
+            poll,
+            requests: Requests { pipeline: operation.repeat(depth), operation, depth, ids },
+            read_buffer: vec![0; READ_BUFFER_BYTES],
+        })
+    }
+
+    pub fn run(&mut self, until: Until) -> Result<Tally> {
+        let Self { poll, connections, requests, read_buffer } = self;
+        let mut events = Events::with_capacity(connections.len());
+        let mut latency = Histogram::new(3)?;
+        let mut contents = Contents::default();
+        let (mut operations, depth) = (0, requests.depth);
+        let start = Instant::now();
+        let mut next_depth = |now: Instant| {
+            let depth = match until {
+                Until::Elapsed(limit) if now - start < limit => depth,
+                Until::Elapsed(_) => 0,
+                Until::Operations(limit) => depth.min(limit - operations),
+            };
+            operations += depth;
+            depth
+        };
+
+        let mut in_flight = 0;
+        for connection in connections.iter_mut() {
+            let now = Instant::now();
+            connection.begin(requests, next_depth(now), now)?;
+            in_flight += usize::from(connection.is_waiting());
+        }
+        while in_flight > 0 {
+            match poll.poll(&mut events, Some(TIMEOUT)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                outcome => outcome?,
+            }
+            ensure!(!events.is_empty(), "no reply for {TIMEOUT:?}");
+            for event in &events {
+                let connection = &mut connections[event.token().0];
+                connection.send(&mut requests.pipeline)?;
+                if event.is_readable() && connection.receive(read_buffer, &mut contents)? {
+                    let now = Instant::now();
+                    latency.record((now - connection.began).as_nanos() as u64)?;
+                    connection.begin(requests, next_depth(now), now)?;
+                    in_flight -= usize::from(!connection.is_waiting());
+                }
+            }
+        }
+        Ok(Tally { operations, elapsed: start.elapsed(), contents, latency })
+    }
+}
+
+struct Connection {
+    stream: TcpStream,
+    scanner: Scanner,
+    ids: Vec<Digits>,
+    unsent: Range<usize>,
+    awaited_replies: usize,
+    began: Instant,
+}
+
+impl Connection {
+    fn open(port: u16, poll: &Poll, token: Token) -> Result<Self> {
+        let stream = Client::connect(port)?.into_stream();
+        stream.set_nonblocking(true)?;
+        let mut stream = TcpStream::from_std(stream);
+        poll.registry().register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
+        Ok(Self {
+            stream,
+            scanner: Scanner::default(),
+            ids: Vec::new(),
+            unsent: 0..0,
+            awaited_replies: 0,
+            began: Instant::now(),
+        })
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.awaited_replies > 0
+    }
+
+    fn begin(&mut self, requests: &mut Requests, depth: usize, now: Instant) -> Result<()> {
+        let Requests { operation, pipeline, ids, .. } = requests;
+        self.ids.clear();
+        self.ids.resize_with(depth * operation.blanks(), || ids.draw());
+        self.unsent = 0..depth * operation.encoded_len();
+        self.awaited_replies = depth * operation.commands();
+        self.began = now;
+        self.send(pipeline)
+    }
+
+    fn send(&mut self, pipeline: &mut Template) -> Result<()> {
+        while !self.unsent.is_empty() {
+            let bytes = &pipeline.patch(&self.ids)[self.unsent.clone()];
+            let Some(written) = unless_blocked(self.stream.write(bytes))? else { break };
+            self.unsent.start += written;
+        }
+        Ok(())
+    }
+
+    /// Reads what has arrived, and tells whether that completed the pipeline.
+    fn receive(&mut self, buffer: &mut [u8], contents: &mut Contents) -> Result<bool> {
+        while let Some(len) = unless_blocked(self.stream.read(buffer))? {
+            ensure!(len > 0, "the server closed a connection");
+            let replies = self.scanner.scan(&buffer[..len], contents)?;
+            ensure!(self.is_waiting() && replies <= self.awaited_replies, "a reply to no request");
+            self.awaited_replies -= replies;
+            // A short read has drained the socket, so no second call is needed to learn that.
+            if !self.is_waiting() || len < buffer.len() {
+                return Ok(!self.is_waiting());
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn unless_blocked(transfer: io::Result<usize>) -> io::Result<Option<usize>> {
+    match transfer {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,132 @@
+//! Measures slotcache side by side with Redis and Valkey. `benches/run` builds and starts it.
+
+mod client;
+mod cpus;
+mod load;
+mod memory;
+mod server;
+mod speed;
+mod table;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use cpus::Cpus;
+use server::Contender;
+
+/// Measures slotcache side by side with Redis and Valkey, and prints Markdown tables.
+///
+/// It uses the first two CPUs it is allowed; choose them with taskset. The exit status is 1 if a
+/// case could not be measured, but not if a target was missed.
+#[derive(Parser)]
+struct Options {
+    /// Run the cases that match any of these. A case matches if its name has every part of the
+    /// filter: `headline`, `one-core/get/p16`, `set/p64`, `memory`
+    filters: Vec<String>,
+    /// Print the names of the cases and stop
+    #[arg(long)]
+    list: bool,
+    /// Runs of each speed case on each server
+    #[arg(long, default_value = "5")]
+    runs: NonZeroUsize,
+    /// The length of one run
+    #[arg(long, default_value = "0.35", value_parser = parse_seconds)]
+    seconds: Duration,
+    /// The slotcache binary
+    #[arg(long, value_name = "PATH")]
+    slotcache: Option<PathBuf>,
+    /// The Redis binary
+    #[arg(long, value_name = "PATH", env = "REDIS_SERVER")]
+    redis: Option<PathBuf>,
+    /// The Valkey binary
+    #[arg(long, value_name = "PATH", env = "VALKEY_SERVER")]
+    valkey: Option<PathBuf>,
+    /// Measure slotcache without the peers
+    #[arg(long)]
+    alone: bool,
+    /// For profiling: start nothing, and run one speed case once against this loopback port. This
+    /// writes keys. The client of a one-core case takes the second CPU
+    #[arg(long)]
+    port: Option<u16>,
+    /// With --port: the server already holds the case's keys
+    #[arg(long, requires = "port")]
+    no_preload: bool,
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(&Options::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(options: &Options) -> Result<()> {
+    let (mut cases, mut scenarios) = (speed::cases(), memory::scenarios());
+    let names = || {
+        let scenarios = scenarios.iter().map(|scenario| &scenario.name);
+        cases.iter().map(|case| &case.name).chain(scenarios)
+    };
+    for filter in &options.filters {
+        ensure!(names().any(|name| matches(filter, name)), "no case matches {filter}; see --list");
+    }
+    if options.list {
+        let mut selected = names().filter(|name| options.selects(name));
+        return Ok(selected.try_for_each(|name| writeln!(io::stdout(), "{name}"))?);
+    }
+    cases.retain(|case| options.selects(&case.name));
+    scenarios.retain(|scenario| options.selects(&scenario.name));
+
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    let cpus = Cpus::first_allowed()?;
+
+    if let Some(port) = options.port {
+        ensure!(cases.len() == 1, "--port runs one speed case, but {} match", cases.len());
+        return speed::profile(&cases[0], cpus, port, options.seconds, !options.no_preload);
+    }
+    let contenders = options.contenders(cpus)?;
+    for contender in &contenders {
+        writeln!(io::stdout(), "- {}: {}", contender.name, contender.version()?)?;
+    }
+    let failures = speed::compare(&cases, &contenders, options.runs.get(), options.seconds)?
+        + memory::compare(&scenarios, &contenders)?;
+    ensure!(failures == 0, "{failures} of the cases could not be measured");
+    Ok(())
+}
+
+impl Options {
+    fn selects(&self, name: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| matches(filter, name))
+    }
+
+    /// slotcache comes first.
+    fn contenders(&self, cpus: Cpus) -> Result<Vec<Contender>> {
+        let programs = [
+            ("slotcache", &self.slotcache, false),
+            ("Redis", &self.redis, true),
+            ("Valkey", &self.valkey, true),
+        ];
+        let wanted = programs.into_iter().filter(|&(.., is_peer)| !(is_peer && self.alone));
+        let contenders = wanted.map(|(name, binary, is_peer)| {
+            let missing = || format!("name the {name} binary with --{}", name.to_lowercase());
+            Ok(Contender { name, binary: binary.clone().with_context(missing)?, is_peer, cpus })
+        });
+        contenders.collect()
+    }
+}
+
+fn matches(filter: &str, name: &str) -> bool {
+    filter.split('/').all(|wanted| name.split('/').any(|part| part == wanted))
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    let length = Duration::try_from_secs_f64(text.parse()?)?;
+    ensure!(length >= Duration::from_millis(10), "a run lasts at least 0.01 seconds");
+    Ok(length)
+}

@@ -1,0 +1,42 @@
+//! What storing keys costs when there is no limit.
+
+use std::thread;
+use std::time::Duration;
+
+use anyhow::ensure;
+
+use super::{Figure, Figures, probe};
+use crate::load::{Generator, Ids, KEY_BYTES, Template, Until};
+use crate::server::{Contender, Launch};
+use crate::speed::SET;
+
+/// Time for a server to finish starting, or to release the buffers of a load.
+const SETTLE: Duration = Duration::from_millis(300);
+
+pub fn per_key(
+    contender: &Contender,
+    template: &str,
+    keys: u32,
+    value_bytes: usize,
+    target: f64,
+) -> Figures {
+    let server = contender.start(Launch::DEFAULT)?;
+    thread::sleep(SETTLE);
+    let empty = server.rss_bytes()?;
+    server.sweep(template, 0..keys, value_bytes)?;
+    thread::sleep(SETTLE);
+    let held = server.connect()?.key_count()?;
+    ensure!(held == f64::from(keys), "holds {held} of {keys} keys");
+    let overhead = (server.rss_bytes()? - empty) / held - (KEY_BYTES + value_bytes) as f64;
+    Ok(vec![Figure::new("RSS per key beyond key and value, B", overhead).at_most(target)])
+}
+
+/// Grows to 5M keys through one connection, so that the probe meets stalls rather than a queue.
+pub fn growth(contender: &Contender) -> Figures {
+    let server = contender.start(Launch::DEFAULT)?;
+    let template = Template::parse(SET, 64)?;
+    let mut writer = Generator::connect(server.port, template, Ids::starting_at(0), 1, 64)?;
+    let grow = || writer.run(Until::Operations(5_000_000))?.without_errors();
+    let (_, latency) = probe::during(&server, grow)?;
+    Ok(vec![latency])
+}

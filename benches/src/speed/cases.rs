@@ -1,0 +1,137 @@
+//! The speed cases: one row each.
+
+use crate::load::ID_LIMIT;
+use crate::server::Launch;
+
+pub fn cases() -> Vec<Case> {
+    let mget = format!("MGET{}", " {key}".repeat(10));
+    let mset = format!("MSET{}", " {key} {value}".repeat(10));
+    vec![
+        // Name, command template, pipeline depth.
+        ONE_CORE.case("get", GET, 1).headline(1.2),
+        ONE_CORE.case("set", SET, 1).headline(1.2),
+        ONE_CORE.case("get", GET, 16).headline(2.0),
+        ONE_CORE.case("set", SET, 16).headline(2.0),
+        ONE_CORE.case("get", GET, 64).headline(2.5),
+        ONE_CORE.case("set", SET, 64).headline(2.5),
+        FULL.case("set", SET, 16).ever_new_keys().headline(2.5),
+        FULL_VOLATILE.case("set-ex", SET_EX, 16).ever_new_keys().headline(2.5),
+        SHARED.case("c1/get", GET, 1).connections(1).headline(0.95),
+        SHARED.case("c1/set", SET, 1).connections(1).headline(0.95),
+        SHARED.case("c50/get", GET, 1).headline(1.0),
+        SHARED.case("c50/set", SET, 1).headline(1.0),
+        SHARED.case("c50/get", GET, 16).headline(1.5),
+        SHARED.case("c50/set", SET, 16).headline(1.5),
+        SHARED.case("c50/get", GET, 64).headline(2.5),
+        SHARED.case("c50/set", SET, 64).headline(2.5),
+        SHARED.case("zipf/get", GET, 16).zipf(),
+        SHARED.case("zipf/set", SET, 16).zipf(),
+        SHARED.case("c1000/get", GET, 1).connections(1000),
+        SHARED.case("c1000/set", SET, 1).connections(1000),
+        SHARED.case("c1000/get", GET, 16).connections(1000),
+        SHARED.case("mget", &mget, 1),
+        SHARED.case("mset", &mset, 1),
+        SHARED.case("mget", &mget, 16),
+        SHARED.case("mset", &mset, 16),
+        VALUES_1KB.case("get", GET, 1),
+        VALUES_1KB.case("set", SET, 1),
+        VALUES_1KB.case("get", GET, 16),
+        VALUES_1KB.case("set", SET, 16),
+        VALUES_64KB.case("get", GET, 1),
+        VALUES_64KB.case("set", SET, 1),
+        VALUES_1MB.case("get", GET, 1),
+        VALUES_1MB.case("set", SET, 1),
+        KEYS_10M.case("get", GET, 16),
+        KEYS_10M.case("set", SET, 16),
+        SHARDS_16.case("get", GET, 1),
+        SHARDS_16.case("set", SET, 1),
+        SHARDS_16.case("get", GET, 16),
+        SHARDS_16.case("set", SET, 16),
+    ]
+}
+
+const GET: &str = "GET {key}";
+pub const SET: &str = "SET {key} {value}";
+pub const SET_EX: &str = "SET {key} {value} EX 3600";
+
+const SHARED: Setup = Setup {
+    name: "shared",
+    launch: Launch::DEFAULT,
+    preload: &[SET],
+    keys: 1_000_000,
+    value_bytes: 64,
+};
+const ONE_CORE: Setup = Setup { name: "one-core", launch: Launch::ONE_CORE, ..SHARED };
+const FULL: Setup = Setup {
+    name: "full",
+    launch: Launch { flags: "--maxmemory 64mb --maxmemory-policy allkeys-lru", ..Launch::ONE_CORE },
+    ..SHARED
+};
+const FULL_VOLATILE: Setup = Setup { preload: &[SET_EX], ..FULL };
+const VALUES_1KB: Setup = Setup { name: "1kb", keys: 250_000, value_bytes: 1 << 10, ..SHARED };
+const VALUES_64KB: Setup = Setup { name: "64kb", keys: 4000, value_bytes: 64 << 10, ..SHARED };
+const VALUES_1MB: Setup = Setup { name: "1mb", keys: 250, value_bytes: 1 << 20, ..SHARED };
+const KEYS_10M: Setup = Setup { name: "10m-keys", keys: 10_000_000, ..SHARED };
+const SHARDS_16: Setup =
+    Setup { name: "16-shards", launch: Launch { shards: Some(16), ..Launch::DEFAULT }, ..SHARED };
+
+/// A server and its data. Consecutive cases with the same setup share the running servers.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Setup {
+    name: &'static str,
+    pub launch: Launch<'static>,
+    /// Templates that run first: once for each key, or just once if they hold no id.
+    pub preload: &'static [&'static str],
+    pub keys: u32,
+    pub value_bytes: usize,
+}
+
+pub struct Case {
+    pub name: String,
+    pub setup: Setup,
+    pub template: String,
+    pub depth: usize,
+    pub connections: usize,
+    /// Ids are drawn from below this.
+    pub key_space: u32,
+    pub is_zipf: bool,
+    /// The least ratio to the faster peer's throughput.
+    pub target: f64,
+    /// Whether p99 must also be no worse than that peer's.
+    pub is_headline: bool,
+}
+
+impl Setup {
+    fn case(self, name: &str, template: &str, depth: usize) -> Case {
+        Case {
+            name: format!("{}/{name}/p{depth}", self.name),
+            setup: self,
+            template: template.to_owned(),
+            depth,
+            connections: 50,
+            key_space: self.keys,
+            is_zipf: false,
+            target: 1.0,
+            is_headline: false,
+        }
+    }
+}
+
+impl Case {
+    fn headline(self, target: f64) -> Self {
+        Self { name: format!("headline/{}", self.name), target, is_headline: true, ..self }
+    }
+
+    fn connections(self, connections: usize) -> Self {
+        Self { connections, ..self }
+    }
+
+    fn zipf(self) -> Self {
+        Self { is_zipf: true, ..self }
+    }
+
+    /// Makes nearly every write evict, however many keys a server fits into its limit.
+    fn ever_new_keys(self) -> Self {
+        Self { key_space: ID_LIMIT, ..self }
+    }
+}
