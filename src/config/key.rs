@@ -9,6 +9,8 @@ use shard::Settings;
 
 use super::directive::{Directive, Field};
 use super::ignored::{IGNORED, Ignored};
+use super::kinds::{Syntax, parse_memory, with_unit};
+use super::syntax;
 use super::table::{DIRECTIVES, MAX_SHARDS};
 
 #[derive(Clone, Copy)]
@@ -68,10 +70,25 @@ impl Key {
     }
 
     pub fn is_list(self) -> bool {
+        self.syntax().is_none_or(Syntax::is_list)
+    }
+
+    /// `value` as a person would write it in a file: with units, and quoted only where needed.
+    pub fn spell(self, value: &[u8]) -> String {
+        let is_size = |index| self.syntax().is_some_and(|syntax| syntax.is_size(index));
+        let words = value.split(|byte| *byte == b' ' && self.is_list()).enumerate();
+        let words = words.map(|(index, word)| match parse_memory(word) {
+            Some(bytes) if is_size(index) => with_unit(bytes),
+            _ => syntax::word(word),
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+
+    fn syntax(self) -> Option<&'static dyn Syntax> {
         match self {
-            Self::Server(directive) => directive.field.syntax.is_list(),
-            Self::Shard(_, _, field) => field.syntax.is_list(),
-            Self::Ignored(_) => true,
+            Self::Server(directive) => Some(directive.field.syntax),
+            Self::Shard(_, _, field) => Some(field.syntax),
+            Self::Ignored(_) => None,
         }
     }
 
@@ -96,8 +113,15 @@ impl fmt::Display for Key {
     }
 }
 
-/// The valid name that is closest to `typo`, which must be short and in lower case.
-pub fn nearest_name(typo: &str) -> String {
+/// Advice for a name that [`Key::find`] does not know. It must be short and in lower case.
+pub fn advice(typo: &str) -> String {
+    match split_shard(typo) {
+        Some((_, name)) if BY_NAME.contains_key(name) => format!("'{name}' has no per-shard form"),
+        _ => format!("did you mean '{}'?", nearest_name(typo)),
+    }
+}
+
+fn nearest_name(typo: &str) -> String {
     let digits = |part: &str| part.parse::<usize>().ok();
     let shard = typo.split(['.', '-', '_']).find_map(digits).unwrap_or(0).min(MAX_SHARDS - 1);
     let keys = Key::global().chain(Key::per_shard(shard..shard + 1));

@@ -20,6 +20,11 @@ pub trait Syntax: Sync {
     fn is_list(&self) -> bool {
         false
     }
+
+    /// Whether the word at this index of a value is a number of bytes.
+    fn is_size(&self, _word: usize) -> bool {
+        false
+    }
 }
 
 /// How a `T` is written. `read` takes whatever `show` gives.
@@ -141,6 +146,10 @@ impl Syntax for Bytes {
             min => format!("size, {} or more", with_unit(min)),
         }
     }
+
+    fn is_size(&self, _word: usize) -> bool {
+        true
+    }
 }
 
 impl Kind<u64> for Bytes {
@@ -163,6 +172,10 @@ pub struct MemoryOrPercent;
 impl Syntax for MemoryOrPercent {
     fn describe(&self) -> String {
         "size, percentage".into()
+    }
+
+    fn is_size(&self, _word: usize) -> bool {
+        true
     }
 }
 
@@ -192,6 +205,10 @@ impl Syntax for OrAuto {
     fn describe(&self) -> String {
         format!("{}, auto", self.0.describe())
     }
+
+    fn is_size(&self, _word: usize) -> bool {
+        true
+    }
 }
 
 impl Kind<Option<Amount>> for OrAuto {
@@ -215,6 +232,10 @@ pub struct ZeroIsNone(pub Bytes);
 impl Syntax for ZeroIsNone {
     fn describe(&self) -> String {
         self.0.describe()
+    }
+
+    fn is_size(&self, _word: usize) -> bool {
+        true
     }
 }
 

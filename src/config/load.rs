@@ -130,7 +130,7 @@ impl Loader {
         Ok(())
     }
 
-    fn finish(self) -> Result<Config, Error> {
+    pub fn finish(self) -> Result<Config, Error> {
         self.config.check().map_err(|Conflict { key, reason }| {
             let origin = self.origins.get(&key.to_string()).unwrap_or(&Origin::CommandLine);
             origin.error(format_args!("{key}: {reason}"))
@@ -175,7 +175,7 @@ fn unknown(name: &[u8]) -> String {
         Some(byte) if typo.is_empty() => format!("expected a directive, found '{byte}'"),
         Some(byte) => format!("expected a space after '{shown}', found '{byte}'"),
         None => {
-            format!("unknown directive '{shown}'; did you mean '{}'?", key::nearest_name(&shown))
+            format!("unknown directive '{shown}'; {}", key::advice(&shown))
         }
     }
 }

@@ -22,6 +22,8 @@ mod reference;
 mod rewrite;
 mod syntax;
 mod table;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub use error::Error;
@@ -75,6 +77,11 @@ impl Config {
                 self.ignored.get(ignored.name()).cloned().unwrap_or_else(|| ignored.default.into())
             }
         }
+    }
+
+    /// The keys that are set differently in `other`.
+    fn differences(&self, other: &Self) -> Vec<Key> {
+        Key::all().filter(|key| self.declared(*key) != other.declared(*key)).collect()
     }
 
     /// Whether `key` is a shard's and that shard has no value of its own.

@@ -35,23 +35,21 @@ impl Config {
         };
         let old = if metadata.is_some() { read_bounded(File::open(&target)?)? } else { Vec::new() };
 
-        let edited = self.edit(&old, &self.differences(file, &old)?, true);
-        let left = self.differences(file, &edited)?;
+        let load = |text: &[u8]| {
+            let mut loader = Loader::new(Self::defaults(self.machine.clone()));
+            loader.read_text(file, text).map_err(io::Error::other).map(|()| loader)
+        };
+        let edited = self.edit(&old, &self.differences(&load(&old)?.config), true);
+        let left = self.differences(&load(&edited)?.config);
         let new = self.append(self.edit(&edited, &left, false), &left);
-        if let Some(key) = self.differences(file, &new)?.first() {
+        let reloaded = load(&new)?.finish().map_err(io::Error::other)?;
+        if let Some(key) = self.differences(&reloaded).first() {
             return Err(io::Error::other(format!("'{key}' would not load back")));
         }
         if metadata.is_some() && new == old {
             return Ok(());
         }
         replace(&target, metadata, &new)
-    }
-
-    /// The keys that would have another value if the server started from `text`.
-    fn differences(&self, file: &Path, text: &[u8]) -> io::Result<Vec<Key>> {
-        let mut loader = Loader::new(Self::defaults(self.machine.clone()));
-        loader.read_text(file, text).map_err(io::Error::other)?;
-        Ok(Key::all().filter(|key| loader.config.declared(*key) != self.declared(*key)).collect())
     }
 
     /// Takes the statements for `keys` out of `text`, leaving their comments. With `restate`, the
@@ -82,8 +80,8 @@ impl Config {
             return text;
         }
         let lines: Vec<_> = syntax::lines(syntax::split_bom(&text).1).collect();
-        let endings = lines.iter().map(|line| line.ending);
-        let ending = endings.clone().find(|ending| !ending.is_empty()).unwrap_or(b"\n").to_vec();
+        let mut endings = lines.iter().map(|line| line.ending);
+        let ending = endings.find(|ending| !ending.is_empty()).unwrap_or(b"\n").to_vec();
         let mut added = Vec::new();
         if lines.last().is_some_and(|line| line.ending.is_empty()) {
             added.push(Vec::new());
@@ -99,13 +97,7 @@ impl Config {
     }
 
     fn statement(&self, key: Key) -> String {
-        let value = self.declared(key);
-        let words: Vec<_> = if key.is_list() {
-            value.split(|byte| *byte == b' ').map(syntax::word).collect()
-        } else {
-            vec![syntax::word(&value)]
-        };
-        format!("{key} {}", words.join(" "))
+        format!("{key} {}", key.spell(&self.declared(key)))
     }
 }
 

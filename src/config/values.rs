@@ -176,6 +176,10 @@ impl Syntax for PerClientClass {
     fn is_list(&self) -> bool {
         true
     }
+
+    fn is_size(&self, word: usize) -> bool {
+        matches!(word % 4, 1 | 2)
+    }
 }
 
 impl Kind<OutputLimits> for PerClientClass {
