@@ -73,6 +73,12 @@ impl<'a> Keyspace<'a> {
         self.shard(key).read(db, key, false)
     }
 
+    /// Counts a hit or a miss, and a use even for a `NO-TOUCH` caller. Says whether the key exists.
+    pub fn touch(&mut self, key: &[u8]) -> bool {
+        let db = self.caller.db;
+        self.shard(key).read(db, key, true).is_some()
+    }
+
     /// For commands about to write: counts nothing.
     #[inline]
     pub fn peek(&mut self, key: &[u8]) -> Option<Entry<'_>> {
@@ -86,14 +92,41 @@ impl<'a> Keyspace<'a> {
     #[inline]
     pub fn admit(&mut self, key: &[u8], value_len: usize) -> Result {
         let Caller { db, admitted, .. } = self.caller;
-        let mut demand = Demand::default();
-        demand.add(key, value_len);
+        let demand = Demand::of(key, value_len);
         let shard = self.shard(key);
         if !admitted {
             return shard.admit(db, demand, Some(key));
         }
         shard.make_room(db, demand, Some(key));
         Ok(())
+    }
+
+    /// [`admit`](Self::admit) for an [`edit_string`](Self::edit_string) with this `min_len`.
+    pub fn admit_edit(&mut self, key: &[u8], min_len: usize) -> Result {
+        let old = self.peek(key).map(|entry| entry.value.string()).transpose()?;
+        let capacity = old.map_or(min_len, |text| text.padded_capacity(min_len));
+        if min_len as u64 > self.shard(key).settings().max_string_bytes {
+            return Err(Error::fixed(
+                "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
+            ));
+        }
+        self.admit(key, capacity)
+    }
+
+    /// [`admit`](Self::admit) for a value that comes to `key` from the same shard. A full shard
+    /// accepts it for as long as the limit itself holds.
+    pub fn admit_within_shard(&mut self, key: &[u8]) -> Result {
+        let db = self.caller.db;
+        if self.shard(key).fits_limit(db, Demand::of(key, 0)) {
+            return Ok(());
+        }
+        self.admit(key, 0)
+    }
+
+    /// For a growing command that turns out to have nothing to write. Evicts nothing.
+    pub fn refuse_if_full(&mut self, key: &[u8]) -> Result {
+        let Caller { db, admitted, .. } = self.caller;
+        if admitted { Ok(()) } else { self.shard(key).check(db, Demand::default(), None) }
     }
 
     /// [`admit`](Self::admit) for several keys, all or nothing: no shard evicts unless all accept.
@@ -124,17 +157,37 @@ impl<'a> Keyspace<'a> {
         Ok(())
     }
 
-    /// Creates or replaces a key.
+    /// Creates or replaces a key. A deadline in the past deletes it instead.
     #[inline]
     pub fn set(&mut self, key: &[u8], value: Stored, deadline: Deadline) {
         let db = self.caller.db;
         self.shard(key).set(db, key, value, deadline);
     }
 
-    /// Does nothing if the key is absent.
-    pub fn set_deadline(&mut self, key: &[u8], deadline: Option<u64>) {
+    /// Stores what `make` makes of the key's string, in one lookup. The deadline stays.
+    #[inline]
+    pub fn replace_string<'v>(
+        &mut self,
+        key: &[u8],
+        make: impl FnOnce(Option<Text>) -> Result<Stored<'v>>,
+    ) -> Result {
         let db = self.caller.db;
-        self.shard(key).set_deadline(db, key, deadline);
+        self.shard(key).replace_string(db, key, make)
+    }
+
+    /// Gives a key a deadline, or deletes it if that time has come. It is never refused.
+    pub fn expire_at(&mut self, key: &[u8], deadline: u64) {
+        let db = self.caller.db;
+        if deadline <= self.now() {
+            self.remove(key, Removal::Expired);
+        } else {
+            self.shard(key).set_deadline(db, key, Some(deadline));
+        }
+    }
+
+    pub fn persist(&mut self, key: &[u8]) {
+        let db = self.caller.db;
+        self.shard(key).set_deadline(db, key, None);
     }
 
     /// Pads the string with zeros to `min_len` if it is shorter or absent, then lets `edit` change

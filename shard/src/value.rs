@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use proto::{Args, Blob, Reply};
+use proto::{Args, Blob, Reply, parse_i64};
 
 use crate::command::Result;
 use crate::store::Usage;
@@ -44,6 +44,24 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// What `OBJECT ENCODING` says: the encoding that Redis documents for such a value.
+    pub fn encoding_name(self) -> &'static str {
+        const MAX_EMBEDDED_BYTES: usize = 44;
+        match self.string() {
+            Ok(text) if parse_i64(&text).is_some() => "int",
+            Ok(text) if text.len() <= MAX_EMBEDDED_BYTES => "embstr",
+            _ => "raw",
+        }
+    }
+
+    /// The length to admit for storing this value under another key.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Inline(bytes) => bytes.len(),
+            Self::Heap(object) => object.bytes(),
+        }
+    }
+
     /// The value as a string, or `WRONGTYPE`.
     #[inline]
     pub fn string(self) -> Result<Text<'a>> {
@@ -80,6 +98,24 @@ impl Text<'_> {
         match self {
             Self::Inline(bytes) => out.bulk(&bytes[range]),
             Self::Shared(blob) => out.blob(blob, range),
+        }
+    }
+
+    /// The string, free of the keyspace, without copying a large one.
+    pub fn to_blob(self) -> Blob {
+        match self {
+            Self::Inline(bytes) => Arc::new(bytes.to_vec()),
+            Self::Shared(blob) => blob.clone(),
+        }
+    }
+
+    /// The capacity that the string has once it is padded to `min_len`. One that grows on the
+    /// heap gets an eighth to spare, so appending is linear overall.
+    pub(crate) fn padded_capacity(self, min_len: usize) -> usize {
+        match self {
+            Self::Inline(bytes) => bytes.len().max(min_len),
+            Self::Shared(blob) if min_len <= blob.capacity() => blob.capacity(),
+            Self::Shared(blob) => min_len + blob.len() / 8,
         }
     }
 }
@@ -140,6 +176,12 @@ impl<'a> Stored<'a> {
 impl<'a> From<&'a [u8]> for Stored<'a> {
     #[inline]
     fn from(bytes: &'a [u8]) -> Self {
+        Self::Inline(bytes.into())
+    }
+}
+
+impl From<Vec<u8>> for Stored<'_> {
+    fn from(bytes: Vec<u8>) -> Self {
         Self::Inline(bytes.into())
     }
 }

@@ -12,6 +12,7 @@ pub struct Error(Cow<'static, str>);
 impl Error {
     pub const SYNTAX: Self = Self::fixed("ERR syntax error");
     pub const NOT_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
+    pub const NOT_FLOAT: Self = Self::fixed("ERR value is not a valid float");
     pub const DB_OUT_OF_RANGE: Self = Self::fixed("ERR DB index is out of range");
     pub const OOM: Self = Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
 

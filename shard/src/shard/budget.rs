@@ -18,6 +18,11 @@ pub(crate) struct Demand {
 
 impl Demand {
     #[inline]
+    pub fn of(key: &[u8], value_len: usize) -> Self {
+        Self { bytes: Database::cost(key.len(), value_len), keys: 1 }
+    }
+
+    #[inline]
     pub fn add(&mut self, key: &[u8], value_len: usize) {
         self.bytes = self.bytes.saturating_add(Database::cost(key.len(), value_len));
         self.keys += 1;
@@ -49,6 +54,18 @@ impl Shard {
             && self.limit().is_none_or(|limit| {
                 self.used_memory().saturating_add(demand.total().max(reserve(limit))) <= limit
             })
+    }
+
+    /// Whether `demand` fits if it may use the reserve.
+    pub(crate) fn fits_limit(&self, db: usize, demand: Demand) -> bool {
+        !self.is_exhausted(db)
+            && self.limit().is_none_or(|limit| self.used_memory() + demand.total() <= limit)
+    }
+
+    /// Evicts, as far as the policy allows, for a change that took no admission.
+    pub(super) fn pay_for_growth(&mut self, used_before: usize) {
+        let ceiling = self.limit().unwrap_or(usize::MAX).max(used_before);
+        while self.used_memory() > ceiling && self.free_some() {}
     }
 
     /// Refuses a write that eviction cannot make room for. Evicts nothing.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::{LAZY_FREE_BYTES, Shard, dispose};
-use crate::command::Result;
+use crate::command::{Error, Result};
 use crate::evict::Access;
-use crate::store::{Found, Hash, MAX_INLINE_VALUE_BYTES, ScanCursor, Usage};
-use crate::value::{Entry, Object, Stored, Value};
+use crate::store::{Found, Hash, ScanCursor, Usage};
+use crate::value::{Entry, Object, Stored, Text, Value};
 
 /// What a write does to the key's deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,15 @@ pub struct Taken {
     value: Stored<'static>,
     deadline: Option<u64>,
     usage: Usage,
+}
+
+/// A key that has been looked up in order to be written.
+struct Target<'k> {
+    db: usize,
+    key: &'k [u8],
+    hash: Hash,
+    /// Where it is, and its deadline.
+    existing: Option<(Found, Option<u64>)>,
 }
 
 impl Shard {
@@ -76,13 +85,34 @@ impl Shard {
 
     #[inline]
     pub(crate) fn set(&mut self, db: usize, key: &[u8], value: Stored, deadline: Deadline) {
-        self.store(db, key, value, deadline, None);
+        if matches!(deadline, Deadline::At(at) if at < self.now) {
+            self.remove(db, key, Removal::Expired);
+            return;
+        }
+        let target = self.target(db, key);
+        self.store(target, value, deadline, None);
+    }
+
+    #[inline]
+    pub(crate) fn replace_string<'v>(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        make: impl FnOnce(Option<Text>) -> Result<Stored<'v>>,
+    ) -> Result {
+        let target = self.target(db, key);
+        let old = target.existing.map(|(found, _)| self.databases.touch(db).entry(found).value);
+        let value = make(old.map(Value::string).transpose()?)?;
+        self.store(target, value, Deadline::Keep, None);
+        Ok(())
     }
 
     pub(crate) fn set_deadline(&mut self, db: usize, key: &[u8], deadline: Option<u64>) {
         if let Some(found) = self.find_key(db, key) {
             self.note_access(db, found, Access::Write);
+            let before = self.used_memory();
             self.databases.change(db, |database| database.set_deadline(found, deadline));
+            self.pay_for_growth(before);
         }
     }
 
@@ -95,27 +125,27 @@ impl Shard {
         min_len: usize,
         edit: impl FnOnce(&mut [u8]) -> R,
     ) -> Result<R> {
+        let target = self.target(db, key);
         let mut bytes = Vec::new();
-        if let Some(found) = self.find_key(db, key) {
-            let value = self.databases.touch(db).entry(found).value;
-            let text = value.string()?;
-            if let Value::Heap(_) = value {
+        if let Some((found, _)) = target.existing {
+            let text = self.databases.touch(db).entry(found).value.string()?;
+            let capacity = text.padded_capacity(min_len);
+            if let Text::Shared(_) = text {
                 self.note_access(db, found, Access::Write);
-                return Ok(self.databases.change(db, |database| {
+                return self.databases.change(db, |database| {
                     database.change_object(found, |Object::String(blob)| {
-                        edit(padded(Arc::make_mut(blob), min_len))
+                        padded(Arc::make_mut(blob), min_len, capacity).map(edit)
                     })
-                }));
+                });
             }
             if text.len() >= min_len {
                 self.note_access(db, found, Access::Write);
                 return Ok(edit(self.databases.touch(db).inline_mut(found)));
             }
-            bytes.reserve_exact(min_len);
             bytes.extend_from_slice(&text);
         }
-        let result = edit(padded(&mut bytes, min_len));
-        self.set(db, key, Stored::Inline(bytes.into()), Deadline::Keep);
+        let result = edit(padded(&mut bytes, min_len, min_len)?);
+        self.store(target, bytes.into(), Deadline::Keep, None);
         Ok(result)
     }
 
@@ -134,21 +164,26 @@ impl Shard {
 
     pub(crate) fn put(&mut self, db: usize, key: &[u8], taken: Taken) {
         let deadline = taken.deadline.map_or(Deadline::Clear, Deadline::At);
-        self.store(db, key, taken.value, deadline, Some(taken.usage));
+        let target = self.target(db, key);
+        self.store(target, taken.value, deadline, Some(taken.usage));
+    }
+
+    #[inline(always)]
+    fn target<'k>(&mut self, db: usize, key: &'k [u8]) -> Target<'k> {
+        let hash = self.databases.hash(key);
+        Target { db, key, hash, existing: self.find(db, key, hash) }
     }
 
     #[inline(always)]
     fn store(
         &mut self,
-        db: usize,
-        key: &[u8],
+        target: Target,
         value: Stored,
         deadline: Deadline,
         inherited: Option<Usage>,
     ) {
+        let Target { db, key, hash, existing } = target;
         self.databases.create_if_absent(db, self.now);
-        let hash = self.databases.hash(key);
-        let existing = self.find(db, key, hash);
         let deadline = match deadline {
             Deadline::Clear => None,
             Deadline::Keep => existing.and_then(|(_, deadline)| deadline),
@@ -264,12 +299,10 @@ impl Shard {
     }
 }
 
-/// A string that grows on the heap gets an eighth to spare, so appending is linear overall.
-fn padded(bytes: &mut Vec<u8>, min_len: usize) -> &mut [u8] {
-    if min_len > bytes.capacity() {
-        let spare = if bytes.len() > MAX_INLINE_VALUE_BYTES { bytes.len() / 8 } else { 0 };
-        bytes.reserve_exact(min_len + spare - bytes.len());
+fn padded(bytes: &mut Vec<u8>, min_len: usize, capacity: usize) -> Result<&mut [u8]> {
+    if min_len > bytes.len() {
+        bytes.try_reserve_exact(capacity - bytes.len()).map_err(|_| Error::OOM)?;
+        bytes.resize(min_len, 0);
     }
-    bytes.resize(bytes.len().max(min_len), 0);
-    bytes
+    Ok(bytes)
 }

@@ -1,0 +1,69 @@
+//! The data commands that Redis files under "server": whole databases, and memory.
+
+use proto::{Args, Reply};
+
+use super::Command;
+use super::keys::memory_usage;
+use super::parse::{Word, small_integer};
+use crate::Keyspace;
+use crate::command::{Categories, DataHandler, Error, Family, KeySpec, Reach, Result};
+
+pub static FAMILY: Family<DataHandler> = Family {
+    group: "server",
+    categories: Categories::empty(),
+    commands: &[
+        Command::new("dbsize", 1, dbsize)
+            .flags("readonly fast")
+            .categories("keyspace")
+            .reach(Reach::AllShards)
+            .doc("", "Returns how many keys the selected database has."),
+        Command::new("flushdb", -1, |keys, args, out| flush(keys, args, out, Some(keys.caller.db)))
+            .flags("write")
+            .categories("keyspace dangerous")
+            .reach(Reach::AllShards)
+            .doc("[ASYNC | SYNC]", "Deletes every key of the selected database."),
+        Command::new("flushall", -1, |keys, args, out| flush(keys, args, out, None))
+            .flags("write")
+            .categories("keyspace dangerous")
+            .reach(Reach::AllShards)
+            .doc("[ASYNC | SYNC]", "Deletes every key of every database."),
+        Command::new("swapdb", 3, swapdb)
+            .flags("write fast")
+            .categories("keyspace dangerous")
+            .reach(Reach::AllShards)
+            .doc("index1 index2", "Exchanges the contents of two databases, for all clients."),
+        Command::new("memory|usage", -3, memory_usage)
+            .flags("readonly")
+            .keys(&[KeySpec::one(2, "RO")])
+            .doc(
+                "key [SAMPLES count]",
+                "Returns the bytes that a key takes of its shard's budget.",
+            ),
+    ],
+};
+
+fn dbsize(keys: &mut Keyspace, _: Args, out: &mut Reply) -> Result {
+    out.integer(keys.key_count());
+    Ok(())
+}
+
+fn flush(keys: &mut Keyspace, args: Args, out: &mut Reply, db: Option<usize>) -> Result {
+    let lazily = match (args.get(1).map(Word::new).as_ref().map(Word::name), args.len()) {
+        (None, _) => None,
+        (Some(b"async"), 2) => Some(true),
+        (Some(b"sync"), 2) => Some(false),
+        _ => return Err(Error::SYNTAX),
+    };
+    keys.shards().for_each(|shard| shard.flush(db, lazily));
+    out.ok();
+    Ok(())
+}
+
+fn swapdb(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let first = small_integer(&args[1]).map_err(|_| Error::fixed("ERR invalid first DB index"))?;
+    let second =
+        small_integer(&args[2]).map_err(|_| Error::fixed("ERR invalid second DB index"))?;
+    keys.swap_databases(keys.database_number(first.into())?, keys.database_number(second.into())?);
+    out.ok();
+    Ok(())
+}

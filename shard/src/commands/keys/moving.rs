@@ -1,0 +1,86 @@
+//! Moving and copying keys between names, databases and shards.
+//!
+//! The destination admits the value before the source is touched, so a refusal changes nothing.
+//! Making room may evict the source, which then counts as having been absent.
+
+use proto::{Args, Reply};
+
+use crate::command::{Error, Result};
+use crate::commands::parse::{Options, small_integer};
+use crate::{Deadline, Keyspace};
+
+const NO_SUCH_KEY: Error = Error::fixed("ERR no such key");
+const SAME_OBJECT: Error = Error::fixed("ERR source and destination objects are the same");
+
+pub fn rename(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    change_name(keys, &args[1], &args[2], true)?;
+    out.ok();
+    Ok(())
+}
+
+pub fn renamenx(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    out.flag(change_name(keys, &args[1], &args[2], false)?);
+    Ok(())
+}
+
+pub fn move_to_database(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let key = &args[1];
+    let db = keys.database_number(small_integer(&args[2])?.into())?;
+    if db == keys.caller.db {
+        return Err(SAME_OBJECT);
+    }
+    let mut taken = None;
+    if keys.peek(key).is_some() && keys.in_db(db, |keys| keys.peek(key).is_none()) {
+        keys.in_db(db, |keys| keys.admit_within_shard(key))?;
+        taken = keys.take(key);
+    }
+    out.flag(taken.map(|taken| keys.in_db(db, |keys| keys.put(key, taken))).is_some());
+    Ok(())
+}
+
+pub fn copy(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let (from, to) = (&args[1], &args[2]);
+    let (mut db, mut replace) = (keys.caller.db, false);
+    let mut options = Options::new(args, 3);
+    while let Some(word) = options.word() {
+        match word.name() {
+            b"replace" => replace = true,
+            b"db" => db = keys.database_number(small_integer(options.value()?)?.into())?,
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    if from == to && db == keys.caller.db {
+        return Err(SAME_OBJECT);
+    }
+
+    let bytes = keys.read(from).map(|source| source.value.bytes());
+    let Some(bytes) = bytes.filter(|_| replace || keys.in_db(db, |keys| keys.peek(to).is_none()))
+    else {
+        keys.in_db(db, |keys| keys.refuse_if_full(to))?;
+        out.flag(false);
+        return Ok(());
+    };
+    keys.in_db(db, |keys| keys.admit(to, bytes))?;
+    let source = keys.peek(from).map(|source| (source.value.to_stored(), source.deadline));
+    out.flag(source.is_some());
+    if let Some((value, deadline)) = source {
+        keys.in_db(db, |keys| keys.set(to, value, deadline.map_or(Deadline::Clear, Deadline::At)));
+    }
+    Ok(())
+}
+
+/// Says whether the key has a new name.
+fn change_name(keys: &mut Keyspace, from: &[u8], to: &[u8], replace: bool) -> Result<bool> {
+    let bytes = keys.peek(from).ok_or(NO_SUCH_KEY)?.value.bytes();
+    if from == to || (!replace && keys.peek(to).is_some()) {
+        return Ok(false);
+    }
+    if keys.layout().shard_of(from) != keys.layout().shard_of(to) {
+        keys.admit(to, bytes)?;
+    } else if to.len() > from.len() {
+        keys.admit_within_shard(to)?;
+    }
+    let taken = keys.take(from).ok_or(NO_SUCH_KEY)?;
+    keys.put(to, taken);
+    Ok(true)
+}

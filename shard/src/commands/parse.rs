@@ -1,0 +1,176 @@
+//! Arguments that several commands share: integers, option words, times and scan options.
+
+use proto::{Args, glob, parse_i64};
+
+use crate::command::{Error, Result};
+
+#[inline]
+pub fn integer(arg: &[u8]) -> Result<i64> {
+    parse_i64(arg).ok_or(Error::NOT_INTEGER)
+}
+
+/// An integer that must fit 32 bits, as a database number must.
+pub fn small_integer(arg: &[u8]) -> Result<i32> {
+    integer(arg)?.try_into().map_err(|_| {
+        Error::fixed("ERR value is out of range, value must between -2147483648 and 2147483647")
+    })
+}
+
+/// An argument that may be an option's name, in any letter case.
+pub struct Word<'a> {
+    pub raw: &'a [u8],
+    lower: [u8; Word::MAX_BYTES],
+}
+
+impl<'a> Word<'a> {
+    const MAX_BYTES: usize = 16;
+
+    #[inline]
+    pub fn new(raw: &'a [u8]) -> Self {
+        let mut lower = [0; Self::MAX_BYTES];
+        lower.iter_mut().zip(raw).for_each(|(to, from)| *to = from.to_ascii_lowercase());
+        Self { raw, lower }
+    }
+
+    /// In lower case, to match on. Empty if it is too long to be a name.
+    #[inline]
+    pub fn name(&self) -> &[u8] {
+        self.lower.get(..self.raw.len()).unwrap_or_default()
+    }
+}
+
+/// The options that follow a command's fixed arguments.
+pub struct Options<'a> {
+    args: Args<'a>,
+    next: usize,
+}
+
+impl<'a> Options<'a> {
+    #[inline]
+    pub fn new(args: Args<'a>, first: usize) -> Self {
+        Self { args, next: first }
+    }
+
+    #[inline]
+    pub fn word(&mut self) -> Option<Word<'a>> {
+        self.take().map(Word::new)
+    }
+
+    /// The value of the option that was just read.
+    #[inline]
+    pub fn value(&mut self) -> Result<&'a [u8]> {
+        self.take().ok_or(Error::SYNTAX)
+    }
+
+    pub fn integer(&mut self) -> Result<i64> {
+        integer(self.value()?)
+    }
+
+    #[inline]
+    fn take(&mut self) -> Option<&'a [u8]> {
+        self.args.get(self.next).inspect(|_| self.next += 1)
+    }
+}
+
+/// How a command spells a time, named after the options of `SET`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeForm {
+    /// Seconds from now.
+    Ex,
+    /// Milliseconds from now.
+    Px,
+    /// Unix seconds.
+    ExAt,
+    /// Unix milliseconds.
+    PxAt,
+}
+
+impl TimeForm {
+    #[inline]
+    pub fn named(name: &[u8]) -> Option<Self> {
+        match name {
+            b"ex" => Some(Self::Ex),
+            b"px" => Some(Self::Px),
+            b"exat" => Some(Self::ExAt),
+            b"pxat" => Some(Self::PxAt),
+            _ => None,
+        }
+    }
+
+    /// The Unix milliseconds that `amount` stands for, which may be negative. `command` is the
+    /// name as the client spelled it.
+    #[inline]
+    pub fn instant(self, amount: i64, now: u64, command: &[u8]) -> Result<i64> {
+        let (unit_ms, origin) = self.scale(now);
+        let instant = amount.checked_mul(unit_ms.into());
+        instant.and_then(|ms| ms.checked_add_unsigned(origin)).ok_or_else(|| invalid_time(command))
+    }
+
+    /// [`instant`](Self::instant) for the commands that take only a positive amount.
+    #[inline]
+    pub fn deadline(self, arg: &[u8], now: u64, command: &[u8]) -> Result<u64> {
+        match integer(arg)? {
+            ..=0 => Err(invalid_time(command)),
+            amount => self.instant(amount, now, command).map(i64::unsigned_abs),
+        }
+    }
+
+    /// A deadline in this form, rounded to the nearest unit.
+    pub fn amount(self, deadline: u64, now: u64) -> u64 {
+        let (unit_ms, origin) = self.scale(now);
+        (deadline.saturating_sub(origin) + u64::from(unit_ms / 2)) / u64::from(unit_ms)
+    }
+
+    #[inline]
+    fn scale(self, now: u64) -> (u16, u64) {
+        match self {
+            Self::Ex => (1000, now),
+            Self::Px => (1, now),
+            Self::ExAt => (1000, 0),
+            Self::PxAt => (1, 0),
+        }
+    }
+}
+
+#[cold]
+fn invalid_time(command: &[u8]) -> Error {
+    let command = command.to_ascii_lowercase();
+    Error::new(format!("ERR invalid expire time in '{}' command", command.escape_ascii()))
+}
+
+/// The cursor and the options that every kind of scan takes.
+pub struct Scan<'a> {
+    pub cursor: u64,
+    pub count: usize,
+    pattern: &'a [u8],
+}
+
+impl<'a> Scan<'a> {
+    /// Reads from the cursor at `args[first]` on. `other` is given the options not known here.
+    pub fn parse(
+        args: Args<'a>,
+        first: usize,
+        mut other: impl FnMut(&[u8], &mut Options<'a>) -> Result,
+    ) -> Result<Self> {
+        let cursor = str::from_utf8(args[first].trim_ascii_start()).ok();
+        let cursor = cursor.and_then(|text| text.parse().ok());
+        let cursor = cursor.ok_or(Error::fixed("ERR invalid cursor"))?;
+        let mut scan = Self { cursor, count: 10, pattern: b"*" };
+        let mut options = Options::new(args, first + 1);
+        while let Some(word) = options.word() {
+            match word.name() {
+                b"match" => scan.pattern = options.value()?,
+                b"count" => match options.integer()? {
+                    ..=0 => return Err(Error::SYNTAX),
+                    count => scan.count = count as usize,
+                },
+                name => other(name, &mut options)?,
+            }
+        }
+        Ok(scan)
+    }
+
+    pub fn matches(&self, name: &[u8]) -> bool {
+        glob::matches(self.pattern, name)
+    }
+}
