@@ -1,3 +1,28 @@
 //! A sharded, multi-threaded cache server that drops in for Redis.
+//!
+//! ```text
+//!                     ┌─ shard thread 0 ────────────────────────────┐
+//!            ┌──────▶ │ connections ─▶ round ─┬─▶ gate 0 ─▶ shard 0 │
+//!  acceptor ─┤        └───────────────────────│──────▲──────────────┘
+//!            │        ┌─ shard thread 1 ──────▼──────│──────────────┐
+//!            └──────▶ │ shard 1 ◀─ gate 1 ◀───┴── round ◀─ connections
+//!                     └─────────────────────────────────────────────┘
+//! ```
+//!
+//! `net` owns the sockets, `engine` turns requests into rounds and runs them on the shards,
+//! `commands` holds the commands that are not about data, and `server` is what all threads share.
+//! `docs/architecture.md` tells the whole story.
 
+pub mod cli;
+mod clock;
+mod commands;
 pub mod config;
+mod engine;
+mod logging;
+mod net;
+mod server;
+mod startup;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// What clients that check versions are told.
+const REDIS_VERSION: &str = "7.4.0";

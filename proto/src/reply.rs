@@ -216,6 +216,12 @@ impl Reply {
         self.bytes.len() + self.attached_bytes
     }
 
+    /// The part of [`len`](Self::len) that was copied in, not pointed at.
+    #[inline]
+    pub fn copied_len(&self) -> usize {
+        self.bytes.len()
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
@@ -263,6 +269,12 @@ impl Reply {
     pub fn integer_in(&self, range: Range<Mark>) -> Option<i64> {
         let line = &self.bytes[range.start.bytes..range.end.bytes];
         crate::parse_i64(line.strip_prefix(b":")?.strip_suffix(b"\r\n")?)
+    }
+
+    /// The wire bytes, unless some of them are attachments.
+    #[inline]
+    pub fn as_contiguous(&self) -> Option<&[u8]> {
+        self.attachments.is_empty().then_some(&self.bytes)
     }
 
     /// The wire bytes in order, in as few slices as the attachments allow.

@@ -26,6 +26,7 @@ impl Config {
     /// What each shard runs with.
     pub fn shard_settings(&self) -> Vec<Settings> {
         let mut shards = self.own_settings();
+        shards.iter_mut().for_each(|shard| shard.max_string_bytes = self.proto_max_bulk_len);
         if let Some(total) = self.total() {
             let rest = total - shards.iter().filter_map(|shard| shard.maxmemory).sum::<u64>();
             let sharing: Vec<_> = shards.iter_mut().filter(|s| s.maxmemory.is_none()).collect();

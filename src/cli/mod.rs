@@ -1,0 +1,30 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use crate::config::{self, Config};
+use crate::{REDIS_VERSION, VERSION, startup};
+
+const USAGE: &str = "\
+A sharded, multi-threaded cache server that drops in for Redis.
+
+Usage: slotcache [FILE] [--directive value ...]
+       slotcache --help | --version
+
+FILE is in redis.conf syntax, or - for standard input. Flags override it.
+
+Example: slotcache --port 7000 --maxmemory 1gb --maxmemory-policy allkeys-lru
+";
+
+pub fn run(args: &[OsString]) -> anyhow::Result<()> {
+    let mut stdout = std::io::stdout();
+    match args.first().and_then(|arg| arg.to_str()) {
+        Some("-h" | "--help") => write!(stdout, "{USAGE}\n{}", config::help())?,
+        Some("-v" | "--version") => {
+            writeln!(stdout, "slotcache {VERSION} (Redis {REDIS_VERSION} commands)")?
+        }
+        _ => startup::serve(Config::load(args)?)?,
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! What a connection's commands have set up.
+
+use std::sync::Arc;
+
+use proto::Protocol;
+use shard::Caller;
+
+use super::Entry;
+use crate::config::Config;
+use crate::server::{Activity, Client};
+
+/// `CLIENT REPLY`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReplyMode {
+    On,
+    Off,
+    /// Neither the present command nor the next is answered.
+    SkipNext,
+    SkipThis,
+}
+
+pub struct Session {
+    pub client: Arc<Client>,
+    pub db: usize,
+    pub protocol: Protocol,
+    pub no_touch: bool,
+    pub reply_mode: ReplyMode,
+    /// It gave the password, or connected while there was none.
+    pub authenticated: bool,
+    /// No more commands are read; the connection closes once its replies are out.
+    pub closing: bool,
+    pub last_command: Option<&'static Entry>,
+    pub commands: u64,
+}
+
+impl Session {
+    pub fn new(client: Arc<Client>, config: &Config) -> Self {
+        Self {
+            client,
+            db: 0,
+            protocol: Protocol::Resp2,
+            no_touch: false,
+            reply_mode: ReplyMode::On,
+            authenticated: config.requirepass.is_empty(),
+            closing: false,
+            last_command: None,
+            commands: 0,
+        }
+    }
+
+    #[inline]
+    pub fn is_authenticated(&self, config: &Config) -> bool {
+        self.authenticated || config.requirepass.is_empty()
+    }
+
+    #[inline]
+    pub fn caller(&self) -> Caller {
+        Caller { db: self.db, no_touch: self.no_touch, admitted: false }
+    }
+
+    #[inline]
+    pub fn begin_command(&mut self) {
+        self.reply_mode = match self.reply_mode {
+            ReplyMode::SkipNext => ReplyMode::SkipThis,
+            ReplyMode::SkipThis => ReplyMode::On,
+            lasting => lasting,
+        };
+    }
+
+    /// Whether the present command's reply is dropped.
+    #[inline]
+    pub fn is_silent(&self) -> bool {
+        self.reply_mode != ReplyMode::On
+    }
+
+    #[inline]
+    pub fn describe(&self, activity: &mut Activity) {
+        activity.db = self.db;
+        activity.protocol = self.protocol;
+        activity.no_touch = self.no_touch;
+        activity.last_command = self.last_command;
+        activity.commands = self.commands;
+    }
+}

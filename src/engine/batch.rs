@@ -1,0 +1,177 @@
+//! The commands that one round has for one shard, and their replies.
+
+use std::ops::Range;
+
+use proto::{Args, Mark, Protocol, Reply, RequestId, Requests};
+use shard::command::Result;
+use shard::{Caller, Keyspace, Layout, PREFETCH_WINDOW, Shard};
+
+use crate::commands::{Entry, Handler};
+
+/// One command, or one key's part of a command that was split.
+#[derive(Clone, Copy)]
+pub struct Op {
+    pub command: &'static Entry,
+    request: RequestId,
+    pub origin: Origin,
+}
+
+/// The state of a command's connection when the command was parsed.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub caller: Caller,
+    pub protocol: Protocol,
+    /// Which of the round's connections sent it.
+    pub sender: u16,
+}
+
+/// A buffer of replies that are written in order, then read in the same order.
+#[derive(Default)]
+pub struct Replies {
+    pub buffer: Reply,
+    ends: Vec<Mark>,
+    read: usize,
+}
+
+impl Replies {
+    /// Adds the reply that `write` writes, or its error.
+    #[inline]
+    pub fn push(&mut self, protocol: Protocol, write: impl FnOnce(&mut Reply) -> Result) {
+        self.buffer.set_protocol(protocol);
+        if let Err(error) = write(&mut self.buffer) {
+            self.buffer.error(error);
+        }
+        self.ends.push(self.buffer.mark());
+    }
+
+    /// Where the next `count` replies are.
+    #[inline]
+    pub fn next(&mut self, count: usize) -> Range<Mark> {
+        let start = self.read.checked_sub(1).map_or(Mark::default(), |last| self.ends[last]);
+        self.read += count;
+        start..self.ends[self.read - 1]
+    }
+
+    pub fn clear(&mut self, keep_bytes: usize) {
+        self.buffer.clear(keep_bytes);
+        self.ends.clear();
+        self.ends.shrink_to(keep_bytes / size_of::<Mark>());
+        self.read = 0;
+    }
+}
+
+/// Commands that run one after another.
+#[derive(Default)]
+pub struct Work {
+    requests: Requests,
+    pub ops: Vec<Op>,
+    pub replies: Replies,
+    /// The most reply bytes that one sender's commands may copy.
+    pub reply_allowance: usize,
+    /// The senders that asked for more than that.
+    pub overflowed: Vec<u16>,
+}
+
+impl Work {
+    #[inline(always)]
+    pub fn push(&mut self, command: &'static Entry, args: Args, origin: Origin) {
+        self.ops.push(Op { command, request: self.requests.push(args), origin });
+    }
+
+    /// Adds a command with only the arguments in `part`.
+    #[inline]
+    pub fn push_part(
+        &mut self,
+        command: &'static Entry,
+        args: Args,
+        part: Range<usize>,
+        origin: Origin,
+    ) {
+        let request = self.requests.push_picked(args, [0].into_iter().chain(part));
+        self.ops.push(Op { command, request, origin });
+    }
+
+    /// Runs the ops in `range` with `execute`.
+    #[inline]
+    pub fn run(
+        &mut self,
+        range: Range<usize>,
+        mut execute: impl FnMut(&Op, Args, &mut Reply) -> Result,
+    ) {
+        for index in range {
+            let op = &self.ops[index];
+            if index == 0 || self.ops[index - 1].origin.sender != op.origin.sender {
+                self.replies.buffer.allow(self.reply_allowance);
+            }
+            self.replies
+                .push(op.origin.protocol, |out| execute(op, self.requests.get(op.request), out));
+            if self.replies.buffer.overflowed() && self.overflowed.last() != Some(&op.origin.sender)
+            {
+                self.overflowed.push(op.origin.sender);
+            }
+        }
+    }
+
+    /// The database and first key of each op in `range`.
+    #[inline]
+    pub fn keys(&self, range: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
+        self.ops[range].iter().filter_map(|op| {
+            Some((op.origin.caller.db, self.requests.get(op.request).get(op.command.first_key?)?))
+        })
+    }
+
+    /// The ops in groups small enough to prefetch together.
+    #[inline]
+    pub fn windows(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let len = self.ops.len();
+        (0..len).step_by(PREFETCH_WINDOW).map(move |start| start..len.min(start + PREFETCH_WINDOW))
+    }
+
+    pub fn clear(&mut self, keep_bytes: usize) {
+        self.requests.clear(keep_bytes);
+        self.ops.clear();
+        self.ops.shrink_to(keep_bytes / size_of::<Op>());
+        self.replies.clear(keep_bytes);
+        self.overflowed.clear();
+    }
+}
+
+/// Batches are reused from round to round, so a command allocates nothing.
+#[derive(Default)]
+pub struct Batch {
+    pub shard: usize,
+    /// The thread whose round this belongs to, and the round's number there.
+    pub origin: usize,
+    pub round: usize,
+    /// The round's time, in Unix milliseconds.
+    pub now: u64,
+    pub work: Work,
+    /// Asks for a slice of the shard's background work.
+    pub background: bool,
+    /// Asks for the shard itself, which then travels back in `loan`.
+    pub borrows: bool,
+    pub loan: Option<Box<Shard>>,
+}
+
+impl Batch {
+    #[inline]
+    pub fn run(&mut self, shard: &mut Box<Shard>, layout: &Layout) {
+        shard.set_time(self.now);
+        shard.stats.commands += self.work.ops.len() as u64;
+        for window in self.work.windows() {
+            if window.len() > 1 {
+                shard.prefetch(self.work.keys(window.clone()));
+            }
+            self.work.run(window, |op, args, out| {
+                let Handler::Data(handler) = op.command.handler else {
+                    unreachable!("only data commands are batched")
+                };
+                handler(
+                    &mut Keyspace::new(std::slice::from_mut(shard), layout, op.origin.caller),
+                    args,
+                    out,
+                )
+            });
+        }
+    }
+}

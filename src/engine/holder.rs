@@ -1,0 +1,145 @@
+//! A thread's dealings with shards: passing batches through the gates, running them on the shards
+//! that come its way, and putting those shards back.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Instant;
+
+use crossbeam_utils::CachePadded;
+use shard::Shard;
+
+use super::batch::Batch;
+use super::gate::{self, Arrival, Gate};
+use super::worker::Message;
+use crate::clock;
+use crate::server::Server;
+
+/// How many waiting batches a thread runs for others before it goes back to its own sockets.
+const BATCHES_PER_VISIT: usize = 16;
+const NEVER: u64 = u64::MAX;
+
+/// What other threads can reach of a shard. Only the shard's holder writes the hints.
+pub struct Station {
+    gate: CachePadded<Gate<Box<Shard>, Box<Batch>>>,
+    background_due: AtomicU64,
+    always_admitted_bytes: AtomicUsize,
+}
+
+impl Station {
+    pub fn new(shard: Shard) -> Self {
+        Self {
+            background_due: AtomicU64::new(NEVER),
+            always_admitted_bytes: AtomicUsize::new(shard.always_admitted_bytes()),
+            gate: CachePadded::new(Gate::new(Box::new(shard))),
+        }
+    }
+
+    /// When the shard next wants a background batch, in Unix milliseconds.
+    #[inline]
+    pub fn background_due(&self) -> Option<u64> {
+        Some(self.background_due.load(Relaxed)).filter(|&due| due != NEVER)
+    }
+
+    /// Whether the shard takes a write of this size whatever it holds.
+    #[inline]
+    pub fn always_admits(&self, bytes: usize) -> bool {
+        bytes <= self.always_admitted_bytes.load(Relaxed)
+    }
+}
+
+pub struct Holder {
+    server: &'static Server,
+    thread: usize,
+    run_now: Vec<(Box<Shard>, Box<Batch>)>,
+    /// This thread's batches that have run and are not yet back in their rounds.
+    pub finished: Vec<Box<Batch>>,
+}
+
+impl Holder {
+    pub fn new(server: &'static Server, thread: usize) -> Self {
+        Self { server, thread, run_now: Vec::new(), finished: Vec::new() }
+    }
+
+    /// Puts a round's batches in line, and runs those whose shard was on the shelf.
+    #[inline]
+    pub fn submit(&mut self, batches: impl Iterator<Item = Box<Batch>>) {
+        let stations = &self.server.stations;
+        let mut arrivals =
+            batches.map(|batch| Arrival { gate: &stations[batch.shard].gate, batch });
+        gate::enqueue(
+            &mut arrivals,
+            clock::unix_ms,
+            &|batch, now| batch.now = now,
+            &mut self.run_now,
+        );
+        while let Some((shard, batch)) = self.run_now.pop() {
+            if let Some(shard) = self.run(shard, batch) {
+                self.put_back(shard);
+            }
+        }
+    }
+
+    /// Takes back a shard from a loan.
+    pub fn end_loan(&mut self, mut shard: Box<Shard>) {
+        self.publish(&mut shard);
+        self.put_back(shard);
+    }
+
+    /// Runs what waits for a shard and shelves it. If batches keep coming, its owner gets it.
+    #[inline]
+    pub fn put_back(&mut self, mut shard: Box<Shard>) {
+        let number = shard.number();
+        let gate = &self.server.stations[number].gate;
+        for _ in 0..BATCHES_PER_VISIT {
+            let Err(wanted) = gate.shelve(shard) else { return };
+            let batch = gate.next().expect("a shard that cannot be shelved has a batch waiting");
+            let Some(kept) = self.run(wanted, batch) else { return };
+            shard = kept;
+        }
+        self.server.mailboxes[number].send(Message::Shard(shard));
+    }
+
+    /// Runs a batch and sends it home. Returns the shard unless the batch borrowed it.
+    #[inline]
+    fn run(&mut self, mut shard: Box<Shard>, mut batch: Box<Batch>) -> Option<Box<Shard>> {
+        batch.run(&mut shard, &self.server.layout);
+        if batch.background {
+            let (started, slice) = (Instant::now(), shard.background_slice());
+            let unfinished = std::iter::repeat_with(|| shard.background_step())
+                .take_while(|&worked| worked)
+                .any(|_| started.elapsed() >= slice);
+            let due = if unfinished { batch.now } else { NEVER };
+            self.server.stations[batch.shard].background_due.store(due, Relaxed);
+        }
+        self.publish(&mut shard);
+        let mut kept = Some(shard);
+        if batch.borrows {
+            batch.loan = kept.take();
+        }
+        if batch.origin == self.thread {
+            self.finished.push(batch);
+        } else {
+            self.server.mailboxes[batch.origin].send(Message::Finished(batch));
+        }
+        kept
+    }
+
+    /// Passes on what commands left behind: garbage, and changes to the station's hints.
+    #[inline]
+    fn publish(&self, shard: &mut Shard) {
+        for garbage in shard.take_garbage() {
+            self.server.reaper.discard(garbage);
+        }
+        let station = &self.server.stations[shard.number()];
+        let admitted = shard.always_admitted_bytes();
+        if admitted != station.always_admitted_bytes.load(Relaxed) {
+            station.always_admitted_bytes.store(admitted, Relaxed);
+        }
+        if let Some(due) = shard.background_due()
+            && due < station.background_due.load(Relaxed)
+        {
+            station.background_due.store(due, Relaxed);
+            self.server.mailboxes[shard.number()].wake();
+        }
+    }
+}

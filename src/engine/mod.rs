@@ -1,0 +1,19 @@
+//! How requests become rounds, and how rounds run on the shards in one order.
+//!
+//! Each shard thread is a [`Worker`]. It parses what its connections sent into a
+//! [round](round), [routing](route) each command into the [batch](batch) of its shard, and passes
+//! the batches through the shards' [gates](gate). Whoever [holds](holder) a shard runs its
+//! batches. When they are all back, the round's replies are merged and sent.
+
+mod batch;
+mod connection;
+mod gate;
+mod holder;
+mod mailbox;
+mod round;
+mod route;
+mod worker;
+
+pub use holder::Station;
+pub use mailbox::Mailbox;
+pub use worker::{Message, Worker};

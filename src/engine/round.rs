@@ -1,0 +1,203 @@
+//! What a thread parsed from its ready connections in one go, from routing to replies.
+//!
+//! A round has a batch for each shard that it touches, and a tail. The tail holds the commands that
+//! need several shards at once or must run on the connection's own thread, and whatever their
+//! connections sent after them. It runs here once every batch is back, with the shards that it
+//! borrowed, so all such commands of a round share one loan.
+//!
+//! A connection is in at most one round at a time, which keeps its replies in order.
+
+use std::ops::Range;
+
+use proto::Reply;
+use shard::Shard;
+
+use super::batch::{Batch, Replies, Work};
+
+/// What a round's buffers may keep for reuse, in all.
+const KEPT_BYTES: usize = 1 << 20;
+
+/// Where a reply comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Shard(u8),
+    Tail,
+    /// It was answered as it was parsed.
+    Immediate,
+}
+
+/// What to do with a source's next replies to build a connection's output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Send,
+    Drop,
+    /// Send the element of a one-element array.
+    Unwrap,
+    /// Add an integer to a running sum.
+    Add,
+    /// The same, then send the sum.
+    AddAndSend,
+}
+
+#[derive(Clone, Copy)]
+struct Step {
+    source: Source,
+    action: Use,
+    count: u32,
+}
+
+/// One connection's part of a round.
+pub struct Sender {
+    pub connection: usize,
+    steps: Range<usize>,
+}
+
+pub struct Round {
+    /// By shard. A batch is absent while it is away, and until it is first needed.
+    batches: Vec<Option<Box<Batch>>>,
+    /// The shards that have a batch in this round.
+    touched: Vec<usize>,
+    is_touched: Vec<bool>,
+    away: usize,
+    pub tail: Work,
+    pub immediate: Replies,
+    pub senders: Vec<Sender>,
+    steps: Vec<Step>,
+    /// Steps before this belong to earlier senders.
+    first_open_step: usize,
+}
+
+/// Building.
+impl Round {
+    pub fn new(shards: usize) -> Self {
+        Self {
+            batches: (0..shards).map(|_| None).collect(),
+            touched: Vec::new(),
+            is_touched: vec![false; shards],
+            away: 0,
+            tail: Work::default(),
+            immediate: Replies::default(),
+            senders: Vec::new(),
+            steps: Vec::new(),
+            first_open_step: 0,
+        }
+    }
+
+    #[inline]
+    pub fn batch(&mut self, shard: usize) -> &mut Batch {
+        if !std::mem::replace(&mut self.is_touched[shard], true) {
+            self.touched.push(shard);
+        }
+        self.batches[shard].get_or_insert_with(|| Box::new(Batch { shard, ..Batch::default() }))
+    }
+
+    /// Notes what to do with the reply that was just asked of `source`.
+    #[inline]
+    pub fn expect(&mut self, source: Source, action: Use) {
+        match self.steps[self.first_open_step..].last_mut() {
+            Some(last) if (last.source, last.action) == (source, action) => last.count += 1,
+            _ => self.steps.push(Step { source, action, count: 1 }),
+        }
+    }
+
+    /// Gives the replies expected since the last call to `connection`. Says whether there are any.
+    #[inline]
+    pub fn close_sender(&mut self, connection: usize) -> bool {
+        let steps =
+            std::mem::replace(&mut self.first_open_step, self.steps.len())..self.steps.len();
+        let any = !steps.is_empty();
+        if any {
+            self.senders.push(Sender { connection, steps });
+        }
+        any
+    }
+}
+
+/// Running.
+impl Round {
+    /// Takes the batches out, in ascending order of shard.
+    #[inline]
+    pub fn depart(&mut self) -> impl Iterator<Item = Box<Batch>> {
+        self.touched.sort_unstable();
+        self.away = self.touched.len();
+        self.touched.iter().filter_map(|&shard| self.batches[shard].take())
+    }
+
+    #[inline]
+    pub fn take_back(&mut self, batch: Box<Batch>) {
+        let shard = batch.shard;
+        self.batches[shard] = Some(batch);
+        self.away -= 1;
+    }
+
+    #[inline]
+    pub fn is_back(&self) -> bool {
+        self.away == 0
+    }
+
+    /// The borrowed shards, in ascending order.
+    pub fn take_loans(&mut self) -> impl Iterator<Item = Box<Shard>> {
+        self.touched.iter().filter_map(|&shard| self.batches[shard].as_mut()?.loan.take())
+    }
+}
+
+/// Replying.
+impl Round {
+    /// Whether a sender's replies were too large to be written whole.
+    #[inline]
+    pub fn overflowed(&self, sender: usize) -> bool {
+        let batches = self.touched.iter().flat_map(|&shard| &self.batches[shard]);
+        let mut works = batches.map(|batch| &batch.work).chain([&self.tail]);
+        works.any(|work| work.overflowed.contains(&(sender as u16)))
+    }
+
+    /// Appends a sender's replies to `out`. Senders must be collected in order, each once.
+    #[inline]
+    pub fn collect(&mut self, sender: usize, out: &mut Reply) {
+        let mut sum = 0;
+        for &Step { source, action, count } in &self.steps[self.senders[sender].steps.clone()] {
+            let replies = match source {
+                Source::Shard(shard) => {
+                    let batch = self.batches[usize::from(shard)].as_mut();
+                    &mut batch.expect("every batch is back").work.replies
+                }
+                Source::Tail => &mut self.tail.replies,
+                Source::Immediate => &mut self.immediate,
+            };
+            if matches!(action, Use::Send | Use::Drop) {
+                let range = replies.next(count as usize);
+                if action == Use::Send {
+                    out.append(&replies.buffer, range);
+                }
+                continue;
+            }
+            for _ in 0..count {
+                let range = replies.next(1);
+                match action {
+                    Use::Unwrap => out.append_element(&replies.buffer, range),
+                    _ => sum += replies.buffer.integer_in(range).unwrap_or(0),
+                }
+                if action == Use::AddAndSend {
+                    out.integer(std::mem::take(&mut sum));
+                }
+            }
+        }
+    }
+
+    pub fn clear(&mut self) {
+        let keep_bytes = (KEPT_BYTES / self.batches.len()).max(16 << 10);
+        for shard in self.touched.drain(..) {
+            self.is_touched[shard] = false;
+            if let Some(batch) = &mut self.batches[shard] {
+                batch.work.clear(keep_bytes);
+                (batch.background, batch.borrows) = (false, false);
+            }
+        }
+        self.tail.clear(keep_bytes);
+        self.immediate.clear(keep_bytes);
+        self.senders.clear();
+        self.steps.clear();
+        self.steps.shrink_to(keep_bytes / size_of::<Step>());
+        self.first_open_step = 0;
+    }
+}

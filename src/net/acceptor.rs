@@ -1,0 +1,167 @@
+//! The main thread: it accepts connections, hands each to a shard thread, and waits for signals.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use log::{debug, info, warn};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use rustix::io::Errno;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook_mio::v1_0::Signals;
+use socket2::{SockAddr, Socket, TcpKeepalive};
+
+use super::Stream;
+use super::listener::Listener;
+use crate::engine::Message;
+use crate::server::{ConfigView, Endpoints, Server};
+
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
+const PROTECTED: &str = "-DENIED slotcache is running in protected mode: no password is set, so \
+    only loopback clients are served. Set one with requirepass or, on a network you trust, set \
+    protected-mode to no.\r\n";
+
+/// What other threads ask of the acceptor.
+pub enum Control {
+    Shutdown,
+}
+
+pub struct Acceptor {
+    server: &'static Server,
+    config: ConfigView,
+    poll: Poll,
+    listeners: Vec<Listener>,
+    signals: Signals,
+    /// Given up when descriptors run out, to accept a client for long enough to refuse it.
+    spare_descriptor: Option<File>,
+    /// Threads beyond the CPUs get no connections: they would only add context switches.
+    serving_threads: usize,
+}
+
+impl Acceptor {
+    pub fn new(server: &'static Server, poll: Poll, listeners: Vec<Listener>) -> io::Result<Self> {
+        let mut signals = Signals::new([SIGTERM, SIGINT])?;
+        poll.registry().register(&mut signals, Token(listeners.len()), Interest::READABLE)?;
+        for (index, listener) in listeners.iter().enumerate() {
+            let source = &mut SourceFd(&listener.socket.as_raw_fd());
+            poll.registry().register(source, Token(index), Interest::READABLE)?;
+        }
+        Ok(Self {
+            server,
+            config: ConfigView::new(server),
+            poll,
+            listeners,
+            signals,
+            spare_descriptor: spare_descriptor(),
+            serving_threads: server
+                .layout
+                .shards()
+                .min(std::thread::available_parallelism()?.get()),
+        })
+    }
+
+    /// Returns when the server should stop.
+    pub fn run(&mut self) -> io::Result<()> {
+        let mut events = Events::with_capacity(64);
+        // Listeners are edge-triggered, so one that could not be drained must be remembered.
+        let mut ready: Vec<usize> = Vec::new();
+        loop {
+            let timeout = || (!ready.is_empty()).then_some(RETRY_AFTER);
+            self.server.acceptor.wait(&mut self.poll, &mut events, timeout)?;
+            if let Some(signal) = self.signals.pending().next() {
+                info!("stopping on {}", if signal == SIGINT { "SIGINT" } else { "SIGTERM" });
+                return Ok(());
+            }
+            if let Some(Control::Shutdown) = self.server.acceptor.receive() {
+                info!("stopping on SHUTDOWN");
+                return Ok(());
+            }
+            for Token(index) in events.iter().map(|event| event.token()) {
+                if index < self.listeners.len() && !ready.contains(&index) {
+                    ready.push(index);
+                }
+            }
+            ready.retain(|&index| {
+                self.drain(index).inspect_err(|error| warn!("cannot accept: {error}")).is_err()
+            });
+        }
+    }
+
+    fn drain(&mut self, listener: usize) -> io::Result<()> {
+        loop {
+            let accepted = match self.listeners[listener].socket.accept() {
+                Ok((socket, peer)) => {
+                    self.admit(socket, &peer)
+                        .unwrap_or_else(|error| debug!("lost a new client: {error}"));
+                    Ok(())
+                }
+                Err(error) => match Errno::from_io_error(&error) {
+                    Some(Errno::MFILE | Errno::NFILE) => self.refuse_next(listener),
+                    Some(Errno::INTR | Errno::CONNABORTED) => Ok(()),
+                    _ => Err(error),
+                },
+            };
+            match accepted {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),
+                other => other?,
+            }
+        }
+    }
+
+    fn refuse_next(&mut self, listener: usize) -> io::Result<()> {
+        self.spare_descriptor = None;
+        let accepted = self.listeners[listener].socket.accept();
+        let refused = accepted.and_then(|(socket, _)| self.refuse(&socket, TOO_MANY_CLIENTS));
+        self.spare_descriptor = spare_descriptor();
+        refused
+    }
+
+    fn admit(&mut self, socket: Socket, peer: &SockAddr) -> io::Result<()> {
+        self.config.refresh(self.server);
+        let (config, clients) = (&self.config, &self.server.clients);
+        let address = |address: &SockAddr| address.as_socket().ok_or(ErrorKind::Unsupported);
+        let (peer, local) = (address(peer)?, address(&socket.local_addr()?)?);
+        if clients.len() >= config.maxclients {
+            return self.refuse(&socket, TOO_MANY_CLIENTS);
+        }
+        if config.protected_mode
+            && config.requirepass.is_empty()
+            && !peer.ip().to_canonical().is_loopback()
+        {
+            return self.refuse(&socket, PROTECTED);
+        }
+        socket.set_nonblocking(true)?;
+        socket.set_tcp_nodelay(true)?;
+        if config.tcp_keepalive > 0 {
+            // Linux takes no more than this many seconds.
+            let idle = Duration::from_secs(config.tcp_keepalive.min(32_767).into());
+            let interval = (idle / 3).max(Duration::from_secs(1));
+            socket.set_tcp_keepalive(
+                &TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(3),
+            )?;
+        }
+
+        let thread =
+            (0..self.serving_threads).min_by_key(|&thread| clients.on_thread(thread)).unwrap_or(0);
+        let client = clients.add(thread, Endpoints { peer, local, fd: socket.as_raw_fd() });
+        self.server.stats.connections_received.add(1);
+        debug!("accepted client {} from {peer}", client.id);
+        self.server.mailboxes[thread].send(Message::Connected(Stream::new(socket), client));
+        Ok(())
+    }
+
+    fn refuse(&self, socket: &Socket, reply: &str) -> io::Result<()> {
+        self.server.stats.rejected_connections.add(1);
+        socket.set_nonblocking(true)?;
+        // The client is being dropped either way.
+        let _ = socket.send(reply.as_bytes());
+        Ok(())
+    }
+}
+
+fn spare_descriptor() -> Option<File> {
+    File::open("/dev/null").ok()
+}

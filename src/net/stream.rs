@@ -1,0 +1,118 @@
+//! A client's socket, with what is known of its readiness.
+
+use std::io::{self, IoSlice};
+use std::os::fd::AsRawFd;
+
+use mio::event::Event;
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags};
+use socket2::Socket;
+
+use crate::server::ThreadStats;
+
+pub struct Stream {
+    socket: Socket,
+    /// Events are edge-triggered, so this stays set until the socket has been drained.
+    readable: bool,
+    /// The peer has finished sending, though its last bytes may be unread.
+    hung_up: bool,
+    at_end: bool,
+    awaits_writable: bool,
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
+}
+
+impl Stream {
+    pub fn new(socket: Socket) -> Self {
+        Self {
+            socket,
+            readable: false,
+            hung_up: false,
+            at_end: false,
+            awaits_writable: false,
+            received_bytes: 0,
+            sent_bytes: 0,
+        }
+    }
+
+    pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+        registry.register(&mut SourceFd(&self.socket.as_raw_fd()), token, Interest::READABLE)
+    }
+
+    /// Asks for an event when the socket can take more, or stops asking.
+    #[inline]
+    pub fn await_writable(
+        &mut self,
+        registry: &Registry,
+        token: Token,
+        wanted: bool,
+    ) -> io::Result<()> {
+        if std::mem::replace(&mut self.awaits_writable, wanted) == wanted {
+            return Ok(());
+        }
+        let interest =
+            if wanted { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        registry.reregister(&mut SourceFd(&self.socket.as_raw_fd()), token, interest)
+    }
+
+    #[inline]
+    pub fn note(&mut self, event: &Event) {
+        self.hung_up |= event.is_read_closed() || event.is_error();
+        self.readable = (self.readable || event.is_readable() || self.hung_up) && !self.at_end;
+    }
+
+    #[inline]
+    pub fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    /// Whether everything that the peer will ever send has been received.
+    #[inline]
+    pub fn is_at_end(&self) -> bool {
+        self.at_end
+    }
+
+    /// Appends to `buffer`, which must have spare capacity. Returns 0 if nothing is there.
+    #[inline]
+    pub fn receive(&mut self, buffer: &mut Vec<u8>, stats: &ThreadStats) -> io::Result<usize> {
+        let room = buffer.capacity() - buffer.len();
+        let len = match rustix::net::recv(&self.socket, spare_capacity(buffer), RecvFlags::empty())
+        {
+            Ok((len, _)) => len,
+            Err(Errno::AGAIN) => {
+                self.readable = false;
+                return Ok(0);
+            }
+            Err(error) => return Err(error.into()),
+        };
+        // A short read drained the socket, so asking again would only cost a system call.
+        self.at_end = len == 0;
+        self.readable = !self.at_end && (len == room || self.hung_up);
+        self.received_bytes += len as u64;
+        stats.net_input_bytes.add(len as u64);
+        stats.reads.add(1);
+        Ok(len)
+    }
+
+    /// Returns how many bytes the socket took, which is 0 if it is full.
+    #[inline]
+    pub fn send(&mut self, slices: &[IoSlice], stats: &ThreadStats) -> io::Result<usize> {
+        let sent = match slices {
+            [only] => {
+                rustix::net::send(&self.socket, only, SendFlags::empty()).map_err(io::Error::from)
+            }
+            _ => self.socket.send_vectored(slices),
+        };
+        let len = match sent {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+            other => other?,
+        };
+        self.sent_bytes += len as u64;
+        stats.net_output_bytes.add(len as u64);
+        stats.writes.add(1);
+        Ok(len)
+    }
+}

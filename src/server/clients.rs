@@ -1,0 +1,171 @@
+//! The connected clients, as other threads see them.
+
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use dashmap::DashMap;
+use proto::Protocol;
+
+use super::Server;
+use crate::clock;
+use crate::commands::Entry;
+use crate::engine::Message;
+
+/// The two ends of a connection.
+#[derive(Clone)]
+pub struct Endpoints {
+    pub peer: SocketAddr,
+    pub local: SocketAddr,
+    pub fd: i32,
+}
+
+pub struct Client {
+    pub id: u64,
+    /// The shard thread that serves it.
+    pub thread: usize,
+    pub endpoints: Endpoints,
+    pub connected_at_ms: u64,
+    activity: Mutex<Activity>,
+    /// What its buffers count against `maxmemory-clients`.
+    memory: AtomicUsize,
+    /// `CLIENT NO-EVICT`.
+    pub no_evict: AtomicBool,
+    killed: AtomicBool,
+}
+
+/// What `CLIENT LIST` shows. The client's thread updates it once a round.
+#[derive(Clone, Default)]
+pub struct Activity {
+    /// Where the connection is in its thread's table.
+    pub slot: usize,
+    pub name: String,
+    pub lib_name: String,
+    pub lib_version: String,
+    pub db: usize,
+    pub protocol: Protocol,
+    pub no_touch: bool,
+    pub last_command: Option<&'static Entry>,
+    pub last_active_ms: u64,
+    pub commands: u64,
+    pub net_input_bytes: u64,
+    pub net_output_bytes: u64,
+    pub query_bytes: usize,
+    pub output_bytes: usize,
+}
+
+impl Client {
+    pub fn activity(&self) -> MutexGuard<'_, Activity> {
+        self.activity.lock().expect("a panic aborts the process")
+    }
+
+    pub fn memory(&self) -> usize {
+        self.memory.load(Relaxed)
+    }
+
+    /// A killed client is as good as gone: it runs no further command and is no longer listed.
+    pub fn is_killed(&self) -> bool {
+        self.killed.load(Relaxed)
+    }
+
+    /// Has the client's thread close it. Returns false if that was already under way.
+    pub fn kill(self: &Arc<Self>, server: &Server) -> bool {
+        let first = !self.killed.swap(true, Relaxed);
+        if first {
+            server.mailboxes[self.thread].send(Message::Kill(self.clone()));
+        }
+        first
+    }
+}
+
+pub struct Clients {
+    by_id: DashMap<u64, Arc<Client>>,
+    last_id: AtomicU64,
+    per_thread: Vec<AtomicUsize>,
+    memory: AtomicUsize,
+}
+
+impl Clients {
+    pub fn new(threads: usize) -> Self {
+        Self {
+            by_id: DashMap::new(),
+            last_id: AtomicU64::new(0),
+            per_thread: (0..threads).map(|_| AtomicUsize::new(0)).collect(),
+            memory: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        (0..self.per_thread.len()).map(|thread| self.on_thread(thread)).sum()
+    }
+
+    pub fn on_thread(&self, thread: usize) -> usize {
+        self.per_thread[thread].load(Relaxed)
+    }
+
+    /// All clients' buffers together.
+    pub fn memory(&self) -> usize {
+        self.memory.load(Relaxed)
+    }
+
+    /// In the order they connected.
+    pub fn list(&self) -> Vec<Arc<Client>> {
+        let alive = self.by_id.iter().filter(|client| !client.is_killed());
+        let mut clients: Vec<_> = alive.map(|client| client.clone()).collect();
+        clients.sort_unstable_by_key(|client| client.id);
+        clients
+    }
+
+    pub fn add(&self, thread: usize, endpoints: Endpoints) -> Arc<Client> {
+        let now = clock::unix_ms();
+        let client = Arc::new(Client {
+            id: self.last_id.fetch_add(1, Relaxed) + 1,
+            thread,
+            endpoints,
+            connected_at_ms: now,
+            activity: Mutex::new(Activity { last_active_ms: now, ..Activity::default() }),
+            memory: AtomicUsize::new(0),
+            no_evict: AtomicBool::new(false),
+            killed: AtomicBool::new(false),
+        });
+        self.per_thread[thread].fetch_add(1, Relaxed);
+        self.by_id.insert(client.id, client.clone());
+        client
+    }
+
+    pub fn remove(&self, client: &Client) {
+        self.set_memory(client, 0);
+        self.by_id.remove(&client.id);
+        self.per_thread[client.thread].fetch_sub(1, Relaxed);
+    }
+
+    /// Only the client's own thread calls this. Returns whether its memory grew.
+    #[inline]
+    pub fn set_memory(&self, client: &Client, bytes: usize) -> bool {
+        let before = client.memory();
+        if bytes != before {
+            client.memory.store(bytes, Relaxed);
+            self.memory.fetch_add(bytes.wrapping_sub(before), Relaxed);
+        }
+        bytes > before
+    }
+
+    /// The greediest clients, as many as must go for the rest to fit `budget`.
+    pub fn over_budget(&self, budget: usize) -> Vec<Arc<Client>> {
+        if self.memory() <= budget {
+            return Vec::new();
+        }
+        let clients = self.list().into_iter().map(|client| (client.memory(), client));
+        let mut holders: Vec<_> = clients
+            .filter(|(bytes, client)| *bytes > 0 && !client.no_evict.load(Relaxed))
+            .collect();
+        holders.sort_unstable_by_key(|(bytes, _)| *bytes);
+        let mut kept = 0;
+        let excess = holders.into_iter().skip_while(|(bytes, _)| {
+            kept += bytes;
+            kept <= budget
+        });
+        excess.map(|(_, client)| client).collect()
+    }
+}

@@ -1,0 +1,124 @@
+//! What all threads share. None of it is on the path of a single command.
+
+mod clients;
+mod reaper;
+mod stats;
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, RwLock};
+use std::time::Instant;
+
+use crossbeam_utils::CachePadded;
+use mio::Poll;
+use shard::{Layout, Shard};
+
+pub use self::clients::{Activity, Client, Clients, Endpoints};
+use self::reaper::Reaper;
+pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes};
+use crate::config::Config;
+use crate::engine::{Mailbox, Message, Station};
+use crate::net::Control;
+use crate::{clock, logging};
+
+pub struct Server {
+    pub layout: Layout,
+    /// For each shard.
+    pub stations: Vec<Station>,
+    /// For each shard's thread.
+    pub mailboxes: Vec<Mailbox<Message>>,
+    pub thread_stats: Vec<CachePadded<ThreadStats>>,
+    /// The CPU that each shard's thread is pinned to.
+    pub cpus: Vec<Option<usize>>,
+    pub acceptor: Mailbox<Control>,
+    pub clients: Clients,
+    pub stats: ServerStats,
+    pub reaper: Reaper,
+    pub started: Instant,
+    pub run_id: String,
+    config: RwLock<Arc<Config>>,
+    config_version: AtomicU64,
+}
+
+impl Server {
+    pub fn new(
+        config: Config,
+        cpus: Vec<Option<usize>>,
+        shard_polls: &[Poll],
+        acceptor_poll: &Poll,
+    ) -> io::Result<Self> {
+        let now = clock::unix_ms();
+        let shards = config.shard_settings().into_iter().enumerate();
+        Ok(Self {
+            layout: Layout::even(config.shards, config.databases),
+            stations: shards
+                .map(|(number, settings)| {
+                    Station::new(Shard::new(number, settings, rand::random(), now))
+                })
+                .collect(),
+            mailboxes: shard_polls.iter().map(Mailbox::new).collect::<io::Result<_>>()?,
+            thread_stats: shard_polls.iter().map(|_| CachePadded::default()).collect(),
+            cpus,
+            acceptor: Mailbox::new(acceptor_poll)?,
+            clients: Clients::new(config.shards),
+            stats: ServerStats::default(),
+            reaper: Reaper::start()?,
+            started: Instant::now(),
+            run_id: format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>()),
+            config: RwLock::new(Arc::new(config)),
+            config_version: AtomicU64::new(0),
+        })
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.read().expect("a panic aborts the process").clone()
+    }
+
+    /// Puts a new config into effect. Holding every shard orders it among the commands.
+    pub fn reconfigure(&self, config: Config, all_shards: &mut [Box<Shard>]) {
+        for (shard, settings) in all_shards.iter_mut().zip(config.shard_settings()) {
+            shard.configure(settings);
+        }
+        logging::follow(&config);
+        *self.config.write().expect("a panic aborts the process") = Arc::new(config);
+        self.config_version.fetch_add(1, Ordering::Release);
+    }
+
+    /// A counter of the shard threads, summed.
+    pub fn total(&self, counter: impl Fn(&ThreadStats) -> &Counter) -> u64 {
+        self.thread_stats.iter().map(|stats| counter(stats).get()).sum()
+    }
+}
+
+/// One thread's copy of the config, which it can read without a lock.
+pub struct ConfigView {
+    config: Arc<Config>,
+    version: u64,
+    pub client_budget: usize,
+}
+
+impl ConfigView {
+    pub fn new(server: &Server) -> Self {
+        let version = server.config_version.load(Ordering::Acquire);
+        let config = server.config();
+        let client_budget =
+            config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
+        Self { config, version, client_budget }
+    }
+
+    #[inline]
+    pub fn refresh(&mut self, server: &Server) {
+        if self.version != server.config_version.load(Ordering::Acquire) {
+            *self = Self::new(server);
+        }
+    }
+}
+
+impl std::ops::Deref for ConfigView {
+    type Target = Config;
+
+    #[inline]
+    fn deref(&self) -> &Config {
+        &self.config
+    }
+}

@@ -1,0 +1,77 @@
+//! Counters that belong to no shard.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A count that one thread raises and any thread may read or reset. Having one writer, it needs
+/// no locked instruction.
+#[derive(Default)]
+pub struct Counter {
+    value: AtomicU64,
+    value_at_reset: AtomicU64,
+}
+
+impl Counter {
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.value.store(self.value.load(Relaxed) + amount, Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.value.load(Relaxed).saturating_sub(self.value_at_reset.load(Relaxed))
+    }
+
+    pub fn reset(&self) {
+        self.value_at_reset.store(self.value.load(Relaxed), Relaxed);
+    }
+}
+
+macro_rules! counters {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Default)]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: Counter,)*
+        }
+
+        impl $name {
+            pub fn reset(&self) {
+                $(self.$field.reset();)*
+            }
+        }
+    };
+}
+
+counters! {
+    /// Written by one shard thread.
+    ThreadStats {
+        commands,
+        net_input_bytes,
+        net_output_bytes,
+        reads,
+        writes,
+        /// Clients dropped to keep within `maxmemory-clients`.
+        evicted_clients,
+        query_limit_disconnections,
+        output_limit_disconnections,
+    }
+}
+
+counters! {
+    /// Written by the acceptor.
+    ServerStats {
+        connections_received,
+        rejected_connections,
+    }
+}
+
+/// A size as Redis prints it, such as `1.50M`.
+pub fn human_bytes(bytes: u64) -> String {
+    match bytes.max(1).ilog(1024) {
+        0 => format!("{bytes}B"),
+        power => {
+            let unit = char::from(b"KMGTPE"[power as usize - 1]);
+            format!("{:.2}{unit}", bytes as f64 / 1024_f64.powi(power as i32))
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! From a config to a running server, and back down.
+
+use std::{fs, thread};
+
+use anyhow::Context;
+use log::{info, warn};
+use mio::Poll;
+use rand::seq::IndexedRandom;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::config::Config;
+use crate::engine::{Message, Worker};
+use crate::net::{self, Acceptor};
+use crate::server::Server;
+use crate::{VERSION, logging};
+
+/// Runs the server until it is told to stop.
+pub fn serve(config: Config) -> anyhow::Result<()> {
+    std::env::set_current_dir(&config.dir)
+        .with_context(|| format!("cannot change to the dir {}", config.dir.display()))?;
+    logging::start(&config)?;
+    if !config.ignored().is_empty() {
+        info!("ignoring directives that have no meaning here: {}", config.ignored().join(", "));
+    }
+    raise_file_limit(&config);
+    let listeners = net::listen(&config)?;
+    let addresses: Vec<_> = listeners.iter().map(ToString::to_string).collect();
+
+    let polls = (0..config.shards).map(|_| Poll::new()).collect::<Result<Vec<_>, _>>();
+    let polls = polls.context("cannot create the shard threads' event loops")?;
+    let acceptor_poll = Poll::new()?;
+    let server = Server::new(config.clone(), choose_cpus(&config), &polls, &acceptor_poll)?;
+    // It lives as long as the process, and exiting is faster than freeing every key.
+    let server: &'static Server = Box::leak(Box::new(server));
+    let mut acceptor = Acceptor::new(server, acceptor_poll, listeners)?;
+
+    let mut threads = Vec::new();
+    for (number, poll) in polls.into_iter().enumerate() {
+        let builder = thread::Builder::new().name(format!("shard-{number}"));
+        threads.push(builder.spawn(move || Worker::new(server, number, poll).run())?);
+    }
+    if let Some(path) = &config.pidfile
+        && let Err(error) = fs::write(path, format!("{}\n", std::process::id()))
+    {
+        warn!("cannot write the pidfile {}: {error}", path.display());
+    }
+    info!(
+        "slotcache {VERSION} is ready on {} with {}",
+        addresses.join(", "),
+        describe_shards(&config)
+    );
+
+    acceptor.run()?;
+
+    drop(acceptor);
+    server.mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
+    for thread in threads {
+        thread.join().expect("a panic aborts the process");
+    }
+    if let Some(path) = &config.pidfile {
+        let _ = fs::remove_file(path);
+    }
+    info!("stopped");
+    Ok(())
+}
+
+/// The CPU of each shard, round-robin over those that the process may use. The first is picked at
+/// random, so that several small instances on one machine do not all land on CPU 0.
+fn choose_cpus(config: &Config) -> Vec<Option<usize>> {
+    let allowed = core_affinity::get_core_ids().filter(|_| config.pin_shards).unwrap_or_default();
+    let first = allowed.choose(&mut rand::rng()).filter(|_| config.shards < allowed.len());
+    let mut cpus =
+        allowed.iter().cycle().skip_while(|cpu| first.is_some_and(|first| first != *cpu));
+    (0..config.shards).map(|_| cpus.next().map(|cpu| cpu.id)).collect()
+}
+
+fn raise_file_limit(config: &Config) {
+    let limit = getrlimit(Resource::Nofile);
+    // Where the hard limit cannot be taken up, the warning below tells what is left.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    if let Some(files) = getrlimit(Resource::Nofile).current
+        && files < (config.maxclients + 3 * config.shards + 32) as u64
+    {
+        warn!(
+            "the limit of {files} open files allows fewer clients than maxclients, {}",
+            config.maxclients
+        );
+    }
+}
+
+/// Such as `3 shards: 2 x (32.00M, allkeys-lru), 1 x (no limit, noeviction)`.
+fn describe_shards(config: &Config) -> String {
+    let shards = config.shard_settings().into_iter().map(|shard| {
+        let limit = shard.maxmemory.map_or("no limit".into(), crate::server::human_bytes);
+        format!("{limit}, {}", shard.policy)
+    });
+    let shards: Vec<_> = shards.collect();
+    let runs: Vec<_> =
+        shards.chunk_by(PartialEq::eq).map(|run| format!("{} x ({})", run.len(), run[0])).collect();
+    format!(
+        "{} shard{}: {}",
+        shards.len(),
+        if shards.len() == 1 { "" } else { "s" },
+        runs.join(", ")
+    )
+}
