@@ -159,6 +159,12 @@ impl Reply {
         }
     }
 
+    /// A key of a map. Its value is written next.
+    pub fn field(&mut self, name: &str) -> &mut Self {
+        self.bulk(name);
+        self
+    }
+
     /// An array of the bulk strings that `fill` writes and counts, for when their number is not
     /// known beforehand.
     pub fn counted_array(&mut self, fill: impl FnOnce(&mut Self) -> usize) {

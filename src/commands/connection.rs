@@ -1,23 +1,158 @@
 //! Commands that set up a connection.
 
-use proto::{Args, Reply};
-use shard::command::{Categories, Error, Family, Result};
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Call, ServerHandler, at_once};
+use proto::{Args, Protocol, Reply, parse_i64};
+use shard::command::{Categories, Error, Family, Result};
+use shard::commands::parse::{Options, small_integer};
+use subtle::ConstantTimeEq;
+
+use super::client::client_name;
+use super::{Call, ServerHandler, Session, at_once, error_about};
+use crate::REDIS_VERSION;
+
+/// The only user there is.
+pub const DEFAULT_USER: &str = "default";
+const BEFORE_AUTH: &str = "noscript loading stale fast no_auth allow_busy";
 
 pub static FAMILY: Family<ServerHandler> = Family {
     group: "connection",
     categories: Categories::CONNECTION,
-    commands: &[at_once("ping", -1, ping)
-        .flags("fast")
-        .doc("[message]", "Answers PONG, or with the message.")],
+    commands: &[
+        at_once("ping", -1, ping)
+            .flags("fast")
+            .doc("[message]", "Answers PONG, or with the message."),
+        at_once("echo", 2, echo)
+            .flags("loading stale fast")
+            .doc("message", "Answers with the message."),
+        at_once("hello", -1, hello).flags(BEFORE_AUTH).doc(
+            "[protover [AUTH username password] [SETNAME clientname]]",
+            "Chooses RESP2 or RESP3, and describes the server.",
+        ),
+        at_once("auth", -2, auth)
+            .flags(BEFORE_AUTH)
+            .doc("[username] password", "Authenticates the connection."),
+        at_once("select", 2, select)
+            .flags("loading stale fast")
+            .doc("index", "Chooses the connection's database."),
+        at_once("quit", -1, quit).flags(BEFORE_AUTH).doc("", "Closes the connection."),
+        at_once("reset", 1, reset)
+            .flags(BEFORE_AUTH)
+            .doc("", "Puts the connection back as it was when it opened."),
+    ],
 };
 
-fn ping(_: &mut Call, args: Args, out: &mut Reply) -> Result {
+fn ping(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     match args.len() {
         1 => out.status("PONG"),
-        2 => out.bulk(&args[1]),
+        2 => echo(call, args, out)?,
         _ => return Err(Error::arity("ping")),
     }
+    Ok(())
+}
+
+fn echo(_: &mut Call, args: Args, out: &mut Reply) -> Result {
+    out.bulk(&args[1]);
+    Ok(())
+}
+
+fn hello(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let protocol = match args.get(1).map(parse_i64) {
+        None => call.session.protocol,
+        Some(Some(2)) => Protocol::Resp2,
+        Some(Some(3)) => Protocol::Resp3,
+        Some(Some(_)) => return Err(Error::fixed("NOPROTO unsupported protocol version")),
+        Some(None) => {
+            return Err(Error::fixed("ERR Protocol version is not an integer or out of range"));
+        }
+    };
+    let (mut credentials, mut name) = (None, None);
+    let mut options = Options::new(args, 2);
+    while let Some(word) = options.word() {
+        let malformed = || error_about("ERR Syntax error in HELLO option '{}'", word.raw);
+        let mut value = || options.value().map_err(|_| malformed());
+        match word.name() {
+            b"auth" => credentials = Some((value()?, value()?)),
+            b"setname" => name = Some(client_name(value()?)?),
+            _ => return Err(malformed()),
+        }
+    }
+    if let Some((user, password)) = credentials {
+        log_in(call, user, password)?;
+    }
+    if !call.session.is_authenticated(call.config) {
+        return Err(Error::fixed(
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the \
+             HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and \
+             select the RESP protocol version at the same time",
+        ));
+    }
+    if let Some(name) = name {
+        call.session.client.activity().name = name;
+    }
+    call.session.protocol = protocol;
+    out.set_protocol(protocol);
+    out.map(7);
+    out.field("server").bulk("redis");
+    out.field("version").bulk(REDIS_VERSION);
+    out.field("proto").integer(protocol as u8);
+    out.field("id").integer(call.session.client.id);
+    out.field("mode").bulk("standalone");
+    out.field("role").bulk("master");
+    out.field("modules").array(0);
+    Ok(())
+}
+
+fn auth(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    match args.len() {
+        2 if call.config.requirepass.is_empty() => {
+            return Err(Error::fixed(
+                "ERR AUTH <password> called without any password configured for the default \
+                 user. Are you sure your configuration is correct?",
+            ));
+        }
+        2 => log_in(call, DEFAULT_USER.as_bytes(), &args[1])?,
+        3 => log_in(call, &args[1], &args[2])?,
+        _ => return Err(Error::SYNTAX),
+    }
+    out.ok();
+    Ok(())
+}
+
+fn log_in(call: &mut Call, user: &[u8], password: &[u8]) -> Result {
+    let secret = &call.config.requirepass;
+    if user != DEFAULT_USER.as_bytes() || !(secret.is_empty() || is_secret(password, secret)) {
+        return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
+    }
+    call.session.authenticated = true;
+    Ok(())
+}
+
+/// The time this takes depends on the guess's length alone, so not even the secret's length shows.
+fn is_secret(guess: &[u8], secret: &[u8]) -> bool {
+    let pairs = guess.iter().zip(secret.iter().cycle());
+    pairs.fold(guess.len().ct_eq(&secret.len()), |same, (a, b)| same & a.ct_eq(b)).into()
+}
+
+fn select(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let db = usize::try_from(small_integer(&args[1])?).ok();
+    let db = db.filter(|&db| db < call.server.layout.databases());
+    call.session.db = db.ok_or(Error::DB_OUT_OF_RANGE)?;
+    out.ok();
+    Ok(())
+}
+
+fn quit(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    call.session.closing = true;
+    out.ok();
+    Ok(())
+}
+
+fn reset(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    let Session { ref client, last_command, commands, .. } = *call.session;
+    client.activity().name.clear();
+    client.no_evict.store(false, Relaxed);
+    *call.session = Session { last_command, commands, ..Session::new(client.clone(), call.config) };
+    out.status("RESET");
     Ok(())
 }

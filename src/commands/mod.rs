@@ -1,19 +1,29 @@
 //! The commands that are not about data, and the registry of all commands.
 
+mod admin;
+mod client;
+mod command;
 mod connection;
+mod info;
 mod registry;
 mod session;
 
+use std::borrow::Cow;
+
 use proto::{Args, Reply};
 use shard::Shard;
-use shard::command::{Family, Result};
+use shard::command::{Error, Family, Result};
 
 pub use self::registry::{Entry, Handler, find, looks_like_http};
 pub use self::session::Session;
 use crate::config::Config;
 use crate::server::Server;
 
-static FAMILIES: &[&Family<ServerHandler>] = &[&connection::FAMILY];
+/// How much of a client's text an error repeats.
+const ECHOED_BYTES: usize = 128;
+
+static FAMILIES: &[&Family<ServerHandler>] =
+    &[&connection::FAMILY, &client::FAMILY, &command::FAMILY, &admin::FAMILY, &info::FAMILY];
 
 /// What a server command works on.
 pub struct Call<'a> {
@@ -47,4 +57,13 @@ const fn at_once(name: &'static str, arity: i32, run: Run) -> Command {
 
 const fn in_order(name: &'static str, arity: i32, run: Run) -> Command {
     Command::new(name, arity, ServerHandler(run, Timing::InOrder))
+}
+
+/// An error that repeats the start of what the client sent, where `text` has `{}`.
+fn error_about(text: &str, arg: &[u8]) -> Error {
+    Error::new(text.replacen("{}", &echo(arg, ECHOED_BYTES), 1))
+}
+
+fn echo(text: &[u8], max_bytes: usize) -> Cow<'_, str> {
+    String::from_utf8_lossy(&text[..text.len().min(max_bytes)])
 }

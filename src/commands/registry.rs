@@ -6,11 +6,9 @@ use ahash::AHashMap;
 use proto::{Args, Reply};
 use shard::command::{Categories, DataHandler, Error, Family, KeyRun, Reach, Result, Spec};
 
-use super::{Call, FAMILIES, Run, ServerHandler, Timing, at_once};
+use super::{Call, ECHOED_BYTES, FAMILIES, Run, ServerHandler, Timing, at_once, echo};
 
 const MAX_NAME_BYTES: usize = 32;
-/// How much of a client's text an error repeats.
-const ECHOED_BYTES: usize = 128;
 
 static COMMANDS: LazyLock<AHashMap<&[u8], Entry>> = LazyLock::new(gather);
 
@@ -33,9 +31,11 @@ pub struct Entry {
     pub only_key: Option<usize>,
 }
 
-/// The top-level commands, in no order.
-pub fn all() -> impl Iterator<Item = &'static Entry> {
-    COMMANDS.values()
+/// The top-level commands, by name.
+pub fn all() -> Vec<&'static Entry> {
+    let mut commands: Vec<_> = COMMANDS.values().collect();
+    commands.sort_unstable_by_key(|command| command.spec.name);
+    commands
 }
 
 /// A top-level command, in any letter case.
@@ -86,6 +86,11 @@ impl Entry {
     /// The name without its container's.
     pub fn word(&self) -> &'static str {
         self.spec.name.rsplit('|').next().unwrap_or_default()
+    }
+
+    /// The command, then its subcommands.
+    pub fn with_subcommands(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.subcommands)
     }
 
     pub fn subcommand(&self, word: &[u8]) -> Option<&Self> {
@@ -168,8 +173,4 @@ fn unknown_command(args: Args) -> Error {
 fn unknown_subcommand(container: &Entry, word: &[u8]) -> Error {
     let (word, container) = (echo(word, ECHOED_BYTES), container.spec.name.to_uppercase());
     Error::new(format!("ERR unknown subcommand '{word}'. Try {container} HELP."))
-}
-
-fn echo(text: &[u8], max_bytes: usize) -> std::borrow::Cow<'_, str> {
-    String::from_utf8_lossy(&text[..text.len().min(max_bytes)])
 }

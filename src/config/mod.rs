@@ -26,7 +26,7 @@ mod table;
 mod tests;
 mod values;
 
-pub use error::Error;
+pub use error::{Error, printable_path};
 pub use reference::help;
 pub use table::Config;
 pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};

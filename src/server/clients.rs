@@ -60,6 +60,10 @@ impl Client {
         self.activity.lock().expect("a panic aborts the process")
     }
 
+    pub fn age_seconds(&self, now_ms: u64) -> u64 {
+        now_ms.saturating_sub(self.connected_at_ms) / 1000
+    }
+
     pub fn memory(&self) -> usize {
         self.memory.load(Relaxed)
     }

@@ -1,0 +1,123 @@
+//! Commands that run the server.
+
+use log::warn;
+use proto::{Args, Reply};
+use shard::Stats;
+use shard::command::{Categories, Error, Family, Reach, Result};
+use shard::commands::parse::Word;
+
+use super::{Call, ServerHandler, at_once, in_order};
+use crate::net::Control;
+use crate::{clock, config};
+
+const ADMIN: &str = "admin noscript loading stale";
+
+pub static FAMILY: Family<ServerHandler> = Family {
+    group: "server",
+    categories: Categories::empty(),
+    commands: &[
+        at_once("config|get", -3, config_get)
+            .flags(ADMIN)
+            .doc("pattern [pattern ...]", "Returns the directives that match."),
+        in_order("config|set", -4, config_set).flags(ADMIN).reach(Reach::AllShards).doc(
+            "directive value [directive value ...]",
+            "Changes directives, all of them or none.",
+        ),
+        // Holding the shards keeps a change from slipping between the reading and the writing.
+        in_order("config|rewrite", 2, config_rewrite)
+            .flags(ADMIN)
+            .reach(Reach::AllShards)
+            .doc("", "Saves the present settings to the config file."),
+        in_order("config|resetstat", 2, config_resetstat)
+            .flags(ADMIN)
+            .reach(Reach::AllShards)
+            .doc("", "Sets the counters of INFO to zero."),
+        in_order("time", 1, time)
+            .flags("loading stale fast")
+            .doc("", "Returns the Unix time, as seconds and microseconds."),
+        in_order("shutdown", -1, shutdown)
+            .flags("admin noscript loading stale no_multi allow_busy")
+            .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Stops the server."),
+        at_once("shard|of", 3, shard_of)
+            .flags("loading stale fast")
+            .doc("name", "Returns the number of the shard that a key belongs to."),
+    ],
+};
+
+fn config_get(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let settings = call.config.get(&Vec::from_iter(args.iter_from(2)));
+    out.map(settings.len());
+    for (name, value) in settings {
+        out.field(&name).bulk(value);
+    }
+    Ok(())
+}
+
+fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    if !args.len().is_multiple_of(2) {
+        return Err(Error::SYNTAX);
+    }
+    let changes: Vec<_> = args.iter_from(2).zip(args.iter_from(3)).step_by(2).collect();
+    call.server.reconfigure(call.config.with(&changes).map_err(refusal)?, call.shards);
+    out.ok();
+    Ok(())
+}
+
+fn config_rewrite(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    call.config.rewrite().map_err(refusal)?;
+    out.ok();
+    Ok(())
+}
+
+fn refusal(error: config::Error) -> Error {
+    Error::new(error.to_string())
+}
+
+fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    call.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
+    call.server.thread_stats.iter().for_each(|stats| stats.reset());
+    call.server.stats.reset();
+    out.ok();
+    Ok(())
+}
+
+fn time(_: &mut Call, _: Args, out: &mut Reply) -> Result {
+    let now = clock::since_epoch();
+    out.array(2);
+    out.bulk(now.as_secs().to_string());
+    out.bulk(now.subsec_micros().to_string());
+    Ok(())
+}
+
+/// Success has no reply: the connection closes.
+fn shutdown(call: &mut Call, args: Args, _: &mut Reply) -> Result {
+    let [mut save, mut nosave, mut now, mut force, mut abort] = [false; 5];
+    for arg in args.iter_from(1) {
+        *match Word::new(arg).name() {
+            b"save" => &mut save,
+            b"nosave" => &mut nosave,
+            b"now" => &mut now,
+            b"force" => &mut force,
+            b"abort" => &mut abort,
+            _ => return Err(Error::SYNTAX),
+        } = true;
+    }
+    if (save && nosave) || (abort && (save || nosave || now || force)) {
+        return Err(Error::SYNTAX);
+    }
+    if abort {
+        return Err(Error::fixed("ERR No shutdown in progress."));
+    }
+    if save && !force {
+        warn!("not stopping on SHUTDOWN SAVE: there is no way to save the keys");
+        return Err(Error::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
+    }
+    call.session.closing = true;
+    call.server.acceptor.send(Control::Shutdown);
+    Ok(())
+}
+
+fn shard_of(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    out.integer(call.server.layout.shard_of(&args[2]));
+    Ok(())
+}

@@ -1,0 +1,273 @@
+//! `CLIENT`.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use proto::{Args, Reply, parse_i64};
+use shard::command::{Categories, Error, Family, Result};
+use shard::commands::parse::{Options, Word};
+
+use super::connection::DEFAULT_USER;
+use super::session::ReplyMode;
+use super::{Call, ServerHandler, at_once, error_about, in_order};
+use crate::clock;
+use crate::server::Client;
+
+const OWN: &str = "noscript loading stale";
+const ADMIN: &str = "admin noscript loading stale";
+
+pub static FAMILY: Family<ServerHandler> = Family {
+    group: "connection",
+    categories: Categories::CONNECTION,
+    commands: &[
+        at_once("client|id", 2, id).flags(OWN).doc("", "Returns the connection's id."),
+        at_once("client|getname", 2, getname).flags(OWN).doc("", "Returns the connection's name."),
+        at_once("client|setname", 3, setname)
+            .flags(OWN)
+            .doc("connection-name", "Names the connection."),
+        at_once("client|setinfo", 4, setinfo).flags(OWN).doc(
+            "<LIB-NAME libname | LIB-VER libver>",
+            "Records which library the connection comes from.",
+        ),
+        in_order("client|info", 2, info).flags(OWN).doc("", "Describes the connection."),
+        in_order("client|list", -2, list).flags(ADMIN).doc(
+            "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | ID client-id [client-id ...]]",
+            "Describes the open connections.",
+        ),
+        in_order("client|kill", -3, kill).flags(ADMIN).doc(
+            "[ip:port] [ID client-id] [TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [USER username] \
+             [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE seconds]",
+            "Closes the connection from an address, or those that pass every filter.",
+        ),
+        at_once("client|reply", 3, reply)
+            .flags(OWN)
+            .doc("<ON | OFF | SKIP>", "Turns the connection's replies on or off, or skips one."),
+        at_once("client|no-evict", 3, no_evict)
+            .flags(ADMIN)
+            .doc("<ON | OFF>", "Exempts the connection from maxmemory-clients."),
+        at_once("client|no-touch", 3, no_touch)
+            .flags(OWN)
+            .doc("<ON | OFF>", "Keeps the connection's reads from counting as uses of a key."),
+    ],
+};
+
+type Filter<'a> = Box<dyn Fn(&Client) -> bool + 'a>;
+
+fn id(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    out.integer(call.session.client.id);
+    Ok(())
+}
+
+fn getname(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    match call.session.client.activity().name.as_str() {
+        "" => out.null(),
+        name => out.bulk(name),
+    }
+    Ok(())
+}
+
+fn setname(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    call.session.client.activity().name = client_name(&args[2])?;
+    out.ok();
+    Ok(())
+}
+
+fn setinfo(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let mut activity = call.session.client.activity();
+    let field = match Word::new(&args[2]).name() {
+        b"lib-name" => &mut activity.lib_name,
+        b"lib-ver" => &mut activity.lib_version,
+        _ => return Err(error_about("ERR Unrecognized option '{}'", &args[2])),
+    };
+    *field = label(&args[3], &args[2])?;
+    out.ok();
+    Ok(())
+}
+
+pub fn client_name(text: &[u8]) -> Result<String> {
+    label(text, b"Client names")
+}
+
+/// Text that cannot break a line of `CLIENT LIST`.
+fn label(text: &[u8], what: &[u8]) -> Result<String> {
+    let refusal = "ERR {} cannot contain spaces, newlines or special characters.";
+    let label = str::from_utf8(text).ok().filter(|_| text.iter().all(u8::is_ascii_graphic));
+    label.map(str::to_owned).ok_or_else(|| error_about(refusal, what))
+}
+
+fn info(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    describe_all(call, std::slice::from_ref(&call.session.client), out);
+    Ok(())
+}
+
+fn list(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let mut clients = call.server.clients.list();
+    match (args.get(2).map(Word::new).as_ref().map(Word::name), args.len()) {
+        (None, _) => {}
+        (Some(b"type"), 4) => {
+            let is_wanted = of_type(&args[3])?;
+            clients.retain(|client| is_wanted(client));
+        }
+        (Some(b"id"), 4..) => {
+            let ids: Option<Vec<_>> = args.iter_from(3).map(parse_i64).collect();
+            let mut ids = ids.ok_or(Error::fixed("ERR Invalid client ID"))?;
+            ids.sort_unstable();
+            clients.retain(|client| ids.binary_search(&client.id.cast_signed()).is_ok());
+        }
+        _ => return Err(Error::SYNTAX),
+    }
+    describe_all(call, &clients, out);
+    Ok(())
+}
+
+fn describe_all(call: &Call, clients: &[Arc<Client>], out: &mut Reply) {
+    // Activity is published when a round ends, and the caller's has not.
+    call.session.describe(&mut call.session.client.activity());
+    let now = clock::unix_ms();
+    call.session.client.activity().last_active_ms = now;
+    out.verbatim(&clients.iter().map(|client| describe(client, now)).collect::<String>());
+}
+
+fn describe(client: &Client, now: u64) -> String {
+    let (ends, activity) = (&client.endpoints, client.activity());
+    let flags = match (client.no_evict.load(Relaxed), activity.no_touch) {
+        (false, false) => "N",
+        (true, false) => "e",
+        (false, true) => "T",
+        (true, true) => "eT",
+    };
+    let fields: &[(&str, &dyn std::fmt::Display)] = &[
+        ("id", &client.id),
+        ("addr", &ends.peer),
+        ("laddr", &ends.local),
+        ("fd", &ends.fd),
+        ("name", &activity.name),
+        ("age", &client.age_seconds(now)),
+        ("idle", &(now.saturating_sub(activity.last_active_ms) / 1000)),
+        ("flags", &flags),
+        ("db", &activity.db),
+        ("sub", &0),
+        ("psub", &0),
+        ("ssub", &0),
+        ("multi", &-1),
+        ("watch", &0),
+        ("qbuf", &activity.query_bytes),
+        ("omem", &activity.output_bytes),
+        ("tot-mem", &(activity.query_bytes + activity.output_bytes)),
+        ("events", &if activity.output_bytes > 0 { "rw" } else { "r" }),
+        ("cmd", &activity.last_command.map_or("NULL", |command| command.spec.name)),
+        ("user", &DEFAULT_USER),
+        ("redir", &-1),
+        ("resp", &(activity.protocol as u8)),
+        ("lib-name", &activity.lib_name),
+        ("lib-ver", &activity.lib_version),
+        ("io-thread", &client.thread),
+        ("tot-net-in", &activity.net_input_bytes),
+        ("tot-net-out", &activity.net_output_bytes),
+        ("tot-cmds", &activity.commands),
+    ];
+    let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    fields.join(" ") + "\n"
+}
+
+fn kill(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    if args.len() == 3 {
+        if kill_matching(call, &[from_address(args.at(2))], false) == 0 {
+            return Err(Error::fixed("ERR No such client"));
+        }
+        out.ok();
+        return Ok(());
+    }
+    // As in Redis, a filter that is given twice keeps its last value.
+    let mut filters = std::collections::BTreeMap::new();
+    let mut skip_caller = true;
+    let mut options = Options::new(args, 2);
+    while let Some(word) = options.word() {
+        let value = options.value()?;
+        match word.name() {
+            b"skipme" => skip_caller = choice(value, b"yes", b"no")?,
+            name => drop(filters.insert(name.to_vec(), kill_filter(name, value)?)),
+        }
+    }
+    out.integer(kill_matching(call, &Vec::from_iter(filters.into_values()), skip_caller));
+    Ok(())
+}
+
+fn kill_filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>> {
+    Ok(match (name, parse_i64(value)) {
+        (b"id", Some(id @ 1..)) => Box::new(move |client| client.id == id.unsigned_abs()),
+        (b"id", _) => return Err(Error::fixed("ERR client-id should be greater than 0")),
+        (b"maxage", Some(age @ 1..)) => {
+            Box::new(move |client| client.age_seconds(clock::unix_ms()) >= age.unsigned_abs())
+        }
+        (b"maxage", Some(_)) => return Err(Error::fixed("ERR maxage should be greater than 0")),
+        (b"maxage", None) => {
+            return Err(Error::fixed("ERR maxage is not an integer or out of range"));
+        }
+        (b"type", _) => of_type(value)?,
+        (b"addr", _) => from_address(value),
+        (b"laddr", _) => {
+            Box::new(move |client| client.endpoints.local.to_string().as_bytes() == value)
+        }
+        (b"user", _) if value == DEFAULT_USER.as_bytes() => Box::new(|_| true),
+        (b"user", _) => return Err(error_about("ERR No such user '{}'", value)),
+        _ => return Err(Error::SYNTAX),
+    })
+}
+
+fn from_address(address: &[u8]) -> Filter<'_> {
+    Box::new(move |client| client.endpoints.peer.to_string().as_bytes() == address)
+}
+
+fn of_type(name: &[u8]) -> Result<Filter<'static>> {
+    match Word::new(name).name() {
+        b"normal" => Ok(Box::new(|_| true)),
+        b"master" | b"replica" | b"slave" | b"pubsub" => Ok(Box::new(|_| false)),
+        _ => Err(error_about("ERR Unknown client type '{}'", name)),
+    }
+}
+
+fn kill_matching(call: &mut Call, filters: &[Filter], skip_caller: bool) -> usize {
+    let clients = call.server.clients.list();
+    let matching = clients.iter().filter(|client| filters.iter().all(|passes| passes(client)));
+    let killed = matching.filter(|client| {
+        if client.id != call.session.client.id {
+            return client.kill(call.server);
+        }
+        // The caller still gets its reply.
+        call.session.closing |= !skip_caller;
+        !skip_caller
+    });
+    killed.count()
+}
+
+fn reply(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let mode = &mut call.session.reply_mode;
+    *mode = match Word::new(&args[2]).name() {
+        b"on" => ReplyMode::On,
+        b"skip" if *mode != ReplyMode::Off => ReplyMode::SkipNext,
+        b"off" | b"skip" => ReplyMode::Off,
+        _ => return Err(Error::SYNTAX),
+    };
+    out.ok();
+    Ok(())
+}
+
+fn no_evict(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    call.session.client.no_evict.store(choice(&args[2], b"on", b"off")?, Relaxed);
+    out.ok();
+    Ok(())
+}
+
+fn no_touch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    call.session.no_touch = choice(&args[2], b"on", b"off")?;
+    out.ok();
+    Ok(())
+}
+
+fn choice(arg: &[u8], yes: &[u8], no: &[u8]) -> Result<bool> {
+    match Word::new(arg).name() {
+        word if word == yes || word == no => Ok(word == yes),
+        _ => Err(Error::SYNTAX),
+    }
+}

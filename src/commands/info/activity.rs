@@ -1,0 +1,23 @@
+//! The sections about clients and what they have done.
+
+use super::{Scope, Text};
+
+pub fn clients(Scope { snapshot, .. }: Scope, text: &mut Text) {
+    text.field("connected_clients", snapshot.clients);
+    text.field("maxclients", snapshot.config.maxclients);
+    text.field("blocked_clients", 0);
+}
+
+pub fn stats(scope: Scope, text: &mut Text) {
+    let commands = match scope.shard {
+        Some(_) => scope.sum(|of| of.stats.commands),
+        None => scope.snapshot.commands,
+    };
+    text.field("total_commands_processed", commands);
+    scope.snapshot.counters.iter().for_each(|(name, count)| text.field(name, count));
+    text.field("expired_keys", scope.sum(|of| of.stats.expired_keys));
+    text.field("evicted_keys", scope.sum(|of| of.stats.evicted_keys));
+    text.field("keyspace_hits", scope.sum(|of| of.stats.keyspace_hits));
+    text.field("keyspace_misses", scope.sum(|of| of.stats.keyspace_misses));
+    text.field("oom_rejections", scope.sum(|of| of.stats.oom_rejections));
+}

@@ -1,0 +1,39 @@
+//! The sections with a line for each shard and for each database.
+
+use shard::{DatabaseReport, Stats};
+
+use super::snapshot::ShardFigures;
+use super::{Scope, Text};
+
+/// Always the whole server.
+pub fn shards(Scope { snapshot, .. }: Scope, text: &mut Text) {
+    for ShardFigures { report, slots, cpu } in &snapshot.shards {
+        let shard = snapshot.scope(Some(report.number));
+        let cpu = cpu.map_or(-1, |cpu| cpu as i64);
+        let keys = shard.sum_databases(|of| of.keys);
+        let expires = shard.sum_databases(|of| of.expires);
+        let (used, limit, policy) = (report.used_memory, shard.maxmemory(), report.settings.policy);
+        let Stats { evicted_keys, expired_keys, keyspace_hits, keyspace_misses, .. } = report.stats;
+        let Stats { oom_rejections, commands, .. } = report.stats;
+        text.field(
+            format_args!("shard{}", report.number),
+            format_args!(
+                "slots={slots},cpu={cpu},keys={keys},expires={expires},used_memory={used},\
+                 maxmemory={limit},maxmemory_policy={policy},evicted_keys={evicted_keys},\
+                 expired_keys={expired_keys},keyspace_hits={keyspace_hits},\
+                 keyspace_misses={keyspace_misses},oom_rejections={oom_rejections},\
+                 commands={commands}"
+            ),
+        );
+    }
+}
+
+pub fn databases(scope: Scope, text: &mut Text) {
+    for DatabaseReport { number, keys, expires, total_ttl_ms, .. } in scope.databases() {
+        let avg_ttl = total_ttl_ms / expires.max(1) as u128;
+        text.field(
+            format_args!("db{number}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={avg_ttl}"),
+        );
+    }
+}

@@ -1,0 +1,72 @@
+//! The memory section, and `MEMORY STATS`.
+
+use proto::{Args, Reply};
+use shard::command::Result;
+
+use super::{Scope, Snapshot, Text};
+use crate::commands::Call;
+use crate::server::human_bytes;
+
+pub fn section(scope: Scope, text: &mut Text) {
+    let snapshot = scope.snapshot;
+    let table_bytes = scope.sum_databases(|of| of.table_bytes);
+    for (name, bytes) in [
+        ("used_memory", scope.used_memory()),
+        ("used_memory_rss", snapshot.resident_bytes),
+        ("total_system_memory", snapshot.config.system_memory()),
+        ("maxmemory", scope.maxmemory()),
+    ] {
+        text.field(name, bytes);
+        text.field(format_args!("{name}_human"), human_bytes(bytes));
+    }
+    text.field("maxmemory_policy", policy(scope));
+    text.field("used_memory_overhead", table_bytes);
+    text.field("used_memory_dataset", scope.used_memory().saturating_sub(table_bytes));
+    let (ratio, bytes) = fragmentation(snapshot);
+    text.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
+    text.field("mem_fragmentation_bytes", bytes);
+    text.field("mem_slab_holes", scope.sum_databases(|of| of.hole_bytes));
+    text.field("mem_not_counted_for_evict", snapshot.client_bytes);
+    text.field("mem_clients_normal", snapshot.client_bytes);
+    text.field("mem_allocator", "mimalloc");
+}
+
+fn policy(scope: Scope) -> String {
+    let mut policies: Vec<_> = scope.reports().map(|report| report.settings.policy).collect();
+    policies.dedup();
+    match policies[..] {
+        [policy] => policy.to_string(),
+        _ => "mixed".into(),
+    }
+}
+
+/// How the process's resident memory compares to what the shards hold: a ratio and a difference.
+fn fragmentation(snapshot: &Snapshot) -> (f64, i64) {
+    let (resident, used) = (snapshot.resident_bytes, snapshot.scope(None).used_memory());
+    (resident as f64 / used.max(1) as f64, resident as i64 - used as i64)
+}
+
+pub fn stats(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    let snapshot = Snapshot::take(call.server, call.shards);
+    let scope = snapshot.scope(None);
+    let (used, databases) = (scope.used_memory(), scope.databases());
+    let (keys, overhead) =
+        (scope.sum_databases(|of| of.keys), scope.sum_databases(|of| of.table_bytes));
+    let dataset = used.saturating_sub(overhead);
+    let (ratio, bytes) = fragmentation(&snapshot);
+    out.map(9 + databases.len());
+    out.field("total.allocated").integer(used);
+    out.field("clients.normal").integer(snapshot.client_bytes);
+    for database in databases {
+        out.field(&format!("db.{}", database.number)).map(1);
+        out.field("overhead.hashtable.main").integer(database.table_bytes);
+    }
+    out.field("overhead.total").integer(overhead);
+    out.field("keys.count").integer(keys);
+    out.field("keys.bytes-per-key").integer(used.checked_div(keys).unwrap_or(0));
+    out.field("dataset.bytes").integer(dataset);
+    out.field("dataset.percentage").double(100.0 * dataset as f64 / used.max(1) as f64);
+    out.field("fragmentation").double(ratio);
+    out.field("fragmentation.bytes").integer(bytes);
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! The sections about the process and its role.
+
+use std::env;
+use std::path::Path;
+
+use super::{Scope, Text};
+use crate::{REDIS_VERSION, VERSION};
+
+pub fn server(Scope { snapshot, .. }: Scope, text: &mut Text) {
+    let system = rustix::system::uname();
+    let os = [system.sysname(), system.release(), system.machine()];
+    text.field("redis_version", REDIS_VERSION);
+    text.field("slotcache_version", VERSION);
+    text.field("redis_mode", "standalone");
+    text.field("os", os.map(|word| word.to_string_lossy()).join(" "));
+    text.field("arch_bits", usize::BITS);
+    text.field("process_id", std::process::id());
+    text.field("run_id", &snapshot.run_id);
+    text.field("tcp_port", snapshot.config.port);
+    text.field("server_time_usec", snapshot.since_epoch.as_micros());
+    text.field("uptime_in_seconds", snapshot.uptime.as_secs());
+    text.field("uptime_in_days", snapshot.uptime.as_secs() / (24 * 60 * 60));
+    text.field("executable", printable(env::current_exe().ok().as_deref()));
+    text.field("config_file", printable(snapshot.config.file.as_deref()));
+}
+
+fn printable(path: Option<&Path>) -> String {
+    path.map(crate::config::printable_path).unwrap_or_default()
+}
+
+/// Clients wait for `loading:0` before they send anything else.
+pub fn persistence(_: Scope, text: &mut Text) {
+    for idle in ["loading", "rdb_bgsave_in_progress", "aof_enabled", "aof_rewrite_in_progress"] {
+        text.field(idle, 0);
+    }
+}
+
+pub fn replication(_: Scope, text: &mut Text) {
+    text.field("role", "master");
+    text.field("connected_slaves", 0);
+}
+
+pub fn cpu(Scope { snapshot, .. }: Scope, text: &mut Text) {
+    text.field("used_cpu_sys", format_args!("{:.6}", snapshot.system_cpu.as_secs_f64()));
+    text.field("used_cpu_user", format_args!("{:.6}", snapshot.user_cpu.as_secs_f64()));
+}
+
+pub fn cluster(_: Scope, text: &mut Text) {
+    text.field("cluster_enabled", 0);
+}
