@@ -179,7 +179,7 @@ impl<'a> Keyspace<'a> {
     pub fn expire_at(&mut self, key: &[u8], deadline: u64) {
         let db = self.caller.db;
         if deadline <= self.now() {
-            self.remove(key, Removal::Expired);
+            self.remove(key, Removal::Implicit);
         } else {
             self.shard(key).set_deadline(db, key, Some(deadline));
         }

@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, TimeForm};
-use crate::{Deadline, Entry};
+use crate::{Deadline, Keyspace};
 
 const DIGEST_LEN: usize = 16;
 
@@ -12,58 +12,73 @@ pub fn digest(text: &[u8]) -> String {
     format!("{:0DIGEST_LEN$x}", xxh3_64(text))
 }
 
+/// `IFEQ`, `IFNE`, `IFDEQ` or `IFDNE`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Test {
-    Absent,
-    Present,
-    Equal,
-    Unequal,
-    DigestEqual,
-    DigestUnequal,
+pub struct Comparison {
+    equal: bool,
+    by_digest: bool,
 }
 
-impl Test {
-    /// One of the tests that compare the string with an operand.
-    pub fn comparison(name: &[u8]) -> Option<Self> {
+impl Comparison {
+    pub const EQUAL: Self = Self { equal: true, by_digest: false };
+
+    pub fn named(name: &[u8]) -> Option<Self> {
+        let by_digest = matches!(name, b"ifdeq" | b"ifdne");
         match name {
-            b"ifeq" => Some(Self::Equal),
-            b"ifne" => Some(Self::Unequal),
-            b"ifdeq" => Some(Self::DigestEqual),
-            b"ifdne" => Some(Self::DigestUnequal),
+            b"ifeq" | b"ifdeq" => Some(Self { equal: true, by_digest }),
+            b"ifne" | b"ifdne" => Some(Self { equal: false, by_digest }),
             _ => None,
         }
     }
+
+    pub fn holds(self, text: &[u8], operand: &[u8]) -> Result<bool> {
+        let equal = match (self.by_digest, operand.len()) {
+            (false, _) => text == operand,
+            (true, DIGEST_LEN) => operand.eq_ignore_ascii_case(digest(text).as_bytes()),
+            (true, _) => return Err(Error::fixed("ERR must be exactly 16 hexadecimal characters")),
+        };
+        Ok(equal == self.equal)
+    }
 }
 
-#[derive(Clone, Copy)]
+/// What a key must be like for a write to happen. The default asks nothing.
+#[derive(Clone, Copy, Default)]
 pub struct Condition<'a> {
-    pub test: Test,
-    pub operand: &'a [u8],
+    /// `XX` or `NX`.
+    exists: Option<bool>,
+    comparison: Option<(Comparison, &'a [u8])>,
 }
 
 impl Condition<'_> {
-    pub const ABSENT: Self = Self { test: Test::Absent, operand: &[] };
-    pub const PRESENT: Self = Self { test: Test::Present, operand: &[] };
+    pub const ABSENT: Self = Self { exists: Some(false), comparison: None };
 
-    pub fn holds(self, entry: Option<Entry>) -> Result<bool> {
-        let Some(Entry { value, .. }) = entry else {
-            return Ok(matches!(self.test, Test::Absent | Test::Unequal | Test::DigestUnequal));
-        };
-        Ok(match self.test {
-            Test::Absent => false,
-            Test::Present => true,
-            Test::Equal => *value.string()? == *self.operand,
-            Test::Unequal => *value.string()? != *self.operand,
-            Test::DigestEqual => self.is_digest_of(&value.string()?)?,
-            Test::DigestUnequal => !self.is_digest_of(&value.string()?)?,
-        })
+    #[inline]
+    pub fn is_trivial(self) -> bool {
+        self.exists.is_none() && self.comparison.is_none()
     }
 
-    fn is_digest_of(self, text: &[u8]) -> Result<bool> {
-        if self.operand.len() != DIGEST_LEN {
-            return Err(Error::fixed("ERR must be exactly 16 hexadecimal characters"));
+    /// Leaves no trace, so it can be asked ahead of the write.
+    #[inline]
+    pub fn holds(self, keys: &mut Keyspace, key: &[u8]) -> Result<bool> {
+        if self.is_trivial() {
+            return Ok(true);
         }
-        Ok(self.operand.eq_ignore_ascii_case(digest(text).as_bytes()))
+        match (keys.peek(key), self.comparison) {
+            (entry, _) if self.exists == Some(entry.is_none()) => Ok(false),
+            (_, None) => Ok(true),
+            (None, Some((comparison, _))) => Ok(!comparison.equal),
+            (Some(entry), Some((comparison, operand))) => {
+                comparison.holds(&entry.value.string()?, operand)
+            }
+        }
+    }
+
+    /// [`holds`](Self::holds), with a comparison counted as a read of the string it looks at.
+    pub fn test(self, keys: &mut Keyspace, key: &[u8]) -> Result<bool> {
+        if self.comparison.is_some() && self.exists != Some(false) && keys.peek(key).is_some() {
+            keys.read(key);
+        }
+        self.holds(keys, key)
     }
 }
 
@@ -75,10 +90,9 @@ pub enum Dialect {
     Getex,
 }
 
-/// An option may be repeated, and its last value counts, but it excludes its alternatives.
 #[derive(Default)]
 pub struct SetOptions<'a> {
-    pub condition: Option<Condition<'a>>,
+    pub condition: Condition<'a>,
     pub get: bool,
     /// `KEEPTTL`, or `PERSIST` for `GETEX`.
     inverts_default: bool,
@@ -94,16 +108,21 @@ impl<'a> SetOptions<'a> {
             match (word.name(), dialect) {
                 (name, _) if let Some(form) = TimeForm::named(name) => {
                     let earlier = parsed.time.replace((form, options.value()?));
-                    if earlier.is_some_and(|(earlier, _)| earlier != form) {
-                        return Err(Error::SYNTAX);
-                    }
+                    agree(earlier.map(|(earlier, _)| earlier), form)?;
                 }
                 (b"keepttl", Set | Msetex) | (b"persist", Getex) => parsed.inverts_default = true,
                 (b"get", Set) => parsed.get = true,
-                (b"nx", Set | Msetex) => parsed.require(Condition::ABSENT)?,
-                (b"xx", Set | Msetex) => parsed.require(Condition::PRESENT)?,
-                (name, Set) if let Some(test) = Test::comparison(name) => {
-                    parsed.require(Condition { test, operand: options.value()? })?;
+                (name @ (b"nx" | b"xx"), Set | Msetex) => {
+                    let exists = name == b"xx";
+                    agree(parsed.condition.exists.replace(exists), exists)?;
+                }
+                (name, Set)
+                    if let Some(comparison) = Comparison::named(name)
+                        && parsed.condition.exists.is_none() =>
+                {
+                    let earlier =
+                        parsed.condition.comparison.replace((comparison, options.value()?));
+                    agree(earlier.map(|(earlier, _)| earlier), comparison)?;
                 }
                 _ => return Err(Error::SYNTAX),
             }
@@ -124,11 +143,10 @@ impl<'a> SetOptions<'a> {
             (None, false, _) => default,
         })
     }
+}
 
-    fn require(&mut self, condition: Condition<'a>) -> Result {
-        match self.condition.replace(condition) {
-            Some(earlier) if earlier.test != condition.test => Err(Error::SYNTAX),
-            _ => Ok(()),
-        }
-    }
+/// An option may be repeated, and its last value counts, but it excludes its alternatives.
+#[inline]
+fn agree<T: PartialEq>(earlier: Option<T>, later: T) -> Result {
+    if earlier.is_none_or(|earlier| earlier == later) { Ok(()) } else { Err(Error::SYNTAX) }
 }

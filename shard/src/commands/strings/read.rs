@@ -8,7 +8,7 @@ use crate::commands::parse::Options;
 use crate::{Deadline, Keyspace, Removal, Text};
 
 #[inline]
-pub fn reply_or_null(text: Option<Text>, out: &mut Reply) {
+fn reply_or_null(text: Option<Text>, out: &mut Reply) {
     match text {
         Some(text) => text.reply(out),
         None => out.null(),

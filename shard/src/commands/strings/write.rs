@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use proto::{Args, Reply, parse_i64};
 
-use super::options::{Condition, Dialect, SetOptions, Test};
-use super::read::{get, reply_or_null};
+use super::options::{Comparison, Condition, Dialect, SetOptions};
+use super::read::get;
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, TimeForm, Word};
 use crate::{Deadline, Keyspace, Removal, Stored};
@@ -20,15 +20,13 @@ pub fn set(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     }
     let options = SetOptions::parse(Options::new(args, 3), Dialect::Set)?;
     let deadline = options.deadline(Deadline::Clear, keys.now(), &args[0])?;
-    if options.condition.is_none() && !options.get {
+    if options.condition.is_trivial() && !options.get {
         return overwrite(keys, args, 2, deadline, out);
     }
     let key = &args[1];
-    admit_conditional(keys, key, args[2].len(), options.condition)?;
-    let old = if options.get { keys.read(key) } else { keys.peek(key) };
-    let passes = options.condition.map_or(Ok(true), |condition| condition.holds(old))?;
+    let passes = admit_if(keys, key, args[2].len(), options.condition)?;
     match (options.get, passes) {
-        (true, _) => reply_or_null(old.map(|old| old.value.string()).transpose()?, out),
+        (true, _) => get(keys, args, out)?,
         (false, true) => out.ok(),
         (false, false) => out.null(),
     }
@@ -40,8 +38,7 @@ pub fn set(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 
 pub fn setnx(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let key = &args[1];
-    admit_conditional(keys, key, args[2].len(), Some(Condition::ABSENT))?;
-    let absent = keys.peek(key).is_none();
+    let absent = admit_if(keys, key, args[2].len(), Condition::ABSENT)?;
     if absent {
         keys.set(key, Stored::argument(args, 2), Deadline::Clear);
     }
@@ -62,14 +59,14 @@ pub fn getset(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn mset(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    set_pairs(keys, args, all_pairs(args, "mset")?, None, Deadline::Clear)?;
+    set_pairs(keys, args, all_pairs(args, "mset")?, Condition::default(), Deadline::Clear)?;
     out.ok();
     Ok(())
 }
 
 pub fn msetnx(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let pairs = all_pairs(args, "msetnx")?;
-    out.flag(set_pairs(keys, args, pairs, Some(Condition::ABSENT), Deadline::Clear)?);
+    out.flag(set_pairs(keys, args, pairs, Condition::ABSENT, Deadline::Clear)?);
     Ok(())
 }
 
@@ -89,10 +86,8 @@ pub fn delex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     match args.len() {
         2 => out.flag(keys.remove(&args[1], Removal::Del)),
         4 => {
-            let test = Test::comparison(Word::new(&args[2]).name());
-            let unknown = Error::fixed("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");
-            let condition = test.map(|test| Condition { test, operand: &args[3] }).ok_or(unknown);
-            out.flag(delete_if(keys, &args[1], condition)?);
+            let comparison = Comparison::named(Word::new(&args[2]).name());
+            out.flag(delete_if(keys, &args[1], comparison, &args[3])?);
         }
         _ => return Err(Error::arity("delex")),
     }
@@ -100,7 +95,7 @@ pub fn delex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn delifeq(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    out.flag(delete_if(keys, &args[1], Ok(Condition { test: Test::Equal, operand: &args[2] }))?);
+    out.flag(delete_if(keys, &args[1], Some(Comparison::EQUAL), &args[2])?);
     Ok(())
 }
 
@@ -119,17 +114,20 @@ fn overwrite(
     Ok(())
 }
 
-/// Eviction may change the outcome, so the caller tests the condition afterwards.
-fn admit_conditional(
+/// Admits a conditional write and says whether it is to happen.
+fn admit_if(
     keys: &mut Keyspace,
     key: &[u8],
     value_len: usize,
-    condition: Option<Condition>,
-) -> Result {
-    match condition.filter(|_| value_len > SMALL_VALUE_BYTES) {
-        Some(condition) if !condition.holds(keys.peek(key))? => keys.refuse_if_full(key),
-        _ => keys.admit(key, value_len),
+    condition: Condition,
+) -> Result<bool> {
+    if value_len <= SMALL_VALUE_BYTES || condition.holds(keys, key)? {
+        keys.admit(key, value_len)?;
+    } else {
+        keys.refuse_if_full(key)?;
     }
+    // Only now, since making room may have evicted the key.
+    condition.test(keys, key)
 }
 
 fn all_pairs(args: Args, command: &str) -> Result<Range<usize>> {
@@ -142,15 +140,13 @@ fn set_pairs(
     keys: &mut Keyspace,
     args: Args,
     pairs: Range<usize>,
-    condition: Option<Condition>,
+    condition: Condition,
     deadline: Deadline,
 ) -> Result<bool> {
     let indexes = pairs.step_by(2);
     let names = indexes.clone().map(|index| args.at(index));
-    let all_pass = |keys: &mut Keyspace| {
-        condition
-            .is_none_or(|wanted| names.clone().all(|key| wanted.holds(keys.peek(key)) == Ok(true)))
-    };
+    let all_pass =
+        |keys: &mut Keyspace| names.clone().all(|key| condition.holds(keys, key) == Ok(true));
     if !all_pass(keys) {
         names.clone().try_for_each(|key| keys.refuse_if_full(key))?;
         return Ok(false);
@@ -166,8 +162,15 @@ fn set_pairs(
     Ok(true)
 }
 
-/// A malformed condition is reported only if the key exists.
-fn delete_if(keys: &mut Keyspace, key: &[u8], condition: Result<Condition>) -> Result<bool> {
-    let entry = keys.peek(key);
-    Ok(entry.is_some() && condition?.holds(entry)? && keys.remove(key, Removal::Del))
+/// An unknown comparison is reported only if the key exists.
+fn delete_if(
+    keys: &mut Keyspace,
+    key: &[u8],
+    comparison: Option<Comparison>,
+    operand: &[u8],
+) -> Result<bool> {
+    const UNKNOWN: Error = Error::fixed("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");
+    let Some(text) = keys.read_string(key)? else { return Ok(false) };
+    let passes = comparison.ok_or(UNKNOWN)?.holds(&text, operand)?;
+    Ok(passes && keys.remove(key, Removal::Del))
 }
