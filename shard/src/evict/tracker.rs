@@ -98,12 +98,15 @@ impl Tracker {
         }
     }
 
-    /// Lower ranks are evicted first. A key's rank rises only when it is used or changed.
+    /// Lower ranks are evicted first.
     #[inline]
     pub fn rank(&mut self, usage: Usage, deadline: impl FnOnce() -> Option<u64>) -> u64 {
         match self.ranking {
             Ranking::LeastRecentlyUsed | Ranking::LeastRecentlyModified => self.last_tick(usage),
-            Ranking::LeastFrequentlyUsed => u64::from(self.frequency(usage)),
+            // Most keys tie. Left to the order of the sweep, the newest would always lose.
+            Ranking::LeastFrequentlyUsed => {
+                u64::from(self.frequency(usage)) << 32 | u64::from(self.rng.random::<u32>())
+            }
             Ranking::SoonestToExpire => deadline().unwrap_or(u64::MAX),
             Ranking::Random => self.rng.random(),
         }

@@ -49,7 +49,7 @@ impl Shard {
             }
             return true;
         }
-        self.compact()
+        self.drop_empty_database() || self.compact()
     }
 
     /// Removes the expired keys of one table segment. Returns false if no deadline has passed.
@@ -70,15 +70,22 @@ impl Shard {
         })
     }
 
-    /// Drops a database that has emptied, or closes some holes in a fragmented one.
+    /// Gives back the table of a database that has emptied, if there is one.
+    #[inline]
+    pub(super) fn drop_empty_database(&mut self) -> bool {
+        let empty = self.first_database(|database| database.len() == 0);
+        empty.map(|db| self.garbage.push(Box::new(self.databases.remove(db)))).is_some()
+    }
+
+    /// Closes some holes in a fragmented database, if there is one.
     fn compact(&mut self) -> bool {
-        let untidy = self.databases.iter().find(|(_, database)| is_untidy(database));
-        match untidy.map(|(number, database)| (number, database.len())) {
-            Some((db, 0)) => self.garbage.push(Box::new(self.databases.remove(db))),
-            Some((db, _)) => self.databases.touch(db).compact(COMPACTED_BYTES_PER_STEP),
-            None => return false,
-        }
-        true
+        let fragmented = self.first_database(|database| database.is_fragmented(1));
+        fragmented.map(|db| self.databases.touch(db).compact(COMPACTED_BYTES_PER_STEP)).is_some()
+    }
+
+    #[inline]
+    fn first_database(&self, is_wanted: impl Fn(&Database) -> bool) -> Option<usize> {
+        self.databases.iter().find(|(_, database)| is_wanted(database)).map(|(number, _)| number)
     }
 }
 

@@ -5,8 +5,9 @@ use crate::command::{Error, Result};
 use crate::evict::eligible_len;
 use crate::settings::Victims;
 use crate::store::{Database, MAX_INLINE_VALUE_BYTES, SEGMENT_BYTES};
+use crate::value::Entry;
 
-/// What one more key can make the table grow by, but for the rare doubling of its directory.
+/// What one more key can make the table grow by.
 const TABLE_GROWTH_BYTES: usize = SEGMENT_BYTES + 256;
 
 /// What a write is about to add to one shard.
@@ -28,10 +29,11 @@ impl Demand {
         self.keys += 1;
     }
 
-    /// With room for the table to grow: at most 16 bytes a key, a segment at a time.
+    /// With room for the table to grow. On average one key in 500 splits a segment, but any may.
     #[inline]
     fn total(self) -> usize {
-        self.bytes.saturating_add(TABLE_GROWTH_BYTES + 16 * self.keys)
+        let splits = self.keys.min(4 + self.keys / 256);
+        self.bytes.saturating_add(splits * TABLE_GROWTH_BYTES)
     }
 }
 
@@ -80,9 +82,13 @@ impl Shard {
             if self.used_memory().saturating_add(needed) <= limit && !self.is_exhausted(db) {
                 return Ok(());
             }
-            if !self.reclaim_expired() {
+            if !self.reclaim() {
                 let overflow = (self.used_memory() + needed).saturating_sub(limit);
-                if !self.is_exhausted(db) && self.can_evict(overflow) {
+                // Evicting the replaced value frees nothing that `needed` has not counted on.
+                let counted = self.replaced_entry(db, demand, replaced);
+                let counted =
+                    counted.filter(|entry| entry.deadline.is_some()).map_or(0, |entry| entry.bytes);
+                if !self.is_exhausted(db) && self.can_evict(overflow + counted) {
                     return Ok(());
                 }
                 self.stats.oom_rejections += 1;
@@ -121,10 +127,16 @@ impl Shard {
             && self.databases.iter().any(|(_, database)| eligible_len(database, victims) > 0)
     }
 
-    /// Reclaims some expired keys or, if there are none, evicts one. Says whether it could.
+    /// Frees something that no client can miss. Says whether it could.
+    #[inline]
+    fn reclaim(&mut self) -> bool {
+        self.reclaim_expired() || self.drop_empty_database()
+    }
+
+    /// Reclaims something or, failing that, evicts one key. Says whether it could.
     #[inline]
     pub(super) fn free_some(&mut self) -> bool {
-        self.reclaim_expired()
+        self.reclaim()
             || (self.evictor.choose(&mut self.databases, &mut self.tracker, &self.settings))
                 .map(|(db, found)| self.delete(db, found, Removal::Evicted))
                 .is_some()
@@ -138,9 +150,19 @@ impl Shard {
         replaced: Option<&[u8]>,
         limit: usize,
     ) -> usize {
-        let key = replaced.filter(|_| demand.bytes > MAX_INLINE_VALUE_BYTES);
-        let credit = key.and_then(|key| self.peek(db, key)).map_or(0, |entry| entry.bytes);
+        let credit = self.replaced_entry(db, demand, replaced).map_or(0, |entry| entry.bytes);
         demand.total().saturating_sub(credit).max(reserve(limit))
+    }
+
+    /// Only a large write is worth the lookup.
+    #[inline]
+    fn replaced_entry(
+        &mut self,
+        db: usize,
+        demand: Demand,
+        replaced: Option<&[u8]>,
+    ) -> Option<Entry<'_>> {
+        self.peek(db, replaced.filter(|_| demand.bytes > MAX_INLINE_VALUE_BYTES)?)
     }
 
     fn can_evict(&self, bytes: usize) -> bool {

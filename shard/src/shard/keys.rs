@@ -164,8 +164,9 @@ impl Shard {
 
     pub(crate) fn put(&mut self, db: usize, key: &[u8], taken: Taken) {
         let deadline = taken.deadline.map_or(Deadline::Clear, Deadline::At);
-        let target = self.target(db, key);
+        let (before, target) = (self.used_memory(), self.target(db, key));
         self.store(target, taken.value, deadline, Some(taken.usage));
+        self.pay_for_growth(before);
     }
 
     #[inline(always)]

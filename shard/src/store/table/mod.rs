@@ -29,6 +29,9 @@ use super::prefetch::prefetch;
 use super::slab::Handle;
 
 pub const SEGMENT_BYTES: usize = size_of::<Segment>();
+/// The directory and the deadline tree grow by doubling. Each segment pays its share in advance,
+/// so that a doubling never takes a shard past its limit.
+const INDEX_BYTES_PER_SEGMENT: usize = 56;
 const SPLIT_AT_LEN: usize = CAPACITY * 95 / 100;
 
 const _: () = assert!(SEGMENT_BYTES == 4096);
@@ -142,9 +145,9 @@ impl Table {
 
     #[inline]
     pub fn bytes(&self) -> usize {
+        let index_bytes = size_of_val(&self.directory[..]) + self.due.bytes();
         self.segments.len() * (SEGMENT_BYTES + size_of::<SegmentInfo>())
-            + size_of_val(&self.directory[..])
-            + self.due.bytes()
+            + index_bytes.max(self.segments.len() * INDEX_BYTES_PER_SEGMENT)
     }
 
     #[inline]
