@@ -1,0 +1,66 @@
+//! Quoted words, integers and hash slots.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use slotcache_proto::{key_slot, parse_i64, words};
+
+#[test]
+fn words_are_split_and_unquoted() {
+    let cases: [(&str, &[&str]); 6] = [
+        (" \t\r\n", &[]),
+        (" a\tb  c ", &["a", "b", "c"]),
+        (r#""" ''"#, &["", ""]),
+        (r#""\x41\xg\n\r\t\b\a\"\\""#, &["Axg\n\r\t\x08\x07\"\\"]),
+        (r#"'\n\'"'"#, &["\\n'\""]),
+        (r#"a"b c" d\e"#, &["ab c", "d\\e"]),
+    ];
+    for (line, expected) in cases {
+        let expected = expected.iter().map(|word| word.as_bytes().to_vec()).collect();
+        assert_eq!(words::split(line.as_bytes()), Ok(expected), "{line}");
+    }
+    for line in [r#""a"#, "'a", r#""a"b"#, r#""a\""#, r#""a\"#] {
+        assert_eq!(words::split(line.as_bytes()), Err(words::UnbalancedQuotes), "{line}");
+    }
+}
+
+#[test]
+fn integers_have_one_spelling() {
+    for value in [0, 7, -1, i64::MAX, i64::MIN] {
+        assert_eq!(parse_i64(value.to_string().as_bytes()), Some(value));
+    }
+    for text in ["", "-", "-0", "+1", "01", " 1", "1 ", "1.0", "9223372036854775808"] {
+        assert_eq!(parse_i64(text.as_bytes()), None, "{text}");
+    }
+}
+
+#[test]
+fn slots_are_those_of_redis_cluster() {
+    for (key, slot) in [
+        ("", 0),
+        ("123456789", 12739),
+        ("foo", 12182),
+        ("a key that is longer than sixteen bytes", 7954),
+        ("{foo}bar", 12182),
+        ("x{foo}{bar}", 12182),
+        ("{}foo", 9500),
+        ("{}{foo}", 2263),
+        ("{{foo}}", 13308),
+        ("{foo", 13308),
+        ("}foo{", 8453),
+    ] {
+        assert_eq!(key_slot(key.as_bytes()), slot, "{key}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(500))]
+
+    #[test]
+    fn quoted_words_read_back(
+        original in vec(vec(prop_oneof![any::<u8>(), Just(b'\\'), Just(b'\''), Just(b'"')], 0..12), 0..4),
+    ) {
+        let line = original.iter().map(|word| words::quote(word)).collect::<Vec<_>>().join(" ");
+        prop_assert!(line.bytes().all(|byte| matches!(byte, b' '..=b'~')));
+        prop_assert_eq!(words::split(line.as_bytes()), Ok(original));
+    }
+}

@@ -1,0 +1,218 @@
+//! Shards under a clock that the test owns, driven by commands.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::LazyLock;
+
+use proto::{Args, Reply, Requests, Value, words};
+use slotcache_shard::command::{Command, DataHandler, Reach};
+use slotcache_shard::commands::FAMILIES;
+use slotcache_shard::{Caller, Keyspace, Layout, Policy, Settings, Shard, Stats};
+
+pub const START_MS: u64 = 1_800_000_000_000;
+pub const KB: usize = 1 << 10;
+pub const MB: usize = 1 << 20;
+pub const OOM: &str = "OOM command not allowed when used memory > 'maxmemory'.";
+
+pub static COMMANDS: LazyLock<HashMap<&[u8], &Command<DataHandler>>> = LazyLock::new(|| {
+    let commands = FAMILIES.iter().flat_map(|family| family.commands);
+    commands.map(|command| (command.spec.name.as_bytes(), command)).collect()
+});
+
+pub struct Cache {
+    #[expect(clippy::vec_box, reason = "a keyspace borrows boxed shards")]
+    pub shards: Vec<Box<Shard>>,
+    pub layout: Layout,
+    pub caller: Caller,
+    pub out: Reply,
+    requests: Requests,
+}
+
+impl Cache {
+    pub fn seeded(shards: usize, seed: u64) -> Self {
+        let shard =
+            |number| Shard::new(number, Settings::default(), seed + number as u64, START_MS);
+        Self {
+            shards: (0..shards).map(shard).map(Box::new).collect(),
+            layout: Layout::even(shards, 16),
+            caller: Caller::default(),
+            out: Reply::default(),
+            requests: Requests::default(),
+        }
+    }
+
+    pub fn new(shards: usize) -> Self {
+        Self::seeded(shards, 1)
+    }
+
+    /// One shard with a budget.
+    pub fn limited(bytes: usize, policy: Policy) -> Self {
+        let mut cache = Self::new(1);
+        cache.limit(bytes, policy);
+        cache
+    }
+
+    /// Gives each shard this budget.
+    pub fn limit(&mut self, bytes: usize, policy: Policy) {
+        self.configure(|settings| {
+            settings.maxmemory = Some(bytes as u64);
+            settings.policy = policy;
+        });
+    }
+
+    pub fn configure(&mut self, change: impl Fn(&mut Settings)) {
+        for shard in &mut self.shards {
+            let mut settings = *shard.settings();
+            change(&mut settings);
+            shard.configure(settings);
+        }
+    }
+
+    /// Runs a command holding only the shards that it declares.
+    pub fn run(&mut self, words: &[impl AsRef<[u8]>]) -> Value {
+        self.requests.clear(MB);
+        let id = self.requests.push_words(words);
+        let args = self.requests.get(id);
+        let Command { spec, handler } = lookup(args);
+        assert!(spec.accepts_arg_count(args.len()), "wrong arity for {}", spec.name);
+
+        let wanted: Vec<_> =
+            spec.key_indexes(args).map(|at| self.layout.shard_of(&args[at])).collect();
+        let is_held = |shard: &mut Box<Shard>| {
+            spec.reach == Reach::AllShards || wanted.is_empty() || wanted.contains(&shard.number())
+        };
+        let mut held: Vec<_> = self.shards.extract_if(.., is_held).collect();
+        self.out.clear(MB);
+        let result =
+            handler(&mut Keyspace::new(&mut held, &self.layout, self.caller), args, &mut self.out);
+        self.shards.append(&mut held);
+        self.shards.sort_by_key(|shard| shard.number());
+
+        if let Err(error) = result {
+            assert!(self.out.is_empty(), "{} replied before it failed", spec.name);
+            self.out.error(error);
+        }
+        let wire = self.out.slices().collect::<Vec<_>>().concat();
+        let mut unread = &wire[..];
+        let reply = Value::read(&mut unread).unwrap();
+        assert!(unread.is_empty(), "{} replied twice", spec.name);
+        reply
+    }
+
+    /// Runs a command in inline form.
+    pub fn call(&mut self, line: impl Display) -> Value {
+        self.run(&words::split(line.to_string().as_bytes()).unwrap())
+    }
+
+    #[track_caller]
+    pub fn integer(&mut self, line: impl Display) -> i64 {
+        let reply = self.call(line);
+        reply.as_integer().unwrap_or_else(|| panic!("not an integer: {reply:?}"))
+    }
+
+    /// Checks lines of the form `request -> reply`, with replies as [`show`] writes them.
+    #[track_caller]
+    pub fn check(&mut self, conversation: &str) {
+        for line in conversation.lines().map(str::trim).filter(|line| !line.is_empty()) {
+            let (request, expected) = line.split_once(" -> ").unwrap();
+            assert_eq!(show(&self.call(request)), expected, "{request}");
+        }
+    }
+
+    /// Stores `len` bytes, with `options` such as `EX 10`, and says whether that was accepted.
+    pub fn try_set(&mut self, key: impl Display, len: usize, options: &str) -> bool {
+        let (key, value) = (key.to_string(), "v".repeat(len));
+        let words: Vec<_> =
+            ["SET", &key, &value].into_iter().chain(options.split_whitespace()).collect();
+        match self.run(&words) {
+            Value::Error(error) if error.starts_with(OOM) => false,
+            reply => {
+                assert_eq!(show(&reply), "OK");
+                true
+            }
+        }
+    }
+
+    /// Stores `prefix:0` and so on.
+    #[track_caller]
+    pub fn set_many(&mut self, prefix: &str, count: usize, len: usize, options: &str) {
+        for index in 0..count {
+            assert!(self.try_set(format_args!("{prefix}:{index}"), len, options), "key {index}");
+        }
+    }
+
+    /// Stores `prefix:0` and so on until one is refused, and returns how many were not.
+    pub fn fill(&mut self, prefix: &str, len: usize, options: &str) -> usize {
+        let mut keys = (0..1_000_000).map(|index| format!("{prefix}:{index}"));
+        keys.position(|key| !self.try_set(key, len, options)).expect("the shard never filled")
+    }
+
+    pub fn keys(&mut self, pattern: &str) -> Vec<String> {
+        let mut keys = strings(&self.run(&["KEYS", pattern]));
+        keys.sort();
+        keys
+    }
+
+    pub fn now(&self) -> u64 {
+        self.shards[0].now()
+    }
+
+    pub fn advance(&mut self, ms: i64) {
+        let now = self.now().strict_add_signed(ms);
+        self.shards.iter_mut().for_each(|shard| shard.set_time(now));
+    }
+
+    /// Does all the background work there is, and checks that it ends.
+    pub fn settle(&mut self) {
+        for shard in &mut self.shards {
+            assert!((0..1_000_000).any(|_| !shard.background_step()), "background work never ends");
+            assert!(shard.background_due().is_none_or(|due| due > shard.now()));
+            shard.take_garbage();
+            shard.audit();
+        }
+    }
+
+    pub fn used_memory(&self) -> usize {
+        self.shards.iter().map(|shard| shard.used_memory()).sum()
+    }
+
+    pub fn stat(&self, counter: impl Fn(Stats) -> u64) -> u64 {
+        self.shards.iter().map(|shard| counter(shard.stats)).sum()
+    }
+
+    pub fn evicted(&self) -> u64 {
+        self.stat(|stats| stats.evicted_keys)
+    }
+}
+
+fn lookup(args: Args) -> &'static Command<DataHandler> {
+    let find = |name: &[u8]| COMMANDS.get(&name.to_ascii_lowercase()[..]);
+    find(&args[0]).or_else(|| find(&[&args[0], b"|", &args[1]].concat())).expect("no such command")
+}
+
+pub fn strings(array: &Value) -> Vec<String> {
+    array.as_slice().unwrap().iter().map(|item| item.as_str().unwrap().to_owned()).collect()
+}
+
+pub fn show(reply: &Value) -> String {
+    match reply {
+        Value::Null => "nil".into(),
+        Value::Status(text) | Value::Error(text) => text.clone(),
+        Value::Integer(value) => value.to_string(),
+        Value::Bulk(bytes) => words::quote(bytes),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(show).collect::<Vec<_>>().join(", "))
+        }
+        other => format!("{other:?}"),
+    }
+}
+
+/// Checks a conversation with an empty cache, on one shard and on several.
+#[track_caller]
+pub fn converse(conversation: &str) {
+    for shards in [1, 2, 7] {
+        let mut cache = Cache::new(shards);
+        cache.check(conversation);
+        cache.settle();
+    }
+}

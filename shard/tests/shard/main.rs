@@ -1,0 +1,11 @@
+//! Shards as commands see them, with an injected clock and seed.
+
+mod budget;
+mod cache;
+mod eviction;
+mod expiry;
+mod footprint;
+mod keys;
+mod model;
+mod scan;
+mod strings;
