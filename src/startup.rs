@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::config::Config;
 use crate::engine::{Message, Worker};
 use crate::net::{self, Acceptor};
-use crate::server::Server;
+use crate::server::{Server, balancer};
 use crate::{VERSION, logging};
 
 /// Runs the server until it is told to stop.
@@ -39,6 +39,7 @@ pub fn serve(config: Config) -> anyhow::Result<()> {
         let builder = thread::Builder::new().name(format!("shard-{number}"));
         threads.push(builder.spawn(move || Worker::new(server, number, poll).run())?);
     }
+    balancer::start(server)?;
     if let Some(path) = &config.pidfile
         && let Err(error) = fs::write(path, format!("{}\n", std::process::id()))
     {

@@ -161,7 +161,7 @@ fn describe(client: &Client, now: u64) -> String {
         ("resp", &(activity.protocol as u8)),
         ("lib-name", &activity.lib_name),
         ("lib-ver", &activity.lib_version),
-        ("io-thread", &client.thread),
+        ("io-thread", &client.thread()),
         ("tot-net-in", &activity.net_input_bytes),
         ("tot-net-out", &activity.net_output_bytes),
         ("tot-cmds", &activity.commands),

@@ -56,6 +56,8 @@ pub struct Connection {
     pub queued: bool,
     /// It is to be closed as soon as its round is back.
     pub fault: Option<Fault>,
+    /// It is to go to that thread as soon as its round is back.
+    pub moving_to: Option<usize>,
     last_active_ms: u64,
     last_sent_ms: u64,
     over_soft_limit_since_ms: Option<u64>,
@@ -72,6 +74,7 @@ impl Connection {
             in_round: false,
             queued: false,
             fault: None,
+            moving_to: None,
             last_active_ms: context.now,
             last_sent_ms: context.now,
             over_soft_limit_since_ms: None,

@@ -16,6 +16,8 @@ use crate::server::Server;
 
 /// How many waiting batches a thread runs for others before it goes back to its own sockets.
 const BATCHES_PER_VISIT: usize = 16;
+/// How many shards a thread takes on alone, since each waits while it runs the others.
+const SHARDS_PER_VISIT: usize = 2;
 const NEVER: u64 = u64::MAX;
 
 /// What other threads can reach of a shard. Only the shard's holder writes the hints.
@@ -72,31 +74,53 @@ impl Holder {
             &|batch, now| batch.now = now,
             &mut self.run_now,
         );
+        if self.run_now.len() > SHARDS_PER_VISIT {
+            self.share_out();
+        }
         while let Some((shard, batch)) = self.run_now.pop() {
-            if let Some(shard) = self.run(shard, batch) {
-                self.put_back(shard);
-            }
+            self.serve(shard, Some(batch));
+        }
+    }
+
+    /// Gives shards to those of their owners that are awake, so that they run in parallel. For a
+    /// sleeping owner it is quicker to do the work than to wake it.
+    fn share_out(&mut self) {
+        let mailboxes = &self.server.mailboxes;
+        let owner_is_awake = |(_, batch): &mut (_, Box<Batch>)| {
+            batch.shard != self.thread && !mailboxes[batch.shard].is_asleep()
+        };
+        for (shard, batch) in self.run_now.extract_if(.., owner_is_awake) {
+            mailboxes[batch.shard].send(Message::Shard(shard, Some(batch)));
         }
     }
 
     /// Takes back a shard from a loan.
     pub fn end_loan(&mut self, mut shard: Box<Shard>) {
         self.publish(&mut shard);
-        self.put_back(shard);
+        self.serve(shard, None);
     }
 
-    /// Runs what waits for a shard and shelves it. If batches keep coming, its owner gets it.
+    /// Runs `first` and whatever else waits for a shard, then shelves it. If batches keep coming,
+    /// the shard goes to its owner.
     #[inline]
-    pub fn put_back(&mut self, mut shard: Box<Shard>) {
+    pub fn serve(&mut self, mut shard: Box<Shard>, mut first: Option<Box<Batch>>) {
         let number = shard.number();
         let gate = &self.server.stations[number].gate;
-        for _ in 0..BATCHES_PER_VISIT {
-            let Err(wanted) = gate.shelve(shard) else { return };
-            let batch = gate.next().expect("a shard that cannot be shelved has a batch waiting");
-            let Some(kept) = self.run(wanted, batch) else { return };
+        for visited in 0.. {
+            let batch = match first.take() {
+                Some(batch) => batch,
+                None => {
+                    let Err(wanted) = gate.shelve(shard) else { return };
+                    shard = wanted;
+                    if visited >= BATCHES_PER_VISIT || self.run_now.len() >= SHARDS_PER_VISIT {
+                        return self.server.mailboxes[number].send(Message::Shard(shard, None));
+                    }
+                    gate.next().expect("a shard that cannot be shelved has a batch waiting")
+                }
+            };
+            let Some(kept) = self.run(shard, batch) else { return };
             shard = kept;
         }
-        self.server.mailboxes[number].send(Message::Shard(shard));
     }
 
     /// Runs a batch and sends it home. Returns the shard unless the batch borrowed it.

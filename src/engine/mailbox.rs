@@ -39,6 +39,12 @@ impl<T> Mailbox<T> {
         }
     }
 
+    /// A hint: it may be out of date at once.
+    #[inline]
+    pub fn is_asleep(&self) -> bool {
+        self.asleep.load(Ordering::Relaxed)
+    }
+
     #[inline]
     pub fn receive(&self) -> Option<T> {
         self.receiver.try_recv().ok()

@@ -106,7 +106,7 @@ impl<'a> Router<'a> {
                 let mut shards =
                     command.spec.key_indexes(args).map(|index| layout.shard_of(&args[index]));
                 // With no keys the arguments are malformed, and any shard can say so.
-                let first = shards.next().unwrap_or(self.session.client.thread);
+                let first = shards.next().unwrap_or(self.session.client.thread());
                 if shards.all(|shard| shard == first) {
                     return self.send_to(first, command, args);
                 }
@@ -134,7 +134,7 @@ impl<'a> Router<'a> {
                 .map(|index| layout.shard_of(&args[index]))
                 .peekable();
             if shards.peek().is_none() && matches!(command.handler, Handler::Data(_)) {
-                self.round.batch(self.session.client.thread).borrows = true;
+                self.round.batch(self.session.client.thread()).borrows = true;
             }
             shards.for_each(|shard| self.round.batch(shard).borrows = true);
         }

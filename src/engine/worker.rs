@@ -30,11 +30,18 @@ const KEPT_OUTPUT_BYTES: usize = 1 << 20;
 
 pub enum Message {
     Connected(Stream, Arc<Client>),
+    /// A connection from another thread.
+    Moved(Box<Connection>),
+    /// Hand this many connections to that thread.
+    Shed {
+        count: usize,
+        to: usize,
+    },
     Kill(Arc<Client>),
     /// One of this thread's batches, which another thread ran.
     Finished(Box<Batch>),
-    /// This thread's shard, with batches waiting for it.
-    Shard(Box<Shard>),
+    /// This thread's shard, with batches waiting for it, and perhaps the one that is first.
+    Shard(Box<Shard>, Option<Box<Batch>>),
     Stop,
 }
 
@@ -64,6 +71,7 @@ impl Worker {
         {
             warn!("cannot pin shard {number} to CPU {id}");
         }
+        server.placement.register_current_thread(number);
         let context = Context {
             server,
             stats: &server.thread_stats[number],
@@ -142,7 +150,12 @@ impl Worker {
         // A shard that keeps coming back waits for the next call, so that sockets get their turn.
         while let Some(message) = self.context.server.mailboxes[self.number].receive() {
             match message {
-                Message::Connected(stream, client) => self.adopt(stream, client),
+                Message::Connected(stream, client) => {
+                    self.context.config.refresh(self.context.server);
+                    self.adopt(Connection::new(stream, client, &self.context));
+                }
+                Message::Moved(connection) => self.adopt(*connection),
+                Message::Shed { count, to } => self.shed(count, to),
                 Message::Kill(client) => {
                     let slot = client.activity().slot;
                     if self
@@ -154,8 +167,8 @@ impl Worker {
                     }
                 }
                 Message::Finished(batch) => self.holder.finished.push(batch),
-                Message::Shard(shard) => {
-                    self.holder.put_back(shard);
+                Message::Shard(shard, first) => {
+                    self.holder.serve(shard, first);
                     break;
                 }
                 Message::Stop => self.stopping = true,
@@ -279,13 +292,33 @@ impl Worker {
 
 /// Connections.
 impl Worker {
-    fn adopt(&mut self, stream: Stream, client: Arc<Client>) {
-        self.context.config.refresh(self.context.server);
+    fn adopt(&mut self, mut connection: Connection) {
         let slot = self.connections.vacant_key();
-        client.activity().slot = slot;
-        let registered = stream.register(self.poll.registry(), Token(slot));
-        self.connections.insert(Connection::new(stream, client, &self.context));
-        self.review(slot, registered.map_err(Fault::from));
+        connection.session.client.activity().slot = slot;
+        let registered = connection.stream.register(self.poll.registry(), Token(slot));
+        // The message may have gone to its last thread.
+        let outcome =
+            if connection.session.client.is_killed() { Err(Fault::Killed) } else { Ok(()) };
+        self.connections.insert(connection);
+        self.review(slot, outcome.and(registered.map_err(Fault::from)));
+    }
+
+    fn shed(&mut self, count: usize, to: usize) {
+        let movable = self.connections.iter().filter(|(_, open)| open.moving_to.is_none());
+        for slot in movable.map(|(slot, _)| slot).take(count).collect::<Vec<_>>() {
+            self.connections[slot].moving_to = Some(to);
+            self.review(slot, Ok(()));
+        }
+    }
+
+    fn hand_over(&mut self, slot: usize, thread: usize) {
+        let server = self.context.server;
+        let mut connection = self.connections.remove(slot);
+        connection.queued = false;
+        connection.fault =
+            connection.stream.deregister(self.poll.registry()).err().map(Fault::from);
+        server.clients.move_to(&connection.session.client, thread);
+        server.mailboxes[thread].send(Message::Moved(Box::new(connection)));
     }
 
     /// Decides what comes next for a connection after something was done with it.
@@ -301,6 +334,11 @@ impl Worker {
         }
         if !connection.in_round && (connection.fault.is_some() || connection.is_finished()) {
             return self.close(slot);
+        }
+        if !connection.in_round
+            && let Some(thread) = connection.moving_to.take()
+        {
+            return self.hand_over(slot, thread);
         }
         if connection.publish(&self.context) {
             self.enforce_client_budget();

@@ -37,8 +37,6 @@ pub struct Acceptor {
     signals: Signals,
     /// Given up when descriptors run out, to accept a client for long enough to refuse it.
     spare_descriptor: Option<File>,
-    /// Threads beyond the CPUs get no connections: they would only add context switches.
-    serving_threads: usize,
 }
 
 impl Acceptor {
@@ -56,10 +54,6 @@ impl Acceptor {
             listeners,
             signals,
             spare_descriptor: spare_descriptor(),
-            serving_threads: server
-                .layout
-                .shards()
-                .min(std::thread::available_parallelism()?.get()),
         })
     }
 
@@ -144,8 +138,12 @@ impl Acceptor {
             )?;
         }
 
-        let thread =
-            (0..self.serving_threads).min_by_key(|&thread| clients.on_thread(thread)).unwrap_or(0);
+        let thread = self
+            .server
+            .placement
+            .serving()
+            .min_by_key(|&thread| clients.on_thread(thread))
+            .unwrap_or(0);
         let client = clients.add(thread, Endpoints { peer, local, fd: socket.as_raw_fd() });
         self.server.stats.connections_received.add(1);
         debug!("accepted client {} from {peer}", client.id);

@@ -38,7 +38,12 @@ impl Stream {
         }
     }
 
-    pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+    pub fn deregister(&self, registry: &Registry) -> io::Result<()> {
+        registry.deregister(&mut SourceFd(&self.socket.as_raw_fd()))
+    }
+
+    pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
+        self.awaits_writable = false;
         registry.register(&mut SourceFd(&self.socket.as_raw_fd()), token, Interest::READABLE)
     }
 

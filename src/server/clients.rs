@@ -23,8 +23,7 @@ pub struct Endpoints {
 
 pub struct Client {
     pub id: u64,
-    /// The shard thread that serves it.
-    pub thread: usize,
+    thread: AtomicUsize,
     pub endpoints: Endpoints,
     pub connected_at_ms: u64,
     activity: Mutex<Activity>,
@@ -56,6 +55,11 @@ pub struct Activity {
 }
 
 impl Client {
+    /// The shard thread that serves it at present.
+    pub fn thread(&self) -> usize {
+        self.thread.load(Relaxed)
+    }
+
     pub fn activity(&self) -> MutexGuard<'_, Activity> {
         self.activity.lock().expect("a panic aborts the process")
     }
@@ -77,7 +81,7 @@ impl Client {
     pub fn kill(self: &Arc<Self>, server: &Server) -> bool {
         let first = !self.killed.swap(true, Relaxed);
         if first {
-            server.mailboxes[self.thread].send(Message::Kill(self.clone()));
+            server.mailboxes[self.thread()].send(Message::Kill(self.clone()));
         }
         first
     }
@@ -125,7 +129,7 @@ impl Clients {
         let now = clock::unix_ms();
         let client = Arc::new(Client {
             id: self.last_id.fetch_add(1, Relaxed) + 1,
-            thread,
+            thread: thread.into(),
             endpoints,
             connected_at_ms: now,
             activity: Mutex::new(Activity { last_active_ms: now, ..Activity::default() }),
@@ -138,10 +142,16 @@ impl Clients {
         client
     }
 
+    /// Only the client's present thread calls this.
+    pub fn move_to(&self, client: &Client, thread: usize) {
+        self.per_thread[thread].fetch_add(1, Relaxed);
+        self.per_thread[client.thread.swap(thread, Relaxed)].fetch_sub(1, Relaxed);
+    }
+
     pub fn remove(&self, client: &Client) {
         self.set_memory(client, 0);
         self.by_id.remove(&client.id);
-        self.per_thread[client.thread].fetch_sub(1, Relaxed);
+        self.per_thread[client.thread()].fetch_sub(1, Relaxed);
     }
 
     /// Only the client's own thread calls this. Returns whether its memory grew.

@@ -1,5 +1,6 @@
 //! What all threads share. None of it is on the path of a single command.
 
+pub mod balancer;
 mod clients;
 mod reaper;
 mod stats;
@@ -13,6 +14,7 @@ use crossbeam_utils::CachePadded;
 use mio::Poll;
 use shard::{Layout, Shard};
 
+use self::balancer::Placement;
 pub use self::clients::{Activity, Client, Clients, Endpoints};
 use self::reaper::Reaper;
 pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes};
@@ -32,6 +34,7 @@ pub struct Server {
     pub cpus: Vec<Option<usize>>,
     pub acceptor: Mailbox<Control>,
     pub clients: Clients,
+    pub placement: Placement,
     pub stats: ServerStats,
     pub reaper: Reaper,
     pub started: Instant,
@@ -61,6 +64,7 @@ impl Server {
             cpus,
             acceptor: Mailbox::new(acceptor_poll)?,
             clients: Clients::new(config.shards),
+            placement: Placement::new(config.shards)?,
             stats: ServerStats::default(),
             reaper: Reaper::start()?,
             started: Instant::now(),

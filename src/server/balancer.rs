@@ -1,0 +1,199 @@
+//! Which shard threads serve connections.
+//!
+//! A pinned thread cannot dodge another busy process on its CPU, such as a client on the same
+//! host, and its connections then wait out that process's time slices. So while its work fits on
+//! another thread, it hands its connections over. It gets some back when the others saturate. Its
+//! shard is not affected: whoever needs that takes it from the shelf.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use super::Server;
+use crate::engine::Message;
+
+const BUSY_PERIOD: Duration = Duration::from_millis(50);
+const IDLE_PERIOD: Duration = Duration::from_millis(250);
+/// Shares of a period: spent waiting for the CPU by a crowded thread, running by a saturated one,
+/// and running by all threads when the server counts as idle.
+const CROWDED_WAIT: f64 = 0.1;
+const SATURATED_RUN: f64 = 0.9;
+const IDLE_RUN: f64 = 0.02;
+/// A thread that is crowded out again right after its return stays out twice as long.
+const MIN_REST: Duration = Duration::from_millis(200);
+const MAX_REST: Duration = Duration::from_secs(5);
+
+pub struct Placement {
+    /// Threads beyond the CPUs are left out: they would only add context switches.
+    serving: Vec<AtomicBool>,
+    /// Each thread's scheduler figures, on systems that have them.
+    schedstats: Vec<OnceLock<File>>,
+}
+
+impl Placement {
+    pub fn new(shards: usize) -> io::Result<Self> {
+        let threads = shards.min(thread::available_parallelism()?.get());
+        Ok(Self {
+            serving: (0..threads).map(|_| AtomicBool::new(true)).collect(),
+            schedstats: (0..shards).map(|_| OnceLock::new()).collect(),
+        })
+    }
+
+    /// Each shard thread calls this when it starts.
+    pub fn register_current_thread(&self, number: usize) {
+        if let Ok(file) = File::open("/proc/thread-self/schedstat") {
+            self.schedstats[number].get_or_init(|| file);
+        }
+    }
+
+    /// The threads that take connections at present. There is always one.
+    pub fn serving(&self) -> impl Iterator<Item = usize> {
+        (0..self.serving.len()).filter(|&thread| self.serving[thread].load(Relaxed))
+    }
+
+    /// How long a thread has run, and has waited for its CPU.
+    pub fn cpu_times(&self, thread: usize) -> Option<(Duration, Duration)> {
+        let mut text = [0; 64];
+        let len = self.schedstats[thread].get()?.read_at(&mut text, 0).ok()?;
+        let mut fields = str::from_utf8(&text[..len]).ok()?.split(' ');
+        let mut next = || fields.next()?.parse().ok().map(Duration::from_nanos);
+        Some((next()?, next()?))
+    }
+}
+
+/// Starts the thread that moves connections, if there is anywhere to move them.
+pub fn start(server: &'static Server) -> io::Result<()> {
+    if server.placement.serving.len() > 1 {
+        thread::Builder::new().name("balancer".into()).spawn(|| watch(server))?;
+    }
+    Ok(())
+}
+
+fn watch(server: &Server) {
+    let placement = &server.placement;
+    let threads = 0..placement.serving.len();
+    let sample = || -> Vec<_> {
+        threads.clone().map(|n| placement.cpu_times(n).unwrap_or_default()).collect()
+    };
+    let (mut policy, mut period) = (Policy::default(), IDLE_PERIOD);
+    loop {
+        let (began, before) = (Instant::now(), sample());
+        thread::sleep(period);
+        let (after, elapsed) = (sample(), began.elapsed());
+        let share =
+            |after: Duration, before| after.saturating_sub(before).div_duration_f64(elapsed);
+        let loads: Vec<_> = (threads.clone())
+            .map(|n| Load {
+                serving: placement.serving[n].load(Relaxed),
+                run: share(after[n].0, before[n].0),
+                wait: share(after[n].1, before[n].1),
+            })
+            .collect();
+        let is_idle = loads.iter().map(|load| load.run).sum::<f64>() < IDLE_RUN;
+        period = if is_idle { IDLE_PERIOD } else { BUSY_PERIOD };
+        if let Some(thread) = policy.thread_to_switch(&loads, elapsed) {
+            placement.serving[thread].fetch_not(Relaxed);
+            spread_connections(server);
+        }
+    }
+}
+
+/// Evens the connections out over the serving threads.
+fn spread_connections(server: &Server) {
+    let serving: Vec<_> = server.placement.serving().collect();
+    let mut counts: Vec<_> =
+        (0..server.placement.serving.len()).map(|n| server.clients.on_thread(n)).collect();
+    let fair = counts.iter().sum::<usize>().div_ceil(serving.len());
+    for from in 0..counts.len() {
+        let keeps = if serving.contains(&from) { fair } else { 0 };
+        for &to in &serving {
+            let count = counts[from].saturating_sub(keeps).min(fair.saturating_sub(counts[to]));
+            if count > 0 {
+                counts[from] -= count;
+                counts[to] += count;
+                server.mailboxes[from].send(Message::Shed { count, to });
+            }
+        }
+    }
+}
+
+/// A thread's last period, in shares of it.
+#[derive(Clone, Copy)]
+struct Load {
+    serving: bool,
+    run: f64,
+    wait: f64,
+}
+
+#[derive(Default)]
+struct Policy {
+    since_switch: Duration,
+    rest: Duration,
+}
+
+impl Policy {
+    /// The thread that should stop serving connections, or start again.
+    fn thread_to_switch(&mut self, loads: &[Load], elapsed: Duration) -> Option<usize> {
+        self.since_switch += elapsed;
+        let serving = || loads.iter().enumerate().filter(|(_, load)| load.serving);
+        let (most_waiting, crowded) = serving().max_by(|a, b| a.1.wait.total_cmp(&b.1.wait))?;
+        let spare: f64 = serving()
+            .filter(|(n, _)| *n != most_waiting)
+            .map(|(_, load)| 1.0 - load.run - load.wait / 2.0)
+            .sum();
+        let switched = if crowded.wait > CROWDED_WAIT
+            && crowded.run < spare + CROWDED_WAIT
+            && serving().count() > 1
+        {
+            let rest = if self.since_switch < MAX_REST { self.rest * 2 } else { MIN_REST };
+            self.rest = rest.clamp(MIN_REST, MAX_REST);
+            most_waiting
+        } else if self.since_switch >= self.rest
+            && serving().any(|(_, load)| load.run + load.wait > SATURATED_RUN)
+        {
+            loads.iter().position(|load| !load.serving)?
+        } else {
+            return None;
+        };
+        self.since_switch = Duration::ZERO;
+        Some(switched)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RESTING: Load = Load { serving: false, run: 0.0, wait: 0.0 };
+
+    fn serving(run: f64, wait: f64) -> Load {
+        Load { serving: true, run, wait }
+    }
+
+    fn switch(policy: &mut Policy, loads: [Load; 2]) -> Option<usize> {
+        policy.thread_to_switch(&loads, BUSY_PERIOD)
+    }
+
+    #[test]
+    fn a_crowded_thread_rests_only_if_its_work_fits_elsewhere() {
+        let policy = &mut Policy::default();
+        assert_eq!(switch(policy, [serving(0.5, 0.01), serving(0.4, 0.02)]), None);
+        assert_eq!(switch(policy, [serving(0.8, 0.1), serving(0.7, 0.25)]), None);
+        assert_eq!(switch(policy, [RESTING, serving(0.2, 0.5)]), None);
+        assert_eq!(switch(policy, [serving(0.55, 0.02), serving(0.35, 0.3)]), Some(1));
+    }
+
+    #[test]
+    fn a_thread_returns_on_saturation_and_later_each_time_that_fails() {
+        let policy = &mut Policy::default();
+        let mut periods_of_rest = || {
+            assert_eq!(switch(policy, [serving(0.35, 0.3), serving(0.55, 0.02)]), Some(0));
+            (1..).find(|_| switch(policy, [RESTING, serving(0.97, 0.0)]) == Some(0))
+        };
+        assert_eq!([(); 3].map(|()| periods_of_rest()), [Some(4), Some(8), Some(16)]);
+    }
+}
