@@ -19,6 +19,8 @@ mod commands;
 pub mod config;
 mod engine;
 mod logging;
+#[cfg(test)]
+mod manual;
 mod net;
 mod server;
 mod startup;

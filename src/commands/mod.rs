@@ -5,6 +5,8 @@ mod client;
 mod command;
 mod connection;
 mod info;
+#[cfg(test)]
+mod reference;
 mod registry;
 mod session;
 

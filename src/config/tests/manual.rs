@@ -1,12 +1,8 @@
 use std::collections::HashSet;
-use std::env;
 
-use super::*;
 use crate::config::table::DIRECTIVES;
 use crate::config::{Key, help, reference};
-
-const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
-const MARKER: &str = "<!-- Generated: refresh with `UPDATE_DOCS=1 cargo test`. -->\n\n";
+use crate::manual;
 
 fn reference_table() -> String {
     let mut table =
@@ -30,13 +26,7 @@ fn reference_table() -> String {
 
 #[test]
 fn the_manual_ends_with_the_table() {
-    let manual = fs::read_to_string(MANUAL).unwrap();
-    let (prose, table) = manual.split_once(MARKER).unwrap();
-    if env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(MANUAL, [prose, MARKER, &reference_table()].concat()).unwrap();
-    } else {
-        assert_eq!(table, reference_table(), "refresh it with `UPDATE_DOCS=1 cargo test`");
-    }
+    manual::assert_ends_with("configuration.md", &reference_table());
 }
 
 #[test]

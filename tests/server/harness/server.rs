@@ -1,0 +1,134 @@
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::Pid;
+use tempfile::TempDir;
+
+use super::{Client, eventually};
+
+/// Below the ports that systems hand to outgoing connections.
+const PORTS: std::ops::Range<u16> = 24_000..25_000;
+const PORTS_PER_SERVER: u16 = 10;
+
+/// A server in a directory of its own. Dropping it ends the process.
+pub struct Server {
+    /// The first of a run of ports that no other test uses.
+    pub port: u16,
+    process: Child,
+    directory: TempDir,
+    /// Listening on the port after the run claims the run, against other processes too.
+    _claim: TcpListener,
+}
+
+impl Server {
+    /// In `flags`, `{port+1}` stands for the port after the server's own.
+    pub fn start(flags: &str) -> Self {
+        Self::start_with_file("", flags)
+    }
+
+    /// `text` is the file `cache.conf`, which `flags` may name.
+    pub fn start_with_file(text: &str, flags: &str) -> Self {
+        let mut server = Self::launch(text, flags);
+        assert!(server.process.try_wait().unwrap().is_none(), "it did not start");
+        server
+    }
+
+    /// What a server that must not start says.
+    pub fn refusal(text: &str, flags: &str) -> String {
+        let mut server = Self::launch(text, flags);
+        assert_eq!(server.wait().code(), Some(1), "{}", server.log());
+        server.log()
+    }
+
+    /// Returns once it is ready or has ended. Ports that some other program has are passed over.
+    fn launch(text: &str, flags: &str) -> Self {
+        let mut from = PORTS.start;
+        loop {
+            let mut server = Self::spawn(text, flags, claim_ports(from));
+            eventually("the server is ready or ends", || {
+                server.process.try_wait().unwrap().is_some() || server.log().contains("is ready")
+            });
+            from = server.port + PORTS_PER_SERVER;
+            let log = server.log();
+            if !(server.port..from).any(|port| log.contains(&format!(":{port}: Address already"))) {
+                return server;
+            }
+        }
+    }
+
+    fn spawn(text: &str, flags: &str, (port, claim): (u16, TcpListener)) -> Self {
+        let directory = TempDir::new().unwrap();
+        fs::write(directory.path().join("cache.conf"), text).unwrap();
+        let mut args = words(&flags.replace("{port+1}", &(port + 1).to_string()));
+        if !args.iter().any(|arg| arg == "--port") {
+            args.extend(["--port".into(), port.to_string()]);
+        }
+        let process = binary()
+            .args(args)
+            .current_dir(directory.path())
+            .stderr(File::create_new(directory.path().join("log")).unwrap())
+            .spawn();
+        Self { port, process: process.unwrap(), directory, _claim: claim }
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect((Ipv4Addr::LOCALHOST, self.port))
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn log(&self) -> String {
+        self.read("log")
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process)
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually("the server ends", || self.process.try_wait().unwrap().is_some());
+        self.process.wait().unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+        if std::thread::panicking() {
+            eprintln!("the server's log:\n{}", self.log());
+        }
+    }
+}
+
+/// What the binary prints when `flags` ask it for something other than a server.
+pub fn run_to_end(flags: &str) -> String {
+    let output = binary().args(words(flags)).output().unwrap();
+    assert!(output.status.success());
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn binary() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_slotcache"));
+    command.env_remove("RUST_LOG").stdin(Stdio::null());
+    command
+}
+
+fn words(line: &str) -> Vec<String> {
+    let words = proto::words::split(line.as_bytes()).unwrap();
+    words.into_iter().map(|word| String::from_utf8(word).unwrap()).collect()
+}
+
+/// The first run of ports from `from` on that no other test has claimed.
+fn claim_ports(from: u16) -> (u16, TcpListener) {
+    let mut runs = (from..PORTS.end).step_by(PORTS_PER_SERVER.into());
+    let claim = |first| TcpListener::bind((Ipv4Addr::LOCALHOST, first + PORTS_PER_SERVER - 1));
+    runs.find_map(|first| Some((first, claim(first).ok()?))).expect("a free run of ports")
+}

@@ -1,0 +1,63 @@
+//! `INFO` and `MEMORY STATS`.
+
+use crate::harness::{Client, Fields, KB, MB, Server};
+
+fn titles(client: &mut Client, sections: &str) -> String {
+    let text = client.text(&format!("INFO {sections}"));
+    text.lines().filter_map(|line| line.strip_prefix("# ")).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn sections_are_chosen_by_name() {
+    let server = Server::start("--shards 2");
+    let mut client = server.client();
+    let all = titles(&mut client, "");
+    assert!(all.starts_with("Server Clients Memory") && all.ends_with("Shards Keyspace"));
+    assert_eq!(titles(&mut client, "everything"), all);
+    assert_eq!(titles(&mut client, "KEYSPACE cpu cpu"), "CPU Keyspace");
+    assert_eq!(titles(&mut client, "shard.1"), "Memory Stats Keyspace");
+    assert_eq!(titles(&mut client, "nope shard.2 shard.-1"), "");
+    let info = client.info("server");
+    assert_eq!(info["redis_version"], "7.4.0");
+    assert_eq!(info["slotcache_version"], env!("CARGO_PKG_VERSION"));
+    assert_eq!(info.number("tcp_port"), usize::from(server.port));
+}
+
+#[test]
+fn totals_are_the_sums_of_the_shards() {
+    let server = Server::start("--shards 2 --maxmemory 8mb");
+    let mut client = server.client();
+    client.fill("key", 0..100, KB);
+    // `b` is on shard 0 and `a` on shard 1.
+    client.talk("SET a 1 EX 1000 => OK\nGET a => '1'\nGET b => nil\nGET b => nil");
+    let (info, shards) = (client.info(""), [client.shard(0), client.shard(1)]);
+    for name in ["used_memory", "maxmemory", "keyspace_hits", "keyspace_misses"] {
+        assert_eq!(info.number(name), shards[0].number(name) + shards[1].number(name), "{name}");
+        assert_eq!(client.info("shard.1")[name], shards[1][name], "{name}");
+    }
+    assert_eq!((&*info["keyspace_hits"], &*shards[0]["keyspace_misses"]), ("1", "2"));
+    assert_eq!((&*info["maxmemory_human"], &*shards[0]["slots"]), ("8.00M", "8192"));
+    assert_eq!(info.number("total_commands_processed"), 105);
+    assert_eq!(shards[0].number("commands") + shards[1].number("commands"), 104);
+    assert!(info.number("used_memory") > 100 * KB && info.number("used_memory_rss") > MB);
+
+    let database = Fields::parse(&info["db0"], ",", '=');
+    assert_eq!((database.number("keys"), database.number("expires")), (101, 1));
+    assert!((900_000..=1_000_000).contains(&database.number("avg_ttl")));
+    let stats = client.ask("MEMORY STATS");
+    assert!(stats.starts_with(&format!("['total.allocated', {},", info["used_memory"])));
+    assert!(stats.contains("'keys.count', 101,"));
+}
+
+#[test]
+fn resetstat_clears_counters_and_keeps_keys() {
+    let server = Server::start("--shards 2");
+    let mut client = server.client();
+    client.talk("SET a 1 => OK\nMGET a b => ['1', nil]\nCONFIG RESETSTAT => OK");
+    let info = client.info("");
+    for name in ["keyspace_hits", "keyspace_misses", "total_connections_received"] {
+        assert_eq!(info[name], "0", "{name}");
+    }
+    assert_eq!(info["total_commands_processed"], "1");
+    assert!(info["db0"].starts_with("keys=1,"));
+}

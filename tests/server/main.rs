@@ -1,0 +1,14 @@
+//! The built binary, over real sockets.
+
+mod bad_input;
+mod budgets;
+mod client_limits;
+mod concurrency;
+mod config;
+mod connection;
+mod expiry;
+mod harness;
+mod info;
+mod introspection;
+mod keyspace;
+mod lifecycle;
