@@ -24,7 +24,7 @@ pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
     DatabaseReport, Deadline, Garbage, PREFETCH_WINDOW, Removal, Report, Shard, Stats, Taken,
 };
-pub use store::Usage;
+pub use store::{MAX_INLINE_VALUE_BYTES, Usage};
 pub use value::{Entry, Object, Stored, Text, Value};
 
 const _: () = assert!(usize::BITS == 64, "slotcache runs on 64-bit targets only");

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod replay;
+
 use std::ffi::OsString;
 use std::io::Write;
 
@@ -10,6 +12,7 @@ const USAGE: &str = "\
 A sharded, multi-threaded cache server that drops in for Redis.
 
 Usage: slotcache [FILE] [--directive value ...]
+       slotcache replay TRACE [options]    (see slotcache replay --help)
        slotcache --help | --version
 
 FILE is in redis.conf syntax, or - for standard input. Flags override it.
@@ -24,6 +27,7 @@ pub fn run(args: &[OsString]) -> anyhow::Result<()> {
         Some("-v" | "--version") => {
             writeln!(stdout, "slotcache {VERSION} (Redis {REDIS_VERSION} commands)")?
         }
+        Some("replay") => replay::run(&args[1..])?,
         _ => startup::serve(Config::load(args)?)?,
     }
     Ok(())

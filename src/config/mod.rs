@@ -27,6 +27,7 @@ mod tests;
 mod values;
 
 pub use error::{Error, printable_path};
+pub use kinds::parse_memory;
 pub use reference::help;
 pub use table::Config;
 pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};

@@ -1,0 +1,231 @@
+//! A pipelining client that follows a cluster's redirections. A lone server is a cluster that
+//! never redirects.
+
+use std::io::{BufReader, BufWriter, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use proto::{SLOT_COUNT, Value, key_slot, write_request};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REDIRECTIONS: usize = 16;
+
+#[derive(Clone)]
+pub struct Credentials {
+    pub user: Option<String>,
+    pub password: String,
+}
+
+pub struct Command<'a> {
+    pub db: u16,
+    pub name: &'static str,
+    pub key: &'a [u8],
+    /// The length of the made-up value that follows the key, if one does.
+    pub value_bytes: Option<usize>,
+    pub options: Vec<String>,
+}
+
+/// The reply to `INFO`.
+pub struct Info(String);
+
+impl Info {
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+    }
+
+    pub fn number(&self, name: &str) -> u64 {
+        self.text(name).and_then(|text| text.parse().ok()).unwrap_or(0)
+    }
+
+    /// In all databases.
+    pub fn keys(&self) -> u64 {
+        let databases = self.0.lines().filter(|line| line.starts_with("db"));
+        let count =
+            |line: &str| line.split_once(":keys=")?.1.split(',').next()?.parse::<u64>().ok();
+        databases.filter_map(count).sum()
+    }
+}
+
+struct Node {
+    address: String,
+    input: BufReader<TcpStream>,
+    output: BufWriter<TcpStream>,
+    db: u16,
+    /// As it was before the replay reached it.
+    initial: Info,
+}
+
+impl Node {
+    fn connect(address: &str, credentials: Option<&Credentials>) -> Result<Self> {
+        let (host, port) = address.rsplit_once(':').context("expected HOST:PORT")?;
+        let port: u16 = port.parse().context("expected HOST:PORT")?;
+        let mut stream = Err(std::io::ErrorKind::AddrNotAvailable.into());
+        for candidate in (host.trim_matches(['[', ']']), port).to_socket_addrs()? {
+            stream = stream.or_else(|_| TcpStream::connect_timeout(&candidate, TIMEOUT));
+        }
+        let stream = stream?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
+        let mut node = Self {
+            address: address.into(),
+            input: BufReader::new(stream.try_clone()?),
+            output: BufWriter::with_capacity(64 << 10, stream),
+            db: 0,
+            initial: Info(String::new()),
+        };
+        match credentials {
+            Some(Credentials { user: Some(user), password }) => node.ask(&["AUTH", user, password]),
+            Some(Credentials { user: None, password }) => node.ask(&["AUTH", password]),
+            None => node.ask(&["PING"]),
+        }?;
+        node.initial = node.info()?;
+        Ok(node)
+    }
+
+    fn info(&mut self) -> Result<Info> {
+        Ok(Info(self.ask(&["INFO"])?.as_str().context("INFO gave no text")?.into()))
+    }
+
+    /// Runs one command. An error reply is an error.
+    fn ask(&mut self, words: &[&str]) -> Result<Value> {
+        self.send(words)?;
+        self.output.flush()?;
+        self.receive_success()
+    }
+
+    fn send(&mut self, words: &[impl AsRef<[u8]>]) -> Result<()> {
+        let mut request = Vec::new();
+        write_request(&mut request, words);
+        Ok(self.output.write_all(&request)?)
+    }
+
+    /// Sends a command after those that prepare for it, and says how many those were.
+    fn send_command(&mut self, command: &Command, asking: bool) -> Result<usize> {
+        let selecting = std::mem::replace(&mut self.db, command.db) != command.db;
+        if selecting {
+            self.send(&["SELECT", &command.db.to_string()])?;
+        }
+        if asking {
+            self.send(&["ASKING"])?;
+        }
+        let value = command.value_bytes.map(|len| vec![b'x'; len]);
+        let mut words = vec![command.name.as_bytes(), command.key];
+        words.extend(value.as_deref());
+        words.extend(command.options.iter().map(String::as_bytes));
+        self.send(&words)?;
+        Ok(usize::from(selecting) + usize::from(asking))
+    }
+
+    fn receive(&mut self) -> Result<Value> {
+        Value::read(&mut self.input).with_context(|| format!("no reply from {}", self.address))
+    }
+
+    fn receive_success(&mut self) -> Result<Value> {
+        match self.receive()? {
+            Value::Error(error) => bail!("the server answered: {}", error.escape_debug()),
+            reply => Ok(reply),
+        }
+    }
+}
+
+pub struct Cluster {
+    credentials: Option<Credentials>,
+    nodes: Vec<Node>,
+    /// The node last known to own each slot.
+    owners: Vec<usize>,
+}
+
+impl Cluster {
+    pub fn connect(address: &str, credentials: Option<Credentials>) -> Result<Self> {
+        let mut cluster = Self { credentials, nodes: Vec::new(), owners: vec![0; SLOT_COUNT] };
+        cluster.node_at(address)?;
+        if cluster.nodes[0].initial.number("cluster_enabled") == 1 {
+            cluster.learn_slots()?;
+        }
+        Ok(cluster)
+    }
+
+    /// Whether any node had keys before the replay.
+    pub fn held_keys(&self) -> bool {
+        self.nodes.iter().any(|node| node.initial.keys() > 0)
+    }
+
+    /// The figures of each node that owns slots, before the replay and now.
+    pub fn figures(self) -> Result<Vec<(Info, Info)>> {
+        let owning = self.nodes.into_iter().enumerate().filter(|(n, _)| self.owners.contains(n));
+        owning.map(|(_, mut node)| node.info().map(|now| (node.initial, now))).collect()
+    }
+
+    /// The commands' replies, in order.
+    pub fn call(&mut self, commands: &[Command]) -> Result<Vec<Value>> {
+        let mut replies = vec![Value::Null; commands.len()];
+        // Each with the node that an `ASK` has named for it.
+        let mut pending: Vec<_> = (0..commands.len()).map(|index| (index, None)).collect();
+        for _ in 0..MAX_REDIRECTIONS {
+            let mut sent = Vec::new();
+            for (index, asked) in pending.drain(..) {
+                let slot = usize::from(key_slot(commands[index].key));
+                let node = asked.unwrap_or(self.owners[slot]);
+                let preludes = self.nodes[node].send_command(&commands[index], asked.is_some())?;
+                sent.push((index, slot, node, preludes));
+            }
+            self.nodes.iter_mut().try_for_each(|node| node.output.flush())?;
+            for (index, slot, node, preludes) in sent {
+                (0..preludes).try_for_each(|_| self.nodes[node].receive_success().map(drop))?;
+                replies[index] = self.nodes[node].receive()?;
+                let Value::Error(error) = &replies[index] else { continue };
+                match error.split(' ').collect::<Vec<_>>()[..] {
+                    ["MOVED", _, address] => {
+                        self.owners[slot] = self.node_at(address)?;
+                        pending.push((index, None));
+                    }
+                    ["ASK", _, address] => pending.push((index, Some(self.node_at(address)?))),
+                    _ => {}
+                }
+            }
+            if pending.is_empty() {
+                return Ok(replies);
+            }
+        }
+        bail!("the cluster has redirected a request {MAX_REDIRECTIONS} times")
+    }
+
+    fn learn_slots(&mut self) -> Result<()> {
+        let ranges = self.nodes[0].ask(&["CLUSTER", "SLOTS"])?;
+        let mut first_owner = None;
+        for range in ranges.as_slice().unwrap_or_default() {
+            let (slots, address) = slot_range(range).context("cannot read CLUSTER SLOTS")?;
+            // The node that was asked may go by another name here, and must not count twice.
+            let node = self.node_at(&address)?;
+            if first_owner.replace(node).is_none() {
+                self.owners.fill(node);
+            }
+            self.owners.get_mut(slots).context("CLUSTER SLOTS names no such slots")?.fill(node);
+        }
+        Ok(())
+    }
+
+    /// An address without a host is on the host of the first node.
+    fn node_at(&mut self, address: &str) -> Result<usize> {
+        let first_host = self.nodes.first().and_then(|node| node.address.rsplit_once(':'));
+        let address = match first_host {
+            Some((host, _)) if address.rfind(':') == Some(0) => format!("{host}{address}"),
+            _ => address.to_owned(),
+        };
+        if let Some(known) = self.nodes.iter().position(|node| node.address == address) {
+            return Ok(known);
+        }
+        let node = Node::connect(&address, self.credentials.as_ref());
+        self.nodes.push(node.with_context(|| format!("cannot use {}", address.escape_debug()))?);
+        Ok(self.nodes.len() - 1)
+    }
+}
+
+fn slot_range(range: &Value) -> Option<(std::ops::RangeInclusive<usize>, String)> {
+    let [first, last, primary, ..] = range.as_slice()? else { return None };
+    let [host, port, ..] = primary.as_slice()? else { return None };
+    let slots = first.as_integer()? as usize..=last.as_integer()? as usize;
+    Some((slots, format!("{}:{}", host.as_str().unwrap_or(""), port.as_integer()?)))
+}
