@@ -109,7 +109,7 @@ pub struct RequestId {
 
 impl Requests {
     /// Stores a whole request.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, args: Args) -> RequestId {
         let id = self.open();
         self.bytes.extend_from_slice(args.bytes);

@@ -83,7 +83,7 @@ impl Round {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn batch(&mut self, shard: usize) -> &mut Batch {
         if !std::mem::replace(&mut self.is_touched[shard], true) {
             self.touched.push(shard);

@@ -1,7 +1,5 @@
 //! One numbered database of one shard: the table, slab and heap kept in step.
 
-use std::ops::ControlFlow;
-
 use ahash::RandomState;
 use rand::Rng;
 
@@ -138,21 +136,21 @@ impl Database {
 
     #[inline]
     pub fn prefetch_record(&self, hash: Hash) {
-        self.table.probe(hash, |_, handle| {
+        for (_, handle) in self.table.probe(hash) {
             self.records.slab.prefetch_record(handle);
-            ControlFlow::<()>::Continue(())
-        });
+        }
     }
 
     /// Finds `key`, expired or not, and gives its deadline.
     #[inline(always)]
     pub fn find(&self, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
-        self.table.probe(hash, |place, handle| match self.records.entry(handle) {
-            entry if entry.key == key => {
-                ControlFlow::Break((Found { place, handle }, entry.deadline))
+        for (place, handle) in self.table.probe(hash) {
+            let entry = self.records.entry(handle);
+            if entry.key == key {
+                return Some((Found { place, handle }, entry.deadline));
             }
-            _ => ControlFlow::Continue(()),
-        })
+        }
+        None
     }
 
     #[inline(always)]
@@ -348,11 +346,9 @@ impl Database {
                 });
             }
             for (moved, hash, deadline) in moves.into_iter().flatten() {
-                let place = self.table.probe(hash, |place, handle| match handle == moved.from {
-                    true => ControlFlow::Break(place),
-                    false => ControlFlow::Continue(()),
-                });
-                self.table.update(place.expect("every record is in the table"), moved.to, deadline);
+                let entry = self.table.probe(hash).find(|(_, handle)| *handle == moved.from);
+                let (place, _) = entry.expect("every record is in the table");
+                self.table.update(place, moved.to, deadline);
             }
         }
     }

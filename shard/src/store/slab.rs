@@ -18,9 +18,9 @@ const SLOT_BITS: u32 = (PAGE_BYTES / MIN_SLOT_BYTES).ilog2();
 const MAX_PAGES: usize = 1 << (u32::BITS - SLOT_BITS);
 /// The first byte of a free slot. No record starts with it.
 pub const VACANT: u8 = 0xff;
-/// Classes per doubling of the size, which makes steps of 3% at most.
+/// Up to this size classes step by two bytes. Above it they step by 3% at most.
+const SMALL_SLOT_BYTES: usize = 256;
 const CLASSES_PER_DOUBLING: usize = 32;
-const MIN_STEP_BYTES: usize = 4;
 /// Beyond this much of a record, the CPU's own prefetcher takes over.
 const MAX_PREFETCH_BYTES: usize = 4 * CACHE_LINE_BYTES;
 
@@ -90,13 +90,17 @@ pub fn slot_bytes(len: usize) -> usize {
 
 #[inline]
 fn class_of(slot_bytes: usize) -> usize {
-    let shift = step_shift(slot_bytes);
-    (shift - MIN_STEP_BYTES.ilog2()) as usize * CLASSES_PER_DOUBLING + (slot_bytes >> shift)
+    if slot_bytes <= SMALL_SLOT_BYTES {
+        return slot_bytes / 2;
+    }
+    let doublings = ((slot_bytes - 1) / SMALL_SLOT_BYTES).ilog2() as usize;
+    let within = (slot_bytes >> step_shift(slot_bytes)) - CLASSES_PER_DOUBLING;
+    SMALL_SLOT_BYTES / 2 + doublings * CLASSES_PER_DOUBLING + within
 }
 
 #[inline]
 fn step_shift(len: usize) -> u32 {
-    ((len - 1) / CLASSES_PER_DOUBLING).max(MIN_STEP_BYTES).ilog2()
+    if len <= SMALL_SLOT_BYTES { 1 } else { ((len - 1) / CLASSES_PER_DOUBLING).ilog2() }
 }
 
 impl Slab {

@@ -15,8 +15,6 @@ mod resize;
 mod scan;
 mod segment;
 
-use std::ops::ControlFlow;
-
 use rand::{Rng, RngExt};
 
 use self::bucket::Bucket;
@@ -158,26 +156,17 @@ impl Table {
         }
     }
 
-    /// Offers `visit` each entry whose tag matches, until it breaks.
+    /// The entries whose tag matches.
     #[inline(always)]
-    pub fn probe<T>(
-        &self,
-        hash: Hash,
-        mut visit: impl FnMut(Place, Handle) -> ControlFlow<T>,
-    ) -> Option<T> {
+    pub fn probe(&self, hash: Hash) -> impl Iterator<Item = (Place, Handle)> {
         let number = self.segment_at(hash.position());
         let segment = self.segment(number);
         let [home, other] = hash.buckets();
-        for (second, slot) in
-            segment[home].matching(hash.tag()).then(segment[other].matching(hash.tag()))
-        {
+        let matching = segment[home].matching(hash.tag()).then(segment[other].matching(hash.tag()));
+        matching.map(move |(second, slot)| {
             let bucket = if second { other } else { home };
-            let place = Place::new(number, bucket, slot);
-            if let ControlFlow::Break(found) = visit(place, segment[bucket].handle(slot)) {
-                return Some(found);
-            }
-        }
-        None
+            (Place::new(number, bucket, slot), segment[bucket].handle(slot))
+        })
     }
 
     /// Adds an entry, unless its segment has to be [split](Self::split) first.
