@@ -122,6 +122,13 @@ impl Reply {
         }
     }
 
+    pub fn null_array(&mut self) {
+        match self.protocol {
+            Protocol::Resp2 => self.bytes.extend_from_slice(b"*-1\r\n"),
+            Protocol::Resp3 => self.null(),
+        }
+    }
+
     pub fn double(&mut self, value: f64) {
         match self.protocol {
             Protocol::Resp2 => self.bulk(value.to_string()),

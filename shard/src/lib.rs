@@ -13,16 +13,18 @@ pub mod commands;
 mod evict;
 mod keyspace;
 mod layout;
+pub mod observe;
 mod settings;
 mod shard;
 mod store;
+pub mod types;
 mod value;
 
 pub use keyspace::{Caller, Keyspace};
 pub use layout::{Layout, MAX_SHARDS};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
-    DatabaseReport, Deadline, Garbage, PREFETCH_WINDOW, Removal, Report, Shard, Stats, Taken,
+    DatabaseReport, Deadline, Draft, Garbage, PREFETCH_WINDOW, Removal, Report, Shard, Stats, Taken,
 };
 pub use store::{MAX_INLINE_VALUE_BYTES, Usage};
 pub use value::{Entry, Object, Stored, Text, Value};

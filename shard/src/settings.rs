@@ -2,6 +2,8 @@
 
 use strum::{Display, EnumString, VariantArray};
 
+use crate::observe::Class;
+
 /// One shard's settings. All of them can change while it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -19,6 +21,10 @@ pub struct Settings {
     pub lazyfree: Lazyfree,
     /// The longest that a command may make a string: `proto-max-bulk-len`.
     pub max_string_bytes: u64,
+    /// The keyspace notifications to send.
+    pub notified: Class,
+    /// How many keys are remembered for `CLIENT TRACKING`.
+    pub max_tracked_keys: usize,
 }
 
 impl Default for Settings {
@@ -39,6 +45,8 @@ impl Default for Settings {
                 user_flush: true,
             },
             max_string_bytes: 512 << 20,
+            notified: Class::empty(),
+            max_tracked_keys: 1_000_000,
         }
     }
 }

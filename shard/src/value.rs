@@ -1,13 +1,15 @@
 //! Values, as commands see and store them.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use proto::{Args, Blob, Reply, parse_i64};
 
-use crate::command::Result;
+use crate::command::{Error, Result};
 use crate::store::Usage;
+use crate::types::{AnyCollection, Collection, Kind, Owned, Shape, View};
 
 /// A key with everything stored about it.
 #[derive(Clone, Copy)]
@@ -33,15 +35,24 @@ impl Entry<'_> {
 pub enum Value<'a> {
     /// A string short enough to live in its record.
     Inline(&'a [u8]),
+    /// A small collection, followed by its [`Kind`].
+    Packed(&'a [u8]),
     Heap(&'a Object),
 }
 
 impl<'a> Value<'a> {
+    /// `None` for a string.
+    pub fn kind(self) -> Option<Kind> {
+        match self {
+            Self::Packed([.., kind]) => Kind::from_repr(*kind),
+            Self::Heap(Object::Collection(large)) => Some(large.kind()),
+            _ => None,
+        }
+    }
+
     /// What `TYPE` says.
     pub fn type_name(self) -> &'static str {
-        match self {
-            Self::Inline(_) | Self::Heap(Object::String(_)) => "string",
-        }
+        self.kind().map_or("string", Kind::into)
     }
 
     /// What `OBJECT ENCODING` says: the encoding that Redis documents for such a value.
@@ -50,14 +61,16 @@ impl<'a> Value<'a> {
         match self.string() {
             Ok(text) if parse_i64(&text).is_some() => "int",
             Ok(text) if text.len() <= MAX_EMBEDDED_BYTES => "embstr",
-            _ => "raw",
+            Ok(_) => "raw",
+            Err(_) if let Self::Heap(Object::Collection(large)) = self => large.encoding(),
+            Err(_) => "listpack",
         }
     }
 
     /// The length to admit for storing this value under another key.
     pub fn bytes(self) -> usize {
         match self {
-            Self::Inline(bytes) => bytes.len(),
+            Self::Inline(bytes) | Self::Packed(bytes) => bytes.len(),
             Self::Heap(object) => object.bytes(),
         }
     }
@@ -68,12 +81,29 @@ impl<'a> Value<'a> {
         match self {
             Self::Inline(bytes) => Ok(Text::Inline(bytes)),
             Self::Heap(Object::String(blob)) => Ok(Text::Shared(blob)),
+            _ => Err(Error::WRONG_TYPE),
         }
+    }
+
+    /// The value as a collection of one type, or `WRONGTYPE`.
+    #[inline]
+    pub fn collection<T: Collection>(self) -> Result<View<'a, T>> {
+        let view = match self {
+            Self::Packed([bytes @ .., kind]) if *kind == T::KIND as u8 => {
+                Some(Shape::Packed(bytes))
+            }
+            Self::Heap(Object::Collection(large)) => {
+                (&**large as &dyn Any).downcast_ref().map(Shape::Large)
+            }
+            _ => None,
+        };
+        view.ok_or(Error::WRONG_TYPE)
     }
 
     pub fn to_stored(self) -> Stored<'static> {
         match self {
             Self::Inline(bytes) => Stored::Inline(bytes.to_vec().into()),
+            Self::Packed(bytes) => Stored::Packed(bytes.to_vec().into()),
             Self::Heap(object) => Stored::Heap(object.clone()),
         }
     }
@@ -136,14 +166,40 @@ impl Deref for Text<'_> {
 #[derive(Clone)]
 pub enum Object {
     String(Blob),
+    Collection(Box<dyn AnyCollection>),
+    /// A packed collection whose key is too long for a record.
+    Packed(Box<[u8]>),
 }
 
 impl Object {
+    /// What stands in for an object while it is out being changed. It allocates nothing.
+    pub(crate) fn placeholder() -> Self {
+        Self::Packed(Box::default())
+    }
+
+    #[inline]
+    pub(crate) fn as_value(&self) -> Value<'_> {
+        match self {
+            Self::Packed(bytes) => Value::Packed(bytes),
+            _ => Value::Heap(self),
+        }
+    }
+
+    /// Whether freeing it takes longer than handing it to another thread.
+    pub(crate) fn is_slow_to_free(&self) -> bool {
+        match self {
+            Self::Collection(large) => large.bytes() >= 64 << 10,
+            _ => self.bytes() >= 2 << 20,
+        }
+    }
+
     /// What it counts against the budget. O(1).
     #[inline]
     pub fn bytes(&self) -> usize {
         match self {
             Self::String(blob) => blob.capacity() + size_of::<(Vec<u8>, usize, usize)>(),
+            Self::Collection(large) => large.bytes(),
+            Self::Packed(bytes) => bytes.len(),
         }
     }
 }
@@ -152,6 +208,8 @@ impl Object {
 pub enum Stored<'a> {
     /// A string. It goes to the heap after all if it is too long for a record.
     Inline(Cow<'a, [u8]>),
+    /// A small collection, followed by its [`Kind`].
+    Packed(Cow<'a, [u8]>),
     Heap(Object),
 }
 
@@ -168,6 +226,7 @@ impl<'a> Stored<'a> {
     pub(crate) fn into_object(self) -> Object {
         match self {
             Self::Inline(bytes) => Object::String(Arc::new(bytes.into_owned())),
+            Self::Packed(bytes) => Object::Packed(bytes.into()),
             Self::Heap(object) => object,
         }
     }
@@ -177,6 +236,18 @@ impl<'a> From<&'a [u8]> for Stored<'a> {
     #[inline]
     fn from(bytes: &'a [u8]) -> Self {
         Self::Inline(bytes.into())
+    }
+}
+
+impl<T: Collection> From<Owned<T>> for Stored<'_> {
+    fn from(collection: Owned<T>) -> Self {
+        match collection {
+            Shape::Packed(mut bytes) => {
+                bytes.push(T::KIND as u8);
+                Self::Packed(bytes.into())
+            }
+            Shape::Large(large) => Self::Heap(Object::Collection(large)),
+        }
     }
 }
 

@@ -55,7 +55,7 @@ impl Session {
 
     #[inline]
     pub fn caller(&self) -> Caller {
-        Caller { db: self.db, no_touch: self.no_touch, admitted: false }
+        Caller { client: self.client.id, db: self.db, no_touch: self.no_touch, ..Caller::default() }
     }
 
     #[inline]

@@ -14,6 +14,8 @@ impl Error {
     pub const NOT_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
     pub const NOT_FLOAT: Self = Self::fixed("ERR value is not a valid float");
     pub const DB_OUT_OF_RANGE: Self = Self::fixed("ERR DB index is out of range");
+    pub const WRONG_TYPE: Self =
+        Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
     pub const OOM: Self = Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
 
     pub const fn fixed(text: &'static str) -> Self {

@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use super::{Shard, dispose};
+use super::keys::announce_removal;
+use super::{Removal, Shard, dispose};
 use crate::store::Database;
 
 const EVICTIONS_PER_STEP: usize = 64;
@@ -64,7 +65,16 @@ impl Shard {
         self.databases.change(db, |database| {
             database.reclaim(
                 now,
-                |_| self.stats.expired_keys += 1,
+                |entry| {
+                    self.stats.expired_keys += 1;
+                    announce_removal(
+                        &mut self.observers,
+                        &self.settings,
+                        db,
+                        entry.key,
+                        Removal::Expired,
+                    );
+                },
                 |object| dispose(&mut self.garbage, Some(object), lazily),
             )
         })

@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::{LAZY_FREE_BYTES, Shard, dispose};
+use super::{Shard, dispose};
 use crate::command::{Error, Result};
 use crate::evict::Access;
+use crate::observe::{Class, NO_CLIENT, Observers};
+use crate::settings::Settings;
 use crate::store::{Found, Hash, ScanCursor, Usage};
 use crate::value::{Entry, Object, Stored, Text, Value};
+
+/// A smaller database is freed faster than it could be handed to another thread.
+const LAZY_FLUSH_BYTES: usize = 256 << 10;
 
 /// What a write does to the key's deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,12 +43,12 @@ pub struct Taken {
 }
 
 /// A key that has been looked up in order to be written.
-struct Target<'k> {
-    db: usize,
+pub(super) struct Target<'k> {
+    pub db: usize,
     key: &'k [u8],
     hash: Hash,
     /// Where it is, and its deadline.
-    existing: Option<(Found, Option<u64>)>,
+    pub existing: Option<(Found, Option<u64>)>,
 }
 
 impl Shard {
@@ -74,6 +79,7 @@ impl Shard {
     pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
         let Some(found) = self.find_key(db, key) else {
             self.stats.keyspace_misses += 1;
+            self.notify(Class::KEY_MISS, "keymiss", db, key);
             return None;
         };
         self.stats.keyspace_hits += 1;
@@ -90,7 +96,7 @@ impl Shard {
             return;
         }
         let target = self.target(db, key);
-        self.store(target, value, deadline, None);
+        self.store(&target, value, deadline, None);
     }
 
     #[inline]
@@ -103,7 +109,7 @@ impl Shard {
         let target = self.target(db, key);
         let old = target.existing.map(|(found, _)| self.databases.touch(db).entry(found).value);
         let value = make(old.map(Value::string).transpose()?)?;
-        self.store(target, value, Deadline::Keep, None);
+        self.store(&target, value, Deadline::Keep, None);
         Ok(())
     }
 
@@ -112,6 +118,7 @@ impl Shard {
             self.note_access(db, found, Access::Write);
             let before = self.used_memory();
             self.databases.change(db, |database| database.set_deadline(found, deadline));
+            self.observers.changed(db, key);
             self.pay_for_growth(before);
         }
     }
@@ -132,20 +139,23 @@ impl Shard {
             let capacity = text.padded_capacity(min_len);
             if let Text::Shared(_) = text {
                 self.note_access(db, found, Access::Write);
+                self.observers.changed(db, key);
                 return self.databases.change(db, |database| {
-                    database.change_object(found, |Object::String(blob)| {
+                    database.change_object(found, |object| {
+                        let Object::String(blob) = object else { return Err(Error::WRONG_TYPE) };
                         padded(Arc::make_mut(blob), min_len, capacity).map(edit)
                     })
                 });
             }
             if text.len() >= min_len {
                 self.note_access(db, found, Access::Write);
+                self.observers.changed(db, key);
                 return Ok(edit(self.databases.touch(db).inline_mut(found)));
             }
             bytes.extend_from_slice(&text);
         }
         let result = edit(padded(&mut bytes, min_len, min_len)?);
-        self.store(target, bytes.into(), Deadline::Keep, None);
+        self.store(&target, bytes.into(), Deadline::Keep, None);
         Ok(result)
     }
 
@@ -157,7 +167,8 @@ impl Shard {
     pub(crate) fn take(&mut self, db: usize, key: &[u8]) -> Option<Taken> {
         let found = self.find_key(db, key)?;
         let Entry { value, deadline, usage, .. } = self.databases.touch(db).entry(found);
-        let inline = matches!(value, Value::Inline(_)).then(|| value.to_stored());
+        let inline = (!matches!(value, Value::Heap(_))).then(|| value.to_stored());
+        self.observers.changed(db, key);
         let object = self.databases.change(db, |database| database.remove(found));
         Some(Taken { value: inline.or(object.map(Stored::Heap))?, deadline, usage })
     }
@@ -165,25 +176,25 @@ impl Shard {
     pub(crate) fn put(&mut self, db: usize, key: &[u8], taken: Taken) {
         let deadline = taken.deadline.map_or(Deadline::Clear, Deadline::At);
         let (before, target) = (self.used_memory(), self.target(db, key));
-        self.store(target, taken.value, deadline, Some(taken.usage));
+        self.store(&target, taken.value, deadline, Some(taken.usage));
         self.pay_for_growth(before);
     }
 
     #[inline(always)]
-    fn target<'k>(&mut self, db: usize, key: &'k [u8]) -> Target<'k> {
+    pub(super) fn target<'k>(&mut self, db: usize, key: &'k [u8]) -> Target<'k> {
         let hash = self.databases.hash(key);
         Target { db, key, hash, existing: self.find(db, key, hash) }
     }
 
     #[inline(always)]
-    fn store(
+    pub(super) fn store(
         &mut self,
-        target: Target,
+        target: &Target,
         value: Stored,
         deadline: Deadline,
         inherited: Option<Usage>,
     ) {
-        let Target { db, key, hash, existing } = target;
+        let Target { db, key, hash, existing } = *target;
         self.databases.create_if_absent(db, self.now);
         let deadline = match deadline {
             Deadline::Clear => None,
@@ -208,6 +219,10 @@ impl Shard {
             displaced
         });
         dispose(&mut self.garbage, displaced, self.settings.lazyfree.server_del);
+        self.observers.changed(db, key);
+        if existing.is_none() {
+            self.notify(Class::NEW, "new", db, key);
+        }
     }
 
     pub(super) fn delete(&mut self, db: usize, found: Found, removal: Removal) {
@@ -225,12 +240,16 @@ impl Shard {
                 lazyfree.eviction
             }
         };
+        if self.observers.is_active() || !self.settings.notified.is_empty() {
+            let key = self.databases.touch(db).entry(found).key;
+            announce_removal(&mut self.observers, &self.settings, db, key, removal);
+        }
         let object = self.databases.change(db, |database| database.remove(found));
         dispose(&mut self.garbage, object, lazily);
     }
 
     #[inline(always)]
-    fn note_access(&mut self, db: usize, found: Found, access: Access) {
+    pub(super) fn note_access(&mut self, db: usize, found: Found, access: Access) {
         let database = self.databases.touch(db);
         let old = database.usage(found);
         let new = self.tracker.accessed(old, access, database.len());
@@ -252,15 +271,30 @@ impl Shard {
         let lazily = lazily.unwrap_or(self.settings.lazyfree.user_flush);
         let numbers = self.databases.iter().map(|(number, _)| number);
         let doomed: Vec<_> = numbers.filter(|&number| db.is_none_or(|db| db == number)).collect();
-        for database in doomed.into_iter().filter_map(|number| self.databases.remove(number)) {
-            if lazily && database.used_bytes() >= LAZY_FREE_BYTES {
+        for number in doomed {
+            self.announce_replacement(number, &[number]);
+            let Some(database) = self.databases.remove(number) else { continue };
+            if lazily && database.used_bytes() >= LAZY_FLUSH_BYTES {
                 self.garbage.push(Box::new(database));
             }
         }
     }
 
     pub(crate) fn swap_databases(&mut self, first: usize, second: usize) {
-        self.databases.swap(first, second);
+        if first != second {
+            self.announce_replacement(first, &[first, second]);
+            self.announce_replacement(second, &[first, second]);
+            self.databases.swap(first, second);
+        }
+    }
+
+    /// Tells those who observe keys of `db` about the ones that are in any of `involved`.
+    fn announce_replacement(&mut self, db: usize, involved: &[usize]) {
+        let databases = &self.databases;
+        self.observers.replaced_database(db, |key| {
+            let mut involved = involved.iter().filter_map(|&db| databases.get(db));
+            involved.any(|database| database.find(key, databases.hash(key)).is_some())
+        });
     }
 
     /// One step of a scan. Returns how many keys it went past, expired ones included, and where to
@@ -298,6 +332,24 @@ impl Shard {
     pub(crate) fn random_below(&mut self, bound: usize) -> usize {
         self.rng.random_range(0..bound)
     }
+}
+
+pub(super) fn announce_removal(
+    observers: &mut Observers,
+    settings: &Settings,
+    db: usize,
+    key: &[u8],
+    removal: Removal,
+) {
+    let (class, name) = match removal {
+        Removal::Expired => (Class::EXPIRED, "expired"),
+        Removal::Evicted => (Class::EVICTED, "evicted"),
+        _ => return observers.changed(db, key),
+    };
+    if observers.is_active() {
+        observers.tell_of_change(db, key, NO_CLIENT);
+    }
+    observers.notify(settings, class, name, db, key);
 }
 
 fn padded(bytes: &mut Vec<u8>, min_len: usize, capacity: usize) -> Result<&mut [u8]> {

@@ -2,6 +2,7 @@
 
 mod background;
 mod budget;
+mod collections;
 mod keys;
 mod report;
 
@@ -10,15 +11,15 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 pub(crate) use self::budget::Demand;
+pub use self::collections::Draft;
 pub use self::keys::{Deadline, Removal, Taken};
 pub use self::report::{DatabaseReport, Report, Stats};
 use crate::evict::{Evictor, Tracker};
+use crate::observe::{Class, Observers};
 use crate::settings::Settings;
 use crate::store::{Databases, Hash};
 use crate::value::Object;
 
-/// Smaller values are freed faster than they could be handed to another thread.
-const LAZY_FREE_BYTES: usize = 2 << 20;
 /// How many keys' cache misses are overlapped at a time.
 pub const PREFETCH_WINDOW: usize = 32;
 
@@ -34,6 +35,9 @@ pub struct Shard {
     evictor: Evictor,
     rng: SmallRng,
     garbage: Vec<Garbage>,
+    /// Where a packed collection is changed.
+    scratch: Vec<u8>,
+    pub observers: Observers,
     pub stats: Stats,
 }
 
@@ -51,6 +55,8 @@ impl Shard {
             evictor: Evictor::new(SmallRng::from_rng(&mut rng)),
             rng,
             garbage: Vec::new(),
+            scratch: Vec::new(),
+            observers: Observers::default(),
             stats: Stats::default(),
         }
     }
@@ -70,6 +76,7 @@ impl Shard {
         }
         self.settings = settings;
         self.tracker.configure(settings);
+        self.observers.limit_tracking(settings.max_tracked_keys);
     }
 
     pub fn now(&self) -> u64 {
@@ -109,6 +116,11 @@ impl Shard {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn notify(&mut self, class: Class, name: &'static str, db: usize, key: &[u8]) {
+        self.observers.notify(&self.settings, class, name, db, key);
+    }
+
     /// Hands over what was deleted lazily. Its bytes no longer count against the budget.
     #[inline]
     pub fn take_garbage(&mut self) -> Vec<Garbage> {
@@ -127,7 +139,7 @@ impl Shard {
 fn dispose(garbage: &mut Vec<Garbage>, object: Option<Object>, lazily: bool) {
     if let Some(object) = object
         && lazily
-        && object.bytes() >= LAZY_FREE_BYTES
+        && object.is_slow_to_free()
     {
         garbage.push(Box::new(object));
     }

@@ -50,13 +50,14 @@ impl Records {
         let mut bytes = slot.len();
         let value = match form {
             Form::String => Value::Inline(payload),
+            Form::Packed => Value::Packed(payload),
             Form::HeapIndex => {
                 let resident = self.heap.get(payload);
                 bytes += resident.bytes();
                 if key.is_empty() {
                     key = &resident.long_key;
                 }
-                Value::Heap(&resident.object)
+                resident.object.as_value()
             }
         };
         Entry { key, value, deadline, usage, bytes }
@@ -240,10 +241,11 @@ impl Database {
     ) -> Option<Object> {
         let displaced = existing.and_then(|found| self.retire(found.handle));
         let record = Record { form: Form::String, usage, deadline, key, payload: &[] };
-        if let Stored::Inline(payload) = &value
+        if let Stored::Inline(payload) | Stored::Packed(payload) = &value
             && fits_record(key.len(), payload.len())
         {
-            self.write((Record { payload, ..record }, hash), existing);
+            let form = if let Stored::Packed(_) = value { Form::Packed } else { Form::String };
+            self.write((Record { form, payload, ..record }, hash), existing);
         } else {
             let (key, long_key) = match key.len() > MAX_INLINE_KEY_BYTES {
                 true => (&[][..], key.into()),

@@ -38,6 +38,7 @@ pub struct Usage(pub(crate) u32);
 pub enum Form {
     String = 0,
     HeapIndex = 1,
+    Packed = 2,
 }
 
 #[derive(Clone, Copy)]
@@ -68,7 +69,11 @@ impl<'a> Record<'a> {
             _ => (Some(stamp), 8),
         };
         let (key, rest) = slot[lengths_end + deadline_len..].split_at(key_len);
-        let form = if header & FORM_MASK == 0 { Form::String } else { Form::HeapIndex };
+        let form = match (header & FORM_MASK) >> FORM_SHIFT {
+            0 => Form::String,
+            1 => Form::HeapIndex,
+            _ => Form::Packed,
+        };
         Self { form, usage: usage(slot), deadline, key, payload: &rest[..payload_len] }
     }
 

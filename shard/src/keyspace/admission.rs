@@ -1,0 +1,89 @@
+//! Asking the shards for room before a write.
+
+use super::{Caller, Keyspace};
+use crate::command::{Error, Result};
+use crate::shard::Demand;
+
+impl Keyspace<'_> {
+    /// Makes room for `key` to hold `value_len` bytes, or refuses. A command that can grow the
+    /// keyspace calls this before it changes anything, and looks keys up only afterwards, since
+    /// they may have been evicted.
+    #[inline]
+    pub fn admit(&mut self, key: &[u8], value_len: usize) -> Result {
+        self.admit_replacing(key, value_len, Some(key))
+    }
+
+    /// [`admit`](Self::admit) for about `bytes` more in the collection at `key`.
+    #[inline]
+    pub fn admit_growth(&mut self, key: &[u8], bytes: usize) -> Result {
+        self.admit_replacing(key, bytes, None)
+    }
+
+    #[inline(always)]
+    fn admit_replacing(&mut self, key: &[u8], value_len: usize, replaced: Option<&[u8]>) -> Result {
+        let Caller { db, admitted, .. } = self.caller;
+        let demand = Demand::of(key, value_len);
+        let shard = self.shard(key);
+        if !admitted {
+            return shard.admit(db, demand, replaced);
+        }
+        shard.make_room(db, demand, replaced);
+        Ok(())
+    }
+
+    /// [`admit`](Self::admit) for an [`edit_string`](Self::edit_string) with this `min_len`.
+    pub fn admit_edit(&mut self, key: &[u8], min_len: usize) -> Result {
+        let old = self.peek(key).map(|entry| entry.value.string()).transpose()?;
+        let capacity = old.map_or(min_len, |text| text.padded_capacity(min_len));
+        if min_len as u64 > self.shard(key).settings().max_string_bytes {
+            return Err(Error::fixed(
+                "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
+            ));
+        }
+        self.admit(key, capacity)
+    }
+
+    /// [`admit`](Self::admit) for a value that comes to `key` from the same shard. A full shard
+    /// accepts it for as long as the limit itself holds.
+    pub fn admit_within_shard(&mut self, key: &[u8]) -> Result {
+        let db = self.caller.db;
+        if self.shard(key).fits_limit(db, Demand::of(key, 0)) {
+            return Ok(());
+        }
+        self.admit(key, 0)
+    }
+
+    /// For a growing command that turns out to have nothing to write. Evicts nothing.
+    pub fn refuse_if_full(&mut self, key: &[u8]) -> Result {
+        let Caller { db, admitted, .. } = self.caller;
+        if admitted { Ok(()) } else { self.shard(key).check(db, Demand::default(), None) }
+    }
+
+    /// [`admit`](Self::admit) for several keys, all or nothing: no shard evicts unless all accept.
+    pub fn admit_all<'k>(
+        &mut self,
+        mut writes: impl ExactSizeIterator<Item = (&'k [u8], usize)>,
+    ) -> Result {
+        if writes.len() == 1
+            && let Some((key, value_len)) = writes.next()
+        {
+            return self.admit(key, value_len);
+        }
+        let Caller { db, admitted, .. } = self.caller;
+        let mut demands = vec![None::<Demand>; self.shards.len()];
+        for (key, value_len) in writes {
+            demands[self.position_of(key)].get_or_insert_default().add(key, value_len);
+        }
+        for (shard, demand) in self.shards.iter_mut().zip(&demands) {
+            if let Some(demand) = demand.filter(|_| !admitted) {
+                shard.check(db, demand, None)?;
+            }
+        }
+        for (shard, demand) in self.shards.iter_mut().zip(demands) {
+            if let Some(demand) = demand {
+                shard.make_room(db, demand, None);
+            }
+        }
+        Ok(())
+    }
+}

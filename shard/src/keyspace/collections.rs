@@ -1,0 +1,44 @@
+//! Keys that hold collections.
+
+use super::Keyspace;
+use crate::command::Result;
+use crate::observe::Class;
+use crate::types::{Collection, Owned, View};
+use crate::{Deadline, Draft, Removal};
+
+impl Keyspace<'_> {
+    /// [`read`](Self::read) for a collection.
+    #[inline]
+    pub fn read_as<T: Collection>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>> {
+        self.read(key).map(|entry| entry.value.collection()).transpose()
+    }
+
+    /// [`peek`](Self::peek) for a collection.
+    #[inline]
+    pub fn peek_as<T: Collection>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>> {
+        self.peek(key).map(|entry| entry.value.collection()).transpose()
+    }
+
+    /// Lets `edit` change the collection at `key`, which starts empty if the key is absent. The
+    /// key is created or deleted as the result requires, and its deadline stays.
+    #[inline]
+    pub fn edit<T: Collection, R>(
+        &mut self,
+        key: &[u8],
+        edit: impl FnOnce(&mut Draft<T>) -> Result<R>,
+    ) -> Result<R> {
+        let db = self.caller.db;
+        self.shard(key).edit(db, key, edit)
+    }
+
+    /// Replaces whatever is at `key`, as the `*STORE` commands do. It may overshoot the limit, and
+    /// background eviction follows.
+    pub fn store<T: Collection>(&mut self, key: &[u8], collection: Owned<T>, event: &'static str) {
+        if collection.is_spent() {
+            self.remove(key, Removal::Implicit);
+        } else {
+            self.set(key, collection.into(), Deadline::Clear);
+            self.notify(Class::of(T::KIND), event, key);
+        }
+    }
+}

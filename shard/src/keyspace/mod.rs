@@ -1,0 +1,200 @@
+//! What a command handler works on: the shards that are held, seen as one keyspace.
+
+mod admission;
+mod collections;
+mod running;
+mod whole;
+
+use crate::command::{Error, Result};
+use crate::layout::Layout;
+use crate::observe::{Class, Wait};
+use crate::shard::{Deadline, Removal, Shard, Taken};
+use crate::value::{Entry, Stored, Text};
+
+/// Who a command runs for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Caller {
+    pub client: u64,
+    pub db: usize,
+    /// `CLIENT TRACKING`: the keys that it reads are remembered.
+    pub tracks: bool,
+    /// `CLIENT NO-TOUCH`: reads do not count as uses.
+    pub no_touch: bool,
+    /// The command is part of one that was already admitted, so it makes room but is not refused.
+    pub admitted: bool,
+}
+
+pub struct Keyspace<'a> {
+    /// In ascending order, and including the shard of every key that the command names.
+    shards: &'a mut [Box<Shard>],
+    layout: &'a Layout,
+    pub caller: Caller,
+    /// The key that a blocked command is being run again for.
+    resumed_key: Option<&'a [u8]>,
+    wait: Option<Box<Wait>>,
+}
+
+/// Single keys. An expired key is removed when it is met, and never shown.
+impl<'a> Keyspace<'a> {
+    #[inline]
+    pub fn new(shards: &'a mut [Box<Shard>], layout: &'a Layout, caller: Caller) -> Self {
+        Self { shards, layout, caller, resumed_key: None, wait: None }
+    }
+
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.shards[0].now()
+    }
+
+    pub fn layout(&self) -> &'a Layout {
+        self.layout
+    }
+
+    #[inline]
+    pub fn shard(&mut self, key: &[u8]) -> &mut Shard {
+        let position = self.position_of(key);
+        let shard = &mut self.shards[position];
+        shard.observers.actor = self.caller.client;
+        shard
+    }
+
+    /// Runs `work` with another database selected.
+    pub fn in_db<R>(&mut self, db: usize, work: impl FnOnce(&mut Self) -> R) -> R {
+        let selected = std::mem::replace(&mut self.caller.db, db);
+        let result = work(self);
+        self.caller.db = selected;
+        result
+    }
+
+    /// For commands that return a key's value: counts a hit or a miss, and a use of the key.
+    #[inline]
+    pub fn read(&mut self, key: &[u8]) -> Option<Entry<'_>> {
+        let Caller { db, no_touch, .. } = self.caller;
+        self.shard(key).read(db, key, !no_touch)
+    }
+
+    /// [`read`](Self::read) for a string.
+    #[inline]
+    pub fn read_string(&mut self, key: &[u8]) -> Result<Option<Text<'_>>> {
+        self.read(key).map(|entry| entry.value.string()).transpose()
+    }
+
+    /// For commands that ask about a key: counts a hit or a miss, but no use.
+    #[inline]
+    pub fn inspect(&mut self, key: &[u8]) -> Option<Entry<'_>> {
+        let db = self.caller.db;
+        self.shard(key).read(db, key, false)
+    }
+
+    /// Counts a hit or a miss, and a use even for a `NO-TOUCH` caller. Says whether the key exists.
+    pub fn touch(&mut self, key: &[u8]) -> bool {
+        let db = self.caller.db;
+        self.shard(key).read(db, key, true).is_some()
+    }
+
+    /// For commands about to write: counts nothing.
+    #[inline]
+    pub fn peek(&mut self, key: &[u8]) -> Option<Entry<'_>> {
+        let db = self.caller.db;
+        self.shard(key).peek(db, key)
+    }
+
+    /// Creates or replaces a key. A deadline in the past deletes it instead.
+    #[inline]
+    pub fn set(&mut self, key: &[u8], value: Stored, deadline: Deadline) {
+        let db = self.caller.db;
+        self.shard(key).set(db, key, value, deadline);
+    }
+
+    /// Stores what `make` makes of the key's string, in one lookup. The deadline stays.
+    #[inline]
+    pub fn replace_string<'v>(
+        &mut self,
+        key: &[u8],
+        make: impl FnOnce(Option<Text>) -> Result<Stored<'v>>,
+    ) -> Result {
+        let db = self.caller.db;
+        self.shard(key).replace_string(db, key, make)
+    }
+
+    /// Gives a key a deadline, or deletes it if that time has come. It is never refused.
+    pub fn expire_at(&mut self, key: &[u8], deadline: u64) {
+        let db = self.caller.db;
+        if deadline <= self.now() {
+            self.remove(key, Removal::Implicit);
+        } else {
+            self.shard(key).set_deadline(db, key, Some(deadline));
+            self.notify(Class::GENERIC, "expire", key);
+        }
+    }
+
+    pub fn persist(&mut self, key: &[u8]) {
+        let db = self.caller.db;
+        self.shard(key).set_deadline(db, key, None);
+        self.notify(Class::GENERIC, "persist", key);
+    }
+
+    /// Pads the string with zeros to `min_len` if it is shorter or absent, then lets `edit` change
+    /// it in place. The deadline stays.
+    pub fn edit_string<R>(
+        &mut self,
+        key: &[u8],
+        min_len: usize,
+        edit: impl FnOnce(&mut [u8]) -> R,
+    ) -> Result<R> {
+        let db = self.caller.db;
+        self.shard(key).edit_string(db, key, min_len, edit)
+    }
+
+    /// Says whether the key existed.
+    #[inline]
+    pub fn remove(&mut self, key: &[u8], removal: Removal) -> bool {
+        let db = self.caller.db;
+        let shard = self.shard(key);
+        let existed = shard.remove(db, key, removal);
+        if existed {
+            shard.notify(Class::GENERIC, "del", db, key);
+        }
+        existed
+    }
+
+    /// Removes a key so that [`put`](Self::put) can store it elsewhere, deadline and all.
+    pub fn take(&mut self, key: &[u8]) -> Option<Taken> {
+        let db = self.caller.db;
+        self.shard(key).take(db, key)
+    }
+
+    pub fn put(&mut self, key: &[u8], taken: Taken) {
+        let db = self.caller.db;
+        self.shard(key).put(db, key, taken);
+    }
+
+    /// Sends a keyspace notification, if its class is turned on. Deletions, deadlines and
+    /// [`edit`](Self::edit) send their own.
+    #[inline]
+    pub fn notify(&mut self, class: Class, event: &'static str, key: &[u8]) {
+        if self.shards[0].settings().notified.intersects(class) {
+            let db = self.caller.db;
+            self.shard(key).notify(class, event, db, key);
+        }
+    }
+
+    /// A database number given by a client.
+    pub fn database_number(&self, number: i64) -> Result<usize> {
+        let number = usize::try_from(number).ok().filter(|&db| db < self.layout.databases());
+        number.ok_or(Error::DB_OUT_OF_RANGE)
+    }
+
+    #[inline]
+    fn position_of(&self, key: &[u8]) -> usize {
+        if self.shards.len() == 1 {
+            return 0;
+        }
+        let number = self.layout.shard_of(key);
+        if self.shards.len() == self.layout.shards() {
+            return number;
+        }
+        let position = self.shards.binary_search_by_key(&number, |shard| shard.number());
+        position.expect("a command holds the shards of the keys it declares")
+    }
+}

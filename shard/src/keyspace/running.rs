@@ -1,0 +1,58 @@
+//! Running a command, and what blocking commands add to that.
+
+use proto::{Args, Reply};
+
+use super::Keyspace;
+use crate::command::{DataHandler, Flags, Result, Spec};
+use crate::observe::Wait;
+
+impl<'a> Keyspace<'a> {
+    /// Every data command runs through here, whoever sent it.
+    #[inline(always)]
+    pub fn execute(
+        &mut self,
+        spec: &Spec,
+        handler: DataHandler,
+        args: Args,
+        out: &mut Reply,
+    ) -> Result {
+        let result = handler(self, args, out);
+        if self.caller.tracks && spec.flags.contains(Flags::READONLY) {
+            self.track(spec, args);
+        }
+        result
+    }
+
+    /// For a blocking command that found nothing and has written the reply for that. Its client
+    /// is made to wait instead, unless the command is in a transaction or a script.
+    pub fn wait(&mut self, wait: Wait) {
+        self.wait = Some(Box::new(wait));
+    }
+
+    pub fn take_wait(&mut self) -> Option<Wait> {
+        self.wait.take().map(|wait| *wait)
+    }
+
+    /// Whether a blocking command may look at this one of the keys it would wait for. When it runs
+    /// again, only the key that changed is sure to be held.
+    #[inline]
+    pub fn is_offered(&self, key: &[u8]) -> bool {
+        self.resumed_key.is_none_or(|resumed| resumed == key)
+    }
+
+    pub(crate) fn resume_at(&mut self, key: &'a [u8]) {
+        self.resumed_key = Some(key);
+    }
+
+    #[cold]
+    fn track(&mut self, spec: &Spec, args: Args) {
+        let client = self.caller.client;
+        for key in spec.key_indexes(args).map(|index| args.at(index)) {
+            if self.is_offered(key) {
+                let shard = self.shard(key);
+                let max_keys = shard.settings().max_tracked_keys;
+                shard.observers.track(key, client, max_keys);
+            }
+        }
+    }
+}

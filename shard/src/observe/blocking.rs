@@ -1,0 +1,226 @@
+//! Clients that wait for keys.
+//!
+//! A blocking command that finds nothing asks to [`Wait`], and is queued at each of its keys. When
+//! one of those changes, whoever holds the shard runs the command again, for that key alone, right
+//! after the command that made the change. A waiter's lock is its one claim: a push on any shard,
+//! the timeout and a disconnect all compete for it, so it is answered once.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use proto::{Args, Protocol, Reply, RequestId, Requests};
+
+use super::{Event, Observers};
+use crate::command::{DataHandler, Spec};
+use crate::types::Kind;
+use crate::{Caller, Keyspace, Layout, Shard};
+
+/// What a command that found nothing would wait for.
+pub struct Wait {
+    /// The type that it can be served from.
+    pub kind: Kind,
+    /// Where the keys are among its arguments.
+    pub keys: Range<usize>,
+    /// `None` waits for ever.
+    pub timeout_ms: Option<u64>,
+    /// Arguments to replace when it runs again, such as `$` by the id that it stood for.
+    pub replaced_args: Vec<(usize, Vec<u8>)>,
+    /// It also runs again, and may fail, when its key is deleted or changes type.
+    pub minds_loss: bool,
+}
+
+impl Wait {
+    pub fn new(kind: Kind, keys: Range<usize>, timeout_ms: Option<u64>) -> Self {
+        Self { kind, keys, timeout_ms, replaced_args: Vec::new(), minds_loss: false }
+    }
+}
+
+pub struct Waiter {
+    spec: &'static Spec,
+    handler: DataHandler,
+    requests: Requests,
+    request: RequestId,
+    caller: Caller,
+    protocol: Protocol,
+    keys: Range<usize>,
+    kind: Kind,
+    minds_loss: bool,
+    /// The shards of the keys that it only writes to.
+    destinations: Vec<usize>,
+    state: Mutex<State>,
+}
+
+enum State {
+    Waiting,
+    Served(Reply),
+    Gone,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    waiters: VecDeque<Arc<Waiter>>,
+    minding_loss: usize,
+    is_ready: bool,
+}
+
+impl Waiter {
+    /// Queues a command that has just asked to `wait`, under the same hold on its shards.
+    pub fn enqueue(
+        keyspace: &mut Keyspace,
+        (spec, handler): (&'static Spec, DataHandler),
+        args: Args,
+        protocol: Protocol,
+        wait: Wait,
+    ) -> Arc<Self> {
+        let mut words: Vec<_> = args.iter_from(0).collect();
+        wait.replaced_args.iter().for_each(|(index, word)| words[*index] = word);
+        let mut requests = Requests::default();
+        let written = spec.key_indexes(args).filter(|index| !wait.keys.contains(index));
+        let waiter = Arc::new(Self {
+            spec,
+            handler,
+            request: requests.push_words(words),
+            requests,
+            caller: keyspace.caller,
+            protocol,
+            destinations: written.map(|index| keyspace.layout().shard_of(&args[index])).collect(),
+            keys: wait.keys,
+            kind: wait.kind,
+            minds_loss: wait.minds_loss,
+            state: Mutex::new(State::Waiting),
+        });
+        for key in waiter.keys() {
+            let observers = &mut keyspace.shard(key).observers;
+            let queue = observers.waiters.get_or_default(waiter.caller.db, key);
+            queue.waiters.push_back(waiter.clone());
+            queue.minding_loss += usize::from(waiter.minds_loss);
+            observers.active = true;
+        }
+        waiter
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.keys.clone().map(|index| self.args().at(index))
+    }
+
+    /// Every shard that running it may need.
+    pub fn shards(&self, layout: &Layout) -> impl Iterator<Item = usize> {
+        self.keys().map(|key| layout.shard_of(key)).chain(self.destinations.iter().copied())
+    }
+
+    /// Stops waiting. Returns the reply if it had been served first.
+    pub fn claim(&self) -> Option<Reply> {
+        match std::mem::replace(&mut *self.state(), State::Gone) {
+            State::Served(reply) => Some(reply),
+            State::Waiting | State::Gone => None,
+        }
+    }
+
+    pub fn is_served(&self) -> bool {
+        matches!(*self.state(), State::Served(_))
+    }
+
+    /// Has `shard` look again at its keys there, and forget it if it no longer waits.
+    pub fn revisit(self: &Arc<Self>, shard: &mut Shard) {
+        let is_waiting = matches!(*self.state(), State::Waiting);
+        for key in self.keys() {
+            if !is_waiting {
+                shard.observers.dequeue(self, key);
+            }
+            shard.observers.signal(self.caller.db, key);
+        }
+    }
+
+    fn args(&self) -> Args<'_> {
+        self.requests.get(self.request)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("a panic aborts the process")
+    }
+
+    /// Runs the command for `key`. Returns whether it is done waiting.
+    fn resume(&self, shards: &mut [Box<Shard>], layout: &Layout, key: &[u8]) -> bool {
+        let mut state = self.state();
+        if !matches!(*state, State::Waiting) {
+            return true;
+        }
+        let mut reply = Reply::default();
+        reply.set_protocol(self.protocol);
+        let mut keyspace = Keyspace::new(shards, layout, self.caller);
+        keyspace.resume_at(key);
+        match keyspace.execute(self.spec, self.handler, self.args(), &mut reply) {
+            Ok(()) if keyspace.take_wait().is_some() => return false,
+            Ok(()) => {}
+            Err(error) => reply.error(error),
+        }
+        *state = State::Served(reply);
+        keyspace.shard(key).observers.events.push(Event::Served { client: self.caller.client });
+        true
+    }
+}
+
+impl Observers {
+    #[inline(always)]
+    pub fn has_ready_keys(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub(super) fn signal(&mut self, db: usize, key: &[u8]) {
+        if let Some(queue) = self.waiters.get_mut(db, key)
+            && !std::mem::replace(&mut queue.is_ready, true)
+        {
+            self.ready.push_back((db, key.to_vec()));
+        }
+    }
+
+    fn dequeue(&mut self, waiter: &Arc<Waiter>, key: &[u8]) {
+        self.waiters.retain_at(waiter.caller.db, key, |queue| {
+            if let Some(at) = queue.waiters.iter().position(|other| Arc::ptr_eq(other, waiter)) {
+                queue.waiters.remove(at);
+                queue.minding_loss -= usize::from(waiter.minds_loss);
+            }
+            !queue.waiters.is_empty()
+        });
+        self.review();
+    }
+}
+
+/// Serves, first come first served, the clients waiting for the keys that have changed.
+pub fn serve_waiters(shards: &mut [Box<Shard>], layout: &Layout) {
+    while let Some(held) = shards.iter().position(|shard| shard.observers.has_ready_keys()) {
+        if let Some((db, key)) = shards[held].observers.ready.pop_front() {
+            serve_key(shards, layout, held, db, &key);
+        }
+    }
+}
+
+fn serve_key(shards: &mut [Box<Shard>], layout: &Layout, held: usize, db: usize, key: &[u8]) {
+    let mut passed_over = 0;
+    loop {
+        let kind = shards[held].peek(db, key).and_then(|entry| entry.value.kind());
+        let Some(queue) = shards[held].observers.waiters.get_mut(db, key) else { return };
+        if passed_over == 0 {
+            queue.is_ready = false;
+        }
+        let next =
+            queue.waiters.get(passed_over).filter(|_| kind.is_some() || queue.minding_loss > 0);
+        let Some(waiter) = next.cloned() else { return };
+        if kind != Some(waiter.kind) && !waiter.minds_loss {
+            passed_over += 1;
+            continue;
+        }
+        let is_held = |number: &usize| shards.iter().any(|shard| shard.number() == *number);
+        if !waiter.destinations.iter().all(is_held) {
+            // Those behind it keep their turn: the key is looked at again under its loan.
+            let event = Event::NeedsLoan { client: waiter.caller.client };
+            return shards[held].observers.events.push(event);
+        }
+        if waiter.resume(shards, layout, key) {
+            shards[held].observers.dequeue(&waiter, key);
+        } else {
+            passed_over += 1;
+        }
+    }
+}

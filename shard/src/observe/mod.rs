@@ -1,0 +1,178 @@
+//! Everything that follows changes to keys: `WATCH`, blocked clients, tracking and notifications.
+//!
+//! Every change passes [`Observers::changed`], which costs one test while nobody is looking. What
+//! has to reach a client is queued as an [`Event`], in execution order, for the shard's holder.
+
+mod blocking;
+mod class;
+mod key_table;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indexmap::IndexMap;
+
+pub use self::blocking::{Wait, Waiter, serve_waiters};
+pub use self::class::Class;
+use self::key_table::KeyTable;
+use crate::Settings;
+
+/// One connection's watch over any number of keys. It is set when one of them changes.
+pub type Watch = Arc<AtomicBool>;
+
+/// The client id of changes that the server makes on its own.
+pub const NO_CLIENT: u64 = 0;
+
+pub enum Event {
+    Notification {
+        name: &'static str,
+        db: usize,
+        key: Vec<u8>,
+    },
+    /// A key has changed. `readers` tracked it, and no longer do.
+    Invalidation {
+        key: Vec<u8>,
+        readers: Vec<u64>,
+        by: u64,
+    },
+    /// A blocked client's reply is ready.
+    Served {
+        client: u64,
+    },
+    /// A blocked client is next in line for a key, but needs shards that were not held.
+    NeedsLoan {
+        client: u64,
+    },
+}
+
+#[derive(Default)]
+pub struct Observers {
+    /// Whether any of the following wants to hear of changes.
+    active: bool,
+    watches: KeyTable<Vec<Watch>>,
+    waiters: KeyTable<blocking::Queue>,
+    /// Keys with waiters that have changed since those were last served.
+    ready: VecDeque<(usize, Vec<u8>)>,
+    /// The clients that have read each key, in whichever database.
+    tracked: IndexMap<Box<[u8]>, Vec<u64>, ahash::RandomState>,
+    tracking_hand: usize,
+    /// Report every change, for clients that track by prefix.
+    broadcast: bool,
+    pub(crate) events: Vec<Event>,
+    /// The client whose command is running.
+    pub(crate) actor: u64,
+}
+
+impl Observers {
+    #[inline(always)]
+    pub(crate) fn is_active(&self) -> bool {
+        self.active
+    }
+
+    #[inline(always)]
+    pub(crate) fn changed(&mut self, db: usize, key: &[u8]) {
+        if self.active {
+            self.tell_of_change(db, key, self.actor);
+        }
+    }
+
+    pub(crate) fn tell_of_change(&mut self, db: usize, key: &[u8], by: u64) {
+        self.trip(db, key);
+        self.signal(db, key);
+        let readers = if self.tracked.is_empty() { None } else { self.tracked.swap_remove(key) };
+        if readers.is_some() || self.broadcast {
+            let readers = readers.unwrap_or_default();
+            self.events.push(Event::Invalidation { key: key.to_vec(), readers, by });
+        }
+        self.review();
+    }
+
+    /// A whole database was flushed or swapped. `affects` says whether a key was or is in it.
+    pub(crate) fn replaced_database(&mut self, db: usize, affects: impl Fn(&[u8]) -> bool) {
+        let keys = self.watches.keys(db).chain(self.waiters.keys(db));
+        for key in keys.filter(|key| affects(key)).map(<[u8]>::to_vec).collect::<Vec<_>>() {
+            self.trip(db, &key);
+            self.signal(db, &key);
+        }
+        self.review();
+    }
+
+    /// Sends a keyspace notification, if its class is turned on.
+    #[inline(always)]
+    pub(crate) fn notify(
+        &mut self,
+        settings: &Settings,
+        class: Class,
+        name: &'static str,
+        db: usize,
+        key: &[u8],
+    ) {
+        if settings.notified.intersects(class) {
+            self.events.push(Event::Notification { name, db, key: key.to_vec() });
+        }
+    }
+
+    fn review(&mut self) {
+        self.active = self.broadcast
+            || !(self.watches.is_empty() && self.waiters.is_empty() && self.tracked.is_empty());
+    }
+
+    #[inline]
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+}
+
+/// `WATCH`.
+impl Observers {
+    pub fn watch(&mut self, db: usize, key: &[u8], watch: &Watch) {
+        self.watches.get_or_default(db, key).push(watch.clone());
+        self.active = true;
+    }
+
+    pub fn unwatch(&mut self, db: usize, key: &[u8], watch: &Watch) {
+        self.watches.retain_at(db, key, |watches| {
+            watches.retain(|other| !Arc::ptr_eq(other, watch));
+            !watches.is_empty()
+        });
+        self.review();
+    }
+
+    fn trip(&mut self, db: usize, key: &[u8]) {
+        self.watches.retain_at(db, key, |watches| {
+            watches.iter().for_each(|watch| watch.store(true, Ordering::Relaxed));
+            false
+        });
+    }
+}
+
+/// `CLIENT TRACKING`.
+impl Observers {
+    /// Notes that `client` has read `key`. Past `max_keys`, another key is invalidated instead of
+    /// being remembered.
+    pub(crate) fn track(&mut self, key: &[u8], client: u64, max_keys: usize) {
+        let readers = self.tracked.entry(key.into()).or_default();
+        if let Err(at) = readers.binary_search(&client) {
+            readers.insert(at, client);
+        }
+        self.active = true;
+        self.limit_tracking(max_keys);
+    }
+
+    pub(crate) fn limit_tracking(&mut self, max_keys: usize) {
+        while self.tracked.len() > max_keys {
+            // Going round the table spreads the loss over old and new keys alike.
+            self.tracking_hand = (self.tracking_hand + 1) % self.tracked.len();
+            let Some((key, readers)) = self.tracked.swap_remove_index(self.tracking_hand) else {
+                break;
+            };
+            self.events.push(Event::Invalidation { key: key.into(), readers, by: NO_CLIENT });
+        }
+    }
+
+    pub fn set_broadcast(&mut self, broadcast: bool) {
+        self.broadcast = broadcast;
+        self.review();
+    }
+}

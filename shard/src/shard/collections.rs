@@ -1,0 +1,131 @@
+//! Changing a collection where it lies.
+
+use std::any::Any;
+use std::ops::{Deref, DerefMut};
+
+use super::keys::Target;
+use super::{Deadline, Removal, Shard};
+use crate::command::{Error, Result};
+use crate::evict::Access;
+use crate::observe::Class;
+use crate::types::{Collection, Owned, Shape};
+use crate::value::{Object, Stored};
+
+/// A key's collection while a command works on it. That of an absent key starts empty.
+pub struct Draft<T> {
+    value: Owned<T>,
+    existed: bool,
+    changed: bool,
+    events: [Option<&'static str>; 2],
+}
+
+impl<T> Draft<T> {
+    pub fn existed(&self) -> bool {
+        self.existed
+    }
+
+    /// Says that the collection has changed, and what keyspace notifications call that. Without
+    /// this a change may be lost.
+    pub fn changed(&mut self, event: &'static str) {
+        self.changed = true;
+        if !self.events.contains(&Some(event)) {
+            self.events[usize::from(self.events[0].is_some())] = Some(event);
+        }
+    }
+
+    /// The same for a change that no notification tells of.
+    pub fn changed_quietly(&mut self) {
+        self.changed = true;
+    }
+}
+
+impl<T> Deref for Draft<T> {
+    type Target = Owned<T>;
+
+    fn deref(&self) -> &Owned<T> {
+        &self.value
+    }
+}
+
+impl<T> DerefMut for Draft<T> {
+    fn deref_mut(&mut self) -> &mut Owned<T> {
+        &mut self.value
+    }
+}
+
+impl Shard {
+    #[inline]
+    pub(crate) fn edit<T: Collection, R>(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        edit: impl FnOnce(&mut Draft<T>) -> Result<R>,
+    ) -> Result<R> {
+        let target = self.target(db, key);
+        let value = self.check_out::<T>(&target)?;
+        let was_large = matches!(value, Shape::Large(_));
+        let mut draft =
+            Draft { value, existed: target.existing.is_some(), changed: false, events: [None; 2] };
+        let result = edit(&mut draft);
+
+        let Draft { value, existed, changed, events } = draft;
+        let is_deleted = changed && existed && value.is_spent();
+        let is_kept = if changed { !value.is_spent() } else { was_large };
+        match value {
+            Shape::Packed(mut bytes) => {
+                if is_kept {
+                    bytes.push(T::KIND as u8);
+                    self.store(&target, Stored::Packed(bytes[..].into()), Deadline::Keep, None);
+                }
+                self.scratch = bytes;
+            }
+            Shape::Large(large) if was_large => self.check_in(&target, large),
+            Shape::Large(large) if is_kept => {
+                self.store(&target, Stored::Heap(Object::Collection(large)), Deadline::Keep, None);
+            }
+            Shape::Large(_) => {}
+        }
+        if changed && was_large {
+            self.observers.changed(db, key);
+        }
+        for event in events.into_iter().flatten() {
+            self.notify(Class::of(T::KIND), event, db, key);
+        }
+        if is_deleted && self.remove(db, key, Removal::Implicit) {
+            self.notify(Class::GENERIC, "del", db, key);
+        }
+        result
+    }
+
+    /// A copy of a packed collection, or a large one itself, which leaves a placeholder behind.
+    #[inline]
+    fn check_out<T: Collection>(&mut self, target: &Target) -> Result<Owned<T>> {
+        self.scratch.clear();
+        if let Some((found, _)) = target.existing {
+            match self.databases.touch(target.db).entry(found).value.collection::<T>()? {
+                Shape::Packed(bytes) => self.scratch.extend_from_slice(bytes),
+                Shape::Large(_) => {
+                    self.note_access(target.db, found, Access::Write);
+                    let Object::Collection(large) = self.swap_object(target, Object::placeholder())
+                    else {
+                        return Err(Error::WRONG_TYPE);
+                    };
+                    let large: Box<dyn Any> = large;
+                    return large.downcast().map(Shape::Large).map_err(|_| Error::WRONG_TYPE);
+                }
+            }
+        }
+        Ok(Shape::Packed(std::mem::take(&mut self.scratch)))
+    }
+
+    fn check_in<T: Collection>(&mut self, target: &Target, large: Box<T>) {
+        self.swap_object(target, Object::Collection(large));
+    }
+
+    fn swap_object(&mut self, target: &Target, new: Object) -> Object {
+        let (found, _) = target.existing.expect("only an existing key has an object");
+        self.databases.change(target.db, |database| {
+            database.change_object(found, |object| std::mem::replace(object, new))
+        })
+    }
+}

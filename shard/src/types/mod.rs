@@ -1,0 +1,108 @@
+//! The collection types.
+//!
+//! A collection has two shapes. A small one is [packed](packed) into its key's record; a large one
+//! is a structure on the heap that keeps a running byte count. Each type implements
+//! [`Collection`] for its large structure, and its operations on [`View`] and [`Owned`].
+
+pub mod packed;
+
+use std::any::Any;
+
+use strum::{FromRepr, IntoStaticStr};
+
+use crate::store::MAX_INLINE_VALUE_BYTES;
+
+/// The most that a packed collection may take. Its record holds its [`Kind`] too.
+pub const MAX_PACKED_BYTES: usize = MAX_INLINE_VALUE_BYTES - 1;
+
+/// Converts to the name that `TYPE` gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+#[repr(u8)]
+pub enum Kind {
+    Hash,
+    List,
+    Set,
+    Zset,
+    Stream,
+}
+
+/// The large shape of a collection type.
+pub trait Collection: Any + Clone + Send {
+    const KIND: Kind;
+    /// What `OBJECT ENCODING` calls it.
+    const ENCODING: &'static str;
+
+    /// The heap memory that it holds, beyond its own size. O(1).
+    fn heap_bytes(&self) -> usize;
+
+    /// Whether its key is to be deleted.
+    fn is_spent(&self) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape<Packed, Large> {
+    /// No bytes at all are the empty collection of every type.
+    Packed(Packed),
+    Large(Large),
+}
+
+/// A collection borrowed from the keyspace.
+pub type View<'a, T> = Shape<&'a [u8], &'a T>;
+
+/// A collection that is being built or changed.
+pub type Owned<T> = Shape<Vec<u8>, Box<T>>;
+
+impl<T> Default for Owned<T> {
+    fn default() -> Self {
+        Self::Packed(Vec::new())
+    }
+}
+
+impl<T: Collection> Owned<T> {
+    pub fn view(&self) -> View<'_, T> {
+        match self {
+            Self::Packed(bytes) => Shape::Packed(bytes),
+            Self::Large(large) => Shape::Large(large),
+        }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        match self {
+            Self::Packed(bytes) => bytes.is_empty(),
+            Self::Large(large) => large.is_spent(),
+        }
+    }
+}
+
+/// A [`Collection`] of whichever type.
+pub trait AnyCollection: Any + Send {
+    fn kind(&self) -> Kind;
+    fn encoding(&self) -> &'static str;
+    fn bytes(&self) -> usize;
+    fn duplicate(&self) -> Box<dyn AnyCollection>;
+}
+
+impl<T: Collection> AnyCollection for T {
+    fn kind(&self) -> Kind {
+        T::KIND
+    }
+
+    fn encoding(&self) -> &'static str {
+        T::ENCODING
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<T>() + self.heap_bytes()
+    }
+
+    fn duplicate(&self) -> Box<dyn AnyCollection> {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Box<dyn AnyCollection> {
+    fn clone(&self) -> Self {
+        (**self).duplicate()
+    }
+}

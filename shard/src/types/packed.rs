@@ -1,0 +1,179 @@
+//! A short sequence of strings in one run of bytes: a two-byte count, then the elements. The empty
+//! sequence is no bytes at all.
+//!
+//! An element's first byte says what follows:
+//!
+//! | first byte | element |
+//! |---|---|
+//! | 0 to 127 | a string of that length |
+//! | 128 to 245 | an integer from 0 to 117 |
+//! | 246 to 253 | a signed integer in the next 1 to 8 bytes |
+//! | 254, 255 | a string whose length is in the next 2 or 4 bytes |
+
+use std::ops::Range;
+
+use proto::{Reply, parse_i64};
+
+const COUNT_BYTES: usize = 2;
+const SMALL_INTEGER: u8 = 128;
+const SIZED_INTEGER: u8 = 246;
+const MEDIUM_STRING: u8 = 254;
+const LONG_STRING: u8 = 255;
+
+/// A string, as an integer if that is exactly what it spells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Element<'a> {
+    Integer(i64),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> Element<'a> {
+    #[inline]
+    pub fn of(bytes: &'a [u8]) -> Self {
+        parse_i64(bytes).map_or(Self::Bytes(bytes), Self::Integer)
+    }
+
+    /// The string. An integer is spelled into `digits`.
+    #[inline]
+    pub fn text<'b>(self, digits: &'b mut itoa::Buffer) -> &'b [u8]
+    where
+        'a: 'b,
+    {
+        match self {
+            Self::Integer(value) => digits.format(value).as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+
+    pub fn to_vec(self) -> Vec<u8> {
+        self.text(&mut itoa::Buffer::new()).to_vec()
+    }
+
+    #[inline]
+    pub fn reply(self, out: &mut Reply) {
+        out.bulk(self.text(&mut itoa::Buffer::new()));
+    }
+
+    #[inline]
+    fn write(self, packed: &mut Vec<u8>) {
+        match self {
+            Self::Integer(value)
+                if (0..i64::from(SIZED_INTEGER - SMALL_INTEGER)).contains(&value) =>
+            {
+                packed.push(SMALL_INTEGER + value as u8);
+            }
+            Self::Integer(value) => {
+                let sign_bits = value.leading_zeros().max(value.leading_ones());
+                let len = (i64::BITS + 1 - sign_bits).div_ceil(8) as u8;
+                packed.push(SIZED_INTEGER + len - 1);
+                packed.extend_from_slice(&value.to_le_bytes()[..len.into()]);
+            }
+            Self::Bytes(bytes) => {
+                if bytes.len() < SMALL_INTEGER.into() {
+                    packed.push(bytes.len() as u8);
+                } else {
+                    let (first, len) = if bytes.len() <= u16::MAX.into() {
+                        (MEDIUM_STRING, 2)
+                    } else {
+                        (LONG_STRING, 4)
+                    };
+                    packed.push(first);
+                    packed.extend_from_slice(&bytes.len().to_le_bytes()[..len]);
+                }
+                packed.extend_from_slice(bytes);
+            }
+        }
+    }
+
+    /// The element at the start of `bytes`, and its length there.
+    #[inline(always)]
+    fn read(bytes: &'a [u8]) -> (Self, usize) {
+        let number = |len: usize| {
+            bytes[1..=len].iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
+        };
+        let string =
+            |start: usize, len: usize| (Self::Bytes(&bytes[start..start + len]), start + len);
+        match bytes[0] {
+            len @ ..SMALL_INTEGER => string(1, len.into()),
+            small @ SMALL_INTEGER..SIZED_INTEGER => {
+                (Self::Integer((small - SMALL_INTEGER).into()), 1)
+            }
+            MEDIUM_STRING => string(3, number(2) as usize),
+            LONG_STRING => string(5, number(4) as usize),
+            sized => {
+                let len = usize::from(sized - SIZED_INTEGER) + 1;
+                let unused_bits = 64 - 8 * len;
+                (Self::Integer(((number(len) << unused_bits) as i64) >> unused_bits), 1 + len)
+            }
+        }
+    }
+}
+
+#[inline]
+pub fn len(packed: &[u8]) -> usize {
+    packed.first_chunk().map_or(0, |count| u16::from_le_bytes(*count).into())
+}
+
+#[inline]
+pub fn iter(packed: &[u8]) -> Cursor<'_> {
+    Cursor { packed, offset: COUNT_BYTES }
+}
+
+/// Replaces the `removed` elements that lie between two [offsets](Cursor::offset).
+pub fn splice<'a>(
+    packed: &mut Vec<u8>,
+    range: Range<usize>,
+    removed: usize,
+    added: impl IntoIterator<Item = Element<'a>>,
+) {
+    let mut count = len(packed) - removed;
+    packed.resize(packed.len().max(COUNT_BYTES), 0);
+    let old_end = packed.len();
+    for element in added {
+        element.write(packed);
+        count += 1;
+    }
+    let added_bytes = packed.len() - old_end;
+    if added_bytes == range.len() {
+        packed.copy_within(old_end.., range.start);
+        packed.truncate(old_end);
+    } else {
+        packed[range.end..].rotate_right(added_bytes);
+        packed.drain(range);
+    }
+    match u16::try_from(count).expect("packed sequences are short") {
+        0 => packed.clear(),
+        count => packed[..COUNT_BYTES].copy_from_slice(&count.to_le_bytes()),
+    }
+}
+
+pub fn extend<'a>(packed: &mut Vec<u8>, added: impl IntoIterator<Item = Element<'a>>) {
+    let end = packed.len().max(COUNT_BYTES);
+    splice(packed, end..end, 0, added);
+}
+
+#[derive(Clone)]
+pub struct Cursor<'a> {
+    packed: &'a [u8],
+    offset: usize,
+}
+
+impl Cursor<'_> {
+    /// Where the next element starts.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+}
+
+impl<'a> Iterator for Cursor<'a> {
+    type Item = Element<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Element<'a>> {
+        let rest = self.packed.get(self.offset..).filter(|rest| !rest.is_empty())?;
+        let (element, len) = Element::read(rest);
+        self.offset += len;
+        Some(element)
+    }
+}
