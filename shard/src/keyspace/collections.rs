@@ -1,10 +1,12 @@
 //! Keys that hold collections.
 
+use rand::rngs::SmallRng;
+
 use super::Keyspace;
 use crate::command::Result;
 use crate::observe::Class;
 use crate::types::{Collection, Owned, View};
-use crate::{Deadline, Draft, Removal};
+use crate::{Deadline, Draft, Removal, Value};
 
 impl Keyspace<'_> {
     /// [`read`](Self::read) for a collection.
@@ -17,6 +19,23 @@ impl Keyspace<'_> {
     #[inline]
     pub fn peek_as<T: Collection>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>> {
         self.peek(key).map(|entry| entry.value.collection()).transpose()
+    }
+
+    /// [`read`](Self::read) for several keys of any type, whose values are then lent together.
+    pub fn views<'k>(
+        &mut self,
+        keys: impl Iterator<Item = &'k [u8]> + Clone,
+    ) -> Vec<Option<Value<'_>>> {
+        for key in keys.clone() {
+            self.read(key);
+        }
+        keys.map(|key| self.shards[self.position_of(key)].value(self.caller.db, key)).collect()
+    }
+
+    /// Random numbers for one command, seeded from the shard's.
+    #[inline]
+    pub fn rng(&mut self) -> SmallRng {
+        self.shards[0].fork_rng()
     }
 
     /// Lets `edit` change the collection at `key`, which starts empty if the key is absent. The

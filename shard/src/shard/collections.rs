@@ -3,13 +3,16 @@
 use std::any::Any;
 use std::ops::{Deref, DerefMut};
 
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
 use super::keys::Target;
 use super::{Deadline, Removal, Shard};
 use crate::command::{Error, Result};
 use crate::evict::Access;
 use crate::observe::Class;
 use crate::types::{Collection, Owned, Shape};
-use crate::value::{Object, Stored};
+use crate::value::{Object, Stored, Value};
 
 /// A key's collection while a command works on it. That of an absent key starts empty.
 pub struct Draft<T> {
@@ -54,6 +57,17 @@ impl<T> DerefMut for Draft<T> {
 }
 
 impl Shard {
+    /// The value of a key that has just been looked up, and so has not expired.
+    pub(crate) fn value(&self, db: usize, key: &[u8]) -> Option<Value<'_>> {
+        let database = self.databases.get(db)?;
+        Some(database.entry(database.find(key, self.databases.hash(key))?.0).value)
+    }
+
+    #[inline]
+    pub(crate) fn fork_rng(&mut self) -> SmallRng {
+        SmallRng::seed_from_u64(self.rng.random())
+    }
+
     #[inline]
     pub(crate) fn edit<T: Collection, R>(
         &mut self,

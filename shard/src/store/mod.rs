@@ -13,7 +13,7 @@ mod record;
 mod slab;
 mod table;
 
-pub(crate) use database::{Database, Found};
+pub(crate) use database::{Database, Found, hash_key};
 pub(crate) use databases::Databases;
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};
 pub(crate) use table::{Hash, SEGMENT_BYTES, ScanCursor};

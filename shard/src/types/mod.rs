@@ -4,6 +4,7 @@
 //! is a structure on the heap that keeps a running byte count. Each type implements
 //! [`Collection`] for its large structure, and its operations on [`View`] and [`Owned`].
 
+pub mod dict;
 pub mod packed;
 
 use std::any::Any;
