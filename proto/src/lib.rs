@@ -3,6 +3,7 @@
 //! Nothing here knows about keyspaces, sockets or threads.
 
 mod args;
+mod double;
 pub mod glob;
 mod number;
 mod reply;
@@ -12,6 +13,7 @@ mod value;
 pub mod words;
 
 pub use args::{Args, Blob, RequestId, Requests};
+pub use double::DoubleText;
 pub use number::parse_i64;
 pub use reply::{Mark, Protocol, Reply};
 pub use request::{Limits, ProtocolError, RequestReader};

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
 
-use crate::Blob;
+use crate::{Blob, DoubleText};
 
 /// A shorter part of a blob is cheaper to copy than to point at.
 const MIN_ATTACHED_BYTES: usize = 4096;
@@ -129,10 +129,16 @@ impl Reply {
         }
     }
 
+    #[inline]
     pub fn double(&mut self, value: f64) {
+        let text = DoubleText::new(value);
         match self.protocol {
-            Protocol::Resp2 => self.bulk(value.to_string()),
-            Protocol::Resp3 => self.line(b',', value),
+            Protocol::Resp2 => self.bulk(&*text),
+            Protocol::Resp3 => {
+                self.bytes.push(b',');
+                self.bytes.extend_from_slice(&text);
+                self.bytes.extend_from_slice(b"\r\n");
+            }
         }
     }
 

@@ -212,6 +212,6 @@ impl<'a> Router<'a> {
 fn key_step(command: &Entry) -> usize {
     match command.spec.keys[0].run {
         KeyRun::ToEnd { step, .. } | KeyRun::Counted { step } => step,
-        KeyRun::One => 1,
+        _ => 1,
     }
 }

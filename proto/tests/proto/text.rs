@@ -64,3 +64,15 @@ proptest! {
         prop_assert_eq!(words::split(line.as_bytes()), Ok(original));
     }
 }
+
+#[test]
+fn doubles_are_spelled_as_redis_spells_them() {
+    let spellings = "0 -0 1 -2.5 inf -inf 4000000000000000000 5e+18 1.234567e+19 \
+        123456789012345680000 1.2345678901234568e+24 0.1 0.0001 0.000001 1e-7 1.5e-6 1.2345678e-4 \
+        0.0012345678901234 1234.123456789 1.2345123456789e+4 123456.123456 1.234561234567e+5 \
+        5e-324 -1.7976931348623157e+308";
+    for spelling in spellings.split(' ') {
+        let text = slotcache_proto::DoubleText::new(spelling.parse().unwrap());
+        assert_eq!(str::from_utf8(&text), Ok(spelling));
+    }
+}

@@ -45,6 +45,12 @@ pub enum KeyRun {
     Counted {
         step: usize,
     },
+    /// The value of the last option named `keyword`, if there is one. The values of the options
+    /// in `others` may be any text, so they are not taken for the keyword.
+    OptionValue {
+        keyword: &'static str,
+        others: &'static [&'static str],
+    },
 }
 
 /// `access` names flags as `COMMAND` spells them, such as `"RW access update"`.
@@ -74,7 +80,22 @@ impl KeySpec {
                 let count = count.filter(|&count| count <= args.len()).unwrap_or(0);
                 (first + 1..first + 1 + count * step, step)
             }
+            KeyRun::OptionValue { keyword, others } => {
+                (option_value(args, first, keyword, others), 1)
+            }
         };
         (if range.end <= args.len() { range } else { 0..0 }).step_by(step)
     }
+}
+
+fn option_value(args: Args, first: usize, keyword: &str, others: &[&str]) -> Range<usize> {
+    let (mut index, mut found) = (first, 0..0);
+    while index + 1 < args.len() {
+        let is_here = |name: &str| args[index].eq_ignore_ascii_case(name.as_bytes());
+        if is_here(keyword) {
+            found = index + 1..index + 2;
+        }
+        index += if is_here(keyword) || others.iter().copied().any(is_here) { 2 } else { 1 };
+    }
+    found
 }

@@ -45,6 +45,7 @@ pub struct Spec {
 
 /// Which shards a command needs, and whether it needs them all at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(unpredictable_function_pointer_comparisons, reason = "`Depends` is never compared with")]
 pub enum Reach {
     /// Those of its keys, together.
     Keys,
@@ -53,6 +54,8 @@ pub enum Reach {
     EachKey(Merge),
     /// Every shard.
     AllShards,
+    /// Every shard if the function says so of the arguments, and otherwise those of its keys.
+    Depends(fn(Args) -> bool),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,6 +165,16 @@ impl Spec {
     pub fn accepts_arg_count(&self, count: usize) -> bool {
         let declared = self.arity.unsigned_abs() as usize;
         count == declared || (self.arity < 0 && count > declared)
+    }
+
+    /// What the command needs with these arguments. Never [`Reach::Depends`].
+    #[inline]
+    pub fn reach_for(&self, args: Args) -> Reach {
+        match self.reach {
+            Reach::Depends(needs_all) if needs_all(args) => Reach::AllShards,
+            Reach::Depends(_) => Reach::Keys,
+            fixed => fixed,
+        }
     }
 
     /// Where the keys are in `args`, in the order of the key specs.

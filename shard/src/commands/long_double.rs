@@ -5,8 +5,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use rustc_apfloat::ieee::X87DoubleExtended;
-use rustc_apfloat::{Float, Round, Status};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
 use crate::command::{Error, Result};
 
@@ -32,6 +32,11 @@ impl LongDouble {
             unsigned => parse_finite(unsigned)?,
         };
         Some(Self(if text.starts_with('-') { -magnitude } else { magnitude }))
+    }
+
+    pub fn to_f64(self) -> f64 {
+        let nearest: Double = self.0.convert(&mut false).value;
+        f64::from_bits(nearest.to_bits() as u64)
     }
 
     /// The sum, which must be finite.

@@ -1,7 +1,8 @@
-//! Arguments that several commands share: integers, option words, times and scan options.
+//! Arguments that several commands share: numbers, option words, times and scan options.
 
 use proto::{Args, glob, parse_i64};
 
+use super::long_double::LongDouble;
 use crate::command::{Error, Result};
 
 #[inline]
@@ -14,6 +15,58 @@ pub fn small_integer(arg: &[u8]) -> Result<i32> {
     integer(arg)?.try_into().map_err(|_| {
         Error::fixed("ERR value is out of range, value must between -2147483648 and 2147483647")
     })
+}
+
+/// An integer no less than `least`. Anything else, a number or not, is `error`.
+#[inline]
+pub fn at_least(least: usize, arg: &[u8], error: &'static str) -> Result<usize> {
+    let value = parse_i64(arg).and_then(|value| usize::try_from(value).ok());
+    value.filter(|&value| value >= least).ok_or(Error::fixed(error))
+}
+
+/// How many elements to pop.
+#[inline]
+pub fn pop_count(arg: &[u8]) -> Result<usize> {
+    at_least(0, arg, "ERR value is out of range, must be positive")
+}
+
+/// A double, which may be infinite, but not NaN or a number that is out of range.
+#[inline]
+pub fn double(arg: &[u8]) -> Result<f64> {
+    let is_in_range = |value: &f64| {
+        let mut mantissa = arg.iter().take_while(|byte| !b"eEpP".contains(byte));
+        (value.is_finite() && *value != 0.0) || !mantissa.any(|byte| matches!(byte, b'1'..=b'9'))
+    };
+    rounded_double(arg).filter(is_in_range).ok_or(Error::NOT_FLOAT)
+}
+
+/// A decimal or hexadecimal double but NaN. One out of range becomes zero or infinite.
+#[inline]
+pub fn rounded_double(arg: &[u8]) -> Option<f64> {
+    let value = fast_float2::parse(arg).ok().or_else(|| Some(LongDouble::parse(arg)?.to_f64()));
+    value.filter(|value: &f64| !value.is_nan())
+}
+
+/// A blocking command's timeout, given in seconds, as milliseconds. `None` is for ever.
+pub fn timeout_seconds(arg: &[u8], now: u64) -> Result<Option<u64>> {
+    let seconds = rounded_double(arg);
+    let seconds = seconds.ok_or(Error::fixed("ERR timeout is not a float or out of range"))?;
+    timeout((seconds * 1000.0).ceil() as i64, now)
+}
+
+/// The same for a timeout given in milliseconds.
+pub fn timeout_ms(arg: &[u8], now: u64) -> Result<Option<u64>> {
+    let ms = parse_i64(arg).ok_or(Error::fixed("ERR timeout is not an integer or out of range"))?;
+    timeout(ms, now)
+}
+
+fn timeout(ms: i64, now: u64) -> Result<Option<u64>> {
+    match ms {
+        ..0 => Err(Error::fixed("ERR timeout is negative")),
+        0 => Ok(None),
+        _ if ms.checked_add_unsigned(now).is_some() => Ok(Some(ms.unsigned_abs())),
+        _ => Err(Error::fixed("ERR timeout is out of range")),
+    }
 }
 
 /// An argument that may be an option's name, in any letter case.

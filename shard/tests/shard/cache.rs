@@ -79,7 +79,9 @@ impl Cache {
         let wanted: Vec<_> =
             spec.key_indexes(args).map(|at| self.layout.shard_of(&args[at])).collect();
         let is_held = |shard: &mut Box<Shard>| {
-            spec.reach == Reach::AllShards || wanted.is_empty() || wanted.contains(&shard.number())
+            spec.reach_for(args) == Reach::AllShards
+                || wanted.is_empty()
+                || wanted.contains(&shard.number())
         };
         let mut held: Vec<_> = self.shards.extract_if(.., is_held).collect();
         self.out.clear(MB);

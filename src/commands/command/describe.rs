@@ -8,7 +8,8 @@ use crate::commands::Entry;
 
 pub fn info(command: &Entry, out: &mut Reply) {
     let spec = &command.spec;
-    let movable = spec.keys.iter().any(|keys| matches!(keys.run, KeyRun::Counted { .. }));
+    let movable =
+        spec.keys.iter().any(|keys| !matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
     out.array(10);
     out.bulk(spec.name);
     out.integer(spec.arity);
@@ -61,7 +62,7 @@ fn fixed_key_range(spec: &Spec) -> [i64; 3] {
         match keys.run {
             KeyRun::One => Some([first, first, 1]),
             KeyRun::ToEnd { step, trailing } => Some([first, -1 - trailing as i64, step as i64]),
-            KeyRun::Counted { .. } => None,
+            _ => None,
         }
     });
     ranges.reduce(|[first, ..], [_, last, step]| [first, last, step]).unwrap_or_default()
@@ -70,7 +71,7 @@ fn fixed_key_range(spec: &Spec) -> [i64; 3] {
 fn key_spec(keys: &KeySpec, out: &mut Reply) {
     let range = |last, step| ("range", [("lastkey", last), ("keystep", step as i64), ("limit", 0)]);
     let (kind, fields) = match keys.run {
-        KeyRun::One => range(0, 1),
+        KeyRun::One | KeyRun::OptionValue { .. } => range(0, 1),
         KeyRun::ToEnd { step, trailing } => range(-1 - trailing as i64, step),
         KeyRun::Counted { step } => {
             ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)])
@@ -78,8 +79,19 @@ fn key_spec(keys: &KeySpec, out: &mut Reply) {
     };
     out.map(3);
     key_access(keys.access, out.field("flags"));
-    search_step("index", &[("index", keys.first as i64)], out.field("begin_search"));
+    begin_search(keys, out.field("begin_search"));
     search_step(kind, &fields, out.field("find_keys"));
+}
+
+fn begin_search(keys: &KeySpec, out: &mut Reply) {
+    let KeyRun::OptionValue { keyword, .. } = keys.run else {
+        return search_step("index", &[("index", keys.first as i64)], out);
+    };
+    out.map(2);
+    out.field("type").bulk("keyword");
+    out.field("spec").map(2);
+    out.field("keyword").bulk(keyword);
+    out.field("startfrom").integer(keys.first);
 }
 
 fn search_step(kind: &str, fields: &[(&str, i64)], out: &mut Reply) {
