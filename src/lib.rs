@@ -24,6 +24,7 @@ mod manual;
 mod net;
 mod server;
 mod startup;
+mod top;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// What clients that check versions are told.

@@ -1,6 +1,8 @@
 //! The command line.
 
+mod check_config;
 mod replay;
+mod top;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -12,7 +14,9 @@ const USAGE: &str = "\
 A sharded, multi-threaded cache server that drops in for Redis.
 
 Usage: slotcache [FILE] [--directive value ...]
+       slotcache check-config FILE [--directive value ...]
        slotcache replay TRACE [options]    (see slotcache replay --help)
+       slotcache top [options]             (see slotcache top --help)
        slotcache --help | --version
 
 FILE is in redis.conf syntax, or - for standard input. Flags override it.
@@ -27,7 +31,9 @@ pub fn run(args: &[OsString]) -> anyhow::Result<()> {
         Some("-v" | "--version") => {
             writeln!(stdout, "slotcache {VERSION} (Redis {REDIS_VERSION} commands)")?
         }
+        Some("check-config") => check_config::run(&args[1..])?,
         Some("replay") => replay::run(&args[1..])?,
+        Some("top") => top::run(&args[1..])?,
         _ => startup::serve(Config::load(args)?)?,
     }
     Ok(())

@@ -12,6 +12,7 @@ mod command;
 mod directive;
 mod error;
 mod flags;
+mod headroom;
 mod ignored;
 mod include;
 mod key;

@@ -12,3 +12,4 @@ mod info;
 mod introspection;
 mod keyspace;
 mod lifecycle;
+mod tools;

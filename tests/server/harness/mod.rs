@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use self::client::{Client, Fields, request};
-pub use self::server::{Server, run_to_end};
+pub use self::server::{Server, binary, run_to_end};
 
 pub const KB: usize = 1 << 10;
 pub const MB: usize = 1 << 20;

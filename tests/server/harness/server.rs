@@ -115,7 +115,7 @@ pub fn run_to_end(flags: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn binary() -> Command {
+pub fn binary() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_slotcache"));
     command.env_remove("RUST_LOG").stdin(Stdio::null());
     command

@@ -1,0 +1,45 @@
+//! `slotcache check-config`.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use shard::Layout;
+
+use crate::config::Config;
+use crate::server::human_bytes;
+
+const USAGE: &str = "Usage: slotcache check-config FILE [--directive value ...]";
+
+/// Loads the settings as the server would, and prints what they come to.
+pub fn run(args: &[OsString]) -> Result<()> {
+    ensure!(!args.is_empty(), "which file? {USAGE}");
+    let mut out = io::stdout();
+    if args[0] == "--help" || args[0] == "-h" {
+        return Ok(writeln!(out, "Checks a config without starting a server.\n\n{USAGE}")?);
+    }
+    let config = Config::load(args)?;
+    let layout = Layout::even(config.shards, config.databases);
+    writeln!(out, "{:<7}{:<13}{:<18}slots", "shard", "limit", "policy")?;
+    for (shard, settings) in config.shard_settings().into_iter().enumerate() {
+        let (limit, policy) = (limit(settings.maxmemory), settings.policy.to_string());
+        writeln!(out, "{shard:<7}{limit:<13}{policy:<18}{}", keys_of(&layout, shard))?;
+    }
+    writeln!(out, "{:<7}{}\n", "total", limit(Some(config.maxmemory()).filter(|&sum| sum > 0)))?;
+    if !config.ignored().is_empty() {
+        writeln!(out, "Ignored: {}", config.ignored().join(", "))?;
+    }
+    if let Some(warning) = config.headroom_warning() {
+        writeln!(out, "Warning: {warning}")?;
+    }
+    Ok(writeln!(out, "The config is valid.")?)
+}
+
+fn limit(bytes: Option<u64>) -> String {
+    bytes.map_or("none".into(), human_bytes)
+}
+
+fn keys_of(layout: &Layout, shard: usize) -> String {
+    let ranges = layout.slots_of(shard).map(|slots| format!("{}-{}", slots.start(), slots.end()));
+    ranges.collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,24 @@
+//! Whether the limits leave room for the rest of the process.
+
+use super::Config;
+use super::kinds::MB;
+use crate::server::human_bytes;
+
+/// Code, stacks, buffers and holes in the slabs need about a tenth, and never less than this.
+const MIN_HEADROOM_BYTES: u64 = 32 * MB;
+
+impl Config {
+    /// Says so if the kernel may kill the server before its shards are full.
+    pub fn headroom_warning(&self) -> Option<String> {
+        let limits = self.shard_settings().into_iter().filter_map(|shard| shard.maxmemory);
+        let (wanted, available) = (limits.sum::<u64>(), self.system_memory());
+        let safe = available.saturating_sub((available / 10).max(MIN_HEADROOM_BYTES));
+        (wanted > safe).then(|| {
+            let [wanted, available, safe] = [wanted, available, safe].map(human_bytes);
+            format!(
+                "maxmemory {wanted} leaves no headroom in the {available} that this process may \
+                 use, so the kernel may kill it; keep maxmemory under {safe}"
+            )
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! The parts of one `INFO` reply that `top` shows.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use shard::Policy;
+
+pub const COUNTERS: [&str; 6] = [
+    "commands",
+    "keyspace_hits",
+    "keyspace_misses",
+    "evicted_keys",
+    "expired_keys",
+    "oom_rejections",
+];
+
+pub struct Sample {
+    pub version: String,
+    pub run_id: String,
+    /// By the server's clock, so that a slow reply does not bend the rates.
+    pub time: Duration,
+    pub uptime_seconds: u64,
+    pub clients: u64,
+    pub resident_bytes: u64,
+    /// The whole server, then each shard.
+    pub rows: Vec<Figures>,
+}
+
+pub struct Figures {
+    /// Absent where the shards' policies differ.
+    pub policy: Option<Policy>,
+    pub keys: u64,
+    pub used_bytes: u64,
+    /// 0 for none.
+    pub limit_bytes: u64,
+    pub thread_load: f64,
+    /// In the order of [`COUNTERS`].
+    pub counters: [u64; COUNTERS.len()],
+}
+
+struct Fields<'a>(HashMap<&'a str, &'a str>);
+
+impl<'a> Fields<'a> {
+    fn new(fields: impl Iterator<Item = &'a str>, separator: char) -> Self {
+        Self(fields.filter_map(|field| field.split_once(separator)).collect())
+    }
+
+    fn get<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.0.get(name)?.parse().ok()
+    }
+}
+
+impl Sample {
+    pub fn parse(info: &str) -> Option<Self> {
+        let info = Fields::new(info.lines(), ':');
+        let lines = (0..).map_while(|number| info.0.get(&*format!("shard{number}")));
+        let shards = lines.map(|line| Figures::parse(&Fields::new(line.split(','), '=')));
+        let mut rows = shards.collect::<Option<Vec<_>>>()?;
+        rows.insert(0, Figures::total(&rows)?);
+        Some(Self {
+            version: info.get::<String>("slotcache_version")?.escape_debug().to_string(),
+            run_id: info.get("run_id")?,
+            time: Duration::from_micros(info.get("server_time_usec")?),
+            uptime_seconds: info.get("uptime_in_seconds")?,
+            clients: info.get("connected_clients")?,
+            resident_bytes: info.get("used_memory_rss")?,
+            rows,
+        })
+    }
+}
+
+impl Figures {
+    fn parse(line: &Fields) -> Option<Self> {
+        Some(Self {
+            policy: line.get("maxmemory_policy"),
+            keys: line.get("keys")?,
+            used_bytes: line.get("used_memory")?,
+            limit_bytes: line.get("maxmemory")?,
+            thread_load: line.get("thread_load").unwrap_or(0.0),
+            counters: COUNTERS.map(|name| line.get(name).unwrap_or(0)),
+        })
+    }
+
+    fn total(shards: &[Self]) -> Option<Self> {
+        let sum =
+            |figure: &dyn Fn(&Self) -> u64| shards.iter().map(figure).fold(0, u64::saturating_add);
+        let policy = shards.first()?.policy;
+        let is_limited = shards.iter().all(|shard| shard.limit_bytes > 0);
+        Some(Self {
+            policy: policy.filter(|_| shards.iter().all(|shard| shard.policy == policy)),
+            keys: sum(&|shard| shard.keys),
+            used_bytes: sum(&|shard| shard.used_bytes),
+            limit_bytes: if is_limited { sum(&|shard| shard.limit_bytes) } else { 0 },
+            thread_load: shards.iter().map(|of| of.thread_load).sum::<f64>() / shards.len() as f64,
+            counters: std::array::from_fn(|index| sum(&|shard| shard.counters[index])),
+        })
+    }
+}
