@@ -70,10 +70,12 @@ pub enum Policy {
     VolatileRandom,
     VolatileTtl,
     VolatileLrm,
+    VolatileAdaptive,
     AllkeysLru,
     AllkeysLfu,
     AllkeysRandom,
     AllkeysLrm,
+    AllkeysAdaptive,
     Noeviction,
 }
 
@@ -93,6 +95,8 @@ pub enum Ranking {
     LeastFrequentlyUsed,
     SoonestToExpire,
     Random,
+    /// By the hits that a key promises for its size, as learned from the traffic.
+    Adaptive,
 }
 
 impl Policy {
@@ -114,10 +118,12 @@ impl Policy {
             Self::VolatileRandom => (Victims::Volatile, Random),
             Self::VolatileTtl => (Victims::Volatile, SoonestToExpire),
             Self::VolatileLrm => (Victims::Volatile, LeastRecentlyModified),
+            Self::VolatileAdaptive => (Victims::Volatile, Adaptive),
             Self::AllkeysLru => (Victims::All, LeastRecentlyUsed),
             Self::AllkeysLfu => (Victims::All, LeastFrequentlyUsed),
             Self::AllkeysRandom => (Victims::All, Random),
             Self::AllkeysLrm => (Victims::All, LeastRecentlyModified),
+            Self::AllkeysAdaptive => (Victims::All, Adaptive),
             Self::Noeviction => (Victims::None, LeastRecentlyUsed),
         }
     }

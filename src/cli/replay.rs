@@ -22,7 +22,8 @@ use strum::VariantNames;
 
 use crate::config::{self, Config, parse_memory};
 
-const DEFAULT_POLICIES: [Policy; 2] = [Policy::AllkeysLru, Policy::AllkeysLfu];
+const DEFAULT_POLICIES: [Policy; 3] =
+    [Policy::AllkeysLru, Policy::AllkeysLfu, Policy::AllkeysAdaptive];
 const PROGRESS_STEPS: u64 = 1000;
 const MAX_COUNT: u64 = 1 << 48;
 
@@ -45,7 +46,7 @@ struct Options {
     /// Totals to try, such as 64mb,1gb [default: the config's, or a range that suits the trace]
     #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = size)]
     maxmemory: Vec<u64>,
-    /// Policies to try [default: the config's, or the main allkeys policies]
+    /// Policies to try [default: the config's, or allkeys-lru, -lfu and -adaptive]
     #[arg(long, value_name = "POLICIES", value_delimiter = ',', value_parser = policy)]
     policy: Vec<Policy>,
     /// Shards [default: as in the server]

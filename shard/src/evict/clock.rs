@@ -54,10 +54,15 @@ impl RecencyClock {
         }
     }
 
-    /// The latest tick that has this stamp.
     #[inline]
-    pub fn tick_of(&self, stamp: u32) -> u64 {
-        self.tick - (self.tick.wrapping_sub(u64::from(stamp)) & STAMP_MASK)
+    pub fn tick(&self) -> u64 {
+        self.tick
+    }
+
+    /// The latest tick whose stamp ends in the low `bits` of this one.
+    #[inline]
+    pub fn tick_of(&self, stamp: u32, bits: u32) -> u64 {
+        self.tick - (self.tick.wrapping_sub(u64::from(stamp)) & ((1 << bits) - 1))
     }
 
     /// The Unix second in which a tick fell.
@@ -73,10 +78,11 @@ impl RecencyClock {
     }
 
     #[inline]
-    fn next_tick(&mut self, now: u64) {
+    pub fn next_tick(&mut self, now: u64) -> u64 {
         self.tick += 1;
         self.ticked_at_ms = now;
         self.stamped = 0;
+        self.tick
     }
 
     #[cold]

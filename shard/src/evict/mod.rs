@@ -5,6 +5,7 @@
 //! keys to be ranked, the worst-ranked few wait in a pool, and the worst of those goes. Databases
 //! are sampled in proportion to their size and share the pool, so keys compete by worth alone.
 
+mod adaptive;
 mod clock;
 mod tracker;
 
@@ -16,6 +17,28 @@ use crate::settings::{Settings, Victims};
 use crate::store::{Database, Databases, Found, Usage};
 
 const POOL_LEN: usize = 16;
+
+/// What some policies need to know of a key besides its usage.
+#[derive(Clone, Copy)]
+pub(crate) struct Footprint {
+    pub bytes: usize,
+    pub deadline: Option<u64>,
+}
+
+pub(crate) struct Victim {
+    pub hash: u64,
+    pub bytes: usize,
+    /// How many keys it was chosen from.
+    pub eligible: usize,
+}
+
+impl Footprint {
+    #[inline(always)]
+    pub fn of(database: &Database, found: Found) -> Self {
+        let entry = database.entry(found);
+        Self { bytes: entry.bytes, deadline: entry.deadline }
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Candidate {
@@ -57,7 +80,7 @@ impl Evictor {
         if eligible == 0 {
             return None;
         }
-        self.owed_samples += i64::from(settings.samples).min(eligible as i64);
+        self.owed_samples += i64::from(tracker.samples()).min(eligible as i64);
         loop {
             while self.owed_samples > 0 || self.pool.is_empty() {
                 let db = self.pick_database(databases, victims, eligible);
@@ -65,7 +88,13 @@ impl Evictor {
             }
             let candidate = self.pool.pop()?;
             if databases.get(candidate.db).is_some_and(|db| candidate.is_unchanged_in(db)) {
-                return Some((candidate.db, candidate.found));
+                let Candidate { db, found, usage, .. } = candidate;
+                tracker.evicted(usage, || {
+                    let entry = databases.get(db).expect("it was just seen").entry(found);
+                    Victim { hash: databases.hash(entry.key).0, bytes: entry.bytes, eligible }
+                });
+                tracker.shrink_to(|| databases.key_count());
+                return Some((db, found));
             }
         }
     }
@@ -92,7 +121,7 @@ impl Evictor {
         database.sweep_bucket(victims == Victims::Volatile, |found, database| {
             self.owed_samples = (self.owed_samples - 1).max(-(POOL_LEN as i64));
             let usage = database.usage(found);
-            let rank = tracker.rank(usage, || database.entry(found).deadline);
+            let rank = tracker.rank(usage, || Footprint::of(database, found));
             if self.pool.len() == POOL_LEN {
                 if rank >= self.pool[0].rank {
                     return;

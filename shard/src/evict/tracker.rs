@@ -6,18 +6,25 @@
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
+use super::adaptive::{Adaptive, CLASS_BITS};
 use super::clock::{RecencyClock, STAMP_BITS};
-use crate::settings::{Ranking, Settings};
+use super::{Footprint, Victim};
+use crate::settings::{Ranking, Settings, Victims};
 use crate::store::Usage;
 
 /// New keys start above zero, so that they are not evicted before they can be used.
 const NEW_KEY_FREQUENCY: u8 = 5;
 const FREQUENCY_FORMAT: u32 = 1 << STAMP_BITS;
+const CLASS_FORMAT: u32 = 2 << STAMP_BITS;
+const SHORT_STAMP_BITS: u32 = STAMP_BITS + 1 - CLASS_BITS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
+    /// A change that builds on the value.
     Write,
+    /// A write that would have done as well without the old value.
+    Replace,
 }
 
 #[derive(Clone, Copy)]
@@ -30,14 +37,22 @@ enum Memory {
         counter: u8,
         minute: u16,
     },
+    /// The adaptive policy's class, and as much of a stamp as fits beside it.
+    Class {
+        class: u8,
+        stamp: u32,
+    },
 }
 
 impl From<Usage> for Memory {
     #[inline]
     fn from(Usage(bits): Usage) -> Self {
-        match bits & FREQUENCY_FORMAT {
-            0 => Self::Recency { stamp: bits },
-            _ => Self::Frequency { counter: bits as u8, minute: (bits >> 8) as u16 },
+        match bits {
+            ..FREQUENCY_FORMAT => Self::Recency { stamp: bits },
+            FREQUENCY_FORMAT..CLASS_FORMAT => {
+                Self::Frequency { counter: bits as u8, minute: (bits >> 8) as u16 }
+            }
+            _ => Self::Class { class: (bits % (1 << CLASS_BITS)) as u8, stamp: bits >> CLASS_BITS },
         }
     }
 }
@@ -50,6 +65,9 @@ impl From<Memory> for Usage {
             Memory::Frequency { counter, minute } => {
                 Self(FREQUENCY_FORMAT | u32::from(minute) << 8 | u32::from(counter))
             }
+            Memory::Class { class, stamp } => Self(
+                CLASS_FORMAT | (stamp % (1 << SHORT_STAMP_BITS)) << CLASS_BITS | u32::from(class),
+            ),
         }
     }
 }
@@ -57,6 +75,10 @@ impl From<Memory> for Usage {
 pub struct Tracker {
     settings: Settings,
     ranking: Ranking,
+    /// Present under an adaptive policy with a limit. Without a limit, that policy is LRU.
+    adaptive: Option<Box<Adaptive>>,
+    /// A copy of what `adaptive` takes, since every write asks.
+    bytes: usize,
     clock: RecencyClock,
     rng: SmallRng,
     now: u64,
@@ -64,13 +86,20 @@ pub struct Tracker {
 
 impl Tracker {
     pub fn new(settings: Settings, rng: SmallRng, now: u64) -> Self {
-        let ranking = settings.policy.ranking();
-        Self { settings, ranking, clock: RecencyClock::new(now), rng, now }
+        let (ranking, clock) = (settings.policy.ranking(), RecencyClock::new(now));
+        let mut tracker = Self { settings, ranking, adaptive: None, bytes: 0, clock, rng, now };
+        tracker.configure(settings);
+        tracker
     }
 
     pub fn configure(&mut self, settings: Settings) {
         self.settings = settings;
         self.ranking = settings.policy.ranking();
+        if self.ranking == Ranking::Adaptive && settings.maxmemory.is_some() {
+            self.adaptive.get_or_insert_with(|| Adaptive::new(&mut self.clock, self.now).into());
+        } else {
+            (self.adaptive, self.bytes) = (None, 0);
+        }
     }
 
     #[inline]
@@ -79,20 +108,47 @@ impl Tracker {
         self.clock.advance(now);
     }
 
-    /// The usage of a new key in a database of `keys`.
+    /// What the policy's own state counts against the budget.
     #[inline]
-    pub fn created(&mut self, keys: usize) -> Usage {
-        match self.ranking {
-            Ranking::LeastFrequentlyUsed => self.counted(NEW_KEY_FREQUENCY),
-            _ => self.stamped(keys),
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Gives back the state that a shard of `all_keys` has no need for.
+    #[inline]
+    pub fn shrink_to(&mut self, all_keys: impl FnOnce() -> usize) {
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.shrink_to(all_keys());
+            self.bytes = adaptive.bytes();
+        }
+    }
+
+    /// The usage of a new key in a database of `keys`, in a shard of `all_keys`.
+    #[inline]
+    pub fn created(&mut self, hash: u64, keys: usize, all_keys: impl FnOnce() -> usize) -> Usage {
+        match (self.ranking, &mut self.adaptive) {
+            (Ranking::LeastFrequentlyUsed, _) => self.counted(NEW_KEY_FREQUENCY),
+            (_, None) => self.stamped(keys),
+            (_, Some(adaptive)) => {
+                let class = adaptive.inserted(hash, all_keys(), &mut self.clock, self.now);
+                self.bytes = adaptive.bytes();
+                self.classed(class)
+            }
         }
     }
 
     #[inline]
-    pub fn accessed(&mut self, usage: Usage, access: Access, keys: usize) -> Usage {
+    pub fn accessed(
+        &mut self,
+        usage: Usage,
+        access: Access,
+        keys: usize,
+        key: impl FnOnce() -> Footprint,
+    ) -> Usage {
         match self.ranking {
             Ranking::LeastFrequentlyUsed => self.counted_once_more(usage),
             Ranking::LeastRecentlyModified if access == Access::Read => usage,
+            Ranking::Adaptive if self.adaptive.is_some() => self.reclassed(usage, access, key),
             _ if usage.0 == self.clock.stamp() => usage,
             _ => self.stamped(keys),
         }
@@ -100,24 +156,43 @@ impl Tracker {
 
     /// Lower ranks are evicted first.
     #[inline]
-    pub fn rank(&mut self, usage: Usage, deadline: impl FnOnce() -> Option<u64>) -> u64 {
+    pub fn rank(&mut self, usage: Usage, key: impl FnOnce() -> Footprint) -> u64 {
         match self.ranking {
             Ranking::LeastRecentlyUsed | Ranking::LeastRecentlyModified => self.last_tick(usage),
             // Most keys tie. Left to the order of the sweep, the newest would always lose.
             Ranking::LeastFrequentlyUsed => {
                 u64::from(self.frequency(usage)) << 32 | u64::from(self.rng.random::<u32>())
             }
-            Ranking::SoonestToExpire => deadline().unwrap_or(u64::MAX),
+            Ranking::SoonestToExpire => key().deadline.unwrap_or(u64::MAX),
             Ranking::Random => self.rng.random(),
+            Ranking::Adaptive => {
+                let (tick, present) = (self.last_tick(usage), self.clock.tick());
+                self.adaptive.as_mut().map_or(tick, |adaptive| {
+                    adaptive.rank(class_of(usage), tick, present - tick, key(), self.now)
+                })
+            }
+        }
+    }
+
+    /// Keys to rank for each eviction.
+    #[inline]
+    pub fn samples(&self) -> u32 {
+        let usual = self.settings.samples;
+        self.adaptive.as_ref().map_or(usual, |adaptive| adaptive.samples(usual))
+    }
+
+    #[inline]
+    pub fn evicted(&mut self, usage: Usage, victim: impl FnOnce() -> Victim) {
+        if let Some(adaptive) = &mut self.adaptive {
+            let limit = self.settings.maxmemory.unwrap_or(0) as usize;
+            adaptive.evicted(victim(), class_of(usage), limit, &mut self.clock, self.now);
         }
     }
 
     pub fn idle_seconds(&self, usage: Usage) -> u64 {
         match usage.into() {
-            Memory::Recency { stamp } => {
-                (self.now / 1000).saturating_sub(self.clock.second_of(self.clock.tick_of(stamp)))
-            }
             Memory::Frequency { minute, .. } => u64::from(self.minute().wrapping_sub(minute)) * 60,
+            _ => (self.now / 1000).saturating_sub(self.clock.second_of(self.last_tick(usage))),
         }
     }
 
@@ -127,25 +202,50 @@ impl Tracker {
         let counter = match usage.into() {
             Memory::Frequency { counter, .. } => counter,
             Memory::Recency { .. } => NEW_KEY_FREQUENCY,
+            Memory::Class { class, .. } => NEW_KEY_FREQUENCY + class,
         };
         let period = u64::from(self.settings.lfu_decay_minutes) * 60;
         let periods = self.idle_seconds(usage).checked_div(period).unwrap_or(0);
         counter.saturating_sub(periods.try_into().unwrap_or(u8::MAX))
     }
 
-    /// The usage of a key that moves here, perhaps from another shard. Frequencies mean the same
-    /// everywhere; stamps do not, and the move is a use anyway.
-    pub fn adopted(&mut self, usage: Usage, keys: usize) -> Usage {
-        match usage.into() {
-            Memory::Frequency { .. } => self.accessed(usage, Access::Write, keys),
-            Memory::Recency { .. } => self.created(keys),
+    /// The usage of a key that moves here, perhaps from another shard, given the usage that it
+    /// would have as a new key. Frequencies and classes mean the same everywhere; stamps do not,
+    /// and the move is a use anyway.
+    pub fn adopted(&mut self, usage: Usage, as_new: Usage) -> Usage {
+        match (usage.into(), as_new.into()) {
+            (Memory::Frequency { .. }, Memory::Frequency { .. }) => self.counted_once_more(usage),
+            (_, Memory::Class { .. }) => self.classed(class_of(usage)),
+            _ => as_new,
         }
+    }
+
+    #[inline]
+    fn reclassed(
+        &mut self,
+        usage: Usage,
+        access: Access,
+        key: impl FnOnce() -> Footprint,
+    ) -> Usage {
+        let (mut class, tick) = (class_of(usage), self.last_tick(usage));
+        if let Some(adaptive) = self.adaptive.as_mut().filter(|_| access != Access::Replace) {
+            let victims = self.settings.policy.victims();
+            class =
+                adaptive.hit(class, tick, || victims == Victims::All || key().deadline.is_some());
+        }
+        self.classed(class)
+    }
+
+    #[inline]
+    fn classed(&self, class: u8) -> Usage {
+        Memory::Class { class, stamp: self.clock.stamp() }.into()
     }
 
     #[inline]
     fn last_tick(&self, usage: Usage) -> u64 {
         match usage.into() {
-            Memory::Recency { stamp } => self.clock.tick_of(stamp),
+            Memory::Recency { stamp } => self.clock.tick_of(stamp, STAMP_BITS),
+            Memory::Class { stamp, .. } => self.clock.tick_of(stamp, SHORT_STAMP_BITS),
             Memory::Frequency { .. } => {
                 self.clock.tick_at((self.now / 1000).saturating_sub(self.idle_seconds(usage) + 60))
             }
@@ -174,5 +274,16 @@ impl Tracker {
 
     fn minute(&self) -> u16 {
         (self.now / 60_000) as u16
+    }
+}
+
+#[inline]
+fn class_of(usage: Usage) -> u8 {
+    match usage.into() {
+        Memory::Class { class, .. } => class,
+        Memory::Frequency { counter, .. } => {
+            counter.saturating_sub(NEW_KEY_FREQUENCY).min((1 << CLASS_BITS) - 1)
+        }
+        Memory::Recency { .. } => 0,
     }
 }

@@ -39,6 +39,7 @@ impl Shard {
 
     /// Does a little of the most urgent work. Returns false if there was none.
     pub fn background_step(&mut self) -> bool {
+        self.tracker.shrink_to(|| self.databases.key_count());
         if self.reclaim_expired() {
             return true;
         }

@@ -6,7 +6,7 @@ use rand::RngExt;
 
 use super::{Shard, dispose};
 use crate::command::{Error, Result};
-use crate::evict::Access;
+use crate::evict::{Access, Footprint};
 use crate::observe::{Class, NO_CLIENT, Observers};
 use crate::settings::Settings;
 use crate::store::{Found, Hash, ScanCursor, Usage};
@@ -196,20 +196,21 @@ impl Shard {
     ) {
         let Target { db, key, hash, existing } = *target;
         self.databases.create_if_absent(db, self.now);
+        let access = if deadline == Deadline::Keep { Access::Write } else { Access::Replace };
         let deadline = match deadline {
             Deadline::Clear => None,
             Deadline::Keep => existing.and_then(|(_, deadline)| deadline),
             Deadline::At(at) => Some(at),
         };
         let existing = existing.map(|(found, _)| found);
-        let tracker = &mut self.tracker;
+        let usage = match existing.filter(|_| inherited.is_none()) {
+            Some(found) => self.usage_after(db, found, access),
+            None => {
+                let new = self.tracker.created(hash.0, self.len(db), || self.databases.key_count());
+                inherited.map_or(new, |usage| self.tracker.adopted(usage, new))
+            }
+        };
         let displaced = self.databases.change(db, |database| {
-            let keys = database.len();
-            let usage = match (inherited, existing) {
-                (Some(usage), _) => tracker.adopted(usage, keys),
-                (None, Some(found)) => tracker.accessed(database.usage(found), Access::Write, keys),
-                (None, None) => tracker.created(keys),
-            };
             let before = database.used_bytes();
             let displaced = database.put((key, hash), existing, value, deadline, usage);
             // When background compaction falls behind, writers keep up with their own growth.
@@ -250,12 +251,18 @@ impl Shard {
 
     #[inline(always)]
     pub(super) fn note_access(&mut self, db: usize, found: Found, access: Access) {
+        let new = self.usage_after(db, found, access);
         let database = self.databases.touch(db);
-        let old = database.usage(found);
-        let new = self.tracker.accessed(old, access, database.len());
-        if new != old {
+        if new != database.usage(found) {
             database.set_usage(found, new);
         }
+    }
+
+    #[inline(always)]
+    fn usage_after(&mut self, db: usize, found: Found, access: Access) -> Usage {
+        let database = &*self.databases.touch(db);
+        let footprint = || Footprint::of(database, found);
+        self.tracker.accessed(database.usage(found), access, database.len(), footprint)
     }
 }
 
@@ -278,6 +285,7 @@ impl Shard {
                 self.garbage.push(Box::new(database));
             }
         }
+        self.tracker.shrink_to(|| self.databases.key_count());
     }
 
     pub(crate) fn swap_databases(&mut self, first: usize, second: usize) {

@@ -93,7 +93,7 @@ impl Shard {
     /// Exact, and O(1).
     #[inline]
     pub fn used_memory(&self) -> usize {
-        self.databases.used_bytes()
+        self.databases.used_bytes() + self.tracker.bytes()
     }
 
     /// Starts loading the buckets, then the records, of up to [`PREFETCH_WINDOW`] keys, each given
@@ -131,7 +131,7 @@ impl Shard {
     pub fn audit(&self) {
         self.databases.iter().for_each(|(_, database)| database.audit());
         let recount: usize = self.databases.iter().map(|(_, database)| database.used_bytes()).sum();
-        assert_eq!(recount, self.used_memory());
+        assert_eq!(recount + self.tracker.bytes(), self.used_memory());
     }
 }
 

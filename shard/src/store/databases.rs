@@ -64,6 +64,11 @@ impl Databases {
         self.existing.iter().map(|(number, database)| (*number, database))
     }
 
+    #[inline]
+    pub fn key_count(&self) -> usize {
+        self.iter().map(|(_, database)| database.len()).sum()
+    }
+
     pub fn remove(&mut self, number: usize) -> Option<Database> {
         self.get(number)?;
         let position = std::mem::replace(&mut self.index[number], ABSENT);

@@ -104,7 +104,9 @@ fn ttl_keeps_what_expires_last() {
 
 #[test]
 fn volatile_policies_take_only_volatile_keys_and_then_refuse() {
-    for policy in [VolatileLru, VolatileLrm, VolatileLfu, VolatileRandom, VolatileTtl] {
+    for policy in
+        [VolatileLru, VolatileLrm, VolatileLfu, VolatileRandom, VolatileTtl, VolatileAdaptive]
+    {
         let mut cache = Cache::limited(MB, policy);
         cache.set_many("volatile", 100, 1000, "EX 100");
         let stored = cache.fill("lasting", 10, "");
@@ -135,8 +137,15 @@ fn databases_compete_by_worth() {
 
 #[test]
 fn a_new_policy_takes_over_a_full_shard() {
-    for (from, to) in [(AllkeysLru, AllkeysLfu), (AllkeysLfu, AllkeysLru), (Noeviction, AllkeysLru)]
-    {
+    for (from, to) in [
+        (AllkeysLru, AllkeysLfu),
+        (AllkeysLfu, AllkeysLru),
+        (Noeviction, AllkeysLru),
+        (AllkeysLru, AllkeysAdaptive),
+        (AllkeysLfu, AllkeysAdaptive),
+        (AllkeysAdaptive, AllkeysLru),
+        (AllkeysAdaptive, AllkeysLfu),
+    ] {
         let mut cache = full_of(from, &[("read", "")]);
         cache.advance(5000);
         cache.limit(MB, to);

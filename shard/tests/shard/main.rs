@@ -1,5 +1,6 @@
 //! Shards as commands see them, with an injected clock and seed.
 
+mod adaptive;
 mod budget;
 mod cache;
 mod eviction;
