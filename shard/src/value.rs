@@ -9,6 +9,8 @@ use proto::{Args, Blob, Reply, parse_i64};
 
 use crate::command::{Error, Result};
 use crate::store::Usage;
+use crate::types::hash::{self, Hash};
+use crate::types::set::{self, Set};
 use crate::types::{AnyCollection, Collection, Kind, Owned, Shape, View};
 
 /// A key with everything stored about it.
@@ -21,13 +23,6 @@ pub struct Entry<'a> {
     pub usage: Usage,
     /// What the key and its value count against the budget, apart from the table.
     pub bytes: usize,
-}
-
-impl Entry<'_> {
-    #[inline]
-    pub(crate) fn is_expired(&self, now: u64) -> bool {
-        self.deadline.is_some_and(|deadline| deadline < now)
-    }
 }
 
 /// A value borrowed from the keyspace.
@@ -63,7 +58,11 @@ impl<'a> Value<'a> {
             Ok(text) if text.len() <= MAX_EMBEDDED_BYTES => "embstr",
             Ok(_) => "raw",
             Err(_) if let Self::Heap(Object::Collection(large)) = self => large.encoding(),
-            Err(_) => "listpack",
+            Err(_) => match (self.collection::<Set>(), self.as_hash()) {
+                (Ok(Shape::Packed(bytes)), _) if set::is_integers(bytes) => "intset",
+                (_, Some(Shape::Packed(bytes))) if hash::has_deadlines(bytes) => "listpackex",
+                _ => "listpack",
+            },
         }
     }
 
@@ -98,6 +97,11 @@ impl<'a> Value<'a> {
             _ => None,
         };
         view.ok_or(Error::WRONG_TYPE)
+    }
+
+    #[inline]
+    pub(crate) fn as_hash(self) -> Option<View<'a, Hash>> {
+        self.collection().ok()
     }
 
     pub fn to_stored(self) -> Stored<'static> {
@@ -167,7 +171,7 @@ impl Deref for Text<'_> {
 pub enum Object {
     String(Blob),
     Collection(Box<dyn AnyCollection>),
-    /// A packed collection whose key is too long for a record.
+    /// A packed collection that is too long for a record, or whose key is.
     Packed(Box<[u8]>),
 }
 
@@ -220,6 +224,15 @@ impl<'a> Stored<'a> {
         match args.blob(index) {
             Some(blob) => Self::Heap(Object::String(blob.clone())),
             None => args.at(index).into(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_value(&self) -> Value<'_> {
+        match self {
+            Self::Inline(bytes) => Value::Inline(bytes),
+            Self::Packed(bytes) => Value::Packed(bytes),
+            Self::Heap(object) => object.as_value(),
         }
     }
 

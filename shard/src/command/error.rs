@@ -13,6 +13,7 @@ impl Error {
     pub const SYNTAX: Self = Self::fixed("ERR syntax error");
     pub const NOT_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
     pub const NOT_FLOAT: Self = Self::fixed("ERR value is not a valid float");
+    pub const OVERFLOW: Self = Self::fixed("ERR increment or decrement would overflow");
     pub const DB_OUT_OF_RANGE: Self = Self::fixed("ERR DB index is out of range");
     pub const WRONG_TYPE: Self =
         Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");

@@ -1,9 +1,12 @@
 //! The data commands, one table for each family.
 
 mod databases;
+mod hashes;
 mod keys;
 mod long_double;
+mod members;
 pub mod parse;
+mod sets;
 mod strings;
 
 use crate::command::{DataHandler, Family};
@@ -11,4 +14,4 @@ use crate::command::{DataHandler, Family};
 type Command = crate::command::Command<DataHandler>;
 
 pub static FAMILIES: &[&Family<DataHandler>] =
-    &[&strings::FAMILY, &keys::FAMILY, &databases::FAMILY];
+    &[&strings::FAMILY, &hashes::FAMILY, &sets::FAMILY, &keys::FAMILY, &databases::FAMILY];

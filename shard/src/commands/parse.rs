@@ -174,6 +174,12 @@ impl TimeForm {
         (deadline.saturating_sub(origin) + u64::from(unit_ms / 2)) / u64::from(unit_ms)
     }
 
+    /// The same, rounded up.
+    pub fn amount_up(self, deadline: u64, now: u64) -> u64 {
+        let (unit_ms, origin) = self.scale(now);
+        deadline.saturating_sub(origin).div_ceil(unit_ms.into())
+    }
+
     #[inline]
     fn scale(self, now: u64) -> (u16, u64) {
         match self {
@@ -186,7 +192,7 @@ impl TimeForm {
 }
 
 #[cold]
-fn invalid_time(command: &[u8]) -> Error {
+pub(super) fn invalid_time(command: &[u8]) -> Error {
     let command = command.to_ascii_lowercase();
     Error::new(format!("ERR invalid expire time in '{}' command", command.escape_ascii()))
 }
@@ -199,15 +205,20 @@ pub struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
+    pub const NOVALUES: Error = Error::fixed("ERR NOVALUES option can only be used in HSCAN");
+
+    pub fn cursor(arg: &[u8]) -> Result<u64> {
+        let cursor = str::from_utf8(arg.trim_ascii_start()).ok();
+        cursor.and_then(|text| text.parse().ok()).ok_or(Error::fixed("ERR invalid cursor"))
+    }
+
     /// Reads from the cursor at `args[first]` on. `other` is given the options not known here.
     pub fn parse(
         args: Args<'a>,
         first: usize,
         mut other: impl FnMut(&[u8], &mut Options<'a>) -> Result,
     ) -> Result<Self> {
-        let cursor = str::from_utf8(args[first].trim_ascii_start()).ok();
-        let cursor = cursor.and_then(|text| text.parse().ok());
-        let cursor = cursor.ok_or(Error::fixed("ERR invalid cursor"))?;
+        let cursor = Self::cursor(&args[first])?;
         let mut scan = Self { cursor, count: 10, pattern: b"*" };
         let mut options = Options::new(args, first + 1);
         while let Some(word) = options.word() {

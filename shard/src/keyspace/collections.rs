@@ -5,6 +5,7 @@ use rand::rngs::SmallRng;
 use super::Keyspace;
 use crate::command::Result;
 use crate::observe::Class;
+use crate::types::hash::Hash;
 use crate::types::{Collection, Owned, View};
 use crate::{Deadline, Draft, Removal, Value};
 
@@ -59,5 +60,38 @@ impl Keyspace<'_> {
             self.set(key, collection.into(), Deadline::Clear);
             self.notify(Class::of(T::KIND), event, key);
         }
+    }
+}
+
+/// Hashes. Looking a large one up leaves expired fields in it if there are many.
+impl Keyspace<'_> {
+    /// [`read_as`](Self::read_as), with none of `names` expired. An absent key is the empty hash.
+    #[inline]
+    pub fn read_fields<'n>(
+        &mut self,
+        key: &[u8],
+        names: impl Iterator<Item = &'n [u8]>,
+    ) -> Result<View<'_, Hash>> {
+        let db = self.caller.db;
+        self.shard(key).expire_fields(db, key, names);
+        Ok(self.read_as(key)?.unwrap_or(View::EMPTY))
+    }
+
+    /// [`edit`](Self::edit), with none of `names` expired.
+    #[inline]
+    pub fn edit_fields<'n, R>(
+        &mut self,
+        key: &[u8],
+        names: impl Iterator<Item = &'n [u8]>,
+        edit: impl FnOnce(&mut Draft<Hash>) -> Result<R>,
+    ) -> Result<R> {
+        let (db, shard) = (self.caller.db, self.shard(key));
+        shard.expire_fields(db, key, names);
+        shard.edit(db, key, edit)
+    }
+
+    pub fn expire_all_fields(&mut self, key: &[u8]) {
+        let db = self.caller.db;
+        self.shard(key).expire_all_fields(db, key);
     }
 }

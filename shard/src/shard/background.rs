@@ -20,7 +20,8 @@ impl Shard {
             return Some(self.now);
         }
         let due = self.databases.iter().filter_map(|(_, database)| {
-            let deadline = database.earliest_deadline();
+            let field_deadline = database.fields().earliest().map(|(_, deadline)| deadline);
+            let deadline = database.earliest_deadline().into_iter().chain(field_deadline).min();
             if is_untidy(database) {
                 Some(deadline.unwrap_or(self.now).min(self.now))
             } else {
@@ -54,14 +55,15 @@ impl Shard {
         self.drop_empty_database() || self.compact()
     }
 
-    /// Removes the expired keys of one table segment. Returns false if no deadline has passed.
+    /// Removes the expired keys of one table segment, or else some expired fields. Returns false
+    /// if no deadline has passed.
     #[inline]
     pub(super) fn reclaim_expired(&mut self) -> bool {
         let now = self.now;
         let deadlines = self.databases.iter().filter_map(|(number, database)| {
             database.earliest_deadline().filter(|&at| at < now).map(|at| (at, number))
         });
-        let Some((_, db)) = deadlines.min() else { return false };
+        let Some((_, db)) = deadlines.min() else { return self.reclaim_fields() };
         let lazily = self.settings.lazyfree.expire;
         self.databases.change(db, |database| {
             database.reclaim(

@@ -90,6 +90,8 @@ impl Shard {
                 if is_kept {
                     bytes.push(T::KIND as u8);
                     self.store(&target, Stored::Packed(bytes[..].into()), Deadline::Keep, None);
+                } else if let Some((found, _)) = target.existing {
+                    self.note_access(db, found, Access::Write);
                 }
                 self.scratch = bytes;
             }

@@ -54,10 +54,14 @@ pub(super) struct Target<'k> {
 impl Shard {
     #[inline(always)]
     fn find(&mut self, db: usize, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
-        let (found, deadline) = self.databases.get(db)?.find(key, hash)?;
+        let database = self.databases.get(db)?;
+        let (found, deadline) = database.find(key, hash)?;
         if deadline.is_some_and(|deadline| deadline < self.now) {
             self.delete(db, found, Removal::Expired);
             return None;
+        }
+        if database.fields().is_due(self.now) {
+            return Some((self.expire_some_fields(db, key, found)?, deadline));
         }
         Some((found, deadline))
     }
@@ -318,7 +322,7 @@ impl Shard {
         let mut passed = 0;
         let next = database.scan(cursor, wanted, |entry| {
             passed += 1;
-            if !entry.is_expired(self.now) {
+            if !database.is_expired(&entry, self.now) {
                 visit(entry);
             }
         });
@@ -328,13 +332,8 @@ impl Shard {
     /// A random key of a database that is not empty. If that key had expired it is removed instead.
     pub(crate) fn random_key(&mut self, db: usize) -> Option<Vec<u8>> {
         let database = self.databases.get(db)?;
-        let found = database.random(&mut self.rng);
-        let entry = database.entry(found);
-        if entry.is_expired(self.now) {
-            self.delete(db, found, Removal::Expired);
-            return None;
-        }
-        Some(entry.key.to_vec())
+        let key = database.entry(database.random(&mut self.rng)).key.to_vec();
+        self.find_key(db, &key).map(|_| key)
     }
 
     pub(crate) fn random_below(&mut self, bound: usize) -> usize {

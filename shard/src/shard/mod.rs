@@ -3,6 +3,7 @@
 mod background;
 mod budget;
 mod collections;
+mod fields;
 mod keys;
 mod report;
 

@@ -11,6 +11,8 @@ pub struct Stats {
     pub keyspace_hits: u64,
     pub keyspace_misses: u64,
     pub expired_keys: u64,
+    /// Fields of hashes.
+    pub expired_subkeys: u64,
     pub evicted_keys: u64,
     pub oom_rejections: u64,
 }
@@ -30,6 +32,8 @@ pub struct DatabaseReport {
     pub number: usize,
     pub keys: usize,
     pub expires: usize,
+    /// The hashes that have a field with a deadline.
+    pub subexpiry: usize,
     /// The sum of the times left to the keys that have a deadline.
     pub total_ttl_ms: u128,
     /// The table's share of `used_memory`.
@@ -46,6 +50,7 @@ impl Shard {
                 number,
                 keys: database.len(),
                 expires: database.volatile_len(),
+                subexpiry: database.fields().len(),
                 total_ttl_ms: (database.deadline_sum())
                     .saturating_sub(database.volatile_len() as u128 * u128::from(self.now)),
                 table_bytes: database.table_bytes(),

@@ -3,6 +3,7 @@
 use ahash::RandomState;
 use rand::Rng;
 
+use super::field_index::FieldIndex;
 use super::heap::{Heap, HeapIndex, Resident};
 use super::record::{self, Form, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage};
 use super::slab::{self, Handle, Slab};
@@ -31,6 +32,7 @@ pub struct Database {
     hasher: RandomState,
     table: Table,
     records: Records,
+    fields: FieldIndex,
     hand: Hand,
     volatile_bytes: usize,
     deadline_sum: u128,
@@ -76,6 +78,7 @@ impl Database {
             hasher,
             table: Table::new(now),
             records: Records::default(),
+            fields: FieldIndex::EMPTY,
             hand: Hand::default(),
             volatile_bytes: 0,
             deadline_sum: 0,
@@ -97,7 +100,20 @@ impl Database {
 
     #[inline]
     pub fn table_bytes(&self) -> usize {
-        self.table.bytes()
+        self.table.bytes() + self.fields.bytes()
+    }
+
+    #[inline(always)]
+    pub fn fields(&self) -> &FieldIndex {
+        &self.fields
+    }
+
+    /// Whether a key's deadline has passed, or those of all its fields.
+    #[inline]
+    pub fn is_expired(&self, entry: &Entry, now: u64) -> bool {
+        entry.deadline.is_some_and(|deadline| deadline < now)
+            || (self.fields.is_due(now)
+                && entry.value.as_hash().is_some_and(|hash| hash.is_expired(now)))
     }
 
     /// What the keys with a deadline take.
@@ -239,6 +255,10 @@ impl Database {
         deadline: Option<u64>,
         usage: Usage,
     ) -> Option<Object> {
+        match value.as_value().as_hash() {
+            Some(new) => self.fields.set(key, new.earliest_deadline()),
+            None => existing.into_iter().for_each(|found| self.unindex(found.handle)),
+        }
         let displaced = existing.and_then(|found| self.retire(found.handle));
         let record = Record { form: Form::String, usage, deadline, key, payload: &[] };
         if let Stored::Inline(payload) | Stored::Packed(payload) = &value
@@ -283,6 +303,10 @@ impl Database {
         let index = self.records.heap_index(found.handle).expect("the value is on the heap");
         let deadline = self.uncount(found.handle);
         let result = self.records.heap.change(&index, change);
+        let Entry { key, value, .. } = self.records.entry(found.handle);
+        if let Some(hash) = value.as_hash() {
+            self.fields.set(key, hash.earliest_deadline());
+        }
         self.count(found.handle, deadline);
         result
     }
@@ -390,10 +414,22 @@ impl Database {
 
     #[inline]
     fn unlink(&mut self, found: Found) -> Option<Object> {
+        self.unindex(found.handle);
         let displaced = self.retire(found.handle);
         self.records.slab.free(found.handle);
         self.table.remove(found.place);
         displaced
+    }
+
+    /// Forgets the field deadlines of a value that is about to go.
+    #[inline(always)]
+    fn unindex(&mut self, handle: Handle) {
+        if self.fields.len() > 0 {
+            let Entry { key, value, .. } = self.records.entry(handle);
+            if value.as_hash().is_some() {
+                self.fields.set(key, None);
+            }
+        }
     }
 
     /// Takes a record out of the totals and detaches its heap object.
@@ -428,12 +464,16 @@ impl Database {
     pub fn audit(&self) {
         let (mut len, mut volatile, mut bytes, mut volatile_bytes, mut deadline_sum) =
             (0, 0, 0, 0, 0);
+        let mut indexed = 0;
         for segment in 0..self.table.segment_count() {
             for (place, handle) in self.table.segment_entries(segment) {
                 let entry = self.records.entry(handle);
                 let found = self.find(entry.key, hash_key(&self.hasher, entry.key));
                 assert_eq!(found, Some((Found { place, handle }, entry.deadline)));
                 self.table.audit_deadline(place, entry.deadline);
+                let earliest = entry.value.as_hash().and_then(|hash| hash.earliest_deadline());
+                assert_eq!(self.fields.deadline_of(entry.key), earliest);
+                indexed += usize::from(earliest.is_some());
                 len += 1;
                 bytes += entry.bytes;
                 if let Some(deadline) = entry.deadline {
@@ -443,6 +483,7 @@ impl Database {
                 }
             }
         }
+        assert_eq!(indexed, self.fields.len());
         assert_eq!((len, volatile), (self.len(), self.volatile_len()));
         assert_eq!(bytes + self.table_bytes(), self.used_bytes());
         assert_eq!((volatile_bytes, deadline_sum), (self.volatile_bytes, self.deadline_sum));

@@ -7,6 +7,7 @@
 mod arena;
 mod database;
 mod databases;
+mod field_index;
 mod heap;
 mod prefetch;
 mod record;

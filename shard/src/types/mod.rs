@@ -5,7 +5,9 @@
 //! [`Collection`] for its large structure, and its operations on [`View`] and [`Owned`].
 
 pub mod dict;
+pub mod hash;
 pub mod packed;
+pub mod set;
 
 use std::any::Any;
 
@@ -48,8 +50,18 @@ pub enum Shape<Packed, Large> {
     Large(Large),
 }
 
+impl<Packed, Large> Shape<Packed, Large> {
+    pub fn is_packed(&self) -> bool {
+        matches!(self, Self::Packed(_))
+    }
+}
+
 /// A collection borrowed from the keyspace.
 pub type View<'a, T> = Shape<&'a [u8], &'a T>;
+
+impl<T> View<'_, T> {
+    pub const EMPTY: Self = Self::Packed(&[]);
+}
 
 /// A collection that is being built or changed.
 pub type Owned<T> = Shape<Vec<u8>, Box<T>>;

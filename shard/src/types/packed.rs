@@ -21,7 +21,7 @@ const MEDIUM_STRING: u8 = 254;
 const LONG_STRING: u8 = 255;
 
 /// A string, as an integer if that is exactly what it spells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element<'a> {
     Integer(i64),
     Bytes(&'a [u8]),

@@ -15,6 +15,7 @@ pub fn stats(scope: Scope, text: &mut Text) {
     };
     text.field("total_commands_processed", commands);
     scope.snapshot.counters.iter().for_each(|(name, count)| text.field(name, count));
+    text.field("expired_subkeys", scope.sum(|of| of.stats.expired_subkeys));
     text.field("expired_keys", scope.sum(|of| of.stats.expired_keys));
     text.field("evicted_keys", scope.sum(|of| of.stats.evicted_keys));
     text.field("keyspace_hits", scope.sum(|of| of.stats.keyspace_hits));

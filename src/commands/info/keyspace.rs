@@ -29,11 +29,11 @@ pub fn shards(Scope { snapshot, .. }: Scope, text: &mut Text) {
 }
 
 pub fn databases(scope: Scope, text: &mut Text) {
-    for DatabaseReport { number, keys, expires, total_ttl_ms, .. } in scope.databases() {
+    for DatabaseReport { number, keys, expires, subexpiry, total_ttl_ms, .. } in scope.databases() {
         let avg_ttl = total_ttl_ms / expires.max(1) as u128;
         text.field(
             format_args!("db{number}"),
-            format_args!("keys={keys},expires={expires},avg_ttl={avg_ttl}"),
+            format_args!("keys={keys},expires={expires},avg_ttl={avg_ttl},subexpiry={subexpiry}"),
         );
     }
 }

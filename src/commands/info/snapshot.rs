@@ -118,6 +118,7 @@ impl<'a> Scope<'a> {
             let total = totals.entry(part.number).or_insert(empty);
             total.keys += part.keys;
             total.expires += part.expires;
+            total.subexpiry += part.subexpiry;
             total.total_ttl_ms += part.total_ttl_ms;
             total.table_bytes += part.table_bytes;
             total.hole_bytes += part.hole_bytes;

@@ -24,7 +24,7 @@ pub fn scan(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let mut wanted_type = None;
     let scan = Scan::parse(args, 1, |name, options| match name {
         b"type" => options.value().map(|name| wanted_type = Some(name)),
-        b"novalues" => Err(Error::fixed("ERR NOVALUES option can only be used in HSCAN")),
+        b"novalues" => Err(Scan::NOVALUES),
         _ => Err(Error::SYNTAX),
     })?;
     let mut found = Vec::new();

@@ -15,7 +15,7 @@ pub fn add(keys: &mut Keyspace, key: &[u8], increment: i64, out: &mut Reply) -> 
     let digits = &mut itoa::Buffer::new();
     keys.replace_string(key, |old| {
         let sum = old.map_or(Ok(0), |text| integer(&text))?.checked_add(increment);
-        let sum = sum.ok_or(Error::fixed("ERR increment or decrement would overflow"))?;
+        let sum = sum.ok_or(Error::OVERFLOW)?;
         out.integer(sum);
         Ok(itoa::Buffer::format(digits, sum).as_bytes().into())
     })

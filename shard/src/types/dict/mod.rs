@@ -201,3 +201,9 @@ impl<T> Index<usize> for Dict<T> {
         &self.slots[position].item
     }
 }
+
+/// What an item's own allocation takes: the allocator hands out multiples of 16 bytes.
+#[inline]
+pub fn allocated_bytes(bytes: &[u8]) -> usize {
+    bytes.len().next_multiple_of(16)
+}

@@ -1,0 +1,132 @@
+//! The deadlines of fields. A deadline that has come already deletes the field.
+
+use proto::{Args, Reply};
+
+use super::options::{self, Exchange, strict_fields, type_first};
+use super::read::reply_value;
+use crate::command::Result;
+use crate::commands::members::growth;
+use crate::commands::parse::TimeForm;
+use crate::types::hash::Hash;
+use crate::{Deadline, Draft, Keyspace};
+
+// What the commands reply for each field.
+const NO_FIELD: i64 = -2;
+const NO_DEADLINE: i64 = -1;
+const CONDITION_UNMET: i64 = 0;
+const CHANGED: i64 = 1;
+const DELETED: i64 = 2;
+
+pub fn hexpire(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm) -> Result {
+    let now = keys.now();
+    let (deadline, condition, names) = type_first(keys, args, options::expire(args, form, now))?;
+    keys.edit_fields(&args[1], names.clone(), |hash| {
+        out.array(names.len());
+        for name in names {
+            out.integer(match hash.view().get(name).map(|field| field.deadline) {
+                None => NO_FIELD,
+                Some(old) if condition.is_some_and(|wanted| !wanted.holds(old, deadline)) => {
+                    CONDITION_UNMET
+                }
+                Some(_) => expire(hash, name, deadline, now),
+            });
+        }
+        Ok(())
+    })
+}
+
+pub fn hpersist(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let names = type_first(keys, args, strict_fields(args))?;
+    keys.edit_fields(&args[1], names.clone(), |hash| {
+        out.array(names.len());
+        names.for_each(|name| out.integer(persist(hash, name)));
+        Ok(())
+    })
+}
+
+pub fn httl(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm) -> Result {
+    let now = keys.now();
+    let names = type_first(keys, args, strict_fields(args))?;
+    let hash = keys.read_fields(&args[1], names.clone())?;
+    out.array(names.len());
+    for name in names {
+        match hash.get(name).map(|field| field.deadline) {
+            Some(Some(deadline)) if deadline > now => out.integer(form.amount_up(deadline, now)),
+            Some(None) => out.integer(NO_DEADLINE),
+            _ => out.integer(NO_FIELD),
+        }
+    }
+    Ok(())
+}
+
+pub fn hgetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let now = keys.now();
+    let Exchange { deadline, fields, .. } =
+        type_first(keys, args, Exchange::parse(args, now, false))?;
+    let names = fields.map(|at| args.at(at));
+    keys.edit_fields(&args[1], names.clone(), |hash| {
+        out.array(names.len());
+        for name in names {
+            let field = hash.view().get(name);
+            reply_value(field, out);
+            match deadline.filter(|_| field.is_some()) {
+                Some(Deadline::At(deadline)) => _ = expire(hash, name, deadline, now),
+                Some(_) => _ = persist(hash, name),
+                None => {}
+            }
+        }
+        Ok(())
+    })
+}
+
+pub fn hsetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let now = keys.now();
+    let Exchange { deadline, must_exist, fields } = Exchange::parse(args, now, true)?;
+    let deadline = deadline.unwrap_or(Deadline::Clear);
+    let names = fields.clone().step_by(2).map(|at| args.at(at));
+    keys.admit_growth(&args[1], growth(fields.clone().map(|at| args.at(at))))?;
+    keys.edit_fields(&args[1], names.clone(), |hash| {
+        let is_allowed = must_exist.is_none_or(|must_exist| {
+            names.clone().all(|name| hash.view().get(name).is_some() == must_exist)
+        });
+        out.flag(is_allowed);
+        if !is_allowed {
+            return Ok(());
+        }
+        hash.changed("hset");
+        if matches!(deadline, Deadline::At(at) if at <= now) {
+            names.for_each(|name| _ = hash.remove(name));
+            hash.changed("hdel");
+            return Ok(());
+        }
+        fields.step_by(2).for_each(|at| _ = hash.set(&args[at], &args[at + 1], deadline));
+        if let Deadline::At(_) = deadline {
+            hash.changed("hexpire");
+        }
+        Ok(())
+    })
+}
+
+/// For a field that exists.
+fn expire(hash: &mut Draft<Hash>, name: &[u8], deadline: u64, now: u64) -> i64 {
+    if deadline <= now {
+        hash.remove(name);
+        hash.changed("hdel");
+        return DELETED;
+    }
+    hash.set_deadline(name, Deadline::At(deadline));
+    hash.changed("hexpire");
+    CHANGED
+}
+
+fn persist(hash: &mut Draft<Hash>, name: &[u8]) -> i64 {
+    match hash.view().get(name).map(|field| field.deadline) {
+        None => NO_FIELD,
+        Some(None) => NO_DEADLINE,
+        Some(Some(_)) => {
+            hash.set_deadline(name, Deadline::Clear);
+            hash.changed("hpersist");
+            CHANGED
+        }
+    }
+}

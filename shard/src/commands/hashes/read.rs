@@ -1,0 +1,137 @@
+//! Reading a hash.
+
+use proto::{Args, Protocol, Reply};
+use rand::RngExt;
+
+use crate::Keyspace;
+use crate::command::Result;
+use crate::commands::members::{Picks, parse_scan, reply_scan};
+use crate::types::View;
+use crate::types::hash::{Field, Hash};
+
+pub fn hget(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    reply_value(read_field(keys, args)?, out);
+    Ok(())
+}
+
+pub fn hexists(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    out.flag(read_field(keys, args)?.is_some());
+    Ok(())
+}
+
+pub fn hstrlen(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let field = read_field(keys, args)?;
+    out.integer(field.map_or(0, |field| field.value.text(&mut itoa::Buffer::new()).len()));
+    Ok(())
+}
+
+pub fn hmget(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let hash = keys.read_fields(&args[1], args.iter_from(2))?;
+    out.array(args.len() - 2);
+    args.iter_from(2).for_each(|name| reply_value(hash.get(name), out));
+    Ok(())
+}
+
+pub fn hlen(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    out.integer(read(keys, args)?.len());
+    Ok(())
+}
+
+pub fn hgetall(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    list(keys, args, out, Reply::map, |field, out| {
+        field.name.reply(out);
+        field.value.reply(out);
+    })
+}
+
+pub fn hkeys(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    list(keys, args, out, Reply::array, |field, out| field.name.reply(out))
+}
+
+pub fn hvals(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    list(keys, args, out, Reply::array, |field, out| field.value.reply(out))
+}
+
+pub fn hrandfield(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let picks = (args.len() > 2).then(|| Picks::parse_with(args, "withvalues")).transpose()?;
+    let mut rng = keys.rng();
+    keys.expire_all_fields(&args[1]);
+    let hash = read(keys, args)?;
+    let Some((picks, with_values)) = picks else {
+        match hash.len() {
+            0 => out.null(),
+            len => hash.at(rng.random_range(0..len)).name.reply(out),
+        }
+        return Ok(());
+    };
+    let is_nested = with_values && out.protocol() == Protocol::Resp3;
+    out.array(picks.count(hash.len())? * if with_values && !is_nested { 2 } else { 1 });
+    let unpacked: Option<Vec<_>> = hash.is_packed().then(|| hash.iter().collect());
+    picks.reply(hash.len(), rng, out, |at, out| {
+        let field = unpacked.as_ref().map_or_else(|| hash.at(at), |fields| fields[at]);
+        if is_nested {
+            out.array(2);
+        }
+        reply_field(field, with_values, out);
+    });
+    Ok(())
+}
+
+pub fn hscan(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let now = keys.now();
+    let found = parse_scan(args, true, || keys.read_as::<Hash>(&args[1]))?;
+    let Some((hash, scan, novalues)) = found else {
+        reply_scan(0, out, |_| 0);
+        return Ok(());
+    };
+    let (fields, cursor) = hash.scan(scan.cursor, scan.count);
+    let fields = fields.filter(|field| {
+        !field.is_expired(now) && scan.matches(field.name.text(&mut itoa::Buffer::new()))
+    });
+    reply_scan(cursor, out, |out| fields.map(|field| reply_field(field, !novalues, out)).sum());
+    Ok(())
+}
+
+#[inline]
+pub fn reply_value(field: Option<Field>, out: &mut Reply) {
+    match field {
+        Some(field) => field.value.reply(out),
+        None => out.null(),
+    }
+}
+
+/// Returns how many strings it wrote.
+fn reply_field(field: Field, with_value: bool, out: &mut Reply) -> usize {
+    field.name.reply(out);
+    if with_value {
+        field.value.reply(out);
+    }
+    1 + usize::from(with_value)
+}
+
+/// An absent key is the empty hash.
+#[inline]
+fn read<'a>(keys: &'a mut Keyspace, args: Args) -> Result<View<'a, Hash>> {
+    Ok(keys.read_as(&args[1])?.unwrap_or(View::EMPTY))
+}
+
+#[inline]
+fn read_field<'a>(keys: &'a mut Keyspace, args: Args) -> Result<Option<Field<'a>>> {
+    Ok(keys.read_fields(&args[1], [&args[2]].into_iter())?.get(&args[2]))
+}
+
+#[inline]
+fn list(
+    keys: &mut Keyspace,
+    args: Args,
+    out: &mut Reply,
+    header: impl FnOnce(&mut Reply, usize),
+    reply: impl Fn(Field, &mut Reply),
+) -> Result {
+    let now = keys.now();
+    let hash = read(keys, args)?;
+    let fields = hash.iter().filter(|field| !field.is_expired(now));
+    header(out, if hash.has_expired_fields(now) { fields.clone().count() } else { hash.len() });
+    fields.for_each(|field| reply(field, out));
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Expiring the fields of hashes.
+//!
+//! While a database has a field that is due, looking a hash up first removes its expired fields,
+//! and background work looks up the hash that is most overdue. A hash with no other fields goes
+//! as a whole, in O(1). A large one that lives on loses only a few at a time, so commands have the
+//! fields that they name expired too, and skip expired ones when they list them.
+
+use std::any::Any;
+
+use super::{Shard, dispose};
+use crate::observe::{Class, NO_CLIENT};
+use crate::store::Found;
+use crate::types::hash::{self, Hash};
+use crate::types::{Owned, Shape};
+use crate::value::Object;
+
+const FIELDS_PER_LOOKUP: usize = 32;
+
+impl Shard {
+    /// Finds `key` again after removing some of its expired fields, if it has any.
+    #[cold]
+    pub(super) fn expire_some_fields(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        found: Found,
+    ) -> Option<Found> {
+        let now = self.now;
+        self.remove_fields(db, key, found, |hash| hash.remove_expired(now, FIELDS_PER_LOOKUP))
+    }
+
+    /// Removes whichever of these fields have expired.
+    #[inline]
+    pub(crate) fn expire_fields<'n>(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        names: impl Iterator<Item = &'n [u8]>,
+    ) {
+        let now = self.now;
+        self.expire_backlog(db, key, |hash| {
+            for name in names {
+                if hash.get(name).is_some_and(|field| field.is_expired(now)) {
+                    hash.remove(name);
+                }
+            }
+        });
+    }
+
+    pub(crate) fn expire_all_fields(&mut self, db: usize, key: &[u8]) {
+        let now = self.now;
+        self.expire_backlog(db, key, |hash| hash.remove_expired(now, usize::MAX));
+    }
+
+    /// Removes expired fields of one hash. Returns false if no field is due.
+    #[inline]
+    pub(super) fn reclaim_fields(&mut self) -> bool {
+        let due = self.databases.iter().filter(|(_, database)| database.fields().is_due(self.now));
+        let due = due.filter_map(|(db, database)| Some((db, database.fields().earliest()?)));
+        let Some((db, (key, _))) = due.min_by_key(|(_, (_, deadline))| *deadline) else {
+            return false;
+        };
+        let key = key.to_vec();
+        self.peek(db, &key);
+        true
+    }
+
+    #[inline]
+    fn expire_backlog(&mut self, db: usize, key: &[u8], remove: impl FnOnce(&mut Hash)) {
+        if self.databases.get(db).is_some_and(|database| database.fields().is_due(self.now))
+            && let Some((found, _)) = self.target(db, key).existing
+        {
+            self.remove_fields(db, key, found, remove);
+        }
+    }
+
+    /// `remove` chooses among the expired fields of a large hash. None of this is a use of the key.
+    fn remove_fields(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        found: Found,
+        remove: impl FnOnce(&mut Hash),
+    ) -> Option<Found> {
+        let (now, key_hash) = (self.now, self.databases.hash(key));
+        let entry = self.databases.touch(db).entry(found);
+        let Some(view) = entry.value.as_hash().filter(|view| view.has_expired_fields(now)) else {
+            return Some(found);
+        };
+        let (len, deadline, usage) = (view.len(), entry.deadline, entry.usage);
+        let mut left = 0;
+        let displaced = match view {
+            _ if view.is_expired(now) => {
+                self.databases.change(db, |database| database.remove(found))
+            }
+            Shape::Packed(bytes) => {
+                let rest = Owned::<Hash>::Packed(hash::without_expired(bytes, now));
+                left = rest.view().len();
+                self.databases.change(db, |database| {
+                    database.put((key, key_hash), Some(found), rest.into(), deadline, usage)
+                })
+            }
+            Shape::Large(_) => self.databases.change(db, |database| {
+                database.change_object(found, |object| {
+                    if let Object::Collection(large) = object
+                        && let Some(hash) = (&mut **large as &mut dyn Any).downcast_mut::<Hash>()
+                    {
+                        remove(hash);
+                        left = hash.len();
+                    }
+                    None
+                })
+            }),
+        };
+        dispose(&mut self.garbage, displaced, self.settings.lazyfree.expire);
+        self.announce_fields(db, key, len - left, left == 0);
+        Some(self.databases.get(db)?.find(key, key_hash)?.0)
+    }
+
+    fn announce_fields(&mut self, db: usize, key: &[u8], expired: usize, is_deleted: bool) {
+        if expired == 0 {
+            return;
+        }
+        self.stats.expired_subkeys += expired as u64;
+        if self.observers.is_active() {
+            self.observers.tell_of_change(db, key, NO_CLIENT);
+        }
+        self.notify(Class::HASH, "hexpired", db, key);
+        if is_deleted {
+            self.notify(Class::GENERIC, "del", db, key);
+        }
+    }
+}
