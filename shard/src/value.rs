@@ -120,7 +120,16 @@ pub enum Text<'a> {
     Shared(&'a Blob),
 }
 
-impl Text<'_> {
+impl<'a> Text<'a> {
+    /// Like dereferencing, but the result outlives this copy of `Text`.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Inline(bytes) => bytes,
+            Self::Shared(blob) => blob,
+        }
+    }
+
     /// Replies with the string, without copying a large one.
     #[inline]
     pub fn reply(self, out: &mut Reply) {
@@ -159,10 +168,7 @@ impl Deref for Text<'_> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match self {
-            Self::Inline(bytes) => bytes,
-            Self::Shared(blob) => blob,
-        }
+        self.bytes()
     }
 }
 

@@ -1,7 +1,9 @@
 //! The data commands, one table for each family.
 
+mod bitmaps;
 mod databases;
 mod hashes;
+mod hyperloglog;
 mod keys;
 mod long_double;
 mod members;
@@ -13,5 +15,12 @@ use crate::command::{DataHandler, Family};
 
 type Command = crate::command::Command<DataHandler>;
 
-pub static FAMILIES: &[&Family<DataHandler>] =
-    &[&strings::FAMILY, &hashes::FAMILY, &sets::FAMILY, &keys::FAMILY, &databases::FAMILY];
+pub static FAMILIES: &[&Family<DataHandler>] = &[
+    &strings::FAMILY,
+    &hashes::FAMILY,
+    &sets::FAMILY,
+    &bitmaps::FAMILY,
+    &hyperloglog::FAMILY,
+    &keys::FAMILY,
+    &databases::FAMILY,
+];

@@ -59,6 +59,14 @@ impl Keyspace<'_> {
         if admitted { Ok(()) } else { self.shard(key).check(db, Demand::default(), None) }
     }
 
+    /// The same for a write that finds `key` already as it should be, which is still a use of it.
+    pub fn leave_unchanged(&mut self, key: &[u8]) -> Result {
+        self.refuse_if_full(key)?;
+        let db = self.caller.db;
+        self.shard(key).note_use(db, key);
+        Ok(())
+    }
+
     /// [`admit`](Self::admit) for several keys, all or nothing: no shard evicts unless all accept.
     pub fn admit_all<'k>(
         &mut self,

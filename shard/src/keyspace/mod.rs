@@ -8,6 +8,7 @@ mod whole;
 use crate::command::{Error, Result};
 use crate::layout::Layout;
 use crate::observe::{Class, Wait};
+use crate::settings::Settings;
 use crate::shard::{Deadline, Removal, Shard, Taken};
 use crate::value::{Entry, Stored, Text};
 
@@ -44,6 +45,12 @@ impl<'a> Keyspace<'a> {
     #[inline]
     pub fn now(&self) -> u64 {
         self.shards[0].now()
+    }
+
+    /// For the settings that every shard shares.
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        self.shards[0].settings()
     }
 
     pub fn layout(&self) -> &'a Layout {
@@ -97,6 +104,12 @@ impl<'a> Keyspace<'a> {
     pub fn peek(&mut self, key: &[u8]) -> Option<Entry<'_>> {
         let db = self.caller.db;
         self.shard(key).peek(db, key)
+    }
+
+    /// [`peek`](Self::peek) for a string, which is empty if the key is absent.
+    #[inline]
+    pub fn peek_string(&mut self, key: &[u8]) -> Result<&[u8]> {
+        self.peek(key).map_or(Ok(&[]), |entry| Ok(entry.value.string()?.bytes()))
     }
 
     /// Creates or replaces a key. A deadline in the past deletes it instead.

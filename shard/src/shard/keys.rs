@@ -117,6 +117,12 @@ impl Shard {
         Ok(())
     }
 
+    pub(crate) fn note_use(&mut self, db: usize, key: &[u8]) {
+        if let Some(found) = self.find_key(db, key) {
+            self.note_access(db, found, Access::Read);
+        }
+    }
+
     pub(crate) fn set_deadline(&mut self, db: usize, key: &[u8], deadline: Option<u64>) {
         if let Some(found) = self.find_key(db, key) {
             self.note_access(db, found, Access::Write);

@@ -23,10 +23,10 @@ pub fn getrange(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 
 pub fn append(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (key, suffix) = (&args[1], &args[2]);
-    let len = string_len(keys, key)?;
+    let len = keys.peek_string(key)?.len();
     keys.admit_edit(key, len + suffix.len())?;
     // Making room may have evicted the string.
-    let len = string_len(keys, key)?;
+    let len = keys.peek_string(key)?.len();
     out.integer(write_at(keys, key, len, suffix)?);
     Ok(())
 }
@@ -37,16 +37,12 @@ pub fn setrange(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let offset = offset.map_err(|_| Error::fixed("ERR offset is out of range"))?;
     if patch.is_empty() {
         keys.refuse_if_full(key)?;
-        out.integer(string_len(keys, key)?);
+        out.integer(keys.peek_string(key)?.len());
     } else {
         keys.admit_edit(key, offset + patch.len())?;
         out.integer(write_at(keys, key, offset, patch)?);
     }
     Ok(())
-}
-
-fn string_len(keys: &mut Keyspace, key: &[u8]) -> Result<usize> {
-    keys.peek(key).map_or(Ok(0), |entry| Ok(entry.value.string()?.len()))
 }
 
 /// Returns the string's new length.
