@@ -183,8 +183,13 @@ impl Reply {
     pub fn counted_array(&mut self, fill: impl FnOnce(&mut Self) -> usize) {
         let start = self.mark();
         let len = fill(self);
+        self.insert_header(start, |out| out.array(len));
+    }
+
+    /// Puts the header that `write` writes before what has been written since `start`.
+    pub fn insert_header(&mut self, start: Mark, write: impl FnOnce(&mut Self)) {
         let end = self.bytes.len();
-        self.array(len);
+        write(self);
         let header_len = self.bytes.len() - end;
         self.bytes[start.bytes..].rotate_right(header_len);
         for attachment in &mut self.attachments[start.attachments..] {

@@ -21,6 +21,8 @@ pub struct Settings {
     pub lazyfree: Lazyfree,
     /// The longest that a command may make a string: `proto-max-bulk-len`.
     pub max_string_bytes: u64,
+    /// The most entries in a node of a stream; 0 is no limit.
+    pub stream_node_entries: usize,
     /// The keyspace notifications to send.
     pub notified: Class,
     /// How many keys are remembered for `CLIENT TRACKING`.
@@ -45,6 +47,7 @@ impl Default for Settings {
                 user_flush: true,
             },
             max_string_bytes: 512 << 20,
+            stream_node_entries: 100,
             notified: Class::empty(),
             max_tracked_keys: 1_000_000,
         }

@@ -68,7 +68,8 @@ pub fn looks_like_http(name: &[u8]) -> bool {
 
 impl Entry {
     fn new<H>(family: &Family<H>, spec: Spec, handler: Handler) -> Self {
-        let first = spec.keys.first().filter(|keys| !matches!(keys.run, KeyRun::Counted { .. }));
+        let first =
+            spec.keys.first().filter(|keys| matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
         let is_only =
             spec.reach == Reach::Keys && matches!(spec.keys, [keys] if keys.run == KeyRun::One);
         Self {

@@ -87,6 +87,8 @@ directives! {
         "hz" => hz, Clamped(1, 500);
         /// How much time an expiry cycle may take.
         "active-expire-effort" => active_expire_effort, Integer(1, 10);
+        /// Entries in a node of a stream, the unit of approximate trimming; 0 is no limit.
+        "stream-node-max-entries" => stream_node_entries, Integer(0, i64::MAX);
         /// Free large evicted values on another thread.
         "lazyfree-lazy-eviction" => lazyfree.eviction, YesNo;
         /// Free large expired values on another thread.

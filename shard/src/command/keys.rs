@@ -51,6 +51,8 @@ pub enum KeyRun {
         keyword: &'static str,
         others: &'static [&'static str],
     },
+    /// The first half of what follows `STREAMS` in `XREAD` and `XREADGROUP`.
+    Streams,
 }
 
 /// `access` names flags as `COMMAND` spells them, such as `"RW access update"`.
@@ -83,6 +85,7 @@ impl KeySpec {
             KeyRun::OptionValue { keyword, others } => {
                 (option_value(args, first, keyword, others), 1)
             }
+            KeyRun::Streams => (stream_keys(args), 1),
         };
         (if range.end <= args.len() { range } else { 0..0 }).step_by(step)
     }
@@ -98,4 +101,20 @@ fn option_value(args: Args, first: usize, keyword: &str, others: &[&str]) -> Ran
         index += if is_here(keyword) || others.iter().copied().any(is_here) { 2 } else { 1 };
     }
     found
+}
+
+fn stream_keys(args: Args) -> Range<usize> {
+    let mut index = 1;
+    while let Some(word) = args.get(index) {
+        let is_here = |name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+        index += 1;
+        if is_here("streams") {
+            return index..index.midpoint(args.len());
+        }
+        // A group or a consumer may itself be named `streams`.
+        if is_here("group") {
+            index += 2;
+        }
+    }
+    0..0
 }

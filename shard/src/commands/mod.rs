@@ -9,6 +9,7 @@ mod long_double;
 mod members;
 pub mod parse;
 mod sets;
+mod streams;
 mod strings;
 
 use crate::command::{DataHandler, Family};
@@ -21,6 +22,7 @@ pub static FAMILIES: &[&Family<DataHandler>] = &[
     &sets::FAMILY,
     &bitmaps::FAMILY,
     &hyperloglog::FAMILY,
+    &streams::FAMILY,
     &keys::FAMILY,
     &databases::FAMILY,
 ];

@@ -8,6 +8,7 @@ pub mod dict;
 pub mod hash;
 pub mod packed;
 pub mod set;
+pub mod stream;
 
 use std::any::Any;
 

@@ -55,7 +55,7 @@ impl<'a> Element<'a> {
     }
 
     #[inline]
-    fn write(self, packed: &mut Vec<u8>) {
+    pub(super) fn write(self, packed: &mut Vec<u8>) {
         match self {
             Self::Integer(value)
                 if (0..i64::from(SIZED_INTEGER - SMALL_INTEGER)).contains(&value) =>
@@ -87,7 +87,7 @@ impl<'a> Element<'a> {
 
     /// The element at the start of `bytes`, and its length there.
     #[inline(always)]
-    fn read(bytes: &'a [u8]) -> (Self, usize) {
+    pub(super) fn read(bytes: &'a [u8]) -> (Self, usize) {
         let number = |len: usize| {
             bytes[1..=len].iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
         };

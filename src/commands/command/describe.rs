@@ -73,6 +73,7 @@ fn key_spec(keys: &KeySpec, out: &mut Reply) {
     let (kind, fields) = match keys.run {
         KeyRun::One | KeyRun::OptionValue { .. } => range(0, 1),
         KeyRun::ToEnd { step, trailing } => range(-1 - trailing as i64, step),
+        KeyRun::Streams => ("range", [("lastkey", -1), ("keystep", 1), ("limit", 2)]),
         KeyRun::Counted { step } => {
             ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)])
         }
@@ -84,8 +85,10 @@ fn key_spec(keys: &KeySpec, out: &mut Reply) {
 }
 
 fn begin_search(keys: &KeySpec, out: &mut Reply) {
-    let KeyRun::OptionValue { keyword, .. } = keys.run else {
-        return search_step("index", &[("index", keys.first as i64)], out);
+    let keyword = match keys.run {
+        KeyRun::OptionValue { keyword, .. } => keyword,
+        KeyRun::Streams => "STREAMS",
+        _ => return search_step("index", &[("index", keys.first as i64)], out),
     };
     out.map(2);
     out.field("type").bulk("keyword");

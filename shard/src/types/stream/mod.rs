@@ -1,0 +1,62 @@
+//! Streams: a [`Log`] of entries in the order of their ids, and the [`Group`]s that consume it.
+//!
+//! A stream is never packed into its record, and it outlives its last entry. Every index in it is
+//! a [`SortedMap`], which keeps the byte count of all that it holds.
+
+mod group;
+mod id;
+mod log;
+mod node;
+mod sorted;
+
+pub use self::group::{Consumer, Delivery, Group, Name};
+pub use self::id::Id;
+pub use self::log::{Log, Threshold, Trim};
+pub use self::node::{Entry, Words};
+pub use self::sorted::{SortedMap, Weigh};
+use super::{Collection, Kind, Owned, Shape, View};
+
+#[derive(Clone, Default)]
+pub struct Stream {
+    pub log: Log,
+    pub groups: SortedMap<Name, Group>,
+}
+
+impl Collection for Stream {
+    const KIND: Kind = Kind::Stream;
+    const ENCODING: &'static str = "stream";
+
+    fn heap_bytes(&self) -> usize {
+        self.log.heap_bytes() + self.groups.heap_bytes()
+    }
+
+    fn is_spent(&self) -> bool {
+        false
+    }
+}
+
+impl<'a> View<'a, Stream> {
+    pub fn stream(self) -> Option<&'a Stream> {
+        match self {
+            Shape::Large(stream) => Some(stream),
+            Shape::Packed(_) => None,
+        }
+    }
+}
+
+impl Owned<Stream> {
+    /// `None` if there is no stream yet.
+    pub fn stream(&mut self) -> Option<&mut Stream> {
+        match self {
+            Shape::Large(stream) => Some(stream),
+            Shape::Packed(_) => None,
+        }
+    }
+
+    pub fn stream_or_new(&mut self) -> &mut Stream {
+        if let Shape::Packed(_) = self {
+            *self = Shape::Large(Box::default());
+        }
+        self.stream().expect("it was just created")
+    }
+}

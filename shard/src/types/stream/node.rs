@@ -1,0 +1,258 @@
+//! Consecutive entries in one run of [`Element`]s.
+//!
+//! ```text
+//! node:  field names of its first entry, entry...
+//! entry: ms − base.ms, seq − base.seq, 2 × the body's length + (1 if it has its own names), body
+//! body:  value...  or  number of fields, (name, value)...
+//! ```
+//!
+//! Entries mostly have the same field names, which are then stored once. The body's length lets a
+//! search skip it unread. A deleted entry's bytes are cut out at once.
+
+use std::ops::Range;
+
+use proto::Reply;
+
+use super::{Id, Weigh};
+use crate::types::packed::Element;
+
+/// An entry starts a new node rather than take one past this.
+const MAX_NODE_BYTES: usize = 4096;
+/// The most that an integer element takes, or the header of a string.
+const MAX_FRAMING_BYTES: usize = 9;
+
+#[derive(Clone)]
+pub struct Node {
+    bytes: Vec<u8>,
+    /// The id of the first entry that it was given.
+    base: Id,
+    last: Id,
+    names_len: u32,
+    name_count: u32,
+    len: u16,
+    /// Deleted entries included.
+    added: u16,
+}
+
+impl Weigh for Node {
+    fn heap_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+}
+
+/// An entry's names and values in turn, with how many bytes they have in all.
+pub struct Words<I> {
+    pub words: I,
+    pub bytes: usize,
+}
+
+impl Node {
+    pub fn new<'a>(
+        id: Id,
+        fields: &Words<impl ExactSizeIterator<Item = &'a [u8]> + Clone>,
+        expected_bytes: usize,
+    ) -> Self {
+        let capacity = fields.stored_bytes().max(expected_bytes.min(MAX_NODE_BYTES));
+        let mut bytes = Vec::with_capacity(capacity);
+        fields.words.clone().step_by(2).for_each(|name| Element::of(name).write(&mut bytes));
+        let (names_len, name_count) = (bytes.len() as u32, (fields.words.len() / 2) as u32);
+        let mut node = Self { bytes, base: id, last: id, names_len, name_count, len: 0, added: 0 };
+        node.write(id, fields.words.clone(), true);
+        node
+    }
+
+    pub fn len(&self) -> usize {
+        self.len.into()
+    }
+
+    pub fn last_id(&self) -> Id {
+        self.last
+    }
+
+    /// Adds an entry unless the node is full. A `max_entries` of 0 is no limit.
+    #[inline]
+    pub fn try_push<'a>(
+        &mut self,
+        id: Id,
+        fields: &Words<impl ExactSizeIterator<Item = &'a [u8]> + Clone>,
+        max_entries: usize,
+    ) -> bool {
+        let is_counted_out = (1..=usize::from(self.added)).contains(&max_entries);
+        if is_counted_out
+            || self.added == u16::MAX
+            || self.bytes.len() + fields.bytes >= MAX_NODE_BYTES
+        {
+            return false;
+        }
+        if self.bytes.capacity() - self.bytes.len() < fields.stored_bytes() {
+            self.bytes.reserve_exact(fields.stored_bytes().max(self.bytes.len() / 4));
+        }
+        let mut names = self.names();
+        let shares_names = fields.words.len() == 2 * self.name_count as usize
+            && fields.words.clone().step_by(2).all(|name| take(&mut names) == Element::of(name));
+        self.write(id, fields.words.clone(), shares_names);
+        true
+    }
+
+    /// Gives back spare capacity, and returns how many bytes it had in use.
+    pub fn shrink(&mut self) -> usize {
+        // A copy, because an allocator may leave a shrunken block at its old size.
+        if self.bytes.capacity() - self.bytes.len() > self.bytes.len() / 16 {
+            self.bytes = self.bytes.clone();
+        }
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn entries(&self) -> Entries<'_> {
+        Entries { node: self, rest: &self.bytes[self.names_len as usize..] }
+    }
+
+    pub fn remove(&mut self, id: Id) -> bool {
+        let (mut entries, mut previous) = (self.entries(), self.base);
+        loop {
+            let start = entries.offset();
+            match entries.next() {
+                Some(entry) if entry.id < id => previous = entry.id,
+                Some(entry) if entry.id == id => {
+                    self.cut(start..entries.offset(), 1);
+                    if id == self.last {
+                        self.last = previous;
+                    }
+                    return true;
+                }
+                _ => return false,
+            }
+        }
+    }
+
+    /// Removes its first `count` entries.
+    pub fn remove_front(&mut self, count: usize) {
+        let mut entries = self.entries();
+        entries.by_ref().take(count).for_each(drop);
+        self.cut(self.names_len as usize..entries.offset(), count);
+    }
+
+    fn cut(&mut self, bytes: Range<usize>, entries: usize) {
+        self.bytes.drain(bytes);
+        self.len -= entries as u16;
+        if self.bytes.len() < self.bytes.capacity() / 4 {
+            self.shrink();
+        }
+    }
+
+    #[inline]
+    fn write<'a>(
+        &mut self,
+        id: Id,
+        words: impl ExactSizeIterator<Item = &'a [u8]>,
+        shares_names: bool,
+    ) {
+        let bytes = &mut self.bytes;
+        let start = bytes.len();
+        if shares_names {
+            words.skip(1).step_by(2).for_each(|value| Element::of(value).write(bytes));
+        } else {
+            Element::Integer(words.len() as i64 / 2).write(bytes);
+            words.for_each(|word| Element::of(word).write(bytes));
+        }
+        let end = bytes.len();
+        let shape = 2 * (end - start) as u64 + u64::from(!shares_names);
+        for number in [id.ms - self.base.ms, id.seq.wrapping_sub(self.base.seq), shape] {
+            Element::Integer(number.cast_signed()).write(bytes);
+        }
+        let header_len = bytes.len() - end;
+        bytes[start..].rotate_right(header_len);
+        self.last = id;
+        self.len += 1;
+        self.added += 1;
+    }
+
+    fn names(&self) -> &[u8] {
+        &self.bytes[..self.names_len as usize]
+    }
+}
+
+impl<I: ExactSizeIterator> Words<I> {
+    /// No entry with these words takes more.
+    pub fn stored_bytes(&self) -> usize {
+        self.bytes + 5 * self.words.len() + 3 * MAX_FRAMING_BYTES
+    }
+}
+
+pub struct Entries<'a> {
+    node: &'a Node,
+    rest: &'a [u8],
+}
+
+impl Entries<'_> {
+    fn offset(&self) -> usize {
+        self.node.bytes.len() - self.rest.len()
+    }
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = Entry<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        if self.rest.is_empty() {
+            return None;
+        }
+        let ms = self.node.base.ms + take_number(&mut self.rest);
+        let seq = self.node.base.seq.wrapping_add(take_number(&mut self.rest));
+        let shape = take_number(&mut self.rest) as usize;
+        let body = self.rest.split_off(..shape / 2)?;
+        Some(Entry {
+            id: Id { ms, seq },
+            body,
+            names_from: shape.is_multiple_of(2).then_some(self.node),
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub id: Id,
+    body: &'a [u8],
+    /// The node whose field names it shares.
+    names_from: Option<&'a Node>,
+}
+
+impl<'a> Entry<'a> {
+    /// Names and values.
+    #[inline]
+    pub fn fields(self) -> impl ExactSizeIterator<Item = [Element<'a>; 2]> {
+        let (mut body, mut names) = (self.body, self.names_from.map(Node::names));
+        let count =
+            self.names_from.map_or_else(|| take_number(&mut body) as u32, |node| node.name_count);
+        (0..count).map(move |_| [take(names.as_mut().unwrap_or(&mut body)), take(&mut body)])
+    }
+
+    #[inline]
+    pub fn reply(self, out: &mut Reply) {
+        out.array(2);
+        self.id.reply(out);
+        let fields = self.fields();
+        out.array(2 * fields.len());
+        for [name, value] in fields {
+            name.reply(out);
+            value.reply(out);
+        }
+    }
+}
+
+#[inline(always)]
+fn take<'a>(bytes: &mut &'a [u8]) -> Element<'a> {
+    let (element, len) = Element::read(bytes);
+    *bytes = &bytes[len..];
+    element
+}
+
+#[inline(always)]
+fn take_number(bytes: &mut &[u8]) -> u64 {
+    match take(bytes) {
+        Element::Integer(number) => number.cast_unsigned(),
+        Element::Bytes(_) => unreachable!("a node's framing is written as integers"),
+    }
+}
