@@ -24,7 +24,7 @@ pub fn serve(config: Config) -> anyhow::Result<()> {
     }
     raise_file_limit(&config);
     let listeners = net::listen(&config)?;
-    let addresses: Vec<_> = listeners.iter().map(ToString::to_string).collect();
+    let addresses = net::describe(&listeners);
 
     let polls = (0..config.shards).map(|_| Poll::new()).collect::<Result<Vec<_>, _>>();
     let polls = polls.context("cannot create the shard threads' event loops")?;
@@ -45,11 +45,7 @@ pub fn serve(config: Config) -> anyhow::Result<()> {
     {
         warn!("cannot write the pidfile {}: {error}", path.display());
     }
-    info!(
-        "slotcache {VERSION} is ready on {} with {}",
-        addresses.join(", "),
-        describe_shards(&config)
-    );
+    info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&config));
 
     acceptor.run()?;
 

@@ -21,7 +21,7 @@ pub mod types;
 mod value;
 
 pub use keyspace::{Caller, Keyspace};
-pub use layout::{Layout, MAX_SHARDS};
+pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
     DatabaseReport, Deadline, Draft, Garbage, PREFETCH_WINDOW, Removal, Report, Shard, Stats, Taken,

@@ -19,11 +19,11 @@ pub fn run(args: &[OsString]) -> Result<()> {
         return Ok(writeln!(out, "Checks a config without starting a server.\n\n{USAGE}")?);
     }
     let config = Config::load(args)?;
-    let layout = Layout::even(config.shards, config.databases);
+    let layout = config.layout();
     writeln!(out, "{:<7}{:<13}{:<18}slots", "shard", "limit", "policy")?;
     for (shard, settings) in config.shard_settings().into_iter().enumerate() {
         let (limit, policy) = (limit(settings.maxmemory), settings.policy.to_string());
-        writeln!(out, "{shard:<7}{limit:<13}{policy:<18}{}", keys_of(&layout, shard))?;
+        writeln!(out, "{shard:<7}{limit:<13}{policy:<18}{}", keys_of(&config, &layout, shard))?;
     }
     writeln!(out, "{:<7}{}\n", "total", limit(Some(config.maxmemory()).filter(|&sum| sum > 0)))?;
     if !config.ignored().is_empty() {
@@ -39,7 +39,11 @@ fn limit(bytes: Option<u64>) -> String {
     bytes.map_or("none".into(), human_bytes)
 }
 
-fn keys_of(layout: &Layout, shard: usize) -> String {
-    let ranges = layout.slots_of(shard).map(|slots| format!("{}-{}", slots.start(), slots.end()));
+fn keys_of(config: &Config, layout: &Layout, shard: usize) -> String {
+    if let Some(prefixes) = config.prefixes(shard) {
+        return format!("none; prefixes {}", prefixes.escape_ascii());
+    }
+    let owned = layout.slot_ranges().filter(|(_, owner)| *owner == shard);
+    let ranges = owned.map(|(slots, _)| format!("{}-{}", slots.start(), slots.end()));
     ranges.collect::<Vec<_>>().join(" ")
 }

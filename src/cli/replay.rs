@@ -17,7 +17,7 @@ use replay::report::{self, Outcome};
 use replay::trace::{Format, TraceFile};
 use replay::workload::{Pattern, Workload};
 use replay::{Defaults, MAX_VALUE_BYTES, Op, Source, plot, sizing};
-use shard::{Layout, Policy};
+use shard::Policy;
 use strum::VariantNames;
 
 use crate::config::{self, Config, parse_memory};
@@ -174,7 +174,7 @@ impl Options {
         let source = self.source(!is_one_pass)?;
         let replayer = Replayer {
             source: &*source,
-            layout: &Layout::even(config.shards, config.databases),
+            layout: &config.layout(),
             threads: thread::available_parallelism().map_or(1, NonZeroUsize::get),
             allowance,
             progress,
@@ -241,7 +241,7 @@ fn trial(config: &Config, total: Option<u64>, policy: Option<Policy>) -> Result<
     let changes: Vec<_> = changes
         .filter_map(|(name, value)| Some((name.as_bytes(), value.as_ref()?.as_bytes())))
         .collect();
-    let shards = match config.with(&changes) {
+    let shards = match config.with(&changes, None) {
         Err(config::Error::Set { reason, .. }) => bail!(reason),
         changed => changed?.shard_settings(),
     };

@@ -4,7 +4,7 @@ use log::warn;
 use proto::{Args, Reply};
 use shard::Stats;
 use shard::command::{Categories, Error, Family, Reach, Result};
-use shard::commands::parse::Word;
+use shard::commands::parse::{Word, integer};
 
 use super::{Call, ServerHandler, at_once, in_order};
 use crate::net::Control;
@@ -40,12 +40,17 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Stops the server."),
         at_once("shard|of", 3, shard_of)
             .flags("loading stale fast")
-            .doc("name", "Returns the number of the shard that a key belongs to."),
+            .doc("key", "Returns the number of the shard that a key belongs to."),
+        in_order("shard|flush", 3, shard_flush)
+            .flags("write")
+            .categories("keyspace dangerous")
+            .reach(Reach::AllShards)
+            .doc("number", "Deletes every key of one shard, in every database."),
     ],
 };
 
 fn config_get(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let settings = call.config.get(&Vec::from_iter(args.iter_from(2)));
+    let settings = call.config.get(&Vec::from_iter(args.iter_from(2)), call.session.own_shard);
     out.map(settings.len());
     for (name, value) in settings {
         out.field(&name).bulk(value);
@@ -58,7 +63,8 @@ fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         return Err(Error::SYNTAX);
     }
     let changes: Vec<_> = args.iter_from(2).zip(args.iter_from(3)).step_by(2).collect();
-    call.server.reconfigure(call.config.with(&changes).map_err(refusal)?, call.shards);
+    let config = call.config.with(&changes, call.session.own_shard).map_err(refusal)?;
+    call.server.reconfigure(config, call.shards);
     out.ok();
     Ok(())
 }
@@ -74,9 +80,13 @@ fn refusal(error: config::Error) -> Error {
 }
 
 fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    call.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
-    call.server.thread_stats.iter().for_each(|stats| stats.reset());
-    call.server.stats.reset();
+    if let Some(shard) = call.session.own_shard {
+        call.shards[shard].stats = Stats::default();
+    } else {
+        call.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
+        call.server.thread_stats.iter().for_each(|stats| stats.reset());
+        call.server.stats.reset();
+    }
     out.ok();
     Ok(())
 }
@@ -119,5 +129,12 @@ fn shutdown(call: &mut Call, args: Args, _: &mut Reply) -> Result {
 
 fn shard_of(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     out.integer(call.server.layout.shard_of(&args[2]));
+    Ok(())
+}
+
+fn shard_flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let shard = usize::try_from(integer(&args[2])?).ok().and_then(|n| call.shards.get_mut(n));
+    shard.ok_or(Error::fixed("ERR shard number is out of range"))?.flush(None, None);
+    out.ok();
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::connection::DEFAULT_USER;
 use super::session::ReplyMode;
 use super::{Call, ServerHandler, at_once, error_about, in_order};
 use crate::clock;
-use crate::server::Client;
+use crate::server::{Address, Client};
 
 const OWN: &str = "noscript loading stale";
 const ADMIN: &str = "admin noscript loading stale";
@@ -130,21 +130,21 @@ fn describe_all(call: &Call, clients: &[Arc<Client>], out: &mut Reply) {
 
 fn describe(client: &Client, now: u64) -> String {
     let (ends, activity) = (&client.endpoints, client.activity());
-    let flags = match (client.no_evict.load(Relaxed), activity.no_touch) {
-        (false, false) => "N",
-        (true, false) => "e",
-        (false, true) => "T",
-        (true, true) => "eT",
-    };
+    let flags = [
+        (matches!(ends.peer, Address::Unix(_)), 'U'),
+        (client.no_evict.load(Relaxed), 'e'),
+        (activity.no_touch, 'T'),
+    ];
+    let flags: String = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag).collect();
     let fields: &[(&str, &dyn std::fmt::Display)] = &[
         ("id", &client.id),
-        ("addr", &ends.peer),
-        ("laddr", &ends.local),
+        ("addr", &with_port(&ends.peer)),
+        ("laddr", &with_port(&ends.local)),
         ("fd", &ends.fd),
         ("name", &activity.name),
         ("age", &client.age_seconds(now)),
         ("idle", &(now.saturating_sub(activity.last_active_ms) / 1000)),
-        ("flags", &flags),
+        ("flags", &if flags.is_empty() { "N" } else { &flags }),
         ("db", &activity.db),
         ("sub", &0),
         ("psub", &0),
@@ -168,6 +168,14 @@ fn describe(client: &Client, now: u64) -> String {
     ];
     let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
     fields.join(" ") + "\n"
+}
+
+/// Clients split every address at its last colon.
+fn with_port(address: &Address) -> String {
+    match address {
+        Address::Tcp(_) => address.to_string(),
+        Address::Unix(_) => format!("{address}:0"),
+    }
 }
 
 fn kill(call: &mut Call, args: Args, out: &mut Reply) -> Result {
@@ -207,7 +215,7 @@ fn kill_filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>> {
         (b"type", _) => of_type(value)?,
         (b"addr", _) => from_address(value),
         (b"laddr", _) => {
-            Box::new(move |client| client.endpoints.local.to_string().as_bytes() == value)
+            Box::new(move |client| with_port(&client.endpoints.local).as_bytes() == value)
         }
         (b"user", _) if value == DEFAULT_USER.as_bytes() => Box::new(|_| true),
         (b"user", _) => return Err(error_about("ERR No such user '{}'", value)),
@@ -216,7 +224,7 @@ fn kill_filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>> {
 }
 
 fn from_address(address: &[u8]) -> Filter<'_> {
-    Box::new(move |client| client.endpoints.peer.to_string().as_bytes() == address)
+    Box::new(move |client| with_port(&client.endpoints.peer).as_bytes() == address)
 }
 
 fn of_type(name: &[u8]) -> Result<Filter<'static>> {

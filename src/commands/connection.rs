@@ -97,7 +97,7 @@ fn hello(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     out.field("version").bulk(REDIS_VERSION);
     out.field("proto").integer(protocol as u8);
     out.field("id").integer(call.session.client.id);
-    out.field("mode").bulk("standalone");
+    out.field("mode").bulk(call.config.mode());
     out.field("role").bulk("master");
     out.field("modules").array(0);
     Ok(())
@@ -136,6 +136,9 @@ fn is_secret(guess: &[u8], secret: &[u8]) -> bool {
 
 fn select(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let db = usize::try_from(small_integer(&args[1])?).ok();
+    if call.config.cluster_enabled && db != Some(0) {
+        return Err(Error::fixed("ERR SELECT is not allowed in cluster mode"));
+    }
     let db = db.filter(|&db| db < call.server.layout.databases());
     call.session.db = db.ok_or(Error::DB_OUT_OF_RANGE)?;
     out.ok();

@@ -2,6 +2,7 @@
 
 mod admin;
 mod client;
+mod cluster;
 mod command;
 mod connection;
 mod info;
@@ -16,6 +17,7 @@ use proto::{Args, Reply};
 use shard::Shard;
 use shard::command::{Error, Family, Result};
 
+pub use self::cluster::stays_on_shard;
 pub use self::registry::{Entry, Handler, find, looks_like_http};
 pub use self::session::Session;
 use crate::config::Config;
@@ -24,8 +26,14 @@ use crate::server::Server;
 /// How much of a client's text an error repeats.
 const ECHOED_BYTES: usize = 128;
 
-static FAMILIES: &[&Family<ServerHandler>] =
-    &[&connection::FAMILY, &client::FAMILY, &command::FAMILY, &admin::FAMILY, &info::FAMILY];
+static FAMILIES: &[&Family<ServerHandler>] = &[
+    &connection::FAMILY,
+    &client::FAMILY,
+    &command::FAMILY,
+    &admin::FAMILY,
+    &info::FAMILY,
+    &cluster::FAMILY,
+];
 
 /// What a server command works on.
 pub struct Call<'a> {

@@ -21,6 +21,8 @@ pub enum ReplyMode {
 
 pub struct Session {
     pub client: Arc<Client>,
+    /// The shard whose own port it came to.
+    pub own_shard: Option<usize>,
     pub db: usize,
     pub protocol: Protocol,
     pub no_touch: bool,
@@ -36,6 +38,7 @@ pub struct Session {
 impl Session {
     pub fn new(client: Arc<Client>, config: &Config) -> Self {
         Self {
+            own_shard: client.endpoints.shard,
             client,
             db: 0,
             protocol: Protocol::Resp2,

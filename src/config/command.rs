@@ -1,10 +1,12 @@
-//! `CONFIG GET` and `CONFIG SET`.
+//! `CONFIG GET` and `CONFIG SET`. For a client of a shard's own port, a directive with a per-shard
+//! form means that of `own_shard`.
 
 use std::collections::BTreeMap;
 
 use proto::glob;
 
 use super::budget::total_key;
+use super::directive::IMMUTABLE;
 use super::error::printable_name;
 use super::kinds::display;
 use super::{Config, Conflict, Error, Key};
@@ -14,7 +16,7 @@ impl Config {
     ///
     /// A shard's inherited settings match only patterns that start with `shard.`, so that `*`
     /// stays short and setting what it returns changes nothing.
-    pub fn get(&self, patterns: &[&[u8]]) -> Vec<(String, Vec<u8>)> {
+    pub fn get(&self, patterns: &[&[u8]], own_shard: Option<usize>) -> Vec<(String, Vec<u8>)> {
         let keys = Key::global().chain(Key::per_shard(0..self.shards));
         let names: Vec<_> = keys.flat_map(|key| key.names().map(move |name| (name, key))).collect();
         let mut found = BTreeMap::new();
@@ -38,15 +40,21 @@ impl Config {
             _ if key == total_key() => display(self.maxmemory()),
             _ => self.declared(key),
         };
-        found.into_values().map(|(name, key)| (name, value(key))).collect()
+        found.into_values().map(|(name, key)| (name, value(key.seen_from(own_shard)))).collect()
     }
 
     /// This config with all of `changes`, which are pairs of a name and a value.
-    pub fn with(&self, changes: &[(&[u8], &[u8])]) -> Result<Self, Error> {
+    pub fn with(
+        &self,
+        changes: &[(&[u8], &[u8])],
+        own_shard: Option<usize>,
+    ) -> Result<Self, Error> {
         let mut resolved: Vec<(Key, &[u8])> = Vec::new();
         for &(name, text) in changes {
             let key = Key::find(name).ok_or_else(|| Error::UnknownOption(printable_name(name)))?;
+            let key = key.seen_from(own_shard);
             let refusal = match key {
+                Key::Claim(..) => Some(IMMUTABLE.into()),
                 Key::Server(directive) if let Some(reason) = directive.fixed => Some(reason.into()),
                 Key::Shard(shard, ..) if shard >= self.shards => Some(self.no_such_shard(shard)),
                 _ if resolved.iter().any(|change| change.0 == key) => {

@@ -5,6 +5,8 @@ use shard::Settings;
 use super::Config;
 use super::kinds::Syntax;
 
+pub const IMMUTABLE: &str = "can't set immutable config";
+
 pub struct Directive {
     /// The name, then any aliases, separated by `|`.
     pub names: &'static str,
@@ -32,7 +34,7 @@ impl Directive {
     }
 
     pub const fn start_up_only(self) -> Self {
-        Self { fixed: Some("can't set immutable config"), ..self }
+        Self { fixed: Some(IMMUTABLE), ..self }
     }
 
     /// Start-up only, because a client could use it to make the server write anywhere.

@@ -41,7 +41,6 @@ impl Ignored {
 const SWITCHES: &[(&str, &str, &str)] = &[
     ("aclfile", "ACL users", ""),
     ("appendonly", "the append-only file", "no"),
-    ("cluster-enabled", "cluster mode", "no"),
     ("replicaof", "replication", "no one"),
     ("save", "snapshots", ""),
     ("tls-port", "TLS", "0"),

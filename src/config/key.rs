@@ -12,12 +12,15 @@ use super::ignored::{IGNORED, Ignored};
 use super::kinds::{Syntax, parse_memory, with_unit};
 use super::syntax;
 use super::table::{DIRECTIVES, MAX_SHARDS};
+use super::topology::{CLAIMS, ClaimDirective};
 
 #[derive(Clone, Copy)]
 pub enum Key {
     Server(&'static Directive),
     /// `shard.N.<directive>`.
     Shard(usize, &'static Directive, &'static Field<Settings>),
+    /// `shard.N.<directive>`, for one that has no server-wide form.
+    Claim(usize, &'static ClaimDirective),
     Ignored(&'static Ignored),
 }
 
@@ -30,7 +33,10 @@ impl Key {
         let name = str::from_utf8(name).ok()?.to_ascii_lowercase();
         match split_shard(&name) {
             None => BY_NAME.get(&name).copied(),
-            Some((shard, name)) => BY_NAME.get(name)?.for_shard(shard),
+            Some((shard, name)) => match CLAIMS.iter().find(|claim| claim.name == name) {
+                Some(claim) => Some(Self::Claim(shard, claim)),
+                None => BY_NAME.get(name)?.for_shard(shard),
+            },
         }
     }
 
@@ -46,7 +52,9 @@ impl Key {
 
     pub fn per_shard(shards: Range<usize>) -> impl Iterator<Item = Self> {
         shards.flat_map(|shard| {
-            DIRECTIVES.iter().filter_map(move |directive| Self::Server(directive).for_shard(shard))
+            let settings =
+                DIRECTIVES.iter().filter_map(move |of| Self::Server(of).for_shard(shard));
+            settings.chain(CLAIMS.map(|claim| Self::Claim(shard, claim)))
         })
     }
 
@@ -58,6 +66,11 @@ impl Key {
     pub fn for_shard(self, shard: usize) -> Option<Self> {
         let Self::Server(directive) = self else { return None };
         Some(Self::Shard(shard, directive, directive.per_shard.as_ref()?))
+    }
+
+    /// What the key means on the port of `own_shard`.
+    pub fn seen_from(self, own_shard: Option<usize>) -> Self {
+        own_shard.and_then(|shard| self.for_shard(shard)).unwrap_or(self)
     }
 
     /// The name, then the aliases.
@@ -88,14 +101,16 @@ impl Key {
         match self {
             Self::Server(directive) => Some(directive.field.syntax),
             Self::Shard(_, _, field) => Some(field.syntax),
-            Self::Ignored(_) => None,
+            Self::Claim(..) | Self::Ignored(_) => None,
         }
     }
 
-    fn identity(self) -> (Option<usize>, &'static str) {
+    /// The shard, if it is a shard's, and the directive's names.
+    pub fn identity(self) -> (Option<usize>, &'static str) {
         match self {
             Self::Server(directive) => (None, directive.names),
             Self::Shard(shard, directive, _) => (Some(shard), directive.names),
+            Self::Claim(shard, claim) => (Some(shard), claim.name),
             Self::Ignored(ignored) => (None, ignored.names),
         }
     }

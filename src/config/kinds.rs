@@ -295,6 +295,51 @@ impl Kind<Vec<u8>> for Text {
     }
 }
 
+/// An IP address or a host name, or nothing. It goes into replies that clients split into words.
+pub struct Host;
+
+impl Syntax for Host {
+    fn describe(&self) -> String {
+        "IP address, host name".into()
+    }
+}
+
+impl Kind<String> for Host {
+    fn read(&self, text: &[u8], value: &mut String) -> Result<(), String> {
+        let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b".:-_".contains(byte);
+        if text.len() > 255 || !text.iter().all(is_allowed) {
+            return Err("argument must be an IP address or a host name".into());
+        }
+        *value = String::from_utf8_lossy(text).into_owned();
+        Ok(())
+    }
+
+    fn show(&self, value: &String) -> Vec<u8> {
+        display(value)
+    }
+}
+
+/// A file's permissions.
+pub struct Mode;
+
+impl Syntax for Mode {
+    fn describe(&self) -> String {
+        "0 to 777, in octal".into()
+    }
+}
+
+impl Kind<u32> for Mode {
+    fn read(&self, text: &[u8], value: &mut u32) -> Result<(), String> {
+        let mode = str::from_utf8(text).ok().and_then(|text| u32::from_str_radix(text, 8).ok());
+        *value = mode.filter(|&mode| mode <= 0o777).ok_or("argument must be 0 to 777, in octal")?;
+        Ok(())
+    }
+
+    fn show(&self, value: &u32) -> Vec<u8> {
+        display(format_args!("{value:o}"))
+    }
+}
+
 /// A path as it was written, or the empty string for `None`.
 pub struct File;
 

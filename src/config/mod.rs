@@ -25,6 +25,7 @@ mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod values;
 
 pub use error::{Error, printable_path};
@@ -61,6 +62,7 @@ impl Config {
                 (field.set)(&mut settings, text)?;
                 self.own.insert((shard, directive.name()), (field.get)(&settings));
             }
+            Key::Claim(shard, directive) => self.set_claim(shard, directive, text)?,
             Key::Ignored(ignored) => {
                 self.ignored.insert(ignored.name(), ignored.normalize(text));
             }
@@ -75,6 +77,9 @@ impl Config {
             Key::Shard(shard, directive, _) => {
                 self.own.get(&(shard, directive.name())).map_or(INHERIT, Vec::as_slice).to_vec()
             }
+            Key::Claim(shard, directive) => {
+                self.own.get(&(shard, directive.name)).cloned().unwrap_or_default()
+            }
             Key::Ignored(ignored) => {
                 self.ignored.get(ignored.name()).cloned().unwrap_or_else(|| ignored.default.into())
             }
@@ -88,8 +93,8 @@ impl Config {
 
     /// Whether `key` is a shard's and that shard has no value of its own.
     fn inherits(&self, key: Key) -> bool {
-        let Key::Shard(shard, directive, _) = key else { return false };
-        !self.own.contains_key(&(shard, directive.name()))
+        let (shard, names) = key.identity();
+        shard.is_some_and(|shard| !self.own.contains_key(&(shard, directive::first_name(names))))
     }
 
     /// Each shard's settings before the total is shared out: only own limits are filled in.
@@ -115,6 +120,7 @@ impl Config {
                 return Err(Conflict { key: Key::known(name), reason });
             }
         }
+        self.check_topology()?;
         self.check_budgets()
     }
 

@@ -7,6 +7,7 @@ use super::directive::Directive;
 use super::key::Key;
 use super::machine::Machine;
 use super::table::DIRECTIVES;
+use super::topology::{CLAIMS, ClaimDirective};
 
 /// The directives, for `--help`.
 pub fn help() -> String {
@@ -22,7 +23,10 @@ pub fn help() -> String {
             (directive.names.replace('|', ", --"), directive.field.syntax.describe());
         format!("  --{names} <{syntax}>\n      {}\n      {notes}\n", directive.doc.replace('`', ""))
     };
-    DIRECTIVES.iter().map(entry).collect()
+    let claims = CLAIMS.map(|ClaimDirective { name, value, doc, .. }| {
+        format!("  --shard.N.{name} <{value}>\n      {doc}\n      Start-up only.\n")
+    });
+    DIRECTIVES.iter().map(entry).chain(claims).collect()
 }
 
 pub(super) fn default(directive: &'static Directive) -> String {

@@ -13,8 +13,8 @@ use strum::VariantArray;
 
 use super::directive::{Directive, directives, field};
 use super::kinds::{
-    Bytes, Choice, Clamped, Directory, File, Integer, Kind, MB, MemoryOrPercent, OrAuto, Text,
-    YesNo, ZeroIsNone,
+    Bytes, Choice, Clamped, Directory, File, Host, Integer, Kind, MB, MemoryOrPercent, Mode,
+    OrAuto, Text, YesNo, ZeroIsNone,
 };
 use super::machine::Machine;
 use super::values::{Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass};
@@ -28,6 +28,13 @@ directives! {
         "bind" => pub bind: Vec<BindAddress> = BindAddress::loopback(), Addresses, start_up_only();
         /// The TCP port; 0 turns TCP off.
         "port" => pub port: u16 = 6379, Integer(0, 65_535), start_up_only();
+        /// Shard N also listens on this port plus N; 0 gives shards no ports.
+        "shard-base-port" => pub(super) shard_base_port: u16 = 0, Integer(0, 65_535),
+            start_up_only();
+        /// A Unix socket to listen on as well; empty for none.
+        "unixsocket" => pub unixsocket: Option<PathBuf> = None, File, start_up_only();
+        /// The Unix socket's permissions; 0 leaves them to the umask.
+        "unixsocketperm" => pub unixsocketperm: u32 = 0, Mode, start_up_only();
         /// Connections that may wait to be accepted.
         "tcp-backlog" => pub tcp_backlog: u32 = 511, Integer(0, INT_MAX), start_up_only();
         /// Seconds of silence before a connection is probed; 0 never probes.
@@ -44,6 +51,13 @@ directives! {
         "pin-shards" => pub pin_shards: bool = true, YesNo, start_up_only();
         /// Databases that `SELECT` can choose from.
         "databases" => pub databases: usize = 16, Integer(1, 65_536), start_up_only();
+
+        /// Act as a Redis Cluster with a master for each shard, on `port` and the ports after it.
+        "cluster-enabled" => pub cluster_enabled: bool = false, YesNo, start_up_only();
+        /// The host that cluster clients are sent to; empty for the address that they reached.
+        "cluster-announce-ip" => pub cluster_announce_ip: String = String::new(), Host;
+        /// The port that cluster clients are sent to for node 0, which the others follow; 0 for `port`.
+        "cluster-announce-port" => pub(super) cluster_announce_port: u16 = 0, Integer(0, 65_535);
 
         /// Clients that may be connected at once.
         "maxclients" => pub maxclients: usize = 10_000, Integer(1, u32::MAX as i64);

@@ -57,6 +57,11 @@ impl<'a> Router<'a> {
             Ok(command) => command,
             Err(error) => return self.answer(|_, _| Err(error)),
         };
+        if let Some(shard) = self.session.own_shard
+            && self.route_on_own_port(shard, command, args)
+        {
+            return;
+        }
         match (command.handler, command.only_key) {
             (Handler::Data(_), Some(index)) if !self.in_tail => {
                 self.send_to(self.server.layout.shard_of(&args[index]), command, args);
@@ -92,6 +97,21 @@ impl<'a> Router<'a> {
             return Err(NOAUTH);
         }
         Ok(command)
+    }
+
+    /// Says whether the port made a difference to the command, which is then dealt with.
+    #[inline(never)]
+    fn route_on_own_port(&mut self, shard: usize, command: &'static Entry, args: Args) -> bool {
+        let layout = &self.server.layout;
+        match commands::stays_on_shard(shard, command, args, layout, self.config, self.session) {
+            Ok(false) => return false,
+            Ok(true) => {
+                self.halted = command.spec.reach == Reach::AllShards;
+                self.send_to(shard, command, args);
+            }
+            Err(error) => self.answer(|_, _| Err(error)),
+        }
+        true
     }
 
     fn route_by_reach(&mut self, command: &'static Entry, args: Args) {
@@ -142,6 +162,8 @@ impl<'a> Router<'a> {
         self.round.tail.push(command, args, origin);
         self.expect(Source::Tail, Use::Send);
         self.in_tail = true;
+        // The next command may be one that must see a single shard, which only a batch gives.
+        self.halted |= self.session.own_shard.is_some();
     }
 
     fn can_split(&self, command: &Entry, args: Args, merge: Merge) -> bool {

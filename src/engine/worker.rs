@@ -378,7 +378,7 @@ impl Worker {
         for client in server.clients.over_budget(config.client_budget) {
             if client.kill(server) {
                 stats.evicted_clients.add(1);
-                let (id, peer, bytes) = (client.id, client.endpoints.peer, client.memory());
+                let (id, peer, bytes) = (client.id, &client.endpoints.peer, client.memory());
                 warn!(
                     "closing client {id} at {peer}: its {bytes} bytes put clients over maxmemory-clients"
                 );

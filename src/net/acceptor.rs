@@ -15,8 +15,9 @@ use socket2::{SockAddr, Socket, TcpKeepalive};
 
 use super::Stream;
 use super::listener::Listener;
+use crate::config::Config;
 use crate::engine::Message;
-use crate::server::{ConfigView, Endpoints, Server};
+use crate::server::{Address, ConfigView, Endpoints, Server};
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
@@ -88,7 +89,7 @@ impl Acceptor {
         loop {
             let accepted = match self.listeners[listener].socket.accept() {
                 Ok((socket, peer)) => {
-                    self.admit(socket, &peer)
+                    self.admit(listener, socket, &peer)
                         .unwrap_or_else(|error| debug!("lost a new client: {error}"));
                     Ok(())
                 }
@@ -113,40 +114,30 @@ impl Acceptor {
         refused
     }
 
-    fn admit(&mut self, socket: Socket, peer: &SockAddr) -> io::Result<()> {
+    fn admit(&mut self, listener: usize, socket: Socket, peer: &SockAddr) -> io::Result<()> {
         self.config.refresh(self.server);
         let (config, clients) = (&self.config, &self.server.clients);
-        let address = |address: &SockAddr| address.as_socket().ok_or(ErrorKind::Unsupported);
-        let (peer, local) = (address(peer)?, address(&socket.local_addr()?)?);
+        let Listener { address, shard, .. } = &self.listeners[listener];
+        // Both ends of a Unix socket go by the listener's path.
+        let name = |end: &SockAddr| end.as_socket().map_or_else(|| address.clone(), Address::Tcp);
+        let (peer, local) = (name(peer), name(&socket.local_addr()?));
         if clients.len() >= config.maxclients {
             return self.refuse(&socket, TOO_MANY_CLIENTS);
         }
-        if config.protected_mode
-            && config.requirepass.is_empty()
-            && !peer.ip().to_canonical().is_loopback()
-        {
+        if is_kept_out(&peer, config) {
             return self.refuse(&socket, PROTECTED);
         }
         socket.set_nonblocking(true)?;
-        socket.set_tcp_nodelay(true)?;
-        if config.tcp_keepalive > 0 {
-            // Linux takes no more than this many seconds.
-            let idle = Duration::from_secs(config.tcp_keepalive.min(32_767).into());
-            let interval = (idle / 3).max(Duration::from_secs(1));
-            socket.set_tcp_keepalive(
-                &TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(3),
-            )?;
+        if matches!(peer, Address::Tcp(_)) {
+            tune_tcp(&socket, config)?;
         }
 
-        let thread = self
-            .server
-            .placement
-            .serving()
-            .min_by_key(|&thread| clients.on_thread(thread))
-            .unwrap_or(0);
-        let client = clients.add(thread, Endpoints { peer, local, fd: socket.as_raw_fd() });
+        let least_busy = || self.server.placement.serving().min_by_key(|&n| clients.on_thread(n));
+        let thread = shard.or_else(least_busy).unwrap_or(0);
+        let endpoints = Endpoints { peer, local, fd: socket.as_raw_fd(), shard: *shard };
+        let client = clients.add(thread, endpoints);
         self.server.stats.connections_received.add(1);
-        debug!("accepted client {} from {peer}", client.id);
+        debug!("accepted client {} from {}", client.id, client.endpoints.peer);
         self.server.mailboxes[thread].send(Message::Connected(Stream::new(socket), client));
         Ok(())
     }
@@ -160,6 +151,47 @@ impl Acceptor {
     }
 }
 
+/// Protected mode.
+fn is_kept_out(peer: &Address, config: &Config) -> bool {
+    config.protected_mode
+        && config.requirepass.is_empty()
+        && matches!(peer, Address::Tcp(peer) if !peer.ip().to_canonical().is_loopback())
+}
+
+fn tune_tcp(socket: &Socket, config: &Config) -> io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    if config.tcp_keepalive == 0 {
+        return Ok(());
+    }
+    // Linux takes no more than this many seconds.
+    let idle = Duration::from_secs(config.tcp_keepalive.min(32_767).into());
+    let interval = (idle / 3).max(Duration::from_secs(1));
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(idle).with_interval(interval).with_retries(3),
+    )
+}
+
 fn spare_descriptor() -> Option<File> {
     File::open("/dev/null").ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protected_mode_keeps_out_remote_peers_while_there_is_no_password() {
+        let kept_out = |peer: &str, flags: &[&str]| {
+            let config = Config::load(&flags.iter().map(Into::into).collect::<Vec<_>>()).unwrap();
+            is_kept_out(&Address::Tcp(peer.parse().unwrap()), &config)
+        };
+        for local in ["127.0.0.2:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert!(!kept_out(local, &[]));
+        }
+        for remote in ["192.0.2.1:1", "[2001:db8::1]:1"] {
+            assert!(kept_out(remote, &[]));
+            assert!(!kept_out(remote, &["--requirepass", "secret"]));
+            assert!(!kept_out(remote, &["--protected-mode", "no"]));
+        }
+    }
 }

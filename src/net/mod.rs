@@ -8,6 +8,6 @@ mod stream;
 
 pub use acceptor::{Acceptor, Control};
 pub use input::{Input, ReaderPool};
-pub use listener::listen;
+pub use listener::{describe, listen};
 pub use outbox::Outbox;
 pub use stream::Stream;

@@ -1,6 +1,8 @@
 //! The connected clients, as other threads see them.
 
+use std::fmt;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,14 +13,31 @@ use proto::Protocol;
 use super::Server;
 use crate::clock;
 use crate::commands::Entry;
+use crate::config::printable_path;
 use crate::engine::Message;
 
-/// The two ends of a connection.
 #[derive(Clone)]
+pub enum Address {
+    Tcp(SocketAddr),
+    Unix(Arc<Path>),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(f),
+            Self::Unix(path) => f.write_str(&printable_path(path)),
+        }
+    }
+}
+
+/// The two ends of a connection.
 pub struct Endpoints {
-    pub peer: SocketAddr,
-    pub local: SocketAddr,
+    pub peer: Address,
+    pub local: Address,
     pub fd: i32,
+    /// The shard whose own port it came to.
+    pub shard: Option<usize>,
 }
 
 pub struct Client {

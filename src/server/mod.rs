@@ -15,7 +15,7 @@ use mio::Poll;
 use shard::{Layout, Shard};
 
 use self::balancer::Placement;
-pub use self::clients::{Activity, Client, Clients, Endpoints};
+pub use self::clients::{Activity, Address, Client, Clients, Endpoints};
 use self::reaper::Reaper;
 pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes};
 use crate::config::Config;
@@ -53,7 +53,7 @@ impl Server {
         let now = clock::unix_ms();
         let shards = config.shard_settings().into_iter().enumerate();
         Ok(Self {
-            layout: Layout::even(config.shards, config.databases),
+            layout: config.layout(),
             stations: shards
                 .map(|(number, settings)| {
                     Station::new(Shard::new(number, settings, rand::random(), now))

@@ -3,6 +3,7 @@
 mod bad_input;
 mod budgets;
 mod client_limits;
+mod cluster;
 mod concurrency;
 mod config;
 mod connection;
@@ -12,4 +13,6 @@ mod info;
 mod introspection;
 mod keyspace;
 mod lifecycle;
+mod ports;
+mod prefixes;
 mod tools;

@@ -48,7 +48,7 @@ fn fragmentation(snapshot: &Snapshot) -> (f64, i64) {
 
 pub fn stats(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let snapshot = Snapshot::take(call.server, call.shards);
-    let scope = snapshot.scope(None);
+    let scope = snapshot.scope(call.session.own_shard);
     let (used, databases) = (scope.used_memory(), scope.databases());
     let (keys, overhead) =
         (scope.sum_databases(|of| of.keys), scope.sum_databases(|of| of.table_bytes));

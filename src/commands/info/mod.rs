@@ -75,7 +75,7 @@ fn info(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let wants_all = args.len() == 1 || ["default", "all", "everything"].into_iter().any(asks_for);
     let mut text = Text::default();
     for section in SECTIONS.iter().filter(|section| wants_all || asks_for(section.title)) {
-        text.section(section, snapshot.scope(None));
+        text.section(section, snapshot.scope(call.session.own_shard));
     }
     let mut shards: Vec<_> = args.iter_from(1).filter_map(shard_named).collect();
     shards.sort_unstable();

@@ -6,17 +6,18 @@ use std::path::Path;
 use super::{Scope, Text};
 use crate::{REDIS_VERSION, VERSION};
 
-pub fn server(Scope { snapshot, .. }: Scope, text: &mut Text) {
+pub fn server(Scope { snapshot, shard }: Scope, text: &mut Text) {
     let system = rustix::system::uname();
     let os = [system.sysname(), system.release(), system.machine()];
     text.field("redis_version", REDIS_VERSION);
     text.field("slotcache_version", VERSION);
-    text.field("redis_mode", "standalone");
+    text.field("redis_mode", snapshot.config.mode());
     text.field("os", os.map(|word| word.to_string_lossy()).join(" "));
     text.field("arch_bits", usize::BITS);
     text.field("process_id", std::process::id());
     text.field("run_id", &snapshot.run_id);
-    text.field("tcp_port", snapshot.config.port);
+    let own_port = shard.and_then(|shard| snapshot.config.shard_port(shard));
+    text.field("tcp_port", own_port.unwrap_or(snapshot.config.port));
     text.field("server_time_usec", snapshot.since_epoch.as_micros());
     text.field("uptime_in_seconds", snapshot.uptime.as_secs());
     text.field("uptime_in_days", snapshot.uptime.as_secs() / (24 * 60 * 60));
@@ -45,6 +46,6 @@ pub fn cpu(Scope { snapshot, .. }: Scope, text: &mut Text) {
     text.field("used_cpu_user", format_args!("{:.6}", snapshot.user_cpu.as_secs_f64()));
 }
 
-pub fn cluster(_: Scope, text: &mut Text) {
-    text.field("cluster_enabled", 0);
+pub fn cluster(Scope { snapshot, .. }: Scope, text: &mut Text) {
+    text.field("cluster_enabled", u8::from(snapshot.config.cluster_enabled));
 }

@@ -38,9 +38,11 @@ impl Snapshot {
     pub fn take(server: &Server, all_shards: &[Box<Shard>]) -> Self {
         let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
+        let mut slots = vec![0; all_shards.len()];
+        server.layout.slot_ranges().for_each(|(range, shard)| slots[shard] += range.count());
         let shards = all_shards.iter().map(|shard| ShardFigures {
             report: shard.report(),
-            slots: server.layout.slots_of(shard.number()).map(Iterator::count).sum(),
+            slots: slots[shard.number()],
             cpu: server.cpus[shard.number()],
         });
         Self {

@@ -17,8 +17,8 @@ fn get_takes_patterns_and_names_each_setting_once() {
 #[test]
 fn every_setting_takes_the_value_it_reads() {
     let config = from_flags("--maxmemory 64mb --shard.1.maxmemory 1mb");
-    for (name, value) in config.get(&[b"*"]) {
-        match config.with(&[(name.as_bytes(), &value)]) {
+    for (name, value) in config.get(&[b"*"], None) {
+        match config.with(&[(name.as_bytes(), &value)], None) {
             Ok(after) => assert_eq!(get(&after, "* shard.*"), get(&config, "* shard.*"), "{name}"),
             Err(error) => assert!(error.to_string().contains(" - can't set "), "{error}"),
         }

@@ -161,7 +161,6 @@ fn missing_safety_features_stop_start_up_if_they_end_up_on() {
         ("tls-port 6380", "--tls-port 0"),
         ("aclfile users.acl", "--aclfile ''"),
         ("slaveof 127.0.0.1 6380", "--replicaof no one"),
-        ("cluster-enabled yes", "--cluster-enabled no"),
     ] {
         let host = Host::new();
         host.write("a.conf", format!("port 1\n{on}\nhz 5"));

@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use crate::config::table::DIRECTIVES;
+use crate::config::topology::{CLAIMS, ClaimDirective};
 use crate::config::{Key, help, reference};
 use crate::manual;
 
@@ -20,6 +21,9 @@ fn reference_table() -> String {
             reference::default(directive),
             directive.doc,
         );
+    }
+    for ClaimDirective { name, value, doc, .. } in CLAIMS {
+        table += &format!("| `shard.N.{name}` | {value} | \"\" | at start-up | {doc} |\n");
     }
     table
 }

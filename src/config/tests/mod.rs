@@ -3,6 +3,7 @@ mod command;
 mod load;
 mod manual;
 mod rewrite;
+mod topology;
 
 use std::ffi::OsString;
 use std::fs;
@@ -82,12 +83,12 @@ fn refusal(result: Result<Config, Error>) -> String {
 /// `CONFIG SET`.
 fn set(config: &Config, arguments: &str) -> Result<Config, Error> {
     let words = split(arguments);
-    config.with(&words.chunks(2).map(|pair| (&pair[0][..], &pair[1][..])).collect::<Vec<_>>())
+    config.with(&words.chunks(2).map(|pair| (&pair[0][..], &pair[1][..])).collect::<Vec<_>>(), None)
 }
 
 /// `CONFIG GET`, as `name=value`.
 fn get(config: &Config, patterns: &str) -> Vec<String> {
-    let found = config.get(&patterns.split(' ').map(str::as_bytes).collect::<Vec<_>>());
+    let found = config.get(&patterns.split(' ').map(str::as_bytes).collect::<Vec<_>>(), None);
     found.iter().map(|(name, value)| format!("{name}={}", value.escape_ascii())).collect()
 }
 

@@ -74,7 +74,12 @@ impl Server {
     }
 
     pub fn client(&self) -> Client {
-        Client::connect((Ipv4Addr::LOCALHOST, self.port))
+        self.client_at(0)
+    }
+
+    /// A client of the port that is `offset` after the server's own.
+    pub fn client_at(&self, offset: u16) -> Client {
+        Client::connect((Ipv4Addr::LOCALHOST, self.port + offset))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

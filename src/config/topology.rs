@@ -1,0 +1,149 @@
+//! Which keys and which port each shard has.
+
+use std::ops::RangeInclusive;
+
+use proto::{SLOT_COUNT, parse_i64};
+use shard::{Claim, Layout, LayoutError};
+
+use super::{Config, Conflict, Key};
+
+/// A start-up directive that exists only as `shard.N.<name>`. Its value is a list of words.
+pub struct ClaimDirective {
+    pub name: &'static str,
+    pub value: &'static str,
+    pub doc: &'static str,
+    pub read: fn(&[u8]) -> Result<Claim, String>,
+}
+
+pub static CLAIMS: [&ClaimDirective; 2] = [&PREFIXES, &SLOTS];
+
+static PREFIXES: ClaimDirective = ClaimDirective {
+    name: "prefixes",
+    value: "key prefixes",
+    doc: "Reserve the shard for keys that start with any of these.",
+    read: |text| Ok(Claim::Prefixes(words(text).map(<[u8]>::to_vec).collect())),
+};
+
+static SLOTS: ClaimDirective = ClaimDirective {
+    name: "slots",
+    value: "slots and ranges, as in 0-99 500",
+    doc: "The shard's hash slots, in place of an even share.",
+    read: |text| {
+        let ranges = words(text).map(slot_range).collect::<Option<_>>();
+        ranges.map(Claim::Slots).ok_or_else(|| {
+            format!("argument must be slots from 0 to {} or ranges such as 0-99", SLOT_COUNT - 1)
+        })
+    },
+};
+
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+fn slot_range(word: &[u8]) -> Option<RangeInclusive<usize>> {
+    let slot = |text| usize::try_from(parse_i64(text)?).ok().filter(|&slot| slot < SLOT_COUNT);
+    let mut ends = word.splitn(2, |&byte| byte == b'-');
+    let first = slot(ends.next()?)?;
+    Some(first..=ends.next().map_or(Some(first), slot)?).filter(|range| !range.is_empty())
+}
+
+impl Config {
+    pub fn layout(&self) -> Layout {
+        self.try_layout().unwrap_or_else(|_| unreachable!("checked when it was loaded"))
+    }
+
+    /// The prefixes that a shard is reserved for, separated by spaces.
+    pub fn prefixes(&self, shard: usize) -> Option<&[u8]> {
+        self.own.get(&(shard, PREFIXES.name)).map(Vec::as_slice)
+    }
+
+    /// The port that is a shard's own, if shards have ports.
+    pub fn shard_port(&self, shard: usize) -> Option<u16> {
+        let first = if self.cluster_enabled { self.port } else { self.shard_base_port };
+        (first != 0).then(|| first + shard as u16)
+    }
+
+    /// The port that cluster clients are sent to for a shard.
+    pub fn announced_port(&self, shard: usize) -> u16 {
+        let first = self.cluster_announce_port;
+        (if first == 0 { self.port } else { first }) + shard as u16
+    }
+
+    /// As `HELLO` and `INFO` name it.
+    pub fn mode(&self) -> &'static str {
+        if self.cluster_enabled { "cluster" } else { "standalone" }
+    }
+
+    pub(super) fn set_claim(
+        &mut self,
+        shard: usize,
+        directive: &ClaimDirective,
+        text: &[u8],
+    ) -> Result<(), String> {
+        (directive.read)(text)?;
+        match words(text).collect::<Vec<_>>().join(&b' ') {
+            text if text.is_empty() => self.own.remove(&(shard, directive.name)),
+            text => self.own.insert((shard, directive.name), text),
+        };
+        Ok(())
+    }
+
+    pub(super) fn check_topology(&self) -> Result<(), Conflict> {
+        self.check_ports()?;
+        self.try_layout().map(drop)
+    }
+
+    fn check_ports(&self) -> Result<(), Conflict> {
+        let refuse = |name, reason| Err(Conflict { key: Key::known(name), reason });
+        let (port, base, shards) = (self.port, self.shard_base_port, self.shards);
+        let runs = match self.cluster_enabled {
+            true if port == 0 => return refuse("port", "cluster mode needs a TCP port".into()),
+            true if base != 0 => {
+                let reason = "in cluster mode the shards' ports start at 'port'";
+                return refuse("shard-base-port", reason.into());
+            }
+            true => &[("port", port), ("cluster-announce-port", self.cluster_announce_port)][..],
+            false => &[("shard-base-port", base)],
+        };
+        for &(name, first) in runs {
+            let last = usize::from(first) + shards - 1;
+            if last > u16::MAX.into() {
+                return refuse(name, format!("{shards} shards would need ports up to {last}"));
+            }
+        }
+        match port.checked_sub(base).map(usize::from) {
+            Some(shard) if base != 0 && shard < shards => refuse(
+                "shard-base-port",
+                format!("shard {shard} would get {port}, which is 'port'; move one, or set port 0"),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn try_layout(&self) -> Result<Layout, Conflict> {
+        let claims = (0..self.shards).map(|shard| self.claim(shard));
+        let claims = claims.collect::<Result<Vec<_>, _>>()?;
+        let databases = if self.cluster_enabled { 1 } else { self.databases };
+        Layout::new(&claims, databases).map_err(|error| {
+            let last_with_slots = claims.iter().rposition(|claim| matches!(claim, Claim::Slots(_)));
+            let key = match error {
+                LayoutError::AllReserved => Key::Claim(self.shards - 1, &PREFIXES),
+                LayoutError::Overlap { second, .. } => Key::Claim(second.into(), &SLOTS),
+                _ => Key::Claim(last_with_slots.unwrap_or_default(), &SLOTS),
+            };
+            Conflict { key, reason: error.to_string() }
+        })
+    }
+
+    fn claim(&self, shard: usize) -> Result<Claim, Conflict> {
+        let given = |of: &ClaimDirective| (of.read)(self.own.get(&(shard, of.name))?).ok();
+        let reason = match (given(&PREFIXES), given(&SLOTS)) {
+            (Some(_), _) if self.cluster_enabled => {
+                "cluster clients route by slot alone; use hash tags and shard.N.slots instead"
+            }
+            (Some(_), Some(_)) => "a shard that is reserved by prefix takes no slots",
+            (prefixes, slots) => return Ok(prefixes.or(slots).unwrap_or(Claim::Share)),
+        };
+        Err(Conflict { key: Key::Claim(shard, &PREFIXES), reason: reason.into() })
+    }
+}
