@@ -1,6 +1,7 @@
 //! Measures slotcache side by side with Redis and Valkey. `benches/run` builds and starts it.
 
 mod client;
+mod cluster;
 mod cpus;
 mod load;
 mod memory;

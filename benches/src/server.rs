@@ -1,9 +1,8 @@
 //! Starting the servers under test and observing them from outside.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use crate::client::{Client, TIMEOUT, number_field};
+use crate::cluster;
 use crate::cpus::{self, Cpus, Placement};
 use crate::load::{self, Tally, Template};
 
@@ -29,13 +29,17 @@ pub struct Launch<'a> {
     pub placement: Placement,
     /// Applies to slotcache alone. `None` leaves the default.
     pub shards: Option<u32>,
+    /// The nodes of a cluster: shards of one slotcache, or processes of a peer.
+    pub nodes: Option<u16>,
     /// Further flags for every server, separated by spaces.
     pub flags: &'a str,
 }
 
 impl Launch<'_> {
-    pub const DEFAULT: Self = Self { placement: Placement::Shared, shards: None, flags: "" };
-    pub const ONE_CORE: Self = Self { placement: Placement::Apart, shards: Some(1), flags: "" };
+    pub const DEFAULT: Self =
+        Self { placement: Placement::Shared, shards: None, nodes: None, flags: "" };
+    pub const ONE_CORE: Self =
+        Self { placement: Placement::Apart, shards: Some(1), ..Self::DEFAULT };
 }
 
 impl Contender {
@@ -47,38 +51,55 @@ impl Contender {
 
     /// Starts an empty server, and leaves this thread where its client belongs.
     pub fn start(&self, launch: Launch) -> Result<Server> {
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let directory = TempDir::new()?;
-        let log_path = directory.path().join("log");
+        let nodes = launch.nodes.unwrap_or(1);
+        // A peer's nodes each need a second port, for the cluster bus.
+        let port = cluster::free_ports(2 * nodes)?;
+        let ports = port..port + if self.is_peer { nodes } else { 1 };
+        let mut server = Server { port, processes: Vec::new(), directory: TempDir::new()? };
+        let log_path = server.directory.path().join("log");
         let log = File::create(&log_path)?;
+
+        self.cpus.move_to_server(launch.placement)?;
+        for port in ports.clone() {
+            let mut command = self.command(launch, port, server.directory.path());
+            command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+            server.processes.push(command.spawn().context(self.cannot_run())?);
+        }
+        self.cpus.move_to_client(launch.placement)?;
+
+        let started = Instant::now();
+        for (port, process) in ports.clone().zip(&mut server.processes) {
+            while Client::connect(port).is_err() {
+                if process.try_wait()?.is_some() || started.elapsed() > TIMEOUT {
+                    bail!("did not start; its log:\n{}", fs::read_to_string(log_path)?);
+                }
+                thread::sleep(Duration::from_millis(10));
+            }
+        }
+        if self.is_peer && launch.nodes.is_some() {
+            cluster::form(ports)?;
+        }
+        Ok(server)
+    }
+
+    fn command(&self, launch: Launch, port: u16, directory: &Path) -> Command {
         let mut command = Command::new(&self.binary);
         command
             .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
             .args(["--save", "", "--appendonly", "no", "--dir"])
-            .arg(directory.path())
-            .args(launch.flags.split_whitespace())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log);
-        if let Some(shards) = launch.shards.filter(|_| !self.is_peer) {
+            .arg(directory)
+            .args(launch.flags.split_whitespace());
+        if let Some(nodes) = launch.nodes {
+            command
+                .args(["--cluster-enabled", "yes", "--cluster-port", &(port + nodes).to_string()])
+                .args(["--cluster-config-file", &format!("nodes-{port}.conf")]);
+        }
+        if let Some(shards) =
+            launch.nodes.map(u32::from).or(launch.shards).filter(|_| !self.is_peer)
+        {
             command.args(["--shards", &shards.to_string()]);
         }
-
-        self.cpus.move_to_server(launch.placement)?;
-        let process = command.spawn().context(self.cannot_run())?;
-        let mut server = Server { port, process, _directory: directory };
-        self.cpus.move_to_client(launch.placement)?;
-
-        let started = Instant::now();
-        loop {
-            thread::sleep(Duration::from_millis(10));
-            if server.process.try_wait()?.is_some() || started.elapsed() > TIMEOUT {
-                bail!("did not start; its log:\n{}", fs::read_to_string(log_path)?);
-            }
-            if server.connect().is_ok() {
-                return Ok(server);
-            }
-        }
+        command
     }
 
     fn cannot_run(&self) -> String {
@@ -86,11 +107,12 @@ impl Contender {
     }
 }
 
-/// A running server. Dropping it ends the process.
+/// A running server. Dropping it ends its processes.
 pub struct Server {
+    /// Of the first node, in a cluster.
     pub port: u16,
-    process: Child,
-    _directory: TempDir,
+    processes: Vec<Child>,
+    directory: TempDir,
 }
 
 impl Server {
@@ -104,7 +126,7 @@ impl Server {
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {
-        cpus::cpu_time(self.process.id())
+        self.processes.iter().map(|process| cpus::cpu_time(process.id())).sum()
     }
 
     pub fn rss_bytes(&self) -> Result<f64> {
@@ -116,15 +138,20 @@ impl Server {
     }
 
     fn status_bytes(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        Ok(number_field(&status, field)? as f64 * 1024.0)
+        let of = |process: &Child| {
+            let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
+            Ok(number_field(&status, field)? as f64 * 1024.0)
+        };
+        self.processes.iter().map(of).sum()
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if let Err(error) = self.process.kill().and_then(|()| self.process.wait()) {
-            eprintln!("cannot end process {}: {error}", self.process.id());
+        for process in &mut self.processes {
+            if let Err(error) = process.kill().and_then(|()| process.wait()) {
+                eprintln!("cannot end process {}: {error}", process.id());
+            }
         }
     }
 }

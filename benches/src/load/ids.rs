@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::Zipf;
 
@@ -32,6 +33,16 @@ impl Ids {
         Self::Uniform { rng: SmallRng::seed_from_u64(SEED), count }
     }
 
+    /// Each of `draws` in turn, then again.
+    pub fn cycle(draws: Vec<u32>) -> Self {
+        Self::Replayed { draws, position: 0 }
+    }
+
+    pub fn shuffled(mut ids: Vec<u32>) -> Self {
+        ids.shuffle(&mut SmallRng::seed_from_u64(SEED));
+        Self::cycle(ids)
+    }
+
     /// Drawn ahead of time, because one draw costs a good part of what a `GET` does.
     pub fn zipf(count: u32) -> Result<Self> {
         let ranks = Zipf::new(f64::from(count), ZIPF_EXPONENT)?;
@@ -39,7 +50,7 @@ impl Ids {
         let scatter = |rank: f64| (rank as u64 * 2_654_435_761 % u64::from(count)) as u32;
         let rng = SmallRng::seed_from_u64(SEED);
         let draws = rng.sample_iter(ranks).take(ZIPF_DRAWS).map(scatter).collect();
-        Ok(Self::Replayed { draws, position: 0 })
+        Ok(Self::cycle(draws))
     }
 
     #[inline]
@@ -50,7 +61,7 @@ impl Ids {
                 ((u64::from(rng.next_u32()) * u64::from(*count)) >> 32) as u32
             }
             Self::Replayed { draws, position } => {
-                *position = (*position + 1) % ZIPF_DRAWS;
+                *position = if *position + 1 == draws.len() { 0 } else { *position + 1 };
                 draws[*position]
             }
         })

@@ -21,7 +21,7 @@ use crate::client::{Client, TIMEOUT};
 use ids::Digits;
 pub use ids::{ID_LIMIT, Ids};
 use scanner::{Contents, Scanner};
-pub use template::{KEY_BYTES, Template};
+pub use template::{KEY_BYTES, Template, key};
 
 const READ_BUFFER_BYTES: usize = 256 * 1024;
 const SWEEP_CONNECTIONS: usize = 4;
@@ -58,9 +58,14 @@ impl Tally {
 
 /// Runs `operation` once for each of `ids`, as fast as modest client buffers allow.
 pub fn sweep(port: u16, operation: Template, ids: Range<u32>) -> Result<Tally> {
+    sweep_over(port, operation, Ids::starting_at(ids.start), ids.len())
+}
+
+/// [`sweep`] for the first `count` of any `ids`.
+pub fn sweep_over(port: u16, operation: Template, ids: Ids, count: usize) -> Result<Tally> {
     let depth = SWEEP_PIPELINE_BYTES.div_ceil(operation.encoded_len());
-    Generator::connect(port, operation, Ids::starting_at(ids.start), SWEEP_CONNECTIONS, depth)?
-        .run(Until::Operations(ids.len()))
+    Generator::connect(port, operation, ids, SWEEP_CONNECTIONS, depth)?
+        .run(Until::Operations(count))
 }
 
 pub struct Generator {
@@ -74,7 +79,8 @@ struct Requests {
     operation: Template,
     pipeline: Template,
     depth: usize,
-    ids: Ids,
+    /// For each node.
+    ids: Vec<Ids>,
 }
 
 impl Generator {
@@ -85,8 +91,22 @@ impl Generator {
         connections: usize,
         depth: usize,
     ) -> Result<Self> {
+        Self::connect_to_nodes(vec![(port, ids)], operation, connections, depth)
+    }
+
+    /// Deals the connections out to `nodes`, each a port and the ids that go there.
+    pub fn connect_to_nodes(
+        nodes: Vec<(u16, Ids)>,
+        operation: Template,
+        connections: usize,
+        depth: usize,
+    ) -> Result<Self> {
         let poll = Poll::new()?;
-        let connections = (0..connections).map(|index| Connection::open(port, &poll, Token(index)));
+        let (ports, ids): (Vec<_>, _) = nodes.into_iter().unzip();
+        let connections = (0..connections).map(|index| {
+            let node = index % ports.len();
+            Connection::open(node, ports[node], &poll, Token(index))
+        });
         Ok(Self {
             connections: connections.collect::<Result<_>>()?,
             poll,
@@ -140,6 +160,7 @@ impl Generator {
 }
 
 struct Connection {
+    node: usize,
     stream: TcpStream,
     scanner: Scanner,
     ids: Vec<Digits>,
@@ -149,12 +170,13 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(port: u16, poll: &Poll, token: Token) -> Result<Self> {
+    fn open(node: usize, port: u16, poll: &Poll, token: Token) -> Result<Self> {
         let stream = Client::connect(port)?.into_stream();
         stream.set_nonblocking(true)?;
         let mut stream = TcpStream::from_std(stream);
         poll.registry().register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
         Ok(Self {
+            node,
             stream,
             scanner: Scanner::default(),
             ids: Vec::new(),
@@ -170,6 +192,7 @@ impl Connection {
 
     fn begin(&mut self, requests: &mut Requests, depth: usize, now: Instant) -> Result<()> {
         let Requests { operation, pipeline, ids, .. } = requests;
+        let ids = &mut ids[self.node];
         self.ids.clear();
         self.ids.resize_with(depth * operation.blanks(), || ids.draw());
         self.unsent = 0..depth * operation.encoded_len();

@@ -18,6 +18,11 @@ pub const KEY_BYTES: usize = 16;
 
 const BLANK: &str = "\0\0\0\0\0\0\0\0";
 
+/// What `{key}` becomes.
+pub fn key(id: u32) -> String {
+    format!("key:{id:012}")
+}
+
 pub struct Template {
     bytes: Vec<u8>,
     blanks: Vec<usize>,

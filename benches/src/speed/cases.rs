@@ -47,6 +47,8 @@ pub fn cases() -> Vec<Case> {
         SHARDS_16.case("set", SET, 1),
         SHARDS_16.case("get", GET, 16),
         SHARDS_16.case("set", SET, 16),
+        CLUSTER.case("get", GET, 16).per_cpu_second(2.0),
+        CLUSTER.case("set", SET, 16).per_cpu_second(2.0),
     ]
 }
 
@@ -74,6 +76,9 @@ const VALUES_1MB: Setup = Setup { name: "1mb", keys: 250, value_bytes: 1 << 20, 
 const KEYS_10M: Setup = Setup { name: "10m-keys", keys: 10_000_000, ..SHARED };
 const SHARDS_16: Setup =
     Setup { name: "16-shards", launch: Launch { shards: Some(16), ..Launch::DEFAULT }, ..SHARED };
+/// Its templates may have one `{key}` each, since the client sends an operation to one node.
+const CLUSTER: Setup =
+    Setup { name: "cluster", launch: Launch { nodes: Some(3), ..Launch::DEFAULT }, ..SHARED };
 
 /// A server and its data. Consecutive cases with the same setup share the running servers.
 #[derive(Clone, Copy, PartialEq)]
@@ -97,6 +102,8 @@ pub struct Case {
     pub is_zipf: bool,
     /// The least ratio to the faster peer's throughput.
     pub target: f64,
+    /// Whether throughput is counted against the server's CPU time instead of the clock.
+    pub is_per_cpu_second: bool,
     /// Whether p99 must also be no worse than that peer's.
     pub is_headline: bool,
 }
@@ -112,6 +119,7 @@ impl Setup {
             key_space: self.keys,
             is_zipf: false,
             target: 1.0,
+            is_per_cpu_second: false,
             is_headline: false,
         }
     }
@@ -120,6 +128,10 @@ impl Setup {
 impl Case {
     fn headline(self, target: f64) -> Self {
         Self { name: format!("headline/{}", self.name), target, is_headline: true, ..self }
+    }
+
+    fn per_cpu_second(self, target: f64) -> Self {
+        Self { name: format!("{}/per-cpu", self.name), target, is_per_cpu_second: true, ..self }
     }
 
     fn connections(self, connections: usize) -> Self {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::cluster;
 use crate::cpus::{self, Cpus};
 use crate::load::{self, Generator, Ids, Template, Until};
 use crate::server::{Contender, Server};
@@ -42,7 +43,8 @@ pub fn compare(
     let heading = format!(
         "Thousands of operations a second: medians of {runs} interleaved runs of {length:?}. \
          Cells with slashes list the servers in the same order. Latency is that of a whole \
-         pipeline. Where the client's CPU nears 100%, the client is the limit."
+         pipeline. Where the client's CPU nears 100%, the client is the limit. A \
+         per-cpu case counts operations for each second of the server's CPU time."
     );
     let mut columns = vec![("case", name_width)];
     columns.extend(contenders.iter().map(|contender| (contender.name, 7)));
@@ -116,17 +118,31 @@ fn measure(
 
 fn preload(setup: Setup, port: u16) -> Result<()> {
     for template in setup.preload {
-        let template = Template::parse(template, setup.value_bytes)?;
-        let times = if template.blanks() == 0 { 1 } else { setup.keys };
-        load::sweep(port, template, 0..times)?.without_errors()?;
+        let parse = || Template::parse(template, setup.value_bytes);
+        if setup.launch.nodes.is_none() {
+            let times = if parse()?.blanks() == 0 { 1 } else { setup.keys };
+            load::sweep(port, parse()?, 0..times)?.without_errors()?;
+            continue;
+        }
+        for (port, ids) in cluster::partition(port, setup.keys)? {
+            let count = ids.len();
+            load::sweep_over(port, parse()?, Ids::cycle(ids), count)?.without_errors()?;
+        }
     }
     Ok(())
 }
 
 fn warm_generator(case: &Case, port: u16) -> Result<Generator> {
     let template = Template::parse(&case.template, case.setup.value_bytes)?;
-    let ids = if case.is_zipf { Ids::zipf(case.key_space)? } else { Ids::uniform(case.key_space) };
-    let mut generator = Generator::connect(port, template, ids, case.connections, case.depth)?;
+    let nodes = if case.setup.launch.nodes.is_some() {
+        let shares = cluster::partition(port, case.key_space)?;
+        shares.into_iter().map(|(port, ids)| (port, Ids::shuffled(ids))).collect()
+    } else if case.is_zipf {
+        vec![(port, Ids::zipf(case.key_space)?)]
+    } else {
+        vec![(port, Ids::uniform(case.key_space))]
+    };
+    let mut generator = Generator::connect_to_nodes(nodes, template, case.connections, case.depth)?;
     generator.run(Until::Elapsed(WARM_UP))?.without_errors()?;
     Ok(generator)
 }
@@ -174,7 +190,10 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 /// `medians` holds slotcache's, then the peers'.
 fn row(case: &Case, medians: &[Sample]) -> Vec<String> {
-    let speed = |sample: &Sample| sample.operations_per_second;
+    let speed = |sample: &Sample| match case.is_per_cpu_second {
+        true => 1e6 / sample.server_micros_per_operation,
+        false => sample.operations_per_second,
+    };
     let faster_peer = medians[1..].iter().max_by(|a, b| speed(a).total_cmp(&speed(b)));
     let (ratio, outcome) = faster_peer.map_or_else(Default::default, |peer| {
         // Rounded down, so that a near miss is not printed as the target.
