@@ -4,7 +4,7 @@ use proto::{Args, Reply};
 use rand::seq::index;
 use rand::{Rng, RngExt};
 
-use super::parse::{Scan, integer};
+use super::parse::{Scan, negatable};
 use crate::command::{Error, Result};
 
 /// How many picks with repeats one command may ask for. Nothing else would bound its work.
@@ -16,13 +16,7 @@ pub struct Picks(i64);
 
 impl Picks {
     pub fn parse(arg: &[u8]) -> Result<Self> {
-        match integer(arg)? {
-            i64::MIN => Err(Error::fixed(
-                "ERR value is out of range, value must between -9223372036854775807 and \
-                 9223372036854775807",
-            )),
-            count => Ok(Self(count)),
-        }
+        negatable(arg).map(Self)
     }
 
     /// Reads `count [option]` from `args[2]` on, and says whether the option was given.

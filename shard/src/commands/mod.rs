@@ -5,9 +5,11 @@ mod databases;
 mod hashes;
 mod hyperloglog;
 mod keys;
+mod lists;
 mod long_double;
 mod members;
 pub mod parse;
+mod popping;
 mod sets;
 mod streams;
 mod strings;
@@ -19,6 +21,7 @@ type Command = crate::command::Command<DataHandler>;
 pub static FAMILIES: &[&Family<DataHandler>] = &[
     &strings::FAMILY,
     &hashes::FAMILY,
+    &lists::FAMILY,
     &sets::FAMILY,
     &bitmaps::FAMILY,
     &hyperloglog::FAMILY,

@@ -1,5 +1,7 @@
 //! Arguments that several commands share: numbers, option words, times and scan options.
 
+use std::ops::Range;
+
 use proto::{Args, glob, parse_i64};
 
 use super::long_double::LongDouble;
@@ -22,6 +24,36 @@ pub fn small_integer(arg: &[u8]) -> Result<i32> {
 pub fn at_least(least: usize, arg: &[u8], error: &'static str) -> Result<usize> {
     let value = parse_i64(arg).and_then(|value| usize::try_from(value).ok());
     value.filter(|&value| value >= least).ok_or(Error::fixed(error))
+}
+
+/// An integer whose sign is a direction, so that its opposite must exist too.
+pub fn negatable(arg: &[u8]) -> Result<i64> {
+    Some(integer(arg)?).filter(|&value| value != i64::MIN).ok_or(Error::fixed(
+        "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
+    ))
+}
+
+/// The indexes from `start` to `stop`, both included. Negative ones count from the end.
+#[derive(Clone, Copy)]
+pub struct IndexRange {
+    start: i64,
+    stop: i64,
+}
+
+impl IndexRange {
+    #[inline]
+    pub fn parse(start: &[u8], stop: &[u8]) -> Result<Self> {
+        Ok(Self { start: integer(start)?, stop: integer(stop)? })
+    }
+
+    /// Those that exist among `len` elements; `0..0` if none does.
+    #[inline]
+    pub fn within(self, len: usize) -> Range<usize> {
+        let from_start = |index: i64| if index < 0 { index + len as i64 } else { index };
+        let (start, stop) =
+            (from_start(self.start).max(0), from_start(self.stop).min(len as i64 - 1));
+        if start <= stop { start as usize..stop as usize + 1 } else { 0..0 }
+    }
 }
 
 /// How many elements to pop.

@@ -8,7 +8,7 @@
 //! | 0 to 127 | a string of that length |
 //! | 128 to 245 | an integer from 0 to 117 |
 //! | 246 to 253 | a signed integer in the next 1 to 8 bytes |
-//! | 254, 255 | a string whose length is in the next 2 or 4 bytes |
+//! | 254, 255 | a string whose length is in the next 2 or 5 bytes |
 
 use std::ops::Range;
 
@@ -56,33 +56,31 @@ impl<'a> Element<'a> {
 
     #[inline]
     pub(super) fn write(self, packed: &mut Vec<u8>) {
-        match self {
+        let (encoded, start) = (self.encode(), packed.len());
+        packed.resize(start + encoded.bytes(), 0);
+        encoded.write(&mut packed[start..]);
+    }
+
+    #[inline]
+    pub(super) fn encode(self) -> Encoded<'a> {
+        let (first, number, number_bytes, text) = match self {
             Self::Integer(value)
                 if (0..i64::from(SIZED_INTEGER - SMALL_INTEGER)).contains(&value) =>
             {
-                packed.push(SMALL_INTEGER + value as u8);
+                (SMALL_INTEGER + value as u8, 0, 0, &[][..])
             }
             Self::Integer(value) => {
                 let sign_bits = value.leading_zeros().max(value.leading_ones());
                 let len = (i64::BITS + 1 - sign_bits).div_ceil(8) as u8;
-                packed.push(SIZED_INTEGER + len - 1);
-                packed.extend_from_slice(&value.to_le_bytes()[..len.into()]);
+                (SIZED_INTEGER + len - 1, value as u64, len.into(), &[][..])
             }
-            Self::Bytes(bytes) => {
-                if bytes.len() < SMALL_INTEGER.into() {
-                    packed.push(bytes.len() as u8);
-                } else {
-                    let (first, len) = if bytes.len() <= u16::MAX.into() {
-                        (MEDIUM_STRING, 2)
-                    } else {
-                        (LONG_STRING, 4)
-                    };
-                    packed.push(first);
-                    packed.extend_from_slice(&bytes.len().to_le_bytes()[..len]);
-                }
-                packed.extend_from_slice(bytes);
-            }
-        }
+            Self::Bytes(text) => match text.len() as u64 {
+                len if len < SMALL_INTEGER.into() => (len as u8, 0, 0, text),
+                len if len <= u16::MAX.into() => (MEDIUM_STRING, len, 2, text),
+                len => (LONG_STRING, len, 5, text),
+            },
+        };
+        Encoded { first, number, number_bytes, text }
     }
 
     /// The element at the start of `bytes`, and its length there.
@@ -99,13 +97,37 @@ impl<'a> Element<'a> {
                 (Self::Integer((small - SMALL_INTEGER).into()), 1)
             }
             MEDIUM_STRING => string(3, number(2) as usize),
-            LONG_STRING => string(5, number(4) as usize),
+            LONG_STRING => string(6, number(5) as usize),
             sized => {
                 let len = usize::from(sized - SIZED_INTEGER) + 1;
                 let unused_bits = 64 - 8 * len;
                 (Self::Integer(((number(len) << unused_bits) as i64) >> unused_bits), 1 + len)
             }
         }
+    }
+}
+
+/// An element whose length is known before it is written.
+pub(super) struct Encoded<'a> {
+    first: u8,
+    number: u64,
+    number_bytes: usize,
+    text: &'a [u8],
+}
+
+impl Encoded<'_> {
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        1 + self.number_bytes + self.text.len()
+    }
+
+    /// Fills `space`, which is exactly as long as it.
+    #[inline]
+    pub fn write(&self, space: &mut [u8]) {
+        let (head, text) = space.split_at_mut(1 + self.number_bytes);
+        head[0] = self.first;
+        head[1..].iter_mut().zip(self.number.to_le_bytes()).for_each(|(to, from)| *to = from);
+        text.copy_from_slice(self.text);
     }
 }
 

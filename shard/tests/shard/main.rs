@@ -7,6 +7,7 @@ mod eviction;
 mod expiry;
 mod footprint;
 mod keys;
+mod lists;
 mod model;
 mod scan;
 mod strings;
