@@ -2,6 +2,7 @@
 
 mod bitmaps;
 mod databases;
+mod geo;
 mod hashes;
 mod hyperloglog;
 mod keys;
@@ -11,8 +12,10 @@ mod members;
 pub mod parse;
 mod popping;
 mod sets;
+mod sort;
 mod streams;
 mod strings;
+mod zsets;
 
 use crate::command::{DataHandler, Family};
 
@@ -23,9 +26,12 @@ pub static FAMILIES: &[&Family<DataHandler>] = &[
     &hashes::FAMILY,
     &lists::FAMILY,
     &sets::FAMILY,
+    &zsets::FAMILY,
+    &geo::FAMILY,
     &bitmaps::FAMILY,
     &hyperloglog::FAMILY,
     &streams::FAMILY,
     &keys::FAMILY,
+    &sort::FAMILY,
     &databases::FAMILY,
 ];

@@ -79,6 +79,12 @@ pub fn rounded_double(arg: &[u8]) -> Option<f64> {
     value.filter(|value: &f64| !value.is_nan())
 }
 
+/// Where Redis is lenient, a number may start with white space, and no text at all is zero.
+#[inline]
+pub fn padded_number(arg: &[u8]) -> &[u8] {
+    if arg.is_empty() { b"0" } else { arg.trim_ascii_start() }
+}
+
 /// A blocking command's timeout, given in seconds, as milliseconds. `None` is for ever.
 pub fn timeout_seconds(arg: &[u8], now: u64) -> Result<Option<u64>> {
     let seconds = rounded_double(arg);
@@ -149,6 +155,23 @@ impl<'a> Options<'a> {
 
     pub fn integer(&mut self) -> Result<i64> {
         integer(self.value()?)
+    }
+
+    /// The values of an option that has several. None is looked at unless all are there.
+    pub fn values<const N: usize>(&mut self) -> Result<[&'a [u8]; N]> {
+        if self.remaining() < N {
+            return Err(Error::SYNTAX);
+        }
+        Ok(std::array::from_fn(|_| self.take().unwrap_or_default()))
+    }
+
+    pub fn integer_pair(&mut self) -> Result<[i64; 2]> {
+        let [first, second] = self.values()?;
+        Ok([integer(first)?, integer(second)?])
+    }
+
+    pub fn remaining(&self) -> usize {
+        self.args.len().saturating_sub(self.next)
     }
 
     #[inline]

@@ -10,6 +10,7 @@ pub mod list;
 pub mod packed;
 pub mod set;
 pub mod stream;
+pub mod zset;
 
 use std::any::Any;
 

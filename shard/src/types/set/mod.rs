@@ -22,8 +22,9 @@ const INLINE_BYTES: usize = 22;
 #[derive(Clone, Default)]
 pub struct Set(Dict<Member>);
 
+/// A string that needs no allocation if it is short.
 #[derive(Clone)]
-enum Member {
+pub(super) enum Member {
     Inline { len: u8, bytes: [u8; INLINE_BYTES] },
     Boxed(Box<[u8]>),
 }
@@ -32,7 +33,7 @@ const _: () = assert!(size_of::<Member>() == 24);
 
 impl Member {
     #[inline]
-    fn new(text: &[u8]) -> Self {
+    pub(super) fn new(text: &[u8]) -> Self {
         let mut bytes = [0; INLINE_BYTES];
         let Some(start) = bytes.get_mut(..text.len()) else { return Self::Boxed(text.into()) };
         start.copy_from_slice(text);
