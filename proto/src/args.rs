@@ -146,7 +146,7 @@ impl Requests {
         self.close(id)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: RequestId) -> Args<'_> {
         Args {
             bytes: &self.bytes[id.first_byte..][..id.byte_count],

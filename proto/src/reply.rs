@@ -197,7 +197,7 @@ impl Reply {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, kind: u8, len: usize) {
         let digit = |value: usize| b'0' + (value % 10) as u8;
         match len {

@@ -12,7 +12,7 @@ use crate::{parse_i64, words};
 const MAX_LINE_BYTES: usize = 64 * 1024;
 const MAX_ARGS: i64 = 1 << 27;
 const MAX_ARGS_BEFORE_AUTH: i64 = 10;
-const MAX_BULK_BYTES_BEFORE_AUTH: i64 = 16 * 1024;
+const MAX_BULK_BYTES_BEFORE_AUTH: u64 = 16 * 1024;
 /// The room offered to one read.
 const READ_BYTES: usize = 64 * 1024;
 /// An argument this long is read straight into an allocation of its own.
@@ -180,38 +180,43 @@ impl RequestReader {
     fn parse_bulks(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
         use ProtocolError::{InvalidLength, LengthBeforeAuth, LengthLineTooBig};
         let request = &self.buffer[self.start..];
-        while self.missing > 0 {
-            let rest = &request[self.parsed..];
+        let (mut rest, mut missing) = (&request[self.parsed..], self.missing);
+        let mut unfinished = None;
+        while missing > 0 {
             match rest.first() {
                 Some(b'$') => {}
                 Some(&other) => return Err(ProtocolError::ExpectedBulk(other)),
-                None => return Ok(false),
+                None => break,
             }
             let Some((len, line_len)) = number_line(rest, LengthLineTooBig, InvalidLength)? else {
-                return Ok(false);
+                break;
             };
-            if len < 0 || len as u64 > limits.max_bulk_bytes {
-                return Err(InvalidLength);
-            }
-            if len > MAX_BULK_BYTES_BEFORE_AUTH && !limits.authenticated {
-                return Err(LengthBeforeAuth);
-            }
-            let len = len as usize;
-            match rest.get(line_len + len..line_len + len + 2) {
-                Some(b"\r\n") => {}
-                Some(_) => return Err(ProtocolError::MissingCrlf),
-                None => {
-                    if len >= BLOB_BYTES {
-                        self.begin_blob(line_len, len);
-                    }
-                    return Ok(false);
+            // One test for most arguments. A negative length is a huge one here.
+            if len as u64 > limits.max_bulk_bytes.min(MAX_BULK_BYTES_BEFORE_AUTH) {
+                if len < 0 || len as u64 > limits.max_bulk_bytes {
+                    return Err(InvalidLength);
+                }
+                if !limits.authenticated {
+                    return Err(LengthBeforeAuth);
                 }
             }
-            self.spans.push(Span::inline(self.parsed + line_len, len));
-            self.parsed += line_len + len + 2;
-            self.missing -= 1;
+            let len = len as usize;
+            let after = match rest.get(line_len + len..) {
+                Some([b'\r', b'\n', after @ ..]) => after,
+                Some([_, _, ..]) => return Err(ProtocolError::MissingCrlf),
+                _ => {
+                    unfinished = Some((line_len, len));
+                    break;
+                }
+            };
+            self.spans.push(Span::inline(request.len() - rest.len() + line_len, len));
+            (rest, missing) = (after, missing - 1);
         }
-        Ok(true)
+        (self.parsed, self.missing) = (request.len() - rest.len(), missing);
+        if let Some((line_len, len @ BLOB_BYTES..)) = unfinished {
+            self.begin_blob(line_len, len);
+        }
+        Ok(missing == 0)
     }
 
     /// Moves the unfinished argument at the end of the buffer into its own allocation.

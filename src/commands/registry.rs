@@ -24,7 +24,8 @@ pub struct Entry {
     pub categories: Categories,
     pub handler: Handler,
     pub subcommands: Vec<Entry>,
-    is_subcommand: bool,
+    /// One bit then tells the letter cases of its name apart.
+    is_all_letters: bool,
     /// Where its first key is, if that does not depend on the arguments.
     pub first_key: Option<usize>,
     /// The same, if it never has another.
@@ -47,10 +48,11 @@ pub fn named(name: &[u8]) -> Option<&'static Entry> {
 }
 
 /// The command or subcommand that `args` calls. It is often the same as the `previous` one.
-#[inline]
+#[inline(always)]
 pub fn find(args: Args, previous: Option<&'static Entry>) -> Result<&'static Entry> {
     let is_repeat = |previous: &&Entry| {
-        !previous.is_subcommand && args[0].eq_ignore_ascii_case(previous.spec.name.as_bytes())
+        let (sent, name) = (&args[0], previous.spec.name.as_bytes());
+        previous.is_all_letters && sent.len() == name.len() && sent.iter().zip(name).all(|(sent, lower)| sent | 0x20 == *lower)
     };
     let command = previous.filter(is_repeat).or_else(|| named(&args[0]));
     let command = command.ok_or_else(|| unknown_command(args))?;
@@ -78,7 +80,7 @@ impl Entry {
             categories: spec.all_categories(family.categories),
             handler,
             subcommands: Vec::new(),
-            is_subcommand: spec.name.contains('|'),
+            is_all_letters: spec.name.bytes().all(|byte| byte.is_ascii_lowercase()),
             first_key: first.map(|keys| keys.first),
             only_key: first.filter(|_| is_only).map(|keys| keys.first),
         }
