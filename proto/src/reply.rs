@@ -70,6 +70,11 @@ impl Reply {
         self.bytes.extend_from_slice(b"+OK\r\n");
     }
 
+    #[inline]
+    pub fn queued(&mut self) {
+        self.bytes.extend_from_slice(b"+QUEUED\r\n");
+    }
+
     pub fn status(&mut self, text: impl Display) {
         self.line(b'+', text);
     }
@@ -278,6 +283,16 @@ impl Reply {
             self.attach(at, &attachment.blob, attachment.range.clone());
         }
         self.bytes.extend_from_slice(&source.bytes[start.bytes..end.bytes]);
+    }
+
+    /// Takes out everything from `start` on.
+    pub fn split_off(&mut self, start: Mark) -> Self {
+        let mut rest = Self { protocol: self.protocol, ..Self::default() };
+        rest.append(self, start..self.mark());
+        self.bytes.truncate(start.bytes);
+        self.attachments.truncate(start.attachments);
+        self.attached_bytes -= rest.attached_bytes;
+        rest
     }
 
     /// Appends the element of the one-element array that `source` holds in `range`.

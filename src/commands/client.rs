@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, Reply, parse_i64};
 use shard::command::{Categories, Error, Family, Result};
-use shard::commands::parse::{Options, Word};
+use shard::commands::parse::{Options, Word, integer};
 
 use super::connection::DEFAULT_USER;
 use super::session::ReplyMode;
@@ -39,6 +39,9 @@ pub static FAMILY: Family<ServerHandler> = Family {
              [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE seconds]",
             "Closes the connection from an address, or those that pass every filter.",
         ),
+        in_order("client|unblock", -3, unblock)
+            .flags(ADMIN)
+            .doc("client-id [TIMEOUT | ERROR]", "Ends another connection's blocking command."),
         at_once("client|reply", 3, reply)
             .flags(OWN)
             .doc("<ON | OFF | SKIP>", "Turns the connection's replies on or off, or skips one."),
@@ -131,11 +134,14 @@ fn describe_all(call: &Call, clients: &[Arc<Client>], out: &mut Reply) {
 fn describe(client: &Client, now: u64) -> String {
     let (ends, activity) = (&client.endpoints, client.activity());
     let flags = [
-        (matches!(ends.peer, Address::Unix(_)), 'U'),
-        (client.no_evict.load(Relaxed), 'e'),
-        (activity.no_touch, 'T'),
+        ('x', activity.queued.is_some()),
+        ('b', activity.waiter.is_some()),
+        ('U', matches!(ends.local, Address::Unix(_))),
+        ('e', client.no_evict.load(Relaxed)),
+        ('T', activity.no_touch),
     ];
-    let flags: String = flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag).collect();
+    let flags: String =
+        flags.into_iter().filter_map(|(letter, is_set)| is_set.then_some(letter)).collect();
     let fields: &[(&str, &dyn std::fmt::Display)] = &[
         ("id", &client.id),
         ("addr", &with_port(&ends.peer)),
@@ -149,8 +155,8 @@ fn describe(client: &Client, now: u64) -> String {
         ("sub", &0),
         ("psub", &0),
         ("ssub", &0),
-        ("multi", &-1),
-        ("watch", &0),
+        ("multi", &activity.queued.map_or(-1, |count| count as i64)),
+        ("watch", &activity.watched_keys),
         ("qbuf", &activity.query_bytes),
         ("omem", &activity.output_bytes),
         ("tot-mem", &(activity.query_bytes + activity.output_bytes)),
@@ -176,6 +182,23 @@ fn with_port(address: &Address) -> String {
         Address::Tcp(_) => address.to_string(),
         Address::Unix(_) => format!("{address}:0"),
     }
+}
+
+fn unblock(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    const UNBLOCKED: Error = Error::fixed("UNBLOCKED client unblocked via CLIENT UNBLOCK");
+    let with_error = match args.len() {
+        3 => false,
+        4 => choice(&args[3], b"error", b"timeout")
+            .map_err(|_| Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"))?,
+        _ => return Err(Error::SYNTAX),
+    };
+    let client = u64::try_from(integer(&args[2])?).ok().and_then(|id| call.server.clients.get(id));
+    let unblocked = client.filter(|client| {
+        let waiter = client.activity().waiter.clone();
+        waiter.is_some_and(|waiter| waiter.give_up(with_error.then_some(UNBLOCKED)))
+    });
+    out.flag(unblocked.inspect(|client| client.alert(call.server)).is_some());
+    Ok(())
 }
 
 fn kill(call: &mut Call, args: Args, out: &mut Reply) -> Result {

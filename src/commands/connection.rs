@@ -8,7 +8,7 @@ use shard::commands::parse::{Options, small_integer};
 use subtle::ConstantTimeEq;
 
 use super::client::client_name;
-use super::{Call, ServerHandler, Session, at_once, error_about};
+use super::{Call, ServerHandler, Session, at_once, error_about, in_order};
 use crate::REDIS_VERSION;
 
 /// The only user there is.
@@ -36,7 +36,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .flags("loading stale fast")
             .doc("index", "Chooses the connection's database."),
         at_once("quit", -1, quit).flags(BEFORE_AUTH).doc("", "Closes the connection."),
-        at_once("reset", 1, reset)
+        in_order("reset", 1, reset)
             .flags(BEFORE_AUTH)
             .doc("", "Puts the connection back as it was when it opened."),
     ],
@@ -90,7 +90,7 @@ fn hello(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if let Some(name) = name {
         call.session.client.activity().name = name;
     }
-    call.session.protocol = protocol;
+    call.session.set_protocol(protocol);
     out.set_protocol(protocol);
     out.map(7);
     out.field("server").bulk("redis");
@@ -152,6 +152,8 @@ fn quit(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 }
 
 fn reset(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    call.session.release(call.server);
+    call.session.set_protocol(Protocol::Resp2);
     let Session { ref client, last_command, commands, .. } = *call.session;
     client.activity().name.clear();
     client.no_evict.store(false, Relaxed);

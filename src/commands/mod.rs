@@ -1,27 +1,29 @@
 //! The commands that are not about data, and the registry of all commands.
 
 mod admin;
+mod call;
 mod client;
 mod cluster;
 mod command;
 mod connection;
 mod info;
+pub mod permit;
 #[cfg(test)]
 mod reference;
 mod registry;
 mod session;
+mod transaction;
 
 use std::borrow::Cow;
 
 use proto::{Args, Reply};
-use shard::Shard;
 use shard::command::{Error, Family, Result};
 
-pub use self::cluster::stays_on_shard;
+pub use self::call::{Call, visible_shards};
+pub use self::cluster::{common_slot, confining_shard};
 pub use self::registry::{Entry, Handler, find, looks_like_http};
 pub use self::session::Session;
-use crate::config::Config;
-use crate::server::Server;
+pub use self::transaction::{Transaction, aborted_by};
 
 /// How much of a client's text an error repeats.
 const ECHOED_BYTES: usize = 128;
@@ -33,16 +35,8 @@ static FAMILIES: &[&Family<ServerHandler>] = &[
     &admin::FAMILY,
     &info::FAMILY,
     &cluster::FAMILY,
+    &transaction::FAMILY,
 ];
-
-/// What a server command works on.
-pub struct Call<'a> {
-    pub server: &'static Server,
-    pub config: &'a Config,
-    pub session: &'a mut Session,
-    /// Every shard, in order, for a command whose reach is all shards.
-    pub shards: &'a mut [Box<Shard>],
-}
 
 /// It returns any error before it writes a reply.
 pub type Run = fn(&mut Call, Args, &mut Reply) -> Result;
@@ -54,6 +48,9 @@ pub enum Timing {
     AtOnce,
     /// After the connection's earlier commands have run, and before its next is parsed.
     InOrder,
+    /// After the connection's earlier commands have run. Its next ones may have been parsed, so
+    /// the command takes the session's state from [`Call::caller`].
+    Pipelined,
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +64,10 @@ const fn at_once(name: &'static str, arity: i32, run: Run) -> Command {
 
 const fn in_order(name: &'static str, arity: i32, run: Run) -> Command {
     Command::new(name, arity, ServerHandler(run, Timing::InOrder))
+}
+
+const fn pipelined(name: &'static str, arity: i32, run: Run) -> Command {
+    Command::new(name, arity, ServerHandler(run, Timing::Pipelined))
 }
 
 /// An error that repeats the start of what the client sent, where `text` has `{}`.

@@ -52,7 +52,9 @@ pub fn named(name: &[u8]) -> Option<&'static Entry> {
 pub fn find(args: Args, previous: Option<&'static Entry>) -> Result<&'static Entry> {
     let is_repeat = |previous: &&Entry| {
         let (sent, name) = (&args[0], previous.spec.name.as_bytes());
-        previous.is_all_letters && sent.len() == name.len() && sent.iter().zip(name).all(|(sent, lower)| sent | 0x20 == *lower)
+        previous.is_all_letters
+            && sent.len() == name.len()
+            && sent.iter().zip(name).all(|(sent, lower)| sent | 0x20 == *lower)
     };
     let command = previous.filter(is_repeat).or_else(|| named(&args[0]));
     let command = command.ok_or_else(|| unknown_command(args))?;

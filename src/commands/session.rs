@@ -1,13 +1,15 @@
 //! What a connection's commands have set up.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use proto::Protocol;
 use shard::Caller;
 
 use super::Entry;
+use super::transaction::{Transaction, Watches};
 use crate::config::Config;
-use crate::server::{Activity, Client};
+use crate::server::{Activity, Client, Server};
 
 /// `CLIENT REPLY`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +33,11 @@ pub struct Session {
     pub authenticated: bool,
     /// No more commands are read; the connection closes once its replies are out.
     pub closing: bool,
+    /// Between `MULTI` and `EXEC`.
+    pub transaction: Option<Transaction>,
+    /// Transactions whose `EXEC` has been routed and has yet to run.
+    pub committed: VecDeque<Transaction>,
+    pub watches: Watches,
     pub last_command: Option<&'static Entry>,
     pub commands: u64,
 }
@@ -46,9 +53,22 @@ impl Session {
             reply_mode: ReplyMode::On,
             authenticated: config.requirepass.is_empty(),
             closing: false,
+            transaction: None,
+            committed: VecDeque::new(),
+            watches: Watches::default(),
             last_command: None,
             commands: 0,
         }
+    }
+
+    /// Undoes what it has registered elsewhere, because it closes or is reset.
+    pub fn release(&mut self, server: &Server) {
+        self.watches.release(server);
+    }
+
+    pub fn set_protocol(&mut self, protocol: Protocol) {
+        self.protocol = protocol;
+        self.client.pushes().set_protocol(protocol);
     }
 
     #[inline]
@@ -82,6 +102,8 @@ impl Session {
         activity.protocol = self.protocol;
         activity.no_touch = self.no_touch;
         activity.last_command = self.last_command;
+        activity.queued = self.transaction.as_ref().map(|queued| queued.commands().len());
+        activity.watched_keys = self.watches.keys().len();
         activity.commands = self.commands;
     }
 }

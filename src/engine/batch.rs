@@ -4,9 +4,13 @@ use std::ops::Range;
 
 use proto::{Args, Mark, Protocol, Reply, RequestId, Requests};
 use shard::command::Result;
+use shard::observe::serve_waiters;
 use shard::{Caller, Keyspace, Layout, PREFETCH_WINDOW, Shard};
 
 use crate::commands::{Entry, Handler};
+
+/// Something that the server itself does with a shard.
+pub type Errand = Box<dyn FnOnce(&mut Shard) + Send>;
 
 /// One command, or one key's part of a command that was split.
 #[derive(Clone, Copy)]
@@ -23,6 +27,8 @@ pub struct Origin {
     pub protocol: Protocol,
     /// Which of the round's connections sent it.
     pub sender: u16,
+    /// It is in the tail, but sees only the shard whose own port it came to.
+    pub own_shard_only: bool,
 }
 
 /// A buffer of replies that are written in order, then read in the same order.
@@ -146,6 +152,7 @@ pub struct Batch {
     /// The round's time, in Unix milliseconds.
     pub now: u64,
     pub work: Work,
+    pub errands: Vec<Errand>,
     /// Asks for a slice of the shard's background work.
     pub background: bool,
     /// Asks for the shard itself, which then travels back in `loan`.
@@ -166,12 +173,16 @@ impl Batch {
                 let Handler::Data(handler) = op.command.handler else {
                     unreachable!("only data commands are batched")
                 };
-                handler(
-                    &mut Keyspace::new(std::slice::from_mut(shard), layout, op.origin.caller),
-                    args,
-                    out,
-                )
+                let shards = std::slice::from_mut(shard);
+                let mut keyspace = Keyspace::new(shards, layout, op.origin.caller);
+                let result = keyspace.execute(&op.command.spec, handler, args, out);
+                drop(keyspace);
+                if shard.observers.has_ready_keys() {
+                    serve_waiters(std::slice::from_mut(shard), layout);
+                }
+                result
             });
         }
+        self.errands.drain(..).for_each(|errand| errand(shard));
     }
 }

@@ -3,8 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
+use mio::{Registry, Token};
 use proto::{Limits, Reply};
 use shard::command::Error;
+use shard::observe::Waiter;
 
 use super::round::Round;
 use super::route::Router;
@@ -16,9 +18,13 @@ use crate::server::{Client, ConfigView, Server, ThreadStats};
 const PAUSE_AT_OUTPUT_BYTES: usize = 1 << 20;
 /// A connection reads about this much at most before the others get a turn.
 const BYTES_PER_TURN: usize = 1 << 20;
+/// Replies up to this size wait for those of the commands that have already arrived.
+const CORKED_BYTES: usize = 16 << 10;
 const QUERY_BYTES_BEFORE_AUTH: u64 = 1 << 20;
 /// Values that replies point at count against a client only once it has read nothing for this long.
 const STALLED_AFTER_MS: u64 = 1000;
+
+const SESSION_IS_HOME: &str = "a connection is left alone while it is in a round";
 
 /// Why a connection must close at once.
 #[derive(Debug, thiserror::Error)]
@@ -45,13 +51,23 @@ pub struct Context {
     pub now: u64,
 }
 
+pub struct Blocked {
+    pub waiter: Arc<Waiter>,
+    pub until_ms: Option<u64>,
+}
+
 pub struct Connection {
     pub stream: Stream,
-    pub session: Session,
+    pub client: Arc<Client>,
+    /// Absent only while one of its commands runs in a tail.
+    session: Option<Box<Session>>,
     input: Input,
     outbox: Outbox,
     /// It stopped with input left over, so it needs another turn though no event will come.
     has_more: bool,
+    /// The outbox holds replies that the socket has not been offered yet.
+    corked: bool,
+    pub blocked: Option<Blocked>,
     pub in_round: bool,
     pub queued: bool,
     /// It is to be closed as soon as its round is back.
@@ -67,10 +83,13 @@ impl Connection {
     pub fn new(stream: Stream, client: Arc<Client>, context: &Context) -> Self {
         Self {
             stream,
-            session: Session::new(client, &context.config),
+            session: Some(Box::new(Session::new(client.clone(), &context.config))),
+            client,
             input: Input::default(),
             outbox: Outbox::default(),
             has_more: false,
+            corked: false,
+            blocked: None,
             in_round: false,
             queued: false,
             fault: None,
@@ -81,24 +100,37 @@ impl Connection {
         }
     }
 
+    #[inline]
+    pub fn session(&self) -> &Session {
+        self.session.as_ref().expect(SESSION_IS_HOME)
+    }
+
+    pub fn lend_session(&mut self) -> Box<Session> {
+        self.session.take().expect(SESSION_IS_HOME)
+    }
+
+    pub fn restore_session(&mut self, session: Box<Session>) {
+        self.session = Some(session);
+    }
+
+    pub fn note_activity(&mut self, context: &Context) {
+        self.last_active_ms = context.now;
+    }
+
     /// Whether a turn would get anything done.
     #[inline]
     pub fn wants_turn(&self) -> bool {
         !self.in_round
-            && !self.session.closing
+            && !self.session().closing
             && (self.stream.is_readable() || (self.has_more && !self.is_paused()))
     }
 
     /// Whether it has said all it will and has been answered.
     #[inline]
     pub fn is_finished(&self) -> bool {
-        (self.session.closing || (self.stream.is_at_end() && !self.has_more))
+        (self.session().closing
+            || (self.stream.is_at_end() && (!self.has_more || self.blocked.is_some())))
             && self.outbox.is_empty()
-    }
-
-    #[inline]
-    pub fn has_output(&self) -> bool {
-        !self.outbox.is_empty()
     }
 
     /// Routes up to about `quota` ops into `round`, and says how many.
@@ -109,10 +141,10 @@ impl Connection {
         quota: usize,
         context: &mut Context,
     ) -> Result<usize, Fault> {
-        if self.session.client.is_killed() {
+        if self.client.is_killed() {
             return Err(Fault::Killed);
         }
-        self.last_active_ms = context.now;
+        self.note_activity(context);
         let weight = if self.is_paused() {
             self.stash(context).map(|()| 0)
         } else {
@@ -120,11 +152,11 @@ impl Connection {
             self.input.release(&mut context.readers);
             weight
         };
-        let limit = match self.session.is_authenticated(&context.config) {
+        let limit = match self.session().is_authenticated(&context.config) {
             true => context.config.client_query_buffer_limit,
             false => QUERY_BYTES_BEFORE_AUTH,
         };
-        if self.input.held_bytes() as u64 > limit {
+        if self.query_bytes() as u64 > limit {
             return Err(Fault::QueryLimit);
         }
         Ok(weight?)
@@ -140,7 +172,8 @@ impl Connection {
         let Context { server, stats, config, readers, .. } = context;
         config.refresh(server);
         let mut received = 0;
-        let mut router = Router::new(server, config, &mut self.session, round);
+        let session = self.session.as_mut().expect(SESSION_IS_HOME);
+        let mut router = Router::new(server, config, session, round);
         let mut commands = 0;
         self.has_more = loop {
             let limits = Limits {
@@ -170,7 +203,7 @@ impl Connection {
         };
         let weight = router.weight;
         stats.commands.add(commands);
-        self.session.commands += commands;
+        session.commands += commands;
         Ok(weight)
     }
 
@@ -185,6 +218,9 @@ impl Connection {
 
     #[inline]
     pub fn send(&mut self, replies: &mut Reply, context: &Context) -> Result<(), Fault> {
+        if replies.is_empty() {
+            return Ok(());
+        }
         let hard_limit = context.config.output_limits.normal.hard;
         if hard_limit > 0 && (self.outbox.len() + replies.len()) as u64 >= hard_limit {
             return Err(Fault::OutputLimit);
@@ -192,11 +228,24 @@ impl Connection {
         if self.outbox.is_empty() {
             self.last_sent_ms = context.now;
         }
-        self.outbox.send(replies, &mut self.stream, context.stats)?;
+        // A command that halts its connection would otherwise cost a system call of its own.
+        let more_will_follow = self.has_more && self.input.held_bytes() > 0;
+        if self.corked
+            || (more_will_follow && self.outbox.is_empty() && replies.len() < CORKED_BYTES / 4)
+        {
+            self.corked = true;
+            self.outbox.keep(replies, 0);
+            if self.outbox.len() >= CORKED_BYTES {
+                return self.flush(context);
+            }
+        } else {
+            self.outbox.send(replies, &mut self.stream, context.stats)?;
+        }
         self.check_soft_limit(context)
     }
 
     pub fn flush(&mut self, context: &Context) -> Result<(), Fault> {
+        self.corked = false;
         let before = self.outbox.len();
         self.outbox.flush(&mut self.stream, context.stats)?;
         if self.outbox.len() < before {
@@ -205,10 +254,27 @@ impl Connection {
         self.check_soft_limit(context)
     }
 
+    /// Sends corked replies unless more are about to follow, and waits for room for the rest.
+    #[inline]
+    pub fn settle_output(
+        &mut self,
+        registry: &Registry,
+        token: Token,
+        context: &Context,
+    ) -> Result<(), Fault> {
+        if self.corked && !(self.wants_turn() && !self.is_paused() && self.input.held_bytes() > 0) {
+            self.flush(context)?;
+        }
+        Ok(self.stream.await_writable(registry, token, !self.corked && !self.outbox.is_empty())?)
+    }
+
     /// The limits that time alone can break.
     pub fn check_clock(&mut self, context: &Context) -> Result<(), Fault> {
         let idle_ms = context.now.saturating_sub(self.last_active_ms);
-        if context.config.timeout > 0 && !self.in_round && idle_ms > context.config.timeout * 1000 {
+        if context.config.timeout > 0
+            && self.blocked.is_none()
+            && idle_ms > context.config.timeout * 1000
+        {
             return Err(Fault::Idle);
         }
         self.check_soft_limit(context)
@@ -217,7 +283,7 @@ impl Connection {
     /// Shows other threads how the connection stands. Returns whether its memory grew.
     #[inline]
     pub fn publish(&self, context: &Context) -> bool {
-        let (session, query_bytes) = (&self.session, self.input.held_bytes());
+        let (session, query_bytes) = (self.session(), self.query_bytes());
         let mut activity = session.client.activity();
         session.describe(&mut activity);
         activity.last_active_ms = self.last_active_ms;
@@ -235,7 +301,13 @@ impl Connection {
 
     #[inline]
     fn is_paused(&self) -> bool {
-        self.outbox.len() >= PAUSE_AT_OUTPUT_BYTES
+        self.outbox.len() >= PAUSE_AT_OUTPUT_BYTES || self.blocked.is_some()
+    }
+
+    #[inline]
+    fn query_bytes(&self) -> usize {
+        self.input.held_bytes()
+            + self.session().transaction.as_ref().map_or(0, |queued| queued.bytes)
     }
 
     #[inline]

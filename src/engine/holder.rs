@@ -2,11 +2,12 @@
 //! that come its way, and putting those shards back.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use shard::Shard;
+use shard::observe::{Event, serve_waiters};
 
 use super::batch::Batch;
 use super::gate::{self, Arrival, Gate};
@@ -25,6 +26,7 @@ pub struct Station {
     gate: CachePadded<Gate<Box<Shard>, Box<Batch>>>,
     background_due: AtomicU64,
     always_admitted_bytes: AtomicUsize,
+    is_full: AtomicBool,
 }
 
 impl Station {
@@ -32,6 +34,7 @@ impl Station {
         Self {
             background_due: AtomicU64::new(NEVER),
             always_admitted_bytes: AtomicUsize::new(shard.always_admitted_bytes()),
+            is_full: AtomicBool::new(shard.is_full()),
             gate: CachePadded::new(Gate::new(Box::new(shard))),
         }
     }
@@ -40,6 +43,11 @@ impl Station {
     #[inline]
     pub fn background_due(&self) -> Option<u64> {
         Some(self.background_due.load(Relaxed)).filter(|&due| due != NEVER)
+    }
+
+    /// Whether the shard has lately had to refuse any write.
+    pub fn is_full(&self) -> bool {
+        self.is_full.load(Relaxed)
     }
 
     /// Whether the shard takes a write of this size whatever it holds.
@@ -135,6 +143,9 @@ impl Holder {
             let due = if unfinished { batch.now } else { NEVER };
             self.server.stations[batch.shard].background_due.store(due, Relaxed);
         }
+        if !batch.borrows && shard.observers.has_ready_keys() {
+            serve_waiters(std::slice::from_mut(&mut shard), &self.server.layout);
+        }
         self.publish(&mut shard);
         let mut kept = Some(shard);
         if batch.borrows {
@@ -148,9 +159,22 @@ impl Holder {
         kept
     }
 
-    /// Passes on what commands left behind: garbage, and changes to the station's hints.
+    #[inline]
+    pub fn pass_on_events(&self, shard: &mut Shard) {
+        for event in shard.observers.take_events() {
+            match event {
+                Event::Unblocking { client } => {
+                    self.server.clients.get(client).inspect(|client| client.alert(self.server));
+                }
+                Event::Notification { .. } | Event::Invalidation { .. } => {}
+            }
+        }
+    }
+
+    /// Passes on what commands left behind: events, garbage, and changes to the station's hints.
     #[inline]
     fn publish(&self, shard: &mut Shard) {
+        self.pass_on_events(shard);
         for garbage in shard.take_garbage() {
             self.server.reaper.discard(garbage);
         }
@@ -158,6 +182,9 @@ impl Holder {
         let admitted = shard.always_admitted_bytes();
         if admitted != station.always_admitted_bytes.load(Relaxed) {
             station.always_admitted_bytes.store(admitted, Relaxed);
+        }
+        if shard.is_full() != station.is_full() {
+            station.is_full.store(shard.is_full(), Relaxed);
         }
         if let Some(due) = shard.background_due()
             && due < station.background_due.load(Relaxed)

@@ -60,6 +60,8 @@ pub struct Round {
     is_touched: Vec<bool>,
     away: usize,
     pub tail: Work,
+    /// The borrowed shards, in ascending order, while the tail runs.
+    pub loans: Vec<Box<Shard>>,
     pub immediate: Replies,
     pub senders: Vec<Sender>,
     steps: Vec<Step>,
@@ -76,6 +78,7 @@ impl Round {
             is_touched: vec![false; shards],
             away: 0,
             tail: Work::default(),
+            loans: Vec::new(),
             immediate: Replies::default(),
             senders: Vec::new(),
             steps: Vec::new(),
@@ -135,9 +138,15 @@ impl Round {
         self.away == 0
     }
 
-    /// The borrowed shards, in ascending order.
-    pub fn take_loans(&mut self) -> impl Iterator<Item = Box<Shard>> {
-        self.touched.iter().filter_map(|&shard| self.batches[shard].as_mut()?.loan.take())
+    #[inline]
+    pub fn has_loans(&self) -> bool {
+        self.touched.iter().flat_map(|&shard| &self.batches[shard]).any(|batch| batch.borrows)
+    }
+
+    pub fn gather_loans(&mut self) {
+        let loans =
+            self.touched.iter().filter_map(|&shard| self.batches[shard].as_mut()?.loan.take());
+        self.loans.extend(loans);
     }
 }
 

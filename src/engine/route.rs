@@ -5,11 +5,10 @@ use shard::command::{Error, Flags, KeyRun, Merge, Reach, Result};
 
 use super::batch::Origin;
 use super::round::{Round, Source, Use};
-use crate::commands::{self, Call, Entry, Handler, Session, Timing};
+use crate::commands::{self, Call, Entry, Handler, Session, Timing, Transaction, permit};
 use crate::config::Config;
 use crate::server::Server;
 
-const NOAUTH: Error = Error::fixed("NOAUTH Authentication required.");
 /// More than a key can cost beyond its own bytes and its value's.
 const KEY_OVERHEAD_BYTES: usize = 1024;
 
@@ -19,6 +18,8 @@ pub struct Router<'a> {
     config: &'a Config,
     session: &'a mut Session,
     round: &'a mut Round,
+    /// Nothing about the connection or the server calls for special treatment.
+    is_plain: bool,
     /// Once one command is in the tail, those after it must follow it there.
     in_tail: bool,
     /// The last command changes how the next is understood, or is too heavy to pipeline.
@@ -35,7 +36,18 @@ impl<'a> Router<'a> {
         session: &'a mut Session,
         round: &'a mut Round,
     ) -> Self {
-        Self { server, config, session, round, in_tail: false, halted: false, weight: 0 }
+        let mut router = Self {
+            server,
+            config,
+            session,
+            round,
+            is_plain: false,
+            in_tail: false,
+            halted: false,
+            weight: 0,
+        };
+        router.review_plainness();
+        router
     }
 
     /// Whether the connection's next command may join this round.
@@ -46,20 +58,18 @@ impl<'a> Router<'a> {
 
     #[inline]
     pub fn is_authenticated(&self) -> bool {
-        self.session.is_authenticated(self.config)
+        self.is_plain || self.session.is_authenticated(self.config)
     }
 
     #[inline]
     pub fn route(&mut self, args: Args) {
         self.weight += 1;
         self.session.begin_command();
-        let command = match self.check(args) {
+        let command = match self.look_up(args) {
             Ok(command) => command,
-            Err(error) => return self.answer(|_, _| Err(error)),
+            Err((command, error)) => return self.refuse(command, error),
         };
-        if let Some(shard) = self.session.own_shard
-            && self.route_on_own_port(shard, command, args)
-        {
+        if !self.is_plain && self.route_specially(command, args) {
             return;
         }
         match (command.handler, command.only_key) {
@@ -69,10 +79,14 @@ impl<'a> Router<'a> {
             (Handler::Data(_), _) => self.route_by_reach(command, args),
             (Handler::Server(handler, Timing::AtOnce), _) => {
                 self.answer(|call, out| handler(call, args, out));
+                self.review_plainness();
             }
-            (Handler::Server(..), _) => {
+            (Handler::Server(..), _) if command.spec.name == "exec" => {
+                self.refuse(None, Error::fixed("ERR EXEC without MULTI"));
+            }
+            (Handler::Server(_, timing), _) => {
+                self.halted = timing == Timing::InOrder;
                 self.defer(command, args);
-                self.halted = true;
             }
         }
     }
@@ -84,40 +98,96 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn check(&mut self, args: Args) -> Result<&'static Entry> {
-        let command = commands::find(args, self.session.last_command).inspect_err(|_| {
+    fn review_plainness(&mut self) {
+        self.is_plain = self.session.own_shard.is_none()
+            && permit::is_unrestricted(self.server, self.config, self.session);
+    }
+
+    #[inline]
+    fn look_up(&mut self, args: Args) -> Result<&'static Entry, (Option<&'static Entry>, Error)> {
+        let command = commands::find(args, self.session.last_command).map_err(|error| {
             // A web page can make a browser send commands in the body of a request.
             self.session.closing |= commands::looks_like_http(&args[0]);
+            (None, error)
         })?;
         self.session.last_command = Some(command);
         if !command.spec.accepts_arg_count(args.len()) {
-            return Err(Error::arity(command.spec.name));
-        }
-        if !self.is_authenticated() && !command.spec.flags.contains(Flags::NO_AUTH) {
-            return Err(NOAUTH);
+            return Err((Some(command), Error::arity(command.spec.name)));
         }
         Ok(command)
     }
 
-    /// Says whether the port made a difference to the command, which is then dealt with.
+    /// Answers a command that does not get to run. That dooms an open transaction.
+    #[cold]
+    fn refuse(&mut self, command: Option<&Entry>, mut error: Error) {
+        if command.is_some_and(|command| command.spec.name == "exec") {
+            self.session.transaction = None;
+            self.session.watches.release(self.server);
+            error = commands::aborted_by(&error);
+        } else if let Some(transaction) = &mut self.session.transaction {
+            transaction.failed = true;
+        }
+        self.answer(|_, _| Err(error));
+    }
+
+    /// For a connection that is restricted, in a transaction or on a shard's own port. Returns
+    /// false if none of that makes a difference to this command.
     #[inline(never)]
-    fn route_on_own_port(&mut self, shard: usize, command: &'static Entry, args: Args) -> bool {
-        let layout = &self.server.layout;
-        match commands::stays_on_shard(shard, command, args, layout, self.config, self.session) {
-            Ok(false) => return false,
-            Ok(true) => {
+    fn route_specially(&mut self, command: &'static Entry, args: Args) -> bool {
+        let Self { server, config, .. } = *self;
+        let permitted = permit::when_parsed(server, config, self.session, command, args);
+        let only_shard = permitted.and_then(|()| {
+            commands::confining_shard(command, args, &server.layout, config, self.session)
+        });
+        match (only_shard, &mut self.session.transaction) {
+            (Err(error), _) => self.refuse(Some(command), error),
+            (Ok(_), Some(transaction)) if Transaction::queues(command) => {
+                transaction.queue(command, args);
+                self.answer(|_, out| {
+                    out.queued();
+                    Ok(())
+                });
+            }
+            (Ok(_), Some(_)) if command.spec.name == "exec" => self.commit(command, args),
+            (Ok(Some(shard)), _) if !self.in_tail && !may_block(command, args) => {
                 self.halted = command.spec.reach == Reach::AllShards;
                 self.send_to(shard, command, args);
             }
-            Err(error) => self.answer(|_, _| Err(error)),
+            (Ok(Some(shard)), _) => {
+                self.halted = command.spec.reach == Reach::AllShards || may_block(command, args);
+                self.round.batch(shard).borrows = true;
+                self.push_to_tail(command, args, true);
+            }
+            (Ok(None), _) => return false,
         }
         true
     }
 
+    fn commit(&mut self, exec: &'static Entry, args: Args) {
+        let Some(mut transaction) = self.session.transaction.take() else { return };
+        self.review_plainness();
+        if self.config.cluster_enabled
+            && let Err(error) = commands::common_slot(transaction.commands())
+        {
+            self.session.watches.release(self.server);
+            return self.refuse(None, error);
+        }
+        transaction.watches = std::mem::take(&mut self.session.watches);
+        for key in transaction.watches.keys() {
+            self.round.batch(self.server.layout.shard_of(key)).borrows = true;
+        }
+        transaction.commands().for_each(|(command, args)| self.borrow_for(command, args));
+        self.halted = transaction.touches_session();
+        self.session.committed.push_back(transaction);
+        self.push_to_tail(exec, args, false);
+    }
+
     fn route_by_reach(&mut self, command: &'static Entry, args: Args) {
         let layout = &self.server.layout;
-        match command.spec.reach {
+        match command.spec.reach_for(args) {
+            // A listing can be as large as the data, so a client has one under way at a time.
             Reach::AllShards => self.halted = command.spec.flags.contains(Flags::READONLY),
+            _ if may_block(command, args) => self.halted = true,
             _ if self.in_tail => {}
             Reach::EachKey(merge) if self.can_split(command, args, merge) => {
                 return self.split(command, args, merge);
@@ -144,26 +214,28 @@ impl<'a> Router<'a> {
 
     /// Puts a command in the tail, and borrows the shards that it needs.
     fn defer(&mut self, command: &'static Entry, args: Args) {
+        self.borrow_for(command, args);
+        self.push_to_tail(command, args, false);
+    }
+
+    fn borrow_for(&mut self, command: &Entry, args: Args) {
         let layout = &self.server.layout;
-        if command.spec.reach == Reach::AllShards {
-            (0..layout.shards()).for_each(|shard| self.round.batch(shard).borrows = true);
-        } else {
-            let mut shards = command
-                .spec
-                .key_indexes(args)
-                .map(|index| layout.shard_of(&args[index]))
-                .peekable();
-            if shards.peek().is_none() && matches!(command.handler, Handler::Data(_)) {
-                self.round.batch(self.session.client.thread()).borrows = true;
-            }
-            shards.for_each(|shard| self.round.batch(shard).borrows = true);
+        let mut borrow = |shard| self.round.batch(shard).borrows = true;
+        if command.spec.reach_for(args) == Reach::AllShards {
+            return (0..layout.shards()).for_each(borrow);
         }
-        let origin = self.origin();
+        let mut keys = command.spec.key_indexes(args).peekable();
+        if keys.peek().is_none() && matches!(command.handler, Handler::Data(_)) {
+            borrow(self.session.client.thread());
+        }
+        keys.for_each(|index| borrow(layout.shard_of(&args[index])));
+    }
+
+    fn push_to_tail(&mut self, command: &'static Entry, args: Args, own_shard_only: bool) {
+        let origin = Origin { own_shard_only, ..self.origin() };
         self.round.tail.push(command, args, origin);
         self.expect(Source::Tail, Use::Send);
         self.in_tail = true;
-        // The next command may be one that must see a single shard, which only a batch gives.
-        self.halted |= self.session.own_shard.is_some();
     }
 
     fn can_split(&self, command: &Entry, args: Args, merge: Merge) -> bool {
@@ -212,8 +284,10 @@ impl<'a> Router<'a> {
         let mut call = Call {
             server: self.server,
             config: self.config,
+            caller: self.session.caller(),
             session: self.session,
             shards: &mut [],
+            serve_others: &mut || {},
         };
         self.round.immediate.push(protocol, |out| write(&mut call, out));
         self.expect(Source::Immediate, Use::Send);
@@ -227,8 +301,21 @@ impl<'a> Router<'a> {
     #[inline(always)]
     fn origin(&self) -> Origin {
         let sender = self.round.senders.len() as u16;
-        Origin { caller: self.session.caller(), protocol: self.session.protocol, sender }
+        Origin {
+            caller: self.session.caller(),
+            protocol: self.session.protocol,
+            sender,
+            own_shard_only: false,
+        }
     }
+}
+
+/// Stream reads block only when they are told to.
+#[inline]
+fn may_block(command: &Entry, args: Args) -> bool {
+    command.spec.flags.contains(Flags::BLOCKING)
+        && (command.group != "stream"
+            || args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(b"block")))
 }
 
 fn key_step(command: &Entry) -> usize {

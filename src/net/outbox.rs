@@ -47,19 +47,17 @@ impl Outbox {
         stream: &mut Stream,
         stats: &ThreadStats,
     ) -> io::Result<()> {
-        if replies.is_empty() {
-            return Ok(());
+        let sent = if self.queue.is_empty() { send_from(replies, 0, stream, stats)? } else { 0 };
+        if sent < replies.len() {
+            self.keep(replies, sent);
         }
-        if self.queue.is_empty() {
-            let sent = send_from(replies, 0, stream, stats)?;
-            if sent == replies.len() {
-                return Ok(());
-            }
-            self.sent = sent;
-            self.len = replies.len() - sent;
-        } else {
-            self.len += replies.len();
-        }
+        Ok(())
+    }
+
+    /// Queues `replies`, of which the first `sent` bytes have gone already.
+    pub fn keep(&mut self, replies: &mut Reply, sent: usize) {
+        self.sent += sent;
+        self.len += replies.len() - sent;
         self.copied_bytes += replies.copied_len();
         if replies.copied_len() > JOINED_BYTES {
             self.queue.push_back(std::mem::take(replies));
@@ -69,7 +67,6 @@ impl Outbox {
                 .push_back_mut(open.unwrap_or_default())
                 .append(replies, Mark::default()..replies.mark());
         }
-        Ok(())
     }
 
     /// Sends until the socket is full or nothing is left.

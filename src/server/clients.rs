@@ -3,12 +3,13 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use dashmap::DashMap;
-use proto::Protocol;
+use proto::{Protocol, Reply};
+use shard::observe::Waiter;
 
 use super::Server;
 use crate::clock;
@@ -51,6 +52,9 @@ pub struct Client {
     /// `CLIENT NO-EVICT`.
     pub no_evict: AtomicBool,
     killed: AtomicBool,
+    alerted: AtomicBool,
+    /// Messages that it did not ask for, waiting behind its round.
+    pushes: Mutex<Reply>,
 }
 
 /// What `CLIENT LIST` shows. The client's thread updates it once a round.
@@ -64,6 +68,11 @@ pub struct Activity {
     pub db: usize,
     pub protocol: Protocol,
     pub no_touch: bool,
+    /// What it is blocked in.
+    pub waiter: Option<Arc<Waiter>>,
+    /// How many commands its open transaction has queued.
+    pub queued: Option<usize>,
+    pub watched_keys: usize,
     pub last_command: Option<&'static Entry>,
     pub last_active_ms: u64,
     pub commands: u64,
@@ -76,7 +85,7 @@ pub struct Activity {
 impl Client {
     /// The shard thread that serves it at present.
     pub fn thread(&self) -> usize {
-        self.thread.load(Relaxed)
+        self.thread.load(SeqCst)
     }
 
     pub fn activity(&self) -> MutexGuard<'_, Activity> {
@@ -100,9 +109,33 @@ impl Client {
     pub fn kill(self: &Arc<Self>, server: &Server) -> bool {
         let first = !self.killed.swap(true, Relaxed);
         if first {
-            server.mailboxes[self.thread()].send(Message::Kill(self.clone()));
+            self.alert(server);
         }
         first
+    }
+
+    /// Has the client's thread look at it: it is killed, has pushes, or can stop blocking.
+    pub fn alert(self: &Arc<Self>, server: &Server) {
+        if !self.alerted.swap(true, SeqCst) {
+            server.mailboxes[self.thread()].send(Message::Alert(self.clone()));
+        }
+    }
+
+    #[inline]
+    pub fn take_alert(&self) -> bool {
+        self.alerted.load(SeqCst) && self.alerted.swap(false, SeqCst)
+    }
+
+    /// Where to write it a message, in its protocol. [`alert`](Self::alert) it afterwards.
+    pub fn pushes(&self) -> MutexGuard<'_, Reply> {
+        self.pushes.lock().expect("a panic aborts the process")
+    }
+
+    pub fn take_pushes(&self) -> Reply {
+        let mut pushes = self.pushes();
+        let mut empty = Reply::default();
+        empty.set_protocol(pushes.protocol());
+        std::mem::replace(&mut pushes, empty)
     }
 }
 
@@ -111,6 +144,7 @@ pub struct Clients {
     last_id: AtomicU64,
     per_thread: Vec<AtomicUsize>,
     memory: AtomicUsize,
+    blocked: AtomicUsize,
 }
 
 impl Clients {
@@ -120,6 +154,7 @@ impl Clients {
             last_id: AtomicU64::new(0),
             per_thread: (0..threads).map(|_| AtomicUsize::new(0)).collect(),
             memory: AtomicUsize::new(0),
+            blocked: AtomicUsize::new(0),
         }
     }
 
@@ -134,6 +169,23 @@ impl Clients {
     /// All clients' buffers together.
     pub fn memory(&self) -> usize {
         self.memory.load(Relaxed)
+    }
+
+    pub fn blocked(&self) -> usize {
+        self.blocked.load(Relaxed)
+    }
+
+    pub fn set_waiter(&self, client: &Client, waiter: Option<Arc<Waiter>>) {
+        let mut activity = client.activity();
+        match waiter {
+            Some(_) => self.blocked.fetch_add(1, Relaxed),
+            None => self.blocked.fetch_sub(1, Relaxed),
+        };
+        activity.waiter = waiter;
+    }
+
+    pub fn get(&self, id: u64) -> Option<Arc<Client>> {
+        self.by_id.get(&id).map(|client| client.clone())
     }
 
     /// In the order they connected.
@@ -155,6 +207,8 @@ impl Clients {
             memory: AtomicUsize::new(0),
             no_evict: AtomicBool::new(false),
             killed: AtomicBool::new(false),
+            alerted: AtomicBool::new(false),
+            pushes: Mutex::default(),
         });
         self.per_thread[thread].fetch_add(1, Relaxed);
         self.by_id.insert(client.id, client.clone());
@@ -164,7 +218,7 @@ impl Clients {
     /// Only the client's present thread calls this.
     pub fn move_to(&self, client: &Client, thread: usize) {
         self.per_thread[thread].fetch_add(1, Relaxed);
-        self.per_thread[client.thread.swap(thread, Relaxed)].fetch_sub(1, Relaxed);
+        self.per_thread[client.thread.swap(thread, SeqCst)].fetch_sub(1, Relaxed);
     }
 
     pub fn remove(&self, client: &Client) {

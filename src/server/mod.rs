@@ -6,7 +6,7 @@ mod reaper;
 mod stats;
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, RwLock};
 use std::time::Instant;
 
@@ -39,6 +39,7 @@ pub struct Server {
     pub reaper: Reaper,
     pub started: Instant,
     pub run_id: String,
+    pub busy_commands: AtomicUsize,
     config: RwLock<Arc<Config>>,
     config_version: AtomicU64,
 }
@@ -69,6 +70,7 @@ impl Server {
             reaper: Reaper::start()?,
             started: Instant::now(),
             run_id: format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>()),
+            busy_commands: AtomicUsize::new(0),
             config: RwLock::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
         })
@@ -86,6 +88,17 @@ impl Server {
         logging::follow(&config);
         *self.config.write().expect("a panic aborts the process") = Arc::new(config);
         self.config_version.fetch_add(1, Ordering::Release);
+    }
+
+    /// Has `errand` run on a shard soon, in turn with the commands there.
+    pub fn send_errand(&self, shard: usize, errand: impl FnOnce(&mut Shard) + Send + 'static) {
+        self.mailboxes[shard].send(Message::Errand(Box::new(errand)));
+    }
+
+    /// Whether a command has held its shards for so long that others are refused.
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.busy_commands.load(Ordering::Relaxed) > 0
     }
 
     /// A counter of the shard threads, summed.
@@ -108,6 +121,10 @@ impl ConfigView {
         let client_budget =
             config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
         Self { config, version, client_budget }
+    }
+
+    pub fn shared(&self) -> Arc<Config> {
+        self.config.clone()
     }
 
     #[inline]

@@ -16,3 +16,4 @@ mod lifecycle;
 mod ports;
 mod prefixes;
 mod tools;
+mod transactions;

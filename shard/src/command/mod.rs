@@ -183,6 +183,15 @@ impl Spec {
         self.keys.iter().flat_map(move |spec| spec.indexes(args))
     }
 
+    /// The keys in `args` that the command may create or make larger.
+    pub fn written_keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let written = self
+            .keys
+            .iter()
+            .filter(|spec| spec.access.intersects(KeyAccess::UPDATE | KeyAccess::INSERT));
+        written.flat_map(move |spec| spec.indexes(args)).map(move |index| args.at(index))
+    }
+
     /// Every ACL category of a command in a family with `family`'s.
     pub fn all_categories(&self, family: Categories) -> Categories {
         let implied = [

@@ -27,6 +27,7 @@ impl Keyspace<'_> {
         if !admitted {
             return shard.admit(db, demand, replaced);
         }
+        shard.refuse_if_too_large(demand)?;
         shard.make_room(db, demand, replaced);
         Ok(())
     }
@@ -83,8 +84,10 @@ impl Keyspace<'_> {
             demands[self.position_of(key)].get_or_insert_default().add(key, value_len);
         }
         for (shard, demand) in self.shards.iter_mut().zip(&demands) {
-            if let Some(demand) = demand.filter(|_| !admitted) {
-                shard.check(db, demand, None)?;
+            match *demand {
+                Some(demand) if admitted => shard.refuse_if_too_large(demand)?,
+                Some(demand) => shard.check(db, demand, None)?,
+                None => {}
             }
         }
         for (shard, demand) in self.shards.iter_mut().zip(demands) {

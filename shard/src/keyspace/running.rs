@@ -23,6 +23,14 @@ impl<'a> Keyspace<'a> {
         result
     }
 
+    /// Counts a command that ran under a loan for the shard of its first key.
+    #[inline]
+    pub fn count_command(&mut self, spec: &Spec, args: Args) {
+        if let Some(index) = spec.key_indexes(args).next() {
+            self.shard(&args[index]).stats.commands += 1;
+        }
+    }
+
     /// For a blocking command that found nothing and has written the reply for that. Its client
     /// is made to wait instead, unless the command is in a transaction or a script.
     pub fn wait(&mut self, wait: Wait) {

@@ -7,12 +7,14 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use proto::{Args, Protocol, Reply, RequestId, Requests};
 
 use super::{Event, Observers};
-use crate::command::{DataHandler, Spec};
+use crate::command::{DataHandler, Error, Spec};
 use crate::types::Kind;
 use crate::{Caller, Keyspace, Layout, Shard};
 
@@ -48,11 +50,15 @@ pub struct Waiter {
     minds_loss: bool,
     /// The shards of the keys that it only writes to.
     destinations: Vec<usize>,
+    /// How many queues it is in.
+    queued: AtomicUsize,
+    needs_loan: AtomicBool,
     state: Mutex<State>,
 }
 
 enum State {
-    Waiting,
+    /// With the reply that a timeout gives.
+    Waiting(Reply),
     Served(Reply),
     Gone,
 }
@@ -70,7 +76,7 @@ impl Waiter {
         keyspace: &mut Keyspace,
         (spec, handler): (&'static Spec, DataHandler),
         args: Args,
-        protocol: Protocol,
+        timeout_reply: Reply,
         wait: Wait,
     ) -> Arc<Self> {
         let mut words: Vec<_> = args.iter_from(0).collect();
@@ -83,12 +89,14 @@ impl Waiter {
             request: requests.push_words(words),
             requests,
             caller: keyspace.caller,
-            protocol,
+            protocol: timeout_reply.protocol(),
+            queued: wait.keys.len().into(),
+            needs_loan: false.into(),
             destinations: written.map(|index| keyspace.layout().shard_of(&args[index])).collect(),
             keys: wait.keys,
             kind: wait.kind,
             minds_loss: wait.minds_loss,
-            state: Mutex::new(State::Waiting),
+            state: Mutex::new(State::Waiting(timeout_reply)),
         });
         for key in waiter.keys() {
             let observers = &mut keyspace.shard(key).observers;
@@ -109,21 +117,41 @@ impl Waiter {
         self.keys().map(|key| layout.shard_of(key)).chain(self.destinations.iter().copied())
     }
 
-    /// Stops waiting. Returns the reply if it had been served first.
-    pub fn claim(&self) -> Option<Reply> {
-        match std::mem::replace(&mut *self.state(), State::Gone) {
-            State::Served(reply) => Some(reply),
-            State::Waiting | State::Gone => None,
+    /// Answers with the timeout's reply, or with `error`. Returns false if it was too late.
+    pub fn give_up(&self, error: Option<Error>) -> bool {
+        let mut state = self.state();
+        let State::Waiting(reply) = &mut *state else { return false };
+        if let Some(error) = error {
+            reply.clear(0);
+            reply.error(error);
         }
+        *state = State::Served(std::mem::take(reply));
+        true
     }
 
-    pub fn is_served(&self) -> bool {
-        matches!(*self.state(), State::Served(_))
+    pub fn take_reply(&self) -> Option<Reply> {
+        let State::Served(reply) = &mut *self.state() else { return None };
+        Some(std::mem::take(reply))
+    }
+
+    /// Whether it is next in line for a key, and needs a loan of all its shards to be served.
+    pub fn take_loan_request(&self) -> bool {
+        self.needs_loan.swap(false, SeqCst)
+    }
+
+    /// Stops waiting. Returns whether its shards must [`revisit`](Self::revisit) it.
+    pub fn leave(&self) -> bool {
+        *self.state() = State::Gone;
+        self.queued.load(SeqCst) > 0
+    }
+
+    fn is_waiting(&self) -> bool {
+        matches!(*self.state(), State::Waiting(_))
     }
 
     /// Has `shard` look again at its keys there, and forget it if it no longer waits.
     pub fn revisit(self: &Arc<Self>, shard: &mut Shard) {
-        let is_waiting = matches!(*self.state(), State::Waiting);
+        let is_waiting = self.is_waiting();
         for key in self.keys() {
             if !is_waiting {
                 shard.observers.dequeue(self, key);
@@ -143,7 +171,7 @@ impl Waiter {
     /// Runs the command for `key`. Returns whether it is done waiting.
     fn resume(&self, shards: &mut [Box<Shard>], layout: &Layout, key: &[u8]) -> bool {
         let mut state = self.state();
-        if !matches!(*state, State::Waiting) {
+        if !matches!(*state, State::Waiting(_)) {
             return true;
         }
         let mut reply = Reply::default();
@@ -156,7 +184,7 @@ impl Waiter {
             Err(error) => reply.error(error),
         }
         *state = State::Served(reply);
-        keyspace.shard(key).observers.events.push(Event::Served { client: self.caller.client });
+        keyspace.shard(key).observers.events.push(Event::Unblocking { client: self.caller.client });
         true
     }
 }
@@ -179,6 +207,7 @@ impl Observers {
         self.waiters.retain_at(waiter.caller.db, key, |queue| {
             if let Some(at) = queue.waiters.iter().position(|other| Arc::ptr_eq(other, waiter)) {
                 queue.waiters.remove(at);
+                waiter.queued.fetch_sub(1, SeqCst);
                 queue.minding_loss -= usize::from(waiter.minds_loss);
             }
             !queue.waiters.is_empty()
@@ -212,9 +241,10 @@ fn serve_key(shards: &mut [Box<Shard>], layout: &Layout, held: usize, db: usize,
             continue;
         }
         let is_held = |number: &usize| shards.iter().any(|shard| shard.number() == *number);
-        if !waiter.destinations.iter().all(is_held) {
+        if !waiter.destinations.iter().all(is_held) && waiter.is_waiting() {
             // Those behind it keep their turn: the key is looked at again under its loan.
-            let event = Event::NeedsLoan { client: waiter.caller.client };
+            waiter.needs_loan.store(true, SeqCst);
+            let event = Event::Unblocking { client: waiter.caller.client };
             return shards[held].observers.events.push(event);
         }
         if waiter.resume(shards, layout, key) {

@@ -36,12 +36,8 @@ pub enum Event {
         readers: Vec<u64>,
         by: u64,
     },
-    /// A blocked client's reply is ready.
-    Served {
-        client: u64,
-    },
-    /// A blocked client is next in line for a key, but needs shards that were not held.
-    NeedsLoan {
+    /// A blocked client has its reply, or needs a loan to get it.
+    Unblocking {
         client: u64,
     },
 }
@@ -119,8 +115,8 @@ impl Observers {
     }
 
     #[inline]
-    pub fn take_events(&mut self) -> Vec<Event> {
-        std::mem::take(&mut self.events)
+    pub fn take_events(&mut self) -> impl Iterator<Item = Event> {
+        self.events.drain(..)
     }
 }
 

@@ -107,6 +107,27 @@ impl Shard {
         {}
     }
 
+    /// Even a write that was admitted beforehand does not get to empty the shard in vain.
+    #[inline]
+    pub(crate) fn refuse_if_too_large(&mut self, demand: Demand) -> Result {
+        match self.limit() {
+            Some(limit) if demand.bytes > MAX_INLINE_VALUE_BYTES && demand.total() > limit => {
+                self.stats.oom_rejections += 1;
+                Err(self.too_large(demand, limit))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether any write would be refused, unless keys have expired meanwhile.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        let overflow = self
+            .limit()
+            .map_or(0, |limit| (self.used_memory() + reserve(limit)).saturating_sub(limit));
+        overflow > 0 && !self.can_evict(overflow)
+    }
+
     /// The largest write that this shard admits whatever it holds.
     #[inline]
     pub fn always_admitted_bytes(&self) -> usize {

@@ -8,7 +8,7 @@ use shard::Keyspace;
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::integer;
 
-pub use self::routing::stays_on_shard;
+pub use self::routing::{common_slot, confining_shard};
 use super::{Call, Command, ServerHandler, at_once, in_order};
 
 const FLAGS: &str = "loading stale";

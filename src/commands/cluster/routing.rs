@@ -8,27 +8,25 @@ use super::nodes::announced_host;
 use crate::commands::{Entry, Handler, Session};
 use crate::config::Config;
 
-/// Whether a command that came to the port of `shard` runs on that shard and sees no other. If
-/// not, it is routed as on any port. A cluster node refuses what is not its own.
+/// The one shard that a command runs on and sees, because of the port that it came to. With `None`
+/// it is routed as on any port. A cluster node refuses what is not its own.
 #[inline]
-pub fn stays_on_shard(
-    shard: usize,
+pub fn confining_shard(
     command: &Entry,
     args: Args,
     layout: &Layout,
     config: &Config,
     session: &Session,
-) -> Result<bool> {
-    let spec = &command.spec;
-    if !matches!(command.handler, Handler::Data(_)) {
-        return Ok(false);
-    }
+) -> Result<Option<usize>> {
+    let (spec, Some(shard)) = (&command.spec, session.own_shard) else { return Ok(None) };
+    let confined = matches!(command.handler, Handler::Data(_)).then_some(shard);
     if !config.cluster_enabled {
-        return Ok(spec.reach == Reach::AllShards && spec.flags.contains(Flags::READONLY));
+        let lists_keys = spec.reach == Reach::AllShards && spec.flags.contains(Flags::READONLY);
+        return Ok(confined.filter(|_| lists_keys));
     }
     let slot = match command.only_key {
         Some(index) => Some(key_slot(&args[index])),
-        None => common_slot(command, args)?,
+        None => common_slot([(command, args)])?,
     };
     match (slot, spec.name) {
         (Some(slot), _) if layout.owner_of(slot) != shard => {
@@ -36,12 +34,17 @@ pub fn stays_on_shard(
         }
         (_, "move") => Err(Error::fixed("ERR MOVE is not allowed in cluster mode")),
         (_, "swapdb") => Err(Error::fixed("ERR SWAPDB is not allowed in cluster mode")),
-        _ => Ok(true),
+        _ => Ok(confined),
     }
 }
 
-fn common_slot(command: &Entry, args: Args) -> Result<Option<u16>> {
-    let mut slots = command.spec.key_indexes(args).map(|index| key_slot(&args[index]));
+/// The slot of all the keys of some commands.
+pub fn common_slot<'a>(
+    commands: impl IntoIterator<Item = (&'a Entry, Args<'a>)>,
+) -> Result<Option<u16>> {
+    let mut slots = commands.into_iter().flat_map(|(command, args)| {
+        command.spec.key_indexes(args).map(move |index| key_slot(&args[index]))
+    });
     let first = slots.next();
     if slots.any(|slot| Some(slot) != first) {
         return Err(Error::fixed("CROSSSLOT Keys in request don't hash to the same slot"));

@@ -5,7 +5,7 @@ use super::{Scope, Text};
 pub fn clients(Scope { snapshot, .. }: Scope, text: &mut Text) {
     text.field("connected_clients", snapshot.clients);
     text.field("maxclients", snapshot.config.maxclients);
-    text.field("blocked_clients", 0);
+    text.field("blocked_clients", snapshot.blocked_clients);
 }
 
 pub fn stats(scope: Scope, text: &mut Text) {

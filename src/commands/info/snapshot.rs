@@ -21,6 +21,7 @@ pub struct Snapshot {
     pub user_cpu: Duration,
     pub resident_bytes: u64,
     pub clients: usize,
+    pub blocked_clients: usize,
     pub client_bytes: u64,
     pub commands: u64,
     /// The other counters that belong to no shard, by their names in `INFO`.
@@ -54,6 +55,7 @@ impl Snapshot {
             user_cpu: duration(usage.user_time()),
             resident_bytes: memory_stats::memory_stats().map_or(0, |of| of.physical_mem as u64),
             clients: server.clients.len(),
+            blocked_clients: server.clients.blocked(),
             client_bytes: server.clients.memory() as u64,
             commands: server.total(|of| &of.commands),
             counters: vec![

@@ -1,0 +1,64 @@
+//! What a server command works on, and how one command runs others.
+
+use proto::{Args, Reply};
+use shard::command::Result;
+use shard::{Caller, Keyspace, Shard};
+
+use super::{Entry, Handler, Session, Timing, confining_shard, permit};
+use crate::config::Config;
+use crate::server::Server;
+
+pub struct Call<'a> {
+    pub server: &'static Server,
+    pub config: &'a Config,
+    pub session: &'a mut Session,
+    /// The session as it was when the command was parsed.
+    pub caller: Caller,
+    /// The shards that are held, in order. All of them, for a command whose reach is all shards.
+    pub shards: &'a mut [Box<Shard>],
+    /// Gives the thread's other connections a turn. A command that runs for long calls it.
+    pub serve_others: &'a mut dyn FnMut(),
+}
+
+impl Call<'_> {
+    pub fn keyspace(&mut self) -> Keyspace<'_> {
+        Keyspace::new(self.shards, &self.server.layout, self.caller)
+    }
+
+    /// Runs a command of a transaction or a script. Its shards must be held. It never blocks.
+    pub fn execute_nested(
+        &mut self,
+        command: &'static Entry,
+        args: Args,
+        out: &mut Reply,
+    ) -> Result {
+        permit::when_run(self.server, self.config, self.session, command, args)?;
+        match command.handler {
+            Handler::Data(handler) => {
+                let layout = &self.server.layout;
+                let only = confining_shard(command, args, layout, self.config, self.session)?;
+                let mut keyspace =
+                    Keyspace::new(visible_shards(self.shards, only), layout, self.caller);
+                keyspace.count_command(&command.spec, args);
+                keyspace.execute(&command.spec, handler, args, out)
+            }
+            Handler::Server(handler, Timing::Pipelined) => handler(self, args, out),
+            Handler::Server(handler, _) => {
+                let db = self.session.db;
+                let result = handler(self, args, out);
+                if self.session.db != db {
+                    self.caller.db = self.session.db;
+                }
+                result
+            }
+        }
+    }
+}
+
+/// All the shards that are held, or `only` that one of them.
+pub fn visible_shards(held: &mut [Box<Shard>], only: Option<usize>) -> &mut [Box<Shard>] {
+    match only.and_then(|only| held.iter().position(|shard| shard.number() == only)) {
+        Some(index) => &mut held[index..=index],
+        None => held,
+    }
+}

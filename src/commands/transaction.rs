@@ -1,0 +1,180 @@
+//! `MULTI`, `EXEC` and `WATCH`.
+//!
+//! Commands are queued as they are parsed. `EXEC` borrows the shards of all their keys, and of the
+//! watched ones, and runs them in one go.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ahash::AHashSet;
+use proto::{Args, Reply, RequestId, Requests};
+use shard::command::{Categories, Error, Family, Flags, KeySpec, Result};
+use shard::observe::Watch;
+
+use super::{Call, Entry, Handler, ServerHandler, Timing, at_once, in_order, pipelined};
+use crate::server::Server;
+
+const FLAGS: &str = "noscript loading stale fast allow_busy";
+
+pub static FAMILY: Family<ServerHandler> = Family {
+    group: "transactions",
+    categories: Categories::TRANSACTION,
+    commands: &[
+        at_once("multi", 1, multi).flags(FLAGS).doc("", "Starts queueing commands for EXEC."),
+        pipelined("exec", 1, exec)
+            .flags("noscript loading stale skip_slowlog")
+            .doc("", "Runs the queued commands atomically, unless a watched key has changed."),
+        at_once("discard", 1, discard).flags(FLAGS).doc("", "Drops the queued commands."),
+        in_order("watch", -2, watch)
+            .flags(FLAGS)
+            .keys(&[KeySpec::rest(1, "RO")])
+            .doc("key [key ...]", "Makes the next EXEC fail if one of the keys changes first."),
+        at_once("unwatch", 1, unwatch).flags(FLAGS).doc("", "Forgets the watched keys."),
+    ],
+};
+
+#[derive(Default)]
+pub struct Transaction {
+    requests: Requests,
+    commands: Vec<(&'static Entry, RequestId)>,
+    /// A command was refused instead of being queued.
+    pub failed: bool,
+    /// What the queued commands count against the query buffer's limit.
+    pub bytes: usize,
+    /// The connection's watches, from the moment that `EXEC` is parsed.
+    pub watches: Watches,
+}
+
+impl Transaction {
+    /// Whether `command` waits for `EXEC` instead of running now.
+    pub fn queues(command: &Entry) -> bool {
+        !matches!(command.spec.name, "exec" | "discard" | "multi" | "watch" | "quit" | "reset")
+    }
+
+    pub fn queue(&mut self, command: &'static Entry, args: Args) {
+        const OVERHEAD_PER_ARG: usize = 32;
+        self.bytes += args.iter_from(0).map(|arg| arg.len() + OVERHEAD_PER_ARG).sum::<usize>();
+        self.commands.push((command, self.requests.push(args)));
+    }
+
+    pub fn commands(&self) -> impl ExactSizeIterator<Item = (&'static Entry, Args<'_>)> {
+        self.commands.iter().map(|&(command, request)| (command, self.requests.get(request)))
+    }
+
+    /// Whether running it may change how the connection's next command is understood.
+    pub fn touches_session(&self) -> bool {
+        self.commands().any(|(command, _)| {
+            matches!(command.handler, Handler::Server(_, Timing::AtOnce | Timing::InOrder))
+        })
+    }
+}
+
+/// The keys that a connection watches, with their databases.
+#[derive(Default)]
+pub struct Watches {
+    tripped: Option<Watch>,
+    keys: AHashSet<(usize, Vec<u8>)>,
+}
+
+impl Watches {
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.keys.iter().map(|(_, key)| &key[..])
+    }
+
+    /// Has the shards forget them, in their own time.
+    pub fn release(&mut self, server: &Server) {
+        let Some(watch) = self.tripped.take() else { return };
+        for (db, key) in self.keys.drain() {
+            let watch = watch.clone();
+            server.send_errand(server.layout.shard_of(&key), move |shard| {
+                shard.observers.unwatch(db, &key, &watch);
+            });
+        }
+    }
+
+    /// Ends the watches while their shards are held, and says whether a key had changed.
+    fn conclude(&self, call: &mut Call) -> bool {
+        let Some(watch) = &self.tripped else { return false };
+        let mut keyspace = call.keyspace();
+        for (db, key) in &self.keys {
+            // A key whose time has passed trips the watch as it is looked up.
+            keyspace.in_db(*db, |keyspace| keyspace.peek(key).is_some());
+            keyspace.shard(key).observers.unwatch(*db, key, watch);
+        }
+        watch.load(Relaxed)
+    }
+}
+
+pub fn aborted_by(error: &Error) -> Error {
+    let reason = error.text().strip_prefix("ERR ").unwrap_or(error.text());
+    Error::new(format!("EXECABORT Transaction discarded because of: {reason}"))
+}
+
+fn multi(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    if call.session.transaction.is_some() {
+        return Err(Error::fixed("ERR MULTI calls can not be nested"));
+    }
+    call.session.transaction = Some(Transaction::default());
+    out.ok();
+    Ok(())
+}
+
+fn discard(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    call.session.transaction.take().ok_or(Error::fixed("ERR DISCARD without MULTI"))?;
+    unwatch(call, args, out)
+}
+
+fn watch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    if call.session.transaction.is_some() {
+        return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
+    }
+    let db = call.caller.db;
+    let watch = call.session.watches.tripped.get_or_insert_default().clone();
+    for key in args.iter_from(1) {
+        if call.session.watches.keys.insert((db, key.to_vec())) {
+            let mut keyspace = call.keyspace();
+            // An expired key goes now, so that its removal is not taken for a change.
+            keyspace.peek(key);
+            keyspace.shard(key).observers.watch(db, key, &watch);
+        }
+    }
+    out.ok();
+    Ok(())
+}
+
+fn unwatch(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    call.session.watches.release(call.server);
+    out.ok();
+    Ok(())
+}
+
+fn exec(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    let transaction = call.session.committed.pop_front().expect("the router commits before EXEC");
+    let tripped = transaction.watches.conclude(call);
+    if transaction.failed {
+        return Err(Error::fixed("EXECABORT Transaction discarded because of previous errors."));
+    }
+    admit(call, &transaction).map_err(|error| aborted_by(&error))?;
+    if tripped {
+        out.null_array();
+        return Ok(());
+    }
+    out.array(transaction.commands.len());
+    for (command, args) in transaction.commands() {
+        call.caller.admitted = true;
+        if let Err(error) = call.execute_nested(command, args, out) {
+            out.error(error);
+        }
+    }
+    Ok(())
+}
+
+/// Memory is checked once: a transaction that starts runs to its end.
+fn admit(call: &mut Call, transaction: &Transaction) -> Result {
+    let mut keyspace = call.keyspace();
+    let growing =
+        transaction.commands().filter(|(command, _)| command.spec.flags.contains(Flags::DENYOOM));
+    for (command, args) in growing {
+        command.spec.written_keys(args).try_for_each(|key| keyspace.refuse_if_full(key))?;
+    }
+    Ok(())
+}

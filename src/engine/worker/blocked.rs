@@ -1,0 +1,75 @@
+//! Connections that wait in a blocking command. Their round has ended; only they are halted.
+
+use std::sync::Arc;
+
+use shard::observe::Waiter;
+
+use super::Worker;
+use crate::clock;
+use crate::engine::connection::{Blocked, Fault};
+
+impl Worker {
+    pub(super) fn block(&mut self, slot: usize, waiter: Arc<Waiter>, timeout_ms: Option<u64>) {
+        let until_ms =
+            timeout_ms.map(|timeout| clock::unix_ms().saturating_add(timeout).saturating_add(1));
+        self.timeouts.extend(until_ms.map(|at| (at, slot)));
+        let connection = &mut self.connections[slot];
+        self.context.server.clients.set_waiter(&connection.client, Some(waiter.clone()));
+        connection.blocked = Some(Blocked { waiter, until_ms });
+    }
+
+    pub(super) fn time_out_blocked(&mut self) {
+        while let Some(&(at, slot)) = self.timeouts.first()
+            && at <= self.context.now
+        {
+            self.timeouts.pop_first();
+            self.connections[slot]
+                .blocked
+                .iter()
+                .for_each(|blocked| _ = blocked.waiter.give_up(None));
+            self.review(slot, Ok(()));
+        }
+    }
+
+    /// Sends the reply of a blocked connection if it has one, or takes the loan that it needs.
+    pub(super) fn attend_to_blocked(&mut self, slot: usize) -> Result<(), Fault> {
+        let Some(waiter) = self.connections[slot].blocked.as_ref().map(|it| it.waiter.clone())
+        else {
+            return Ok(());
+        };
+        if let Some(mut reply) = waiter.take_reply() {
+            self.unblock(slot);
+            let connection = &mut self.connections[slot];
+            if !connection.session().is_silent() {
+                return connection.send(&mut reply, &self.context);
+            }
+        } else if waiter.take_loan_request() {
+            self.revisit(&waiter, true);
+        }
+        Ok(())
+    }
+
+    pub(super) fn unblock(&mut self, slot: usize) {
+        let connection = &mut self.connections[slot];
+        let Some(Blocked { waiter, until_ms }) = connection.blocked.take() else { return };
+        connection.note_activity(&self.context);
+        self.context.server.clients.set_waiter(&connection.client, None);
+        until_ms.map(|at| self.timeouts.remove(&(at, slot)));
+        if waiter.leave() {
+            self.revisit(&waiter, false);
+        }
+    }
+
+    /// Has the waiter's shards look at its keys again, on their own or all under one loan.
+    fn revisit(&mut self, waiter: &Arc<Waiter>, borrows: bool) {
+        let mut round = self.new_round();
+        for shard in waiter.shards(&self.context.server.layout) {
+            let (batch, waiter) = (round.batch(shard), waiter.clone());
+            if batch.errands.is_empty() {
+                batch.borrows = borrows;
+                batch.errands.push(Box::new(move |shard| waiter.revisit(shard)));
+            }
+        }
+        self.submit(round);
+    }
+}

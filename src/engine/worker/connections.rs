@@ -1,0 +1,143 @@
+//! A connection's life on a thread: arriving, taking turns, moving on and closing.
+
+use log::{debug, warn};
+use mio::Token;
+
+use super::{Message, Worker};
+use crate::engine::connection::{Connection, Context, Fault};
+use crate::server::Client;
+
+impl Worker {
+    pub(super) fn adopt(&mut self, mut connection: Connection) {
+        let slot = self.connections.vacant_key();
+        connection.client.activity().slot = slot;
+        let registered = connection.stream.register(self.poll.registry(), Token(slot));
+        self.connections.insert(connection);
+        self.review(slot, registered.map_err(Fault::from));
+    }
+
+    /// An alert that finds its client gone is harmless: a thread reviews what it adopts.
+    pub(super) fn alert(&mut self, client: &Client) {
+        let slot = client.activity().slot;
+        if self.connections.get(slot).is_some_and(|open| open.client.id == client.id) {
+            self.review(slot, Ok(()));
+        }
+    }
+
+    /// Decides what comes next for a connection after something was done with it. One that is in a
+    /// round is left alone until that is back.
+    #[inline]
+    pub(super) fn review(&mut self, slot: usize, outcome: Result<(), Fault>) {
+        let connection = &mut self.connections[slot];
+        connection.fault = connection.fault.take().or(outcome.err());
+        if connection.in_round {
+            return;
+        }
+        if connection.fault.is_none() {
+            self.connections[slot].fault = self.attend(slot).err();
+        }
+        let connection = &mut self.connections[slot];
+        if connection.fault.is_some() || connection.is_finished() {
+            return self.close(slot);
+        }
+        if connection.blocked.is_none()
+            && let Some(thread) = connection.moving_to.take()
+        {
+            return self.hand_over(slot, thread);
+        }
+        if connection.publish(&self.context) {
+            self.enforce_client_budget();
+        }
+        self.queue_if_wanted(slot);
+    }
+
+    /// Sends whatever has come for a connection between its rounds.
+    #[inline]
+    fn attend(&mut self, slot: usize) -> Result<(), Fault> {
+        let connection = &mut self.connections[slot];
+        if connection.client.take_alert() {
+            if connection.client.is_killed() {
+                return Err(Fault::Killed);
+            }
+            let mut pushes = connection.client.take_pushes();
+            connection.send(&mut pushes, &self.context)?;
+        }
+        if connection.blocked.is_some() {
+            self.attend_to_blocked(slot)?;
+        }
+        self.connections[slot].settle_output(self.poll.registry(), Token(slot), &self.context)
+    }
+
+    #[inline]
+    pub(super) fn queue_if_wanted(&mut self, slot: usize) {
+        let connection = &mut self.connections[slot];
+        if connection.wants_turn() && !std::mem::replace(&mut connection.queued, true) {
+            self.queue.push_back(slot);
+        }
+    }
+
+    pub(super) fn check_connections(&mut self) {
+        let idle = self.connections.iter().filter(|(_, connection)| !connection.in_round);
+        for slot in idle.map(|(slot, _)| slot).collect::<Vec<_>>() {
+            let checked = self.connections[slot].check_clock(&self.context);
+            self.review(slot, checked);
+        }
+        self.enforce_client_budget();
+        self.finish_rounds();
+    }
+
+    /// Clients of a shard's own port stay with that shard.
+    pub(super) fn shed(&mut self, count: usize, to: usize) {
+        let movable = self.connections.iter().filter(|(_, connection)| {
+            connection.moving_to.is_none() && connection.client.endpoints.shard.is_none()
+        });
+        for slot in movable.map(|(slot, _)| slot).take(count).collect::<Vec<_>>() {
+            self.connections[slot].moving_to = Some(to);
+            self.review(slot, Ok(()));
+        }
+    }
+
+    fn hand_over(&mut self, slot: usize, thread: usize) {
+        let server = self.context.server;
+        let mut connection = self.connections.remove(slot);
+        connection.queued = false;
+        connection.fault =
+            connection.stream.deregister(self.poll.registry()).err().map(Fault::from);
+        server.clients.move_to(&connection.client, thread);
+        server.mailboxes[thread].send(Message::Moved(Box::new(connection)));
+    }
+
+    fn close(&mut self, slot: usize) {
+        self.unblock(slot);
+        let Context { server, stats, .. } = self.context;
+        let mut connection = self.connections.remove(slot);
+        let Client { id, endpoints, .. } = &*connection.client;
+        match &connection.fault {
+            Some(fault @ (Fault::QueryLimit | Fault::OutputLimit)) => {
+                warn!("closing client {id} at {}: {fault}", endpoints.peer);
+                match fault {
+                    Fault::QueryLimit => stats.query_limit_disconnections.add(1),
+                    _ => stats.output_limit_disconnections.add(1),
+                }
+            }
+            Some(fault) => debug!("closing client {id}: {fault}"),
+            None => debug!("client {id} is done"),
+        }
+        // Before the socket closes, so that whoever sees that sees the client gone.
+        connection.lend_session().release(server);
+        server.clients.remove(&connection.client);
+    }
+
+    fn enforce_client_budget(&self) {
+        let Context { server, config, stats, .. } = &self.context;
+        for client in server.clients.over_budget(config.client_budget) {
+            if client.kill(server) {
+                stats.evicted_clients.add(1);
+                let (id, peer, bytes) = (client.id, &client.endpoints.peer, client.memory());
+                warn!(
+                    "closing client {id} at {peer}: its {bytes} bytes put clients over maxmemory-clients"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! A shard thread's event loop.
+
+mod blocked;
+mod connections;
+mod rounds;
+mod tail;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use core_affinity::CoreId;
+use log::warn;
+use mio::{Events, Poll, Token};
+use proto::Reply;
+use shard::Shard;
+use slab::Slab;
+
+use super::batch::{Batch, Errand};
+use super::connection::{Connection, Context};
+use super::holder::Holder;
+use super::round::Round;
+use crate::clock;
+use crate::net::{ReaderPool, Stream};
+use crate::server::{Client, ConfigView, Server};
+
+const MAX_ROUNDS_IN_FLIGHT: usize = 64;
+const SWEEP_EVERY_MS: u64 = 1000;
+/// A thread with no connections only has to return memory that others have freed.
+const IDLE_SWEEP_EVERY_MS: u64 = 5000;
+
+pub enum Message {
+    Connected(Stream, Arc<Client>),
+    /// A connection from another thread.
+    Moved(Box<Connection>),
+    /// Hand this many connections to that thread.
+    Shed {
+        count: usize,
+        to: usize,
+    },
+    /// Something has happened to this client: see [`Client::alert`].
+    Alert(Arc<Client>),
+    /// One of this thread's batches, which another thread ran.
+    Finished(Box<Batch>),
+    /// This thread's shard, with batches waiting for it, and perhaps the one that is first.
+    Shard(Box<Shard>, Option<Box<Batch>>),
+    /// Something to do with this thread's shard.
+    Errand(Errand),
+    Stop,
+}
+
+pub struct Worker {
+    number: usize,
+    context: Context,
+    poll: Poll,
+    holder: Holder,
+    connections: Slab<Connection>,
+    /// Connections that want a turn.
+    queue: VecDeque<usize>,
+    /// When blocked connections give up, and their slots.
+    timeouts: BTreeSet<(u64, usize)>,
+    rounds: Slab<Box<Round>>,
+    /// Rounds whose batches are all back.
+    returned: VecDeque<Box<Round>>,
+    spare_rounds: Vec<Box<Round>>,
+    /// Where one connection's replies are gathered to be sent.
+    output: Reply,
+    errands: Vec<Errand>,
+    background_in_flight: bool,
+    /// A long command is letting the loop run. No other loan starts meanwhile.
+    is_nested: bool,
+    swept_at_ms: u64,
+    stopping: bool,
+}
+
+impl Worker {
+    pub fn new(server: &'static Server, number: usize, poll: Poll) -> Self {
+        if let Some(id) = server.cpus[number]
+            && !core_affinity::set_for_current(CoreId { id })
+        {
+            warn!("cannot pin shard {number} to CPU {id}");
+        }
+        server.placement.register_current_thread(number);
+        let context = Context {
+            server,
+            stats: &server.thread_stats[number],
+            config: ConfigView::new(server),
+            readers: ReaderPool::default(),
+            now: clock::unix_ms(),
+        };
+        Self {
+            number,
+            swept_at_ms: context.now,
+            context,
+            poll,
+            holder: Holder::new(server, number),
+            connections: Slab::new(),
+            queue: VecDeque::new(),
+            timeouts: BTreeSet::new(),
+            rounds: Slab::new(),
+            returned: VecDeque::new(),
+            spare_rounds: Vec::new(),
+            output: Reply::default(),
+            errands: Vec::new(),
+            background_in_flight: false,
+            is_nested: false,
+            stopping: false,
+        }
+    }
+
+    pub fn run(mut self) {
+        let mut events = Events::with_capacity(1024);
+        while !self.stopping {
+            self.turn(&mut events);
+        }
+    }
+
+    /// One turn that never sleeps, from inside a command that runs for long.
+    fn nested_turn(&mut self) {
+        self.is_nested = true;
+        self.turn(&mut Events::with_capacity(64));
+        self.is_nested = false;
+    }
+
+    fn turn(&mut self, events: &mut Events) {
+        self.wait(events);
+        self.context.now = clock::unix_ms();
+        for event in events.iter() {
+            let Token(slot) = event.token();
+            let Some(connection) = self.connections.get_mut(slot) else { continue };
+            connection.stream.note(event);
+            if event.is_writable() {
+                let flushed = connection.flush(&self.context);
+                self.review(slot, flushed);
+            } else {
+                self.queue_if_wanted(slot);
+            }
+        }
+        self.take_messages();
+        let mut waiting = self.queue.len();
+        while waiting > 0 && self.may_start_round() {
+            self.start_round(&mut waiting);
+            self.take_messages();
+        }
+        self.time_out_blocked();
+        self.start_own_work();
+        self.finish_rounds();
+        // The clock may have been set back.
+        if self.context.now.abs_diff(self.swept_at_ms) >= self.sweep_period_ms() {
+            self.sweep();
+        }
+    }
+
+    fn wait(&mut self, events: &mut Events) {
+        let Context { server, now, .. } = self.context;
+        let has_work = self.is_nested || (!self.queue.is_empty() && self.may_start_round());
+        let sweep = self.swept_at_ms + self.sweep_period_ms();
+        let timer = self.timeouts.first().map_or(sweep, |&(at, _)| at.min(sweep));
+        let timeout = || {
+            let background = server.stations[self.number].background_due();
+            let due =
+                background.filter(|_| !self.background_in_flight).map_or(timer, |at| at.min(timer));
+            let sleep_ms =
+                if has_work { 0 } else { due.saturating_sub(now).min(IDLE_SWEEP_EVERY_MS) };
+            Some(Duration::from_millis(sleep_ms))
+        };
+        let mailbox = &server.mailboxes[self.number];
+        mailbox.wait(&mut self.poll, events, timeout).expect("polling cannot fail");
+    }
+
+    fn take_messages(&mut self) {
+        while let Some(message) = self.context.server.mailboxes[self.number].receive() {
+            match message {
+                Message::Connected(stream, client) => {
+                    self.context.config.refresh(self.context.server);
+                    self.adopt(Connection::new(stream, client, &self.context));
+                }
+                Message::Moved(connection) => self.adopt(*connection),
+                Message::Shed { count, to } => self.shed(count, to),
+                Message::Alert(client) => self.alert(&client),
+                Message::Finished(batch) => self.holder.finished.push(batch),
+                Message::Shard(shard, first) => {
+                    self.holder.serve(shard, first);
+                    // It may be back at once, and the sockets need their turn.
+                    break;
+                }
+                Message::Errand(errand) => self.errands.push(errand),
+                Message::Stop => self.stopping = true,
+            }
+        }
+        self.finish_rounds();
+    }
+
+    fn may_start_round(&self) -> bool {
+        // Rounds that wait for a long command must not keep out the client that would stop it.
+        self.rounds.len() < MAX_ROUNDS_IN_FLIGHT || self.context.server.is_busy()
+    }
+
+    fn sweep_period_ms(&self) -> u64 {
+        if self.connections.is_empty() { IDLE_SWEEP_EVERY_MS } else { SWEEP_EVERY_MS }
+    }
+
+    /// Enforces time limits, and gives back memory that is not in use.
+    fn sweep(&mut self) {
+        self.swept_at_ms = self.context.now;
+        self.context.config.refresh(self.context.server);
+        self.check_connections();
+        self.spare_rounds.clear();
+        self.output.clear(0);
+        mimalloc::collect(false);
+    }
+}

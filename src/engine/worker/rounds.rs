@@ -1,0 +1,109 @@
+//! Starting rounds, and answering those that are back.
+
+use super::Worker;
+use crate::engine::connection::Fault;
+use crate::engine::round::Round;
+
+/// A round closes at about this many ops or connections, so that replies keep flowing. Both grow
+/// with the number of shards, so that batches stay worth their trip.
+const OPS_PER_ROUND: usize = 256;
+const SENDERS_PER_ROUND: usize = 16;
+const MAX_ROUND_SCALE: usize = 4;
+const KEPT_OUTPUT_BYTES: usize = 1 << 20;
+
+impl Worker {
+    /// Makes a round of the next few of the `waiting` connections.
+    pub(super) fn start_round(&mut self, waiting: &mut usize) {
+        let mut round = self.new_round();
+        let scale = self.context.server.layout.shards().isqrt().min(MAX_ROUND_SCALE);
+        let (quota, mut weight) = (OPS_PER_ROUND * scale, 0);
+        while *waiting > 0 && weight < quota && round.senders.len() < SENDERS_PER_ROUND * scale {
+            *waiting -= 1;
+            let Some(slot) = self.queue.pop_front() else { break };
+            let Some(connection) = self.connections.get_mut(slot) else { continue };
+            if !std::mem::take(&mut connection.queued) || !connection.wants_turn() {
+                continue;
+            }
+            let taken = connection.take_turn(&mut round, quota, &mut self.context);
+            connection.in_round = round.close_sender(slot);
+            weight += taken.as_ref().unwrap_or(&0);
+            if taken.is_err() || !connection.in_round {
+                self.review(slot, taken.map(drop));
+            }
+        }
+        self.submit(round);
+    }
+
+    /// Background work and errands take their turn through the gate, like any round.
+    pub(super) fn start_own_work(&mut self) {
+        let due = self.context.server.stations[self.number].background_due();
+        let background =
+            due.is_some_and(|due| due <= self.context.now) && !self.background_in_flight;
+        if background || !self.errands.is_empty() {
+            self.background_in_flight |= background;
+            let mut round = self.new_round();
+            let batch = round.batch(self.number);
+            batch.background = background;
+            batch.errands.append(&mut self.errands);
+            self.submit(round);
+        }
+    }
+
+    pub(super) fn new_round(&mut self) -> Box<Round> {
+        let shards = self.context.server.layout.shards();
+        self.spare_rounds.pop().unwrap_or_else(|| Box::new(Round::new(shards)))
+    }
+
+    /// [`finish_rounds`](Self::finish_rounds) must follow before the thread sleeps.
+    pub(super) fn submit(&mut self, mut round: Box<Round>) {
+        let (origin, number) = (self.number, self.rounds.vacant_key());
+        let allowance = self.context.config.client_budget;
+        round.tail.reply_allowance = allowance;
+        self.holder.submit(round.depart().map(|mut batch| {
+            (batch.origin, batch.round, batch.work.reply_allowance) = (origin, number, allowance);
+            batch
+        }));
+        if round.is_back() {
+            self.returned.push_back(round);
+        } else {
+            self.rounds.insert(round);
+        }
+    }
+
+    pub(super) fn finish_rounds(&mut self) {
+        loop {
+            while let Some(batch) = self.holder.finished.pop() {
+                let number = batch.round;
+                self.background_in_flight &= !batch.background;
+                self.rounds[number].take_back(batch);
+                if self.rounds[number].is_back() {
+                    self.returned.push_back(self.rounds.remove(number));
+                }
+            }
+            let next =
+                self.returned.iter().position(|round| !(self.is_nested && round.has_loans()));
+            let Some(round) = next.and_then(|index| self.returned.remove(index)) else { return };
+            self.finish(round);
+        }
+    }
+
+    fn finish(&mut self, mut round: Box<Round>) {
+        if !round.tail.ops.is_empty() || round.has_loans() {
+            self.run_tail(&mut round);
+        }
+        for sender in 0..round.senders.len() {
+            round.collect(sender, &mut self.output);
+            let slot = round.senders[sender].connection;
+            let connection = &mut self.connections[slot];
+            connection.in_round = false;
+            let sent = match round.overflowed(sender) {
+                true => Err(Fault::OutputLimit),
+                false => connection.send(&mut self.output, &self.context),
+            };
+            self.output.clear(KEPT_OUTPUT_BYTES);
+            self.review(slot, sent);
+        }
+        round.clear();
+        self.spare_rounds.push(round);
+    }
+}

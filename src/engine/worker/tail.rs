@@ -1,0 +1,89 @@
+//! Running a round's tail with the shards that it borrowed.
+
+use proto::{Args, Reply};
+use shard::command::{DataHandler, Result};
+use shard::observe::{Waiter, serve_waiters};
+use shard::{Keyspace, Shard};
+
+use super::Worker;
+use crate::commands::{Call, Handler, Run, visible_shards};
+use crate::engine::batch::Op;
+use crate::engine::round::Round;
+
+impl Worker {
+    pub(super) fn run_tail(&mut self, round: &mut Round) {
+        let layout = &self.context.server.layout;
+        round.gather_loans();
+        let Round { tail, senders, loans: shards, .. } = round;
+        serve_waiters(shards, layout);
+        for window in tail.windows() {
+            for shard in shards.iter().filter(|_| window.len() > 1) {
+                let keys = tail.keys(window.clone());
+                shard.prefetch(keys.filter(|(_, key)| layout.shard_of(key) == shard.number()));
+            }
+            tail.run(window, |op, args, out| {
+                let slot = senders[usize::from(op.origin.sender)].connection;
+                let result = match op.command.handler {
+                    Handler::Data(handler) => self.run_data(slot, shards, (op, handler), args, out),
+                    Handler::Server(handler, _) => {
+                        self.run_server(slot, shards, (op, handler), args, out)
+                    }
+                };
+                serve_waiters(shards, layout);
+                // What one command published must not be overtaken by what the next does.
+                shards.iter_mut().for_each(|shard| self.holder.pass_on_events(shard));
+                result
+            });
+        }
+        shards.drain(..).for_each(|shard| self.holder.end_loan(shard));
+    }
+
+    fn run_data(
+        &mut self,
+        slot: usize,
+        shards: &mut [Box<Shard>],
+        (op, handler): (&Op, DataHandler),
+        args: Args,
+        out: &mut Reply,
+    ) -> Result {
+        let (spec, start) = (&op.command.spec, out.mark());
+        let own_shard = self.connections[slot].client.endpoints.shard;
+        let shards = visible_shards(shards, own_shard.filter(|_| op.origin.own_shard_only));
+        let mut keyspace = Keyspace::new(shards, &self.context.server.layout, op.origin.caller);
+        keyspace.count_command(spec, args);
+        keyspace.execute(spec, handler, args, out)?;
+        if let Some(wait) = keyspace.take_wait() {
+            let timeout_ms = wait.timeout_ms;
+            let waiter =
+                Waiter::enqueue(&mut keyspace, (spec, handler), args, out.split_off(start), wait);
+            self.block(slot, waiter, timeout_ms);
+        }
+        Ok(())
+    }
+
+    fn run_server(
+        &mut self,
+        slot: usize,
+        shards: &mut [Box<Shard>],
+        (op, handler): (&Op, Run),
+        args: Args,
+        out: &mut Reply,
+    ) -> Result {
+        let server = self.context.server;
+        self.context.config.refresh(server);
+        let config = self.context.config.shared();
+        // The session leaves its connection meanwhile, so that the loop can run inside the command.
+        let mut session = self.connections[slot].lend_session();
+        let mut call = Call {
+            server,
+            config: &config,
+            session: &mut session,
+            caller: op.origin.caller,
+            shards,
+            serve_others: &mut || self.nested_turn(),
+        };
+        let result = handler(&mut call, args, out);
+        self.connections[slot].restore_session(session);
+        result
+    }
+}
