@@ -16,6 +16,7 @@ use crate::{VERSION, logging};
 
 /// Runs the server until it is told to stop.
 pub fn serve(config: Config) -> anyhow::Result<()> {
+    abort_on_panic();
     std::env::set_current_dir(&config.dir)
         .with_context(|| format!("cannot change to the dir {}", config.dir.display()))?;
     logging::start(&config)?;
@@ -59,6 +60,15 @@ pub fn serve(config: Config) -> anyhow::Result<()> {
     }
     info!("stopped");
     Ok(())
+}
+
+/// A lost shard must not leave a server that looks alive, whichever profile it was built with.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
 }
 
 /// The CPU of each shard, round-robin over those that the process may use. The first is picked at

@@ -8,16 +8,16 @@ use crate::harness::{Server, eventually};
 fn queued_commands_run_together_and_an_error_stops_none_of_the_rest() {
     let server = Server::start("--shards 7");
     server.client().talk(
-        r#"MULTI -> OK
-        SET a text -> QUEUED
-        INCR a -> QUEUED
-        RENAME a b -> QUEUED
-        SELECT 1 -> QUEUED
-        SET c 1 -> QUEUED
-        DBSIZE -> QUEUED
-        EXEC -> [OK, ERR value is not an integer or out of range, OK, OK, OK, 1]
-        EXISTS b c -> 1
-        EXEC -> ERR EXEC without MULTI"#,
+        r#"MULTI => OK
+        SET a text => QUEUED
+        INCR a => QUEUED
+        RENAME a b => QUEUED
+        SELECT 1 => QUEUED
+        SET c 1 => QUEUED
+        DBSIZE => QUEUED
+        EXEC => [OK, ERR value is not an integer or out of range, OK, OK, OK, 1]
+        EXISTS b c => 1
+        EXEC => ERR EXEC without MULTI"#,
     );
 }
 
@@ -25,11 +25,11 @@ fn queued_commands_run_together_and_an_error_stops_none_of_the_rest() {
 fn a_command_that_cannot_be_queued_dooms_the_transaction() {
     let server = Server::start("--shards 2");
     server.client().talk(
-        "MULTI -> OK
-        SET a 1 -> QUEUED
-        GET -> ERR wrong number of arguments for 'get' command
-        EXEC -> EXECABORT Transaction discarded because of previous errors.
-        EXISTS a -> 0",
+        "MULTI => OK
+        SET a 1 => QUEUED
+        GET => ERR wrong number of arguments for 'get' command
+        EXEC => EXECABORT Transaction discarded because of previous errors.
+        EXISTS a => 0",
     );
 }
 
@@ -38,7 +38,7 @@ fn pipelined_transactions_keep_the_database_they_were_sent_in() {
     let server = Server::start("--shards 4");
     let mut client = server.client();
     client.pipeline(["MULTI", "SET a 0", "EXEC", "SELECT 1", "MULTI", "SET b 1", "EXEC"]);
-    client.talk("EXISTS b -> 1\nEXISTS a -> 0\nSELECT 0 -> OK\nEXISTS a -> 1");
+    client.talk("EXISTS b => 1\nEXISTS a => 0\nSELECT 0 => OK\nEXISTS a => 1");
 }
 
 #[test]
@@ -56,11 +56,11 @@ fn every_kind_of_change_trips_a_watch() {
         "MOVE k 2",
     ];
     for change in changes {
-        watcher.talk("SET k 1 -> OK\nWATCH k unrelated -> OK");
+        watcher.talk("SET k 1 => OK\nWATCH k unrelated => OK");
         other.call(change);
         assert_eq!(watcher.pipeline(["MULTI", "PING", "EXEC"])[2], "nil", "{change}");
     }
-    watcher.talk("SET k 1 -> OK\nWATCH k -> OK");
+    watcher.talk("SET k 1 => OK\nWATCH k => OK");
     other.pipeline(["GET k", "SET j 1", "SETNX k 2", "SELECT 1", "SET k 3", "FLUSHDB"]);
     assert_eq!(watcher.pipeline(["MULTI", "PING", "EXEC"])[2], "[PONG]");
 }

@@ -12,7 +12,7 @@ use crate::config::Config;
 /// it is routed as on any port. A cluster node refuses what is not its own.
 #[inline]
 pub fn confining_shard(
-    command: &Entry,
+    command: &'static Entry,
     args: Args,
     layout: &Layout,
     config: &Config,
@@ -40,7 +40,7 @@ pub fn confining_shard(
 
 /// The slot of all the keys of some commands.
 pub fn common_slot<'a>(
-    commands: impl IntoIterator<Item = (&'a Entry, Args<'a>)>,
+    commands: impl IntoIterator<Item = (&'static Entry, Args<'a>)>,
 ) -> Result<Option<u16>> {
     let mut slots = commands.into_iter().flat_map(|(command, args)| {
         command.spec.key_indexes(args).map(move |index| key_slot(&args[index]))
