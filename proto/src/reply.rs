@@ -170,6 +170,12 @@ impl Reply {
         }
     }
 
+    /// The start of a message that is not the reply to a command.
+    #[inline]
+    pub fn push(&mut self, len: usize) {
+        self.header(if self.protocol == Protocol::Resp3 { b'>' } else { b'*' }, len);
+    }
+
     pub fn map(&mut self, pairs: usize) {
         match self.protocol {
             Protocol::Resp2 => self.array(pairs * 2),

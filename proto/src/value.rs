@@ -32,6 +32,7 @@ pub enum Value {
     Verbatim(String),
     Array(Vec<Value>),
     Set(Vec<Value>),
+    Push(Vec<Value>),
     Map(Vec<(Value, Value)>),
 }
 
@@ -94,6 +95,7 @@ fn read_nested(input: &mut impl BufRead, depth: usize) -> io::Result<Value> {
         b',' => Value::Double(text().parse().map_err(|_| malformed())?),
         b'*' => Value::Array((0..len()?).map(|_| child()).collect::<Result<_, _>>()?),
         b'~' => Value::Set((0..len()?).map(|_| child()).collect::<Result<_, _>>()?),
+        b'>' => Value::Push((0..len()?).map(|_| child()).collect::<Result<_, _>>()?),
         b'%' => {
             Value::Map((0..len()?).map(|_| Ok((child()?, child()?))).collect::<io::Result<_>>()?)
         }

@@ -2,6 +2,7 @@
 
 use log::warn;
 use proto::{Args, Reply};
+use shard::Keyspace;
 use shard::Stats;
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::{Word, integer};
@@ -134,7 +135,8 @@ fn shard_of(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 
 fn shard_flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let shard = usize::try_from(integer(&args[2])?).ok().and_then(|n| call.shards.get_mut(n));
-    shard.ok_or(Error::fixed("ERR shard number is out of range"))?.flush(None, None);
+    let shard = shard.ok_or(Error::fixed("ERR shard number is out of range"))?;
+    Keyspace::new(std::slice::from_mut(shard), &call.server.layout, call.caller).flush(None, None);
     out.ok();
     Ok(())
 }

@@ -6,7 +6,7 @@ use shard::{Caller, Keyspace, Shard};
 
 use super::{Entry, Handler, Session, Timing, confining_shard, permit};
 use crate::config::Config;
-use crate::server::Server;
+use crate::server::{Server, events};
 
 pub struct Call<'a> {
     pub server: &'static Server,
@@ -40,7 +40,9 @@ impl Call<'_> {
                 let mut keyspace =
                     Keyspace::new(visible_shards(self.shards, only), layout, self.caller);
                 keyspace.count_command(&command.spec, args);
-                keyspace.execute(&command.spec, handler, args, out)
+                let result = keyspace.execute(&command.spec, handler, args, out);
+                self.shards.iter_mut().for_each(|shard| events::pass_on(self.server, shard));
+                result
             }
             Handler::Server(handler, Timing::Pipelined) => handler(self, args, out),
             Handler::Server(handler, _) => {

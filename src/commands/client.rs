@@ -9,9 +9,11 @@ use shard::commands::parse::{Options, Word, integer};
 
 use super::connection::DEFAULT_USER;
 use super::session::ReplyMode;
+use super::tracking::redirect_id;
 use super::{Call, ServerHandler, at_once, error_about, in_order};
 use crate::clock;
-use crate::server::{Address, Client};
+use crate::server::tracking::Mode;
+use crate::server::{Address, Client, Server};
 
 const OWN: &str = "noscript loading stale";
 const ADMIN: &str = "admin noscript loading stale";
@@ -128,14 +130,21 @@ fn describe_all(call: &Call, clients: &[Arc<Client>], out: &mut Reply) {
     call.session.describe(&mut call.session.client.activity());
     let now = clock::unix_ms();
     call.session.client.activity().last_active_ms = now;
-    out.verbatim(&clients.iter().map(|client| describe(client, now)).collect::<String>());
+    out.verbatim(
+        &clients.iter().map(|client| describe(call.server, client, now)).collect::<String>(),
+    );
 }
 
-fn describe(client: &Client, now: u64) -> String {
+fn describe(server: &Server, client: &Client, now: u64) -> String {
+    let tracker = server.tracking.get(client.id);
     let (ends, activity) = (&client.endpoints, client.activity());
     let flags = [
+        ('P', activity.is_subscriber()),
         ('x', activity.queued.is_some()),
         ('b', activity.waiter.is_some()),
+        ('t', tracker.is_some()),
+        ('R', tracker.as_ref().is_some_and(|tracker| tracker.is_broken)),
+        ('B', tracker.as_ref().is_some_and(|tracker| tracker.mode == Mode::Broadcast)),
         ('U', matches!(ends.local, Address::Unix(_))),
         ('e', client.no_evict.load(Relaxed)),
         ('T', activity.no_touch),
@@ -152,9 +161,9 @@ fn describe(client: &Client, now: u64) -> String {
         ("idle", &(now.saturating_sub(activity.last_active_ms) / 1000)),
         ("flags", &if flags.is_empty() { "N" } else { &flags }),
         ("db", &activity.db),
-        ("sub", &0),
-        ("psub", &0),
-        ("ssub", &0),
+        ("sub", &activity.subscriptions[0]),
+        ("psub", &activity.subscriptions[1]),
+        ("ssub", &activity.subscriptions[2]),
         ("multi", &activity.queued.map_or(-1, |count| count as i64)),
         ("watch", &activity.watched_keys),
         ("qbuf", &activity.query_bytes),
@@ -163,7 +172,7 @@ fn describe(client: &Client, now: u64) -> String {
         ("events", &if activity.output_bytes > 0 { "rw" } else { "r" }),
         ("cmd", &activity.last_command.map_or("NULL", |command| command.spec.name)),
         ("user", &DEFAULT_USER),
-        ("redir", &-1),
+        ("redir", &redirect_id(tracker.as_ref())),
         ("resp", &(activity.protocol as u8)),
         ("lib-name", &activity.lib_name),
         ("lib-ver", &activity.lib_version),
@@ -252,8 +261,9 @@ fn from_address(address: &[u8]) -> Filter<'_> {
 
 fn of_type(name: &[u8]) -> Result<Filter<'static>> {
     match Word::new(name).name() {
-        b"normal" => Ok(Box::new(|_| true)),
-        b"master" | b"replica" | b"slave" | b"pubsub" => Ok(Box::new(|_| false)),
+        b"normal" => Ok(Box::new(|client| !client.activity().is_subscriber())),
+        b"pubsub" => Ok(Box::new(|client| client.activity().is_subscriber())),
+        b"master" | b"replica" | b"slave" => Ok(Box::new(|_| false)),
         _ => Err(error_about("ERR Unknown client type '{}'", name)),
     }
 }

@@ -44,6 +44,11 @@ pub static FAMILY: Family<ServerHandler> = Family {
 
 fn ping(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     match args.len() {
+        1 | 2 if call.session.only_listens() => {
+            out.array(2);
+            out.bulk("pong");
+            out.bulk(args.get(1).unwrap_or_default());
+        }
         1 => out.status("PONG"),
         2 => echo(call, args, out)?,
         _ => return Err(Error::arity("ping")),

@@ -8,10 +8,12 @@ mod command;
 mod connection;
 mod info;
 pub mod permit;
+mod pubsub;
 #[cfg(test)]
 mod reference;
 mod registry;
 mod session;
+mod tracking;
 mod transaction;
 
 use std::borrow::Cow;
@@ -36,6 +38,8 @@ static FAMILIES: &[&Family<ServerHandler>] = &[
     &info::FAMILY,
     &cluster::FAMILY,
     &transaction::FAMILY,
+    &pubsub::FAMILY,
+    &tracking::FAMILY,
 ];
 
 /// It returns any error before it writes a reply.

@@ -12,7 +12,7 @@ use crate::server::Server;
 
 #[inline]
 pub fn is_unrestricted(_server: &Server, config: &Config, session: &Session) -> bool {
-    session.is_authenticated(config) && session.transaction.is_none()
+    session.is_authenticated(config) && session.transaction.is_none() && !session.only_listens()
 }
 
 /// For a command that a client has just sent, whether it is to run or to be queued.
@@ -26,6 +26,15 @@ pub fn when_parsed(
     let flags = command.spec.flags;
     if !session.is_authenticated(config) && !flags.contains(Flags::NO_AUTH) {
         return Err(Error::fixed("NOAUTH Authentication required."));
+    }
+    let name = command.spec.name;
+    if session.only_listens()
+        && !(name.ends_with("subscribe") || matches!(name, "ping" | "quit" | "reset"))
+    {
+        return Err(Error::new(format!(
+            "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
+             RESET are allowed in this context"
+        )));
     }
     if session.transaction.is_some() && Transaction::queues(command) {
         if flags.contains(Flags::NO_MULTI) {

@@ -7,6 +7,8 @@ use proto::Protocol;
 use shard::Caller;
 
 use super::Entry;
+use super::pubsub::{Subscriptions, unsubscribe_from_all};
+use super::tracking::{Caching, stop_tracking};
 use super::transaction::{Transaction, Watches};
 use crate::config::Config;
 use crate::server::{Activity, Client, Server};
@@ -38,6 +40,8 @@ pub struct Session {
     /// Transactions whose `EXEC` has been routed and has yet to run.
     pub committed: VecDeque<Transaction>,
     pub watches: Watches,
+    pub subscriptions: Subscriptions,
+    pub caching: Caching,
     pub last_command: Option<&'static Entry>,
     pub commands: u64,
 }
@@ -56,19 +60,34 @@ impl Session {
             transaction: None,
             committed: VecDeque::new(),
             watches: Watches::default(),
+            subscriptions: Subscriptions::default(),
+            caching: Caching::default(),
             last_command: None,
             commands: 0,
         }
     }
 
     /// Undoes what it has registered elsewhere, because it closes or is reset.
-    pub fn release(&mut self, server: &Server) {
+    pub fn release(&mut self, server: &'static Server) {
         self.watches.release(server);
+        unsubscribe_from_all(server, self);
+        stop_tracking(server, self);
+    }
+
+    #[inline]
+    pub fn is_subscribed(&self) -> bool {
+        !self.subscriptions.is_empty()
+    }
+
+    /// In RESP2 replies could not be told from messages, so few commands are allowed.
+    #[inline]
+    pub fn only_listens(&self) -> bool {
+        self.is_subscribed() && self.protocol == Protocol::Resp2
     }
 
     pub fn set_protocol(&mut self, protocol: Protocol) {
         self.protocol = protocol;
-        self.client.pushes().set_protocol(protocol);
+        self.client.set_protocol(protocol);
     }
 
     #[inline]
@@ -78,11 +97,18 @@ impl Session {
 
     #[inline]
     pub fn caller(&self) -> Caller {
-        Caller { client: self.client.id, db: self.db, no_touch: self.no_touch, ..Caller::default() }
+        Caller {
+            client: self.client.id,
+            db: self.db,
+            no_touch: self.no_touch,
+            tracks: self.caching.tracks(),
+            admitted: false,
+        }
     }
 
     #[inline]
     pub fn begin_command(&mut self) {
+        self.caching.begin_command(self.transaction.is_some());
         self.reply_mode = match self.reply_mode {
             ReplyMode::SkipNext => ReplyMode::SkipThis,
             ReplyMode::SkipThis => ReplyMode::On,
@@ -104,6 +130,7 @@ impl Session {
         activity.last_command = self.last_command;
         activity.queued = self.transaction.as_ref().map(|queued| queued.commands().len());
         activity.watched_keys = self.watches.keys().len();
+        activity.subscriptions = self.subscriptions.counts();
         activity.commands = self.commands;
     }
 }

@@ -5,6 +5,7 @@
 //! total. That split is stable: when a shard leaves it with its share, the others keep theirs.
 
 use shard::Settings;
+use shard::observe::Class;
 
 use super::kinds::{KB, MB, display, with_unit};
 use super::values::Amount;
@@ -26,7 +27,15 @@ impl Config {
     /// What each shard runs with.
     pub fn shard_settings(&self) -> Vec<Settings> {
         let mut shards = self.own_settings();
-        shards.iter_mut().for_each(|shard| shard.max_string_bytes = self.proto_max_bulk_len);
+        let is_published = self.notified.intersects(Class::KEYSPACE | Class::KEYEVENT);
+        for shard in &mut shards {
+            shard.max_string_bytes = self.proto_max_bulk_len;
+            shard.notified = if is_published { self.notified } else { Class::empty() };
+            shard.max_tracked_keys = match self.max_tracked_keys {
+                0 => usize::MAX,
+                total => total.div_ceil(self.shards),
+            };
+        }
         if let Some(total) = self.total() {
             let rest = total - shards.iter().filter_map(|shard| shard.maxmemory).sum::<u64>();
             let sharing: Vec<_> = shards.iter_mut().filter(|s| s.maxmemory.is_none()).collect();

@@ -19,6 +19,7 @@ mod key;
 mod kinds;
 mod load;
 mod machine;
+mod notifications;
 mod reference;
 mod rewrite;
 mod syntax;

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use shard::Policy;
+use shard::observe::Class;
 use strum::VariantArray;
 
 use super::directive::{Directive, directives, field};
@@ -17,6 +18,7 @@ use super::kinds::{
     OrAuto, Text, YesNo, ZeroIsNone,
 };
 use super::machine::Machine;
+use super::notifications::EventClasses;
 use super::values::{Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass};
 
 pub const MAX_SHARDS: usize = 256;
@@ -73,6 +75,11 @@ directives! {
         /// Memory for all clients' buffers, or a percentage of `maxmemory`; 0 is no limit.
         "maxmemory-clients" => pub(super) client_memory: Option<Amount> = None,
             OrAuto(MemoryOrPercent);
+
+        /// Which keyspace notifications are published.
+        "notify-keyspace-events" => pub(super) notified: Class = Class::empty(), EventClasses;
+        /// Keys remembered for `CLIENT TRACKING`, shared evenly among the shards; 0 is no limit.
+        "tracking-table-max-keys" => pub(super) max_tracked_keys: usize = 1_000_000, Integer(0, i64::MAX);
 
         /// How much is logged.
         "loglevel" => pub loglevel: LogLevel = LogLevel::Notice, Choice(LogLevel::VARIANTS);

@@ -11,6 +11,7 @@ use shard::observe::Waiter;
 use super::round::Round;
 use super::route::Router;
 use crate::commands::Session;
+use crate::config::OutputLimit;
 use crate::net::{Input, Outbox, ReaderPool, Stream};
 use crate::server::{Client, ConfigView, Server, ThreadStats};
 
@@ -221,7 +222,7 @@ impl Connection {
         if replies.is_empty() {
             return Ok(());
         }
-        let hard_limit = context.config.output_limits.normal.hard;
+        let hard_limit = self.output_limit(context).hard;
         if hard_limit > 0 && (self.outbox.len() + replies.len()) as u64 >= hard_limit {
             return Err(Fault::OutputLimit);
         }
@@ -273,6 +274,7 @@ impl Connection {
         let idle_ms = context.now.saturating_sub(self.last_active_ms);
         if context.config.timeout > 0
             && self.blocked.is_none()
+            && !self.session().is_subscribed()
             && idle_ms > context.config.timeout * 1000
         {
             return Err(Fault::Idle);
@@ -305,6 +307,12 @@ impl Connection {
     }
 
     #[inline]
+    fn output_limit(&self, context: &Context) -> OutputLimit {
+        let limits = &context.config.output_limits;
+        if self.session().is_subscribed() { limits.pubsub } else { limits.normal }
+    }
+
+    #[inline]
     fn query_bytes(&self) -> usize {
         self.input.held_bytes()
             + self.session().transaction.as_ref().map_or(0, |queued| queued.bytes)
@@ -312,7 +320,7 @@ impl Connection {
 
     #[inline]
     fn check_soft_limit(&mut self, context: &Context) -> Result<(), Fault> {
-        let limit = context.config.output_limits.normal;
+        let limit = self.output_limit(context);
         if limit.soft == 0 || (self.outbox.len() as u64) < limit.soft {
             self.over_soft_limit_since_ms = None;
             return Ok(());

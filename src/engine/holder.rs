@@ -7,13 +7,13 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use shard::Shard;
-use shard::observe::{Event, serve_waiters};
+use shard::observe::serve_waiters;
 
 use super::batch::Batch;
 use super::gate::{self, Arrival, Gate};
 use super::worker::Message;
 use crate::clock;
-use crate::server::Server;
+use crate::server::{Server, events};
 
 /// How many waiting batches a thread runs for others before it goes back to its own sockets.
 const BATCHES_PER_VISIT: usize = 16;
@@ -159,22 +159,10 @@ impl Holder {
         kept
     }
 
-    #[inline]
-    pub fn pass_on_events(&self, shard: &mut Shard) {
-        for event in shard.observers.take_events() {
-            match event {
-                Event::Unblocking { client } => {
-                    self.server.clients.get(client).inspect(|client| client.alert(self.server));
-                }
-                Event::Notification { .. } | Event::Invalidation { .. } => {}
-            }
-        }
-    }
-
     /// Passes on what commands left behind: events, garbage, and changes to the station's hints.
     #[inline]
     fn publish(&self, shard: &mut Shard) {
-        self.pass_on_events(shard);
+        events::pass_on(self.server, shard);
         for garbage in shard.take_garbage() {
             self.server.reaper.discard(garbage);
         }

@@ -73,6 +73,8 @@ pub struct Activity {
     /// How many commands its open transaction has queued.
     pub queued: Option<usize>,
     pub watched_keys: usize,
+    /// Its channels, patterns and shard channels.
+    pub subscriptions: [usize; 3],
     pub last_command: Option<&'static Entry>,
     pub last_active_ms: u64,
     pub commands: u64,
@@ -80,6 +82,12 @@ pub struct Activity {
     pub net_output_bytes: u64,
     pub query_bytes: usize,
     pub output_bytes: usize,
+}
+
+impl Activity {
+    pub fn is_subscriber(&self) -> bool {
+        self.subscriptions != [0; 3]
+    }
 }
 
 impl Client {
@@ -126,8 +134,25 @@ impl Client {
         self.alerted.load(SeqCst) && self.alerted.swap(false, SeqCst)
     }
 
-    /// Where to write it a message, in its protocol. [`alert`](Self::alert) it afterwards.
-    pub fn pushes(&self) -> MutexGuard<'_, Reply> {
+    /// Sends it a message, which `write` finds set to its protocol.
+    pub fn push(self: &Arc<Self>, server: &Server, write: impl FnOnce(&mut Reply)) {
+        /// Its thread checks its limits, unless it is held up. This bounds the wait.
+        const MAX_WAITING_BYTES: usize = 64 << 20;
+        let mut pushes = self.pushes();
+        if pushes.copied_len() > MAX_WAITING_BYTES {
+            self.kill(server);
+        } else {
+            write(&mut pushes);
+            drop(pushes);
+            self.alert(server);
+        }
+    }
+
+    pub fn set_protocol(&self, protocol: Protocol) {
+        self.pushes().set_protocol(protocol);
+    }
+
+    fn pushes(&self) -> MutexGuard<'_, Reply> {
         self.pushes.lock().expect("a panic aborts the process")
     }
 

@@ -2,8 +2,11 @@
 
 pub mod balancer;
 mod clients;
+pub mod events;
+pub mod pubsub;
 mod reaper;
 mod stats;
+pub mod tracking;
 
 use std::io;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -16,8 +19,10 @@ use shard::{Layout, Shard};
 
 use self::balancer::Placement;
 pub use self::clients::{Activity, Address, Client, Clients, Endpoints};
+use self::pubsub::PubSub;
 use self::reaper::Reaper;
 pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes};
+use self::tracking::Tracking;
 use crate::config::Config;
 use crate::engine::{Mailbox, Message, Station};
 use crate::net::Control;
@@ -34,6 +39,8 @@ pub struct Server {
     pub cpus: Vec<Option<usize>>,
     pub acceptor: Mailbox<Control>,
     pub clients: Clients,
+    pub pubsub: PubSub,
+    pub tracking: Tracking,
     pub placement: Placement,
     pub stats: ServerStats,
     pub reaper: Reaper,
@@ -66,6 +73,8 @@ impl Server {
             acceptor: Mailbox::new(acceptor_poll)?,
             clients: Clients::new(config.shards),
             placement: Placement::new(config.shards)?,
+            pubsub: PubSub::default(),
+            tracking: Tracking::default(),
             stats: ServerStats::default(),
             reaper: Reaper::start()?,
             started: Instant::now(),

@@ -1,6 +1,7 @@
 //! The built binary, over real sockets.
 
 mod bad_input;
+mod blocking;
 mod budgets;
 mod client_limits;
 mod cluster;
@@ -15,5 +16,6 @@ mod keyspace;
 mod lifecycle;
 mod ports;
 mod prefixes;
+mod pubsub;
 mod tools;
 mod transactions;

@@ -15,9 +15,9 @@ fn queued_commands_run_together_and_an_error_stops_none_of_the_rest() {
         SELECT 1 => QUEUED
         SET c 1 => QUEUED
         DBSIZE => QUEUED
-        EXEC => [OK, ERR value is not an integer or out of range, OK, OK, OK, 1]
+        EXEC => [OK, -ERR value is not an integer or out of range, OK, OK, OK, 1]
         EXISTS b c => 1
-        EXEC => ERR EXEC without MULTI"#,
+        EXEC => -ERR EXEC without MULTI"#,
     );
 }
 
@@ -27,8 +27,8 @@ fn a_command_that_cannot_be_queued_dooms_the_transaction() {
     server.client().talk(
         "MULTI => OK
         SET a 1 => QUEUED
-        GET => ERR wrong number of arguments for 'get' command
-        EXEC => EXECABORT Transaction discarded because of previous errors.
+        GET => -ERR wrong number of arguments for 'get' command
+        EXEC => -EXECABORT Transaction discarded because of previous errors.
         EXISTS a => 0",
     );
 }
@@ -86,7 +86,7 @@ fn a_full_shard_refuses_a_transaction_whole() {
     let (full, roomy) = (client.tag_of(0), client.tag_of(1));
     client.pipeline(["MULTI".into(), format!("SET {roomy} 1"), format!("SET {full} 1")]);
     filler.fill(&full, 0..5000, 100);
-    assert!(client.ask("EXEC").starts_with("EXECABORT Transaction discarded because of: OOM"));
+    assert!(client.ask("EXEC").starts_with("-EXECABORT Transaction discarded because of: OOM"));
     assert_eq!(client.number(&format!("EXISTS {roomy} {full}")), 0);
 }
 

@@ -21,6 +21,8 @@ bitflags! {
         const INSERT = 1 << 6;
         const DELETE = 1 << 7;
         const VARIABLE_FLAGS = 1 << 8;
+        /// A shard channel, which has a slot but is no key.
+        const NOT_KEY = 1 << 9;
     }
 }
 

@@ -54,7 +54,7 @@ fn flush(keys: &mut Keyspace, args: Args, out: &mut Reply, db: Option<usize>) ->
         (Some(b"sync"), 2) => Some(false),
         _ => return Err(Error::SYNTAX),
     };
-    keys.shards().for_each(|shard| shard.flush(db, lazily));
+    keys.flush(db, lazily);
     out.ok();
     Ok(())
 }

@@ -16,6 +16,13 @@ impl Keyspace<'_> {
 
     pub fn swap_databases(&mut self, first: usize, second: usize) {
         self.shards().for_each(|shard| shard.swap_databases(first, second));
+        self.shards[0].observers.announce_flush();
+    }
+
+    /// Empties one database, or all. `lazily` overrides `lazyfree-lazy-user-flush`.
+    pub fn flush(&mut self, db: Option<usize>, lazily: Option<bool>) {
+        self.shards().for_each(|shard| shard.flush(db, lazily));
+        self.shards[0].observers.announce_flush();
     }
 
     /// Visits about `count` keys from `cursor` on, and returns the next cursor, or 0 at the end.

@@ -24,6 +24,8 @@ pub type Watch = Arc<AtomicBool>;
 /// The client id of changes that the server makes on its own.
 pub const NO_CLIENT: u64 = 0;
 
+const MAX_READERS: usize = 1 << 16;
+
 pub enum Event {
     Notification {
         name: &'static str,
@@ -36,6 +38,13 @@ pub enum Event {
         readers: Vec<u64>,
         by: u64,
     },
+    /// A key is no longer tracked, though it has not changed.
+    Forgetting {
+        key: Vec<u8>,
+        readers: Vec<u64>,
+    },
+    /// Anything may have changed.
+    Flush,
     /// A blocked client has its reply, or needs a loan to get it.
     Unblocking {
         client: u64,
@@ -115,8 +124,12 @@ impl Observers {
     }
 
     #[inline]
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     pub fn take_events(&mut self) -> impl Iterator<Item = Event> {
-        self.events.drain(..)
+        std::mem::take(&mut self.events).into_iter()
     }
 }
 
@@ -149,6 +162,11 @@ impl Observers {
     /// being remembered.
     pub(crate) fn track(&mut self, key: &[u8], client: u64, max_keys: usize) {
         let readers = self.tracked.entry(key.into()).or_default();
+        // Clients that have left stay listed until the key changes, which it may never do.
+        if readers.len() == MAX_READERS {
+            self.events
+                .push(Event::Forgetting { key: key.into(), readers: std::mem::take(readers) });
+        }
         if let Err(at) = readers.binary_search(&client) {
             readers.insert(at, client);
         }
@@ -163,8 +181,26 @@ impl Observers {
             let Some((key, readers)) = self.tracked.swap_remove_index(self.tracking_hand) else {
                 break;
             };
-            self.events.push(Event::Invalidation { key: key.into(), readers, by: NO_CLIENT });
+            self.events.push(Event::Forgetting { key: key.into(), readers });
         }
+    }
+
+    pub fn tracked_keys(&self) -> usize {
+        self.tracked.len()
+    }
+
+    /// One shard announces a flush for all. Clients then drop everything, whichever shard it is from.
+    pub fn announce_flush(&mut self) {
+        self.events.push(Event::Flush);
+    }
+
+    pub(crate) fn forget_tracked(&mut self) {
+        self.tracked = IndexMap::default();
+        self.review();
+    }
+
+    pub fn is_broadcasting(&self) -> bool {
+        self.broadcast
     }
 
     pub fn set_broadcast(&mut self, broadcast: bool) {

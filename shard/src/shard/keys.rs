@@ -288,6 +288,7 @@ impl Shard {
         let lazily = lazily.unwrap_or(self.settings.lazyfree.user_flush);
         let numbers = self.databases.iter().map(|(number, _)| number);
         let doomed: Vec<_> = numbers.filter(|&number| db.is_none_or(|db| db == number)).collect();
+        self.observers.forget_tracked();
         for number in doomed {
             self.announce_replacement(number, &[number]);
             let Some(database) = self.databases.remove(number) else { continue };

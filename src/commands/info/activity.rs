@@ -6,6 +6,7 @@ pub fn clients(Scope { snapshot, .. }: Scope, text: &mut Text) {
     text.field("connected_clients", snapshot.clients);
     text.field("maxclients", snapshot.config.maxclients);
     text.field("blocked_clients", snapshot.blocked_clients);
+    text.field("tracking_clients", snapshot.tracking_clients);
 }
 
 pub fn stats(scope: Scope, text: &mut Text) {
@@ -20,5 +21,6 @@ pub fn stats(scope: Scope, text: &mut Text) {
     text.field("evicted_keys", scope.sum(|of| of.stats.evicted_keys));
     text.field("keyspace_hits", scope.sum(|of| of.stats.keyspace_hits));
     text.field("keyspace_misses", scope.sum(|of| of.stats.keyspace_misses));
+    scope.snapshot.table_sizes.iter().for_each(|(name, size)| text.field(name, size));
     text.field("oom_rejections", scope.sum(|of| of.stats.oom_rejections));
 }

@@ -11,6 +11,7 @@ use shard::{DatabaseReport, Report, Shard};
 use crate::clock;
 use crate::config::Config;
 use crate::server::Server;
+use crate::server::pubsub::Space;
 
 pub struct Snapshot {
     pub config: Arc<Config>,
@@ -22,7 +23,10 @@ pub struct Snapshot {
     pub resident_bytes: u64,
     pub clients: usize,
     pub blocked_clients: usize,
+    pub tracking_clients: usize,
     pub client_bytes: u64,
+    /// The sizes of the pub/sub and tracking tables, by their names in `INFO`.
+    pub table_sizes: [(&'static str, usize); 5],
     pub commands: u64,
     /// The other counters that belong to no shard, by their names in `INFO`.
     pub counters: Vec<(&'static str, u64)>,
@@ -56,6 +60,17 @@ impl Snapshot {
             resident_bytes: memory_stats::memory_stats().map_or(0, |of| of.physical_mem as u64),
             clients: server.clients.len(),
             blocked_clients: server.clients.blocked(),
+            tracking_clients: server.tracking.client_count(),
+            table_sizes: [
+                ("pubsub_channels", server.pubsub.len(Space::Channels)),
+                ("pubsub_patterns", server.pubsub.len(Space::Patterns)),
+                ("pubsubshard_channels", server.pubsub.len(Space::ShardChannels)),
+                (
+                    "tracking_total_keys",
+                    all_shards.iter().map(|it| it.observers.tracked_keys()).sum(),
+                ),
+                ("tracking_total_prefixes", server.tracking.prefix_count()),
+            ],
             client_bytes: server.clients.memory() as u64,
             commands: server.total(|of| &of.commands),
             counters: vec![

@@ -9,10 +9,12 @@ use super::Worker;
 use crate::commands::{Call, Handler, Run, visible_shards};
 use crate::engine::batch::Op;
 use crate::engine::round::Round;
+use crate::server::events;
 
 impl Worker {
     pub(super) fn run_tail(&mut self, round: &mut Round) {
-        let layout = &self.context.server.layout;
+        let server = self.context.server;
+        let layout = &server.layout;
         round.gather_loans();
         let Round { tail, senders, loans: shards, .. } = round;
         serve_waiters(shards, layout);
@@ -31,7 +33,7 @@ impl Worker {
                 };
                 serve_waiters(shards, layout);
                 // What one command published must not be overtaken by what the next does.
-                shards.iter_mut().for_each(|shard| self.holder.pass_on_events(shard));
+                shards.iter_mut().for_each(|shard| events::pass_on(server, shard));
                 result
             });
         }

@@ -200,7 +200,7 @@ pub fn show(value: &Value) -> String {
         Value::Integer(number) => number.to_string(),
         Value::Double(number) => format!("{number:?}"),
         Value::Bulk(bytes) => format!("'{}'", String::from_utf8_lossy(bytes)),
-        Value::Array(items) => format!("[{}]", list(items)),
+        Value::Array(items) | Value::Push(items) => format!("[{}]", list(items)),
         Value::Set(items) => format!("~[{}]", list(items)),
         Value::Map(pairs) => {
             let pairs = pairs.iter().map(|(key, value)| format!("{}: {}", show(key), show(value)));

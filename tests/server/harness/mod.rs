@@ -6,7 +6,7 @@ mod server;
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub use self::client::{Client, Fields, request};
+pub use self::client::{Client, Fields, request, show};
 pub use self::server::{Server, binary, run_to_end};
 
 pub const KB: usize = 1 << 10;

@@ -7,6 +7,7 @@ use proto::{Args, Reply};
 
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, small_integer};
+use crate::observe::Class;
 use crate::{Deadline, Keyspace};
 
 const NO_SUCH_KEY: Error = Error::fixed("ERR no such key");
@@ -34,7 +35,12 @@ pub fn move_to_database(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Res
         keys.in_db(db, |keys| keys.admit_within_shard(key))?;
         taken = keys.take(key);
     }
-    out.flag(taken.map(|taken| keys.in_db(db, |keys| keys.put(key, taken))).is_some());
+    out.flag(taken.is_some());
+    if let Some(taken) = taken {
+        keys.in_db(db, |keys| keys.put(key, taken));
+        keys.notify(Class::GENERIC, "move_from", key);
+        keys.in_db(db, |keys| keys.notify(Class::GENERIC, "move_to", key));
+    }
     Ok(())
 }
 
@@ -65,6 +71,7 @@ pub fn copy(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     out.flag(source.is_some());
     if let Some((value, deadline)) = source {
         keys.in_db(db, |keys| keys.set(to, value, deadline.map_or(Deadline::Clear, Deadline::At)));
+        keys.in_db(db, |keys| keys.notify(Class::GENERIC, "copy_to", to));
     }
     Ok(())
 }
@@ -82,5 +89,7 @@ fn change_name(keys: &mut Keyspace, from: &[u8], to: &[u8], replace: bool) -> Re
     }
     let taken = keys.take(from).ok_or(NO_SUCH_KEY)?;
     keys.put(to, taken);
+    keys.notify(Class::GENERIC, "rename_from", from);
+    keys.notify(Class::GENERIC, "rename_to", to);
     Ok(true)
 }

@@ -6,6 +6,7 @@ use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::long_double::LongDouble;
 use crate::commands::parse::integer;
+use crate::observe::Class;
 
 const MAX_INTEGER_BYTES: usize = "-9223372036854775808".len();
 
@@ -18,7 +19,9 @@ pub fn add(keys: &mut Keyspace, key: &[u8], increment: i64, out: &mut Reply) -> 
         let sum = sum.ok_or(Error::OVERFLOW)?;
         out.integer(sum);
         Ok(itoa::Buffer::format(digits, sum).as_bytes().into())
-    })
+    })?;
+    keys.notify(Class::STRING, "incrby", key);
+    Ok(())
 }
 
 pub fn incrby(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
@@ -38,5 +41,7 @@ pub fn incrbyfloat(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         let sum = old.plus(float(&args[2])?)?.to_string();
         out.bulk(&sum);
         Ok(sum.into_bytes().into())
-    })
+    })?;
+    keys.notify(Class::STRING, "incrbyfloat", &args[1]);
+    Ok(())
 }

@@ -5,6 +5,7 @@ use proto::{Args, Reply};
 use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::parse::integer;
+use crate::observe::Class;
 
 pub fn getrange(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (first, last) = (integer(&args[2])?, integer(&args[3])?);
@@ -28,6 +29,7 @@ pub fn append(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     // Making room may have evicted the string.
     let len = keys.peek_string(key)?.len();
     out.integer(write_at(keys, key, len, suffix)?);
+    keys.notify(Class::STRING, "append", key);
     Ok(())
 }
 
@@ -41,6 +43,7 @@ pub fn setrange(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     } else {
         keys.admit_edit(key, offset + patch.len())?;
         out.integer(write_at(keys, key, offset, patch)?);
+        keys.notify(Class::STRING, "setrange", key);
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use super::options::{Comparison, Condition, Dialect, SetOptions};
 use super::read::get;
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, TimeForm, Word};
+use crate::observe::Class;
 use crate::{Deadline, Keyspace, Removal, Stored};
 
 /// A value this small fits the room that every write is given, so it is admitted before its
@@ -31,7 +32,7 @@ pub fn set(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         (false, false) => out.null(),
     }
     if passes {
-        keys.set(key, Stored::argument(args, 2), deadline);
+        store(keys, key, Stored::argument(args, 2), deadline);
     }
     Ok(())
 }
@@ -40,7 +41,7 @@ pub fn setnx(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let key = &args[1];
     let absent = admit_if(keys, key, args[2].len(), Condition::ABSENT)?;
     if absent {
-        keys.set(key, Stored::argument(args, 2), Deadline::Clear);
+        store(keys, key, Stored::argument(args, 2), Deadline::Clear);
     }
     out.flag(absent);
     Ok(())
@@ -54,7 +55,7 @@ pub fn setex(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm) -
 pub fn getset(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.admit(&args[1], args[2].len())?;
     get(keys, args, out)?;
-    keys.set(&args[1], Stored::argument(args, 2), Deadline::Clear);
+    store(keys, &args[1], Stored::argument(args, 2), Deadline::Clear);
     Ok(())
 }
 
@@ -109,9 +110,18 @@ fn overwrite(
 ) -> Result {
     let key = &args[1];
     keys.admit(key, args[value_index].len())?;
-    keys.set(key, Stored::argument(args, value_index), deadline);
+    store(keys, key, Stored::argument(args, value_index), deadline);
     out.ok();
     Ok(())
+}
+
+#[inline(always)]
+fn store(keys: &mut Keyspace, key: &[u8], value: Stored, deadline: Deadline) {
+    keys.set(key, value, deadline);
+    keys.notify(Class::STRING, "set", key);
+    if let Deadline::At(_) = deadline {
+        keys.notify(Class::GENERIC, "expire", key);
+    }
 }
 
 /// Admits a conditional write and says whether it is to happen.
@@ -157,7 +167,7 @@ fn set_pairs(
         return Ok(false);
     }
     for index in indexes {
-        keys.set(&args[index], Stored::argument(args, index + 1), deadline);
+        store(keys, &args[index], Stored::argument(args, index + 1), deadline);
     }
     Ok(true)
 }

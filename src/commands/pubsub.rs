@@ -1,0 +1,197 @@
+//! Publishing and subscribing.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use proto::{Args, Reply, glob};
+use shard::Text;
+use shard::command::{Categories, Error, Family, KeySpec, Result};
+
+use super::{Call, ServerHandler, Session, in_order, pipelined};
+use crate::server::Server;
+use crate::server::pubsub::{self, Space};
+
+const SUBSCRIBING: &str = "pubsub noscript loading stale";
+const ASKING: &str = "pubsub loading stale";
+const PUBLISHING: &str = "pubsub loading stale fast";
+const SHARD_CHANNELS: &[KeySpec] = &[KeySpec::rest(1, "not_key")];
+/// A longer message is shared by its copies.
+const SHARED_MESSAGE_BYTES: usize = 4096;
+
+pub static FAMILY: Family<ServerHandler> = Family {
+    group: "pubsub",
+    categories: Categories::empty(),
+    commands: &[
+        in_order("subscribe", -2, |call, args, out| subscribe(call, args, out, Space::Channels))
+            .flags(SUBSCRIBING)
+            .doc("channel [channel ...]", "Listens for messages on channels."),
+        in_order("psubscribe", -2, |call, args, out| subscribe(call, args, out, Space::Patterns))
+            .flags(SUBSCRIBING)
+            .doc("pattern [pattern ...]", "Listens on every channel that matches a pattern."),
+        in_order("ssubscribe", -2, |call, args, out| {
+            subscribe(call, args, out, Space::ShardChannels)
+        })
+        .flags(SUBSCRIBING)
+        .keys(SHARD_CHANNELS)
+        .doc("shardchannel [shardchannel ...]", "Listens for messages on shard channels."),
+        in_order("unsubscribe", -1, |call, args, out| {
+            unsubscribe(call, args, out, Space::Channels)
+        })
+        .flags(SUBSCRIBING)
+        .doc("[channel [channel ...]]", "Stops listening on some channels, or all."),
+        in_order("punsubscribe", -1, |call, args, out| {
+            unsubscribe(call, args, out, Space::Patterns)
+        })
+        .flags(SUBSCRIBING)
+        .doc("[pattern [pattern ...]]", "Stops listening for some patterns, or all."),
+        in_order("sunsubscribe", -1, |call, args, out| {
+            unsubscribe(call, args, out, Space::ShardChannels)
+        })
+        .flags(SUBSCRIBING)
+        .keys(SHARD_CHANNELS)
+        .doc(
+            "[shardchannel [shardchannel ...]]",
+            "Stops listening on some shard channels, or all.",
+        ),
+        pipelined("publish", 3, |call, args, out| publish(call, args, out, Space::Channels))
+            .flags(PUBLISHING)
+            .doc("channel message", "Sends a message to a channel's listeners."),
+        pipelined("spublish", 3, |call, args, out| publish(call, args, out, Space::ShardChannels))
+            .flags(PUBLISHING)
+            .keys(&[KeySpec::one(1, "not_key")])
+            .doc("shardchannel message", "Sends a message to a shard channel's listeners."),
+        pipelined("pubsub|channels", -2, |call, args, out| {
+            channels(call, args, out, Space::Channels)
+        })
+        .flags(ASKING)
+        .doc("[pattern]", "Lists the channels that have listeners."),
+        pipelined("pubsub|shardchannels", -2, |call, args, out| {
+            channels(call, args, out, Space::ShardChannels)
+        })
+        .flags(ASKING)
+        .doc("[pattern]", "Lists the shard channels that have listeners."),
+        pipelined("pubsub|numsub", -2, |call, args, out| numsub(call, args, out, Space::Channels))
+            .flags(ASKING)
+            .doc("[channel [channel ...]]", "Counts the listeners of channels."),
+        pipelined("pubsub|shardnumsub", -2, |call, args, out| {
+            numsub(call, args, out, Space::ShardChannels)
+        })
+        .flags(ASKING)
+        .doc("[shardchannel [shardchannel ...]]", "Counts the listeners of shard channels."),
+        pipelined("pubsub|numpat", 2, numpat)
+            .flags(ASKING)
+            .doc("", "Counts the patterns that have listeners."),
+    ],
+};
+
+/// What one connection subscribes to, in each [`Space`].
+#[derive(Default)]
+pub struct Subscriptions([IndexSet<Vec<u8>>; 3]);
+
+impl Subscriptions {
+    #[inline]
+    pub fn counts(&self) -> [usize; 3] {
+        self.0.each_ref().map(IndexSet::len)
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(IndexSet::is_empty)
+    }
+
+    /// The number that confirmations give: channels and patterns count together.
+    fn total(&self, space: Space) -> usize {
+        let [channels, patterns, shard_channels] = self.counts();
+        if space == Space::ShardChannels { shard_channels } else { channels + patterns }
+    }
+}
+
+pub fn unsubscribe_from_all(server: &Server, session: &mut Session) {
+    for space in Space::ALL {
+        for name in session.subscriptions.0[space as usize].drain(..) {
+            server.pubsub.unsubscribe(space, &name, &session.client);
+        }
+    }
+}
+
+fn subscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
+    for name in args.iter_from(1) {
+        let is_new = call.session.subscriptions.0[space as usize].insert(name.to_vec());
+        // First, so that no message overtakes it.
+        confirm(call, out, space, "subscribe", Some(name));
+        if is_new {
+            call.server.pubsub.subscribe(space, name, &call.session.client);
+        }
+    }
+    Ok(())
+}
+
+fn unsubscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
+    let names: Vec<_> = match args.len() {
+        1 => call.session.subscriptions.0[space as usize].iter().cloned().collect(),
+        _ => args.iter_from(1).map(<[u8]>::to_vec).collect(),
+    };
+    if names.is_empty() {
+        confirm(call, out, space, "unsubscribe", None);
+    }
+    for name in names {
+        if call.session.subscriptions.0[space as usize].swap_remove(&name) {
+            call.server.pubsub.unsubscribe(space, &name, &call.session.client);
+        }
+        confirm(call, out, space, "unsubscribe", Some(&name));
+    }
+    Ok(())
+}
+
+/// A confirmation travels with the messages, to keep its place among them, unless `EXEC` counts
+/// on it as a reply.
+fn confirm(call: &mut Call, reply: &mut Reply, space: Space, action: &str, name: Option<&[u8]>) {
+    let session = &*call.session;
+    let write = |out: &mut Reply| {
+        out.push(3);
+        out.bulk(format!("{}{action}", space.prefix()));
+        match name {
+            Some(name) => out.bulk(name),
+            None => out.null(),
+        }
+        out.integer(session.subscriptions.total(space));
+    };
+    session.describe(&mut session.client.activity());
+    if call.caller.admitted { write(reply) } else { session.client.push(call.server, write) }
+}
+
+fn publish(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
+    let copied = || (args[2].len() >= SHARED_MESSAGE_BYTES).then(|| Arc::new(args[2].to_vec()));
+    let shared = args.blob(2).cloned().or_else(copied);
+    let message = shared.as_ref().map_or(Text::Inline(&args[2]), Text::Shared);
+    out.integer(pubsub::publish(call.server, space, &args[1], message));
+    Ok(())
+}
+
+fn channels(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
+    if args.len() > 3 {
+        let subcommand = args[1].escape_ascii();
+        return Err(Error::new(format!(
+            "ERR unknown subcommand or wrong number of arguments for '{subcommand}'. Try PUBSUB HELP."
+        )));
+    }
+    let mut names = call.server.pubsub.names(space);
+    names.retain(|name| args.get(2).is_none_or(|pattern| glob::matches(pattern, name)));
+    out.array(names.len());
+    names.iter().for_each(|name| out.bulk(name));
+    Ok(())
+}
+
+fn numsub(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
+    out.array(2 * (args.len() - 2));
+    for name in args.iter_from(2) {
+        out.bulk(name);
+        out.integer(call.server.pubsub.subscriber_count(space, name));
+    }
+    Ok(())
+}
+
+fn numpat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    out.integer(call.server.pubsub.len(Space::Patterns));
+    Ok(())
+}
