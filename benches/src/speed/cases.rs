@@ -47,6 +47,20 @@ pub fn cases() -> Vec<Case> {
         SHARDS_16.case("set", SET, 1),
         SHARDS_16.case("get", GET, 16),
         SHARDS_16.case("set", SET, 16),
+        BITMAPS.case("setbit", "SETBIT {key} 77 1 ; SETBIT {key} 77 0", 16),
+        BITMAPS.case("bitfield", "BITFIELD {key} INCRBY u16 #3 1 GET u8 0", 16),
+        BITMAPS.case("bitcount", "BITCOUNT {key}", 16),
+        BITMAPS.case("bitcount-1mb", "BITCOUNT large", 1),
+        BITMAPS.case("bitop", "BITOP XOR to:{id} {key} {key}", 16),
+        SKETCHES.case("pfadd-sparse", "PFADD {key} {id}", 16),
+        SKETCHES.case("pfadd-dense", "PFADD dense:a {id}", 16),
+        SKETCHES.case("pfcount-union", "PFCOUNT dense:a dense:b", 16),
+        SKETCHES.case("pfmerge", "PFMERGE union dense:a dense:b", 16),
+        STREAMS.case("xrange-100", "XRANGE log - + COUNT 100", 16),
+        STREAMS.case("xread-two", "XREAD COUNT 1 STREAMS {key} {key} 0 0", 16),
+        STREAMS.case("xadd-capped", "XADD {key} MAXLEN 10 * field {value}", 16),
+        STREAMS.case("xadd", "XADD log MAXLEN ~ 100000 * field {value}", 16),
+        STREAMS.case("xreadgroup", "XADD jobs * f v ; XREADGROUP GROUP g c STREAMS jobs >", 16),
         CLUSTER.case("get", GET, 16).per_cpu_second(2.0),
         CLUSTER.case("set", SET, 16).per_cpu_second(2.0),
     ]
@@ -73,6 +87,24 @@ const FULL_VOLATILE: Setup = Setup { preload: &[SET_EX], ..FULL };
 const VALUES_1KB: Setup = Setup { name: "1kb", keys: 250_000, value_bytes: 1 << 10, ..SHARED };
 const VALUES_64KB: Setup = Setup { name: "64kb", keys: 4000, value_bytes: 64 << 10, ..SHARED };
 const VALUES_1MB: Setup = Setup { name: "1mb", keys: 250, value_bytes: 1 << 20, ..SHARED };
+const BITMAPS: Setup =
+    Setup { name: "bitmaps", preload: &[SET, "SETBIT large 8388607 1"], keys: 100_000, ..SHARED };
+const SKETCHES: Setup = Setup {
+    name: "hyperloglog",
+    preload: &["PFADD {key} {id}", "PFADD dense:a {id}", "PFADD dense:b b{id}"],
+    keys: 20_000,
+    ..SHARED
+};
+const STREAMS: Setup = Setup {
+    name: "streams",
+    preload: &[
+        "XADD {key} * field {value}",
+        "XADD log * field {id}",
+        "XGROUP CREATE jobs g $ MKSTREAM",
+    ],
+    keys: 20_000,
+    ..SHARED
+};
 const KEYS_10M: Setup = Setup { name: "10m-keys", keys: 10_000_000, ..SHARED };
 const SHARDS_16: Setup =
     Setup { name: "16-shards", launch: Launch { shards: Some(16), ..Launch::DEFAULT }, ..SHARED };
