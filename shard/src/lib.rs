@@ -23,10 +23,8 @@ mod value;
 pub use keyspace::{Caller, Keyspace};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
-pub use shard::{
-    DatabaseReport, Deadline, Draft, Garbage, PREFETCH_WINDOW, Removal, Report, Shard, Stats, Taken,
-};
-pub use store::{MAX_INLINE_VALUE_BYTES, Usage};
+pub use shard::{DatabaseReport, Deadline, Draft, Garbage, Removal, Report, Shard, Stats, Taken};
+pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};
 pub use value::{Entry, Object, Stored, Text, Value};
 
 const _: () = assert!(usize::BITS == 64, "slotcache runs on 64-bit targets only");

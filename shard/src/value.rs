@@ -131,9 +131,12 @@ impl<'a> Text<'a> {
     }
 
     /// Replies with the string, without copying a large one.
-    #[inline]
+    #[inline(always)]
     pub fn reply(self, out: &mut Reply) {
-        self.reply_range(0..self.len(), out);
+        match self {
+            Self::Inline(bytes) => out.bulk(bytes),
+            Self::Shared(blob) => out.blob(blob, 0..blob.len()),
+        }
     }
 
     #[inline]

@@ -22,8 +22,11 @@ impl Keyspace<'_> {
     #[inline(always)]
     fn admit_replacing(&mut self, key: &[u8], value_len: usize, replaced: Option<&[u8]>) -> Result {
         let Caller { db, admitted, .. } = self.caller;
-        let demand = Demand::of(key, value_len);
         let shard = self.shard(key);
+        if shard.is_unbounded(db) {
+            return Ok(());
+        }
+        let demand = Demand::of(key, value_len);
         if !admitted {
             return shard.admit(db, demand, replaced);
         }

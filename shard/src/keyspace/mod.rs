@@ -57,7 +57,7 @@ impl<'a> Keyspace<'a> {
         self.layout
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn shard(&mut self, key: &[u8]) -> &mut Shard {
         let position = self.position_of(key);
         let shard = &mut self.shards[position];
@@ -198,11 +198,13 @@ impl<'a> Keyspace<'a> {
         number.ok_or(Error::DB_OUT_OF_RANGE)
     }
 
-    #[inline]
+    #[inline(always)]
     fn position_of(&self, key: &[u8]) -> usize {
-        if self.shards.len() == 1 {
-            return 0;
-        }
+        if self.shards.len() == 1 { 0 } else { self.position_among_several(key) }
+    }
+
+    #[inline(never)]
+    fn position_among_several(&self, key: &[u8]) -> usize {
         let number = self.layout.shard_of(key);
         if self.shards.len() == self.layout.shards() {
             return number;

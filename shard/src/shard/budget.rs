@@ -107,6 +107,11 @@ impl Shard {
         {}
     }
 
+    #[inline(always)]
+    pub(crate) fn is_unbounded(&self, db: usize) -> bool {
+        self.limit().is_none() && !self.is_exhausted(db)
+    }
+
     /// Even a write that was admitted beforehand does not get to empty the shard in vain.
     #[inline]
     pub(crate) fn refuse_if_too_large(&mut self, demand: Demand) -> Result {

@@ -81,7 +81,14 @@ impl Shard {
         let mut draft =
             Draft { value, existed: target.existing.is_some(), changed: false, events: [None; 2] };
         let result = edit(&mut draft);
+        self.commit(&target, draft, was_large);
+        result
+    }
 
+    /// Kept out of line, since every command that edits would otherwise carry a copy.
+    #[inline(never)]
+    fn commit<T: Collection>(&mut self, target: &Target, draft: Draft<T>, was_large: bool) {
+        let Target { db, key, .. } = *target;
         let Draft { value, existed, changed, events } = draft;
         let is_deleted = changed && existed && value.is_spent();
         let is_kept = if changed { !value.is_spent() } else { was_large };
@@ -89,15 +96,17 @@ impl Shard {
             Shape::Packed(mut bytes) => {
                 if is_kept {
                     bytes.push(T::KIND as u8);
-                    self.store(&target, Stored::Packed(bytes[..].into()), Deadline::Keep, None);
+                    self.store(target, Stored::Packed(bytes[..].into()), Deadline::Keep, None);
                 } else if let Some((found, _)) = target.existing {
                     self.note_access(db, found, Access::Write);
                 }
                 self.scratch = bytes;
             }
-            Shape::Large(large) if was_large => self.check_in(&target, large),
+            Shape::Large(large) if was_large => {
+                drop(self.swap_object(target, Object::Collection(large)))
+            }
             Shape::Large(large) if is_kept => {
-                self.store(&target, Stored::Heap(Object::Collection(large)), Deadline::Keep, None);
+                self.store(target, Stored::Heap(Object::Collection(large)), Deadline::Keep, None);
             }
             Shape::Large(_) => {}
         }
@@ -110,11 +119,10 @@ impl Shard {
         if is_deleted && self.remove(db, key, Removal::Implicit) {
             self.notify(Class::GENERIC, "del", db, key);
         }
-        result
     }
 
     /// A copy of a packed collection, or a large one itself, which leaves a placeholder behind.
-    #[inline]
+    #[inline(never)]
     fn check_out<T: Collection>(&mut self, target: &Target) -> Result<Owned<T>> {
         self.scratch.clear();
         if let Some((found, _)) = target.existing {
@@ -132,10 +140,6 @@ impl Shard {
             }
         }
         Ok(Shape::Packed(std::mem::take(&mut self.scratch)))
-    }
-
-    fn check_in<T: Collection>(&mut self, target: &Target, large: Box<T>) {
-        self.swap_object(target, Object::Collection(large));
     }
 
     fn swap_object(&mut self, target: &Target, new: Object) -> Object {

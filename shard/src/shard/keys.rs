@@ -45,7 +45,7 @@ pub struct Taken {
 /// A key that has been looked up in order to be written.
 pub(super) struct Target<'k> {
     pub db: usize,
-    key: &'k [u8],
+    pub key: &'k [u8],
     hash: Hash,
     /// Where it is, and its deadline.
     pub existing: Option<(Found, Option<u64>)>,
@@ -66,7 +66,7 @@ impl Shard {
         Some((found, deadline))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn find_key(&mut self, db: usize, key: &[u8]) -> Option<Found> {
         Some(self.find(db, key, self.databases.hash(key))?.0)
     }
@@ -79,9 +79,9 @@ impl Shard {
     }
 
     /// Looks a key up, counting a hit or a miss, and a use if `touch`.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        let Some(found) = self.find_key(db, key) else {
+        let Some((found, _)) = self.find(db, key, self.databases.hash(key)) else {
             self.stats.keyspace_misses += 1;
             self.notify(Class::KEY_MISS, "keymiss", db, key);
             return None;
@@ -190,13 +190,13 @@ impl Shard {
         self.pay_for_growth(before);
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn target<'k>(&mut self, db: usize, key: &'k [u8]) -> Target<'k> {
         let hash = self.databases.hash(key);
         Target { db, key, hash, existing: self.find(db, key, hash) }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn store(
         &mut self,
         target: &Target,
@@ -214,7 +214,7 @@ impl Shard {
         };
         let existing = existing.map(|(found, _)| found);
         let usage = match existing.filter(|_| inherited.is_none()) {
-            Some(found) => self.usage_after(db, found, access),
+            Some(found) => self.usage_after(db, found, access).1,
             None => {
                 let new = self.tracker.created(hash.0, self.len(db), || self.databases.key_count());
                 inherited.map_or(new, |usage| self.tracker.adopted(usage, new))
@@ -261,18 +261,19 @@ impl Shard {
 
     #[inline(always)]
     pub(super) fn note_access(&mut self, db: usize, found: Found, access: Access) {
-        let new = self.usage_after(db, found, access);
-        let database = self.databases.touch(db);
-        if new != database.usage(found) {
-            database.set_usage(found, new);
+        let (old, new) = self.usage_after(db, found, access);
+        if new != old {
+            self.databases.touch(db).set_usage(found, new);
         }
     }
 
+    /// A key's usage before and after an access.
     #[inline(always)]
-    fn usage_after(&mut self, db: usize, found: Found, access: Access) -> Usage {
+    fn usage_after(&mut self, db: usize, found: Found, access: Access) -> (Usage, Usage) {
         let database = &*self.databases.touch(db);
         let footprint = || Footprint::of(database, found);
-        self.tracker.accessed(database.usage(found), access, database.len(), footprint)
+        let old = database.usage(found);
+        (old, self.tracker.accessed(old, access, database.len(), footprint))
     }
 }
 

@@ -18,11 +18,8 @@ pub use self::report::{DatabaseReport, Report, Stats};
 use crate::evict::{Evictor, Tracker};
 use crate::observe::{Class, Observers};
 use crate::settings::Settings;
-use crate::store::{Databases, Hash};
+use crate::store::Databases;
 use crate::value::Object;
-
-/// How many keys' cache misses are overlapped at a time.
-pub const PREFETCH_WINDOW: usize = 32;
 
 /// Something large that has left the shard and only waits to be dropped.
 pub type Garbage = Box<dyn Send>;
@@ -97,24 +94,11 @@ impl Shard {
         self.databases.used_bytes() + self.tracker.bytes()
     }
 
-    /// Starts loading the buckets, then the records, of up to [`PREFETCH_WINDOW`] keys, each given
+    /// Starts loading the buckets, then the records, of up to [`PREFETCH_WINDOW`](crate::PREFETCH_WINDOW) keys, each given
     /// with its database. Their cache misses then overlap instead of following one another.
     #[inline]
     pub fn prefetch<'k>(&self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
-        let mut pending = [(None, Hash::default()); PREFETCH_WINDOW];
-        let mut len = 0;
-        for (slot, (db, key)) in pending.iter_mut().zip(keys) {
-            *slot = (self.databases.get(db), self.databases.hash(key));
-            if let (Some(database), hash) = *slot {
-                database.prefetch_buckets(hash);
-            }
-            len += 1;
-        }
-        for (database, hash) in &pending[..len] {
-            if let Some(database) = database {
-                database.prefetch_record(*hash);
-            }
-        }
+        self.databases.prefetch(keys);
     }
 
     #[inline(always)]

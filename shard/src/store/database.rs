@@ -7,7 +7,7 @@ use super::field_index::FieldIndex;
 use super::heap::{Heap, HeapIndex, Resident};
 use super::record::{self, Form, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage};
 use super::slab::{self, Handle, Slab};
-use super::table::{BUCKETS, Hash, Place, ScanCursor, Table};
+use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Table};
 use crate::value::{Entry, Object, Stored, Value};
 
 /// Holes may take this much, and this share of the live bytes, before compaction starts.
@@ -146,22 +146,21 @@ impl Database {
         }
     }
 
-    #[inline]
-    pub fn prefetch_buckets(&self, hash: Hash) {
-        self.table.prefetch_buckets(hash);
+    #[inline(always)]
+    pub(super) fn probe(&self, hash: Hash) -> Probe<'_> {
+        self.table.probe(hash)
     }
 
-    #[inline]
-    pub fn prefetch_record(&self, hash: Hash) {
-        for (_, handle) in self.table.probe(hash) {
-            self.records.slab.prefetch_record(handle);
-        }
+    /// The record that a lookup will read first, which is nearly always the key's.
+    #[inline(always)]
+    pub(super) fn likely_record(&self, probe: &Probe) -> Option<&[u8]> {
+        probe.matches().next().map(|(_, handle)| self.records.slab.get(handle))
     }
 
     /// Finds `key`, expired or not, and gives its deadline.
     #[inline(always)]
     pub fn find(&self, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
-        for (place, handle) in self.table.probe(hash) {
+        for (place, handle) in self.table.probe(hash).matches() {
             let entry = self.records.entry(handle);
             if entry.key == key {
                 return Some((Found { place, handle }, entry.deadline));
@@ -255,6 +254,11 @@ impl Database {
         deadline: Option<u64>,
         usage: Usage,
     ) -> Option<Object> {
+        if let (Some(found), Stored::Inline(text)) = (existing, &value)
+            && self.overwrite_in_place(found, text, deadline, usage)
+        {
+            return None;
+        }
         match value.as_value().as_hash() {
             Some(new) => self.fields.set(key, new.earliest_deadline()),
             None => existing.into_iter().for_each(|found| self.unindex(found.handle)),
@@ -367,16 +371,43 @@ impl Database {
                 *slot = self.records.slab.close_hole().map(|moved| {
                     let entry = self.records.entry(moved.to);
                     let hash = hash_key(&self.hasher, entry.key);
-                    self.table.prefetch_buckets(hash);
+                    self.table.probe(hash).prefetch();
                     (moved, hash, entry.deadline)
                 });
             }
             for (moved, hash, deadline) in moves.into_iter().flatten() {
-                let entry = self.table.probe(hash).find(|(_, handle)| *handle == moved.from);
+                let entry =
+                    self.table.probe(hash).matches().find(|(_, handle)| *handle == moved.from);
                 let (place, _) = entry.expect("every record is in the table");
                 self.table.update(place, moved.to, deadline);
             }
         }
+    }
+
+    /// The commonest write replaces a string by one as long, and changes no size at all.
+    #[inline(always)]
+    fn overwrite_in_place(
+        &mut self,
+        found: Found,
+        text: &[u8],
+        deadline: Option<u64>,
+        usage: Usage,
+    ) -> bool {
+        let slot = self.records.slab.get_mut(found.handle);
+        let old = Record::read(slot);
+        let (end, old_deadline) = (old.len(), old.deadline);
+        let fits = old.form == Form::String
+            && old.payload.len() == text.len()
+            && (deadline == old_deadline || record::overwrite_deadline(slot, deadline));
+        if fits {
+            slot[end - text.len()..end].copy_from_slice(text);
+            record::set_usage(slot, usage);
+            if let Some((old, new)) = old_deadline.zip(deadline) {
+                self.deadline_sum = self.deadline_sum + u128::from(new) - u128::from(old);
+                self.table.update(found.place, found.handle, deadline);
+            }
+        }
+        fits
     }
 
     /// Puts `record` in the slab and the table. `hash` is needed only for a new key.

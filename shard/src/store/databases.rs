@@ -1,10 +1,14 @@
 //! A shard's numbered databases. Only those that have been written to exist.
 
 use ahash::RandomState;
+use arrayvec::ArrayVec;
 
 use super::database::{Database, hash_key};
+use super::prefetch::prefetch_bytes;
 use super::table::Hash;
 
+/// How many keys' cache misses are overlapped at a time.
+pub const PREFETCH_WINDOW: usize = 32;
 const ABSENT: u32 = u32::MAX;
 
 pub struct Databases {
@@ -33,6 +37,26 @@ impl Databases {
     #[inline(always)]
     pub fn get(&self, number: usize) -> Option<&Database> {
         Some(&self.existing.get(*self.index.get(number)? as usize)?.1)
+    }
+
+    /// Addresses are worked out apart from the loops that prefetch them: the tighter those are,
+    /// the more misses the CPU has under way at once.
+    #[inline]
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
+        let mut probes = ArrayVec::<_, PREFETCH_WINDOW>::new();
+        for (db, key) in keys.take(PREFETCH_WINDOW) {
+            if let Some(database) = self.get(db) {
+                probes.push((database, database.probe(self.hash(key))));
+            }
+        }
+        probes.iter().for_each(|(_, probe)| probe.prefetch());
+        let mut records = ArrayVec::<_, PREFETCH_WINDOW>::new();
+        for (database, probe) in &probes {
+            if let Some(record) = database.likely_record(probe) {
+                records.push(record);
+            }
+        }
+        records.iter().for_each(|record| prefetch_bytes(record));
     }
 
     /// An existing database, for changes that leave its size alone.

@@ -16,5 +16,6 @@ mod table;
 
 pub(crate) use database::{Database, Found, hash_key};
 pub(crate) use databases::Databases;
+pub use databases::PREFETCH_WINDOW;
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};
 pub(crate) use table::{Hash, SEGMENT_BYTES, ScanCursor};

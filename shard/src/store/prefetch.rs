@@ -20,3 +20,14 @@ pub fn prefetch<T>(target: &T) {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
+
+/// The first few lines of `bytes`. Beyond those, the CPU's own prefetcher takes over.
+#[inline(always)]
+pub fn prefetch_bytes(bytes: &[u8]) {
+    let bytes = &bytes[..bytes.len().min(2 * CACHE_LINE_BYTES)];
+    if let [first, .., last] = bytes {
+        prefetch(first);
+        prefetch(&bytes[bytes.len() / 2]);
+        prefetch(last);
+    }
+}

@@ -8,7 +8,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::arena::{Arena, REGION_BYTES};
-use super::prefetch::{CACHE_LINE_BYTES, prefetch};
+use super::prefetch::prefetch;
 
 const PAGE_BYTES: usize = 256 << 10;
 const MIN_SLOT_BYTES: usize = 16;
@@ -21,8 +21,6 @@ pub const VACANT: u8 = 0xff;
 /// Up to this size classes step by two bytes. Above it they step by 3% at most.
 const SMALL_SLOT_BYTES: usize = 256;
 const CLASSES_PER_DOUBLING: usize = 32;
-/// Beyond this much of a record, the CPU's own prefetcher takes over.
-const MAX_PREFETCH_BYTES: usize = 4 * CACHE_LINE_BYTES;
 
 const _: () = assert!(REGION_BYTES.is_multiple_of(PAGE_BYTES));
 
@@ -133,18 +131,6 @@ impl Slab {
     #[inline]
     pub fn prefetch_header(&self, handle: Handle) {
         prefetch(&self.get(handle)[0]);
-    }
-
-    #[inline]
-    pub fn prefetch_record(&self, handle: Handle) {
-        let slot = self.get(handle);
-        let last = slot.len().min(MAX_PREFETCH_BYTES) - 1;
-        let mut at = 0;
-        while at < last {
-            prefetch(&slot[at]);
-            at += CACHE_LINE_BYTES;
-        }
-        prefetch(&slot[last]);
     }
 
     /// A slot for a record of `len` bytes, with unspecified contents.

@@ -88,6 +88,43 @@ impl Place {
     }
 }
 
+/// The two buckets that a key can be in.
+#[derive(Clone, Copy)]
+pub struct Probe<'a> {
+    segment: &'a Segment,
+    number: u32,
+    buckets: [u8; 2],
+    tag: u8,
+}
+
+impl Probe<'_> {
+    #[inline(always)]
+    pub fn prefetch(self) {
+        prefetch(self.bucket(false));
+        prefetch(self.bucket(true));
+    }
+
+    /// The entries whose tag matches.
+    #[inline(always)]
+    pub fn matches(self) -> impl Iterator<Item = (Place, Handle)> {
+        let matching =
+            self.bucket(false).matching(self.tag).then(self.bucket(true).matching(self.tag));
+        matching.map(move |(second, slot)| {
+            let place = Place {
+                segment: self.number,
+                bucket: self.buckets[usize::from(second)],
+                slot: slot as u8,
+            };
+            (place, self.bucket(second).handle(slot))
+        })
+    }
+
+    #[inline(always)]
+    fn bucket(&self, second: bool) -> &Bucket {
+        &self.segment[usize::from(self.buckets[usize::from(second)]) % BUCKETS]
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct SegmentInfo {
     /// The segment holds the positions that share their top `depth` bits with this one.
@@ -148,25 +185,18 @@ impl Table {
             + index_bytes.max(self.segments.len() * INDEX_BYTES_PER_SEGMENT)
     }
 
-    #[inline]
-    pub fn prefetch_buckets(&self, hash: Hash) {
-        let segment = self.segment(self.segment_at(hash.position()));
-        for bucket in hash.buckets() {
-            prefetch(&segment[bucket]);
-        }
-    }
-
-    /// The entries whose tag matches.
+    /// Where to look for a hash. This reads only the directory.
     #[inline(always)]
-    pub fn probe(&self, hash: Hash) -> impl Iterator<Item = (Place, Handle)> {
+    pub fn probe(&self, hash: Hash) -> Probe<'_> {
         let number = self.segment_at(hash.position());
         let segment = self.segment(number);
         let [home, other] = hash.buckets();
-        let matching = segment[home].matching(hash.tag()).then(segment[other].matching(hash.tag()));
-        matching.map(move |(second, slot)| {
-            let bucket = if second { other } else { home };
-            (Place::new(number, bucket, slot), segment[bucket].handle(slot))
-        })
+        Probe {
+            segment,
+            number: number as u32,
+            buckets: [home as u8, other as u8],
+            tag: hash.tag(),
+        }
     }
 
     /// Adds an entry, unless its segment has to be [split](Self::split) first.
