@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use proto::{Protocol, Reply, Requests, Value};
+use proto::{Reply, Requests, Value};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use slotcache_shard::observe::{Waiter, serve_waiters};
@@ -220,14 +220,14 @@ fn block(cache: &mut Cache, line: &str) -> Arc<Waiter> {
     let mut keys = Keyspace::new(&mut cache.shards, &cache.layout, cache.caller);
     keys.execute(&command.spec, command.handler, args, &mut Reply::default()).unwrap();
     let wait = keys.take_wait().expect("it did not block");
-    Waiter::enqueue(&mut keys, (&command.spec, command.handler), args, Protocol::Resp2, wait)
+    Waiter::enqueue(&mut keys, (&command.spec, command.handler), args, Reply::default(), wait)
 }
 
 /// The waiter's reply, if `line` leads to one.
 fn reply_after(cache: &mut Cache, line: &str, waiter: &Waiter) -> Option<String> {
     cache.call(line);
     serve_waiters(&mut cache.shards, &cache.layout);
-    let reply = waiter.is_served().then(|| waiter.claim())??;
+    let reply = waiter.take_reply()?;
     Some(show(&Value::read(&mut reply.as_contiguous()?).unwrap()))
 }
 
