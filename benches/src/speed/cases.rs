@@ -70,7 +70,7 @@ const GET: &str = "GET {key}";
 pub const SET: &str = "SET {key} {value}";
 pub const SET_EX: &str = "SET {key} {value} EX 3600";
 
-const SHARED: Setup = Setup {
+pub const SHARED: Setup = Setup {
     name: "shared",
     launch: Launch::DEFAULT,
     preload: &[SET],
@@ -115,7 +115,7 @@ const CLUSTER: Setup =
 /// A server and its data. Consecutive cases with the same setup share the running servers.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Setup {
-    name: &'static str,
+    pub name: &'static str,
     pub launch: Launch<'static>,
     /// Templates that run first: once for each key, or just once if they hold no id.
     pub preload: &'static [&'static str],
@@ -141,7 +141,7 @@ pub struct Case {
 }
 
 impl Setup {
-    fn case(self, name: &str, template: &str, depth: usize) -> Case {
+    pub fn case(self, name: &str, template: &str, depth: usize) -> Case {
         Case {
             name: format!("{}/{name}/p{depth}", self.name),
             setup: self,

@@ -4,6 +4,7 @@
 //! machine falls on each of them alike. Every figure is the median of a server's runs.
 
 mod cases;
+mod hashes_sets;
 
 use std::io::{self, Write};
 use std::process;
@@ -17,7 +18,7 @@ use crate::load::{self, Generator, Ids, Template, Until};
 use crate::server::{Contender, Server};
 use crate::table::{Table, verdict};
 use cases::{Case, Setup};
-pub use cases::{SET, SET_EX, cases};
+pub use cases::{SET, SET_EX};
 
 const WARM_UP: Duration = Duration::from_millis(50);
 
@@ -30,6 +31,10 @@ struct Sample {
     /// The share of strings among the strings and nulls replied, if there were any.
     hit_rate: Option<f64>,
     server_micros_per_operation: f64,
+}
+
+pub fn cases() -> Vec<Case> {
+    [cases::cases(), hashes_sets::cases()].into_iter().flatten().collect()
 }
 
 /// Prints the table, and returns how many cases failed.
