@@ -17,5 +17,6 @@ mod scan;
 mod sort;
 mod streams;
 mod sets;
+mod sort;
 mod strings;
 mod zsets;
