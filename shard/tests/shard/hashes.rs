@@ -156,7 +156,7 @@ fn expiry_is_announced() {
         cache.advance(100);
         cache.settle();
     }
-    let names = cache.shards[0].observers.take_events().into_iter().map(|event| match event {
+    let names = cache.shards[0].observers.take_events().map(|event| match event {
         Event::Notification { name, .. } => name,
         _ => "other",
     });
