@@ -21,9 +21,13 @@ mod engine;
 mod logging;
 #[cfg(test)]
 mod manual;
+mod metrics;
 mod net;
+mod observe;
+mod reload;
 mod server;
 mod startup;
+mod systemd;
 mod top;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

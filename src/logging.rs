@@ -1,25 +1,36 @@
+//! The log. A record is always one line, whatever text a client managed to put in it.
+
 use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Mutex;
 
 use anyhow::Context;
 use env_logger::{Builder, Target};
-use log::LevelFilter;
+use log::{Level, LevelFilter, Record};
 
 use crate::config::Config;
 
 const FILTER_VARIABLE: &str = "RUST_LOG";
 
+static LOGFILE: Mutex<Option<File>> = Mutex::new(None);
+
 /// Starts the log. `RUST_LOG`, if set, takes the place of `loglevel`.
 pub fn start(config: &Config) -> anyhow::Result<()> {
     let mut builder = Builder::new();
-    builder.format_target(false).format_timestamp_millis();
     match std::env::var(FILTER_VARIABLE) {
         Ok(filters) => builder.parse_filters(&filters),
         Err(_) => builder.filter_module(env!("CARGO_CRATE_NAME"), LevelFilter::Trace),
     };
-    if let Some(path) = &config.logfile {
-        let file = File::options().create(true).append(true).open(path);
-        let file = file.with_context(|| format!("cannot open the logfile {}", path.display()))?;
-        builder.target(Target::Pipe(Box::new(file)));
+    builder.format(|out, record| {
+        writeln!(out, "[{} {:<5}] {}", out.timestamp_millis(), record.level(), one_line(record))
+    });
+    if config.logfile.is_some() {
+        open_logfile(config)?;
+        builder.target(Target::Pipe(Box::new(Logfile)));
+    } else if is_stderr_the_journal() {
+        builder.format(|out, record| {
+            writeln!(out, "<{}>{}", syslog_priority(record.level()), one_line(record))
+        });
     }
     builder.try_init()?;
     follow(config);
@@ -30,5 +41,53 @@ pub fn start(config: &Config) -> anyhow::Result<()> {
 pub fn follow(config: &Config) {
     if std::env::var_os(FILTER_VARIABLE).is_none() {
         log::set_max_level(config.loglevel.filter());
+    }
+}
+
+/// Opens `logfile`, if there is one. Doing so again moves on from a file that was rotated.
+pub fn open_logfile(config: &Config) -> anyhow::Result<()> {
+    let Some(path) = &config.logfile else { return Ok(()) };
+    let file = File::options().create(true).append(true).open(path);
+    let file = file.with_context(|| format!("cannot open the logfile {}", path.display()))?;
+    *LOGFILE.lock().expect("a panic aborts the process") = Some(file);
+    Ok(())
+}
+
+struct Logfile;
+
+impl Write for Logfile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut file = LOGFILE.lock().expect("a panic aborts the process");
+        file.as_mut().expect("it is opened first").write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn one_line(record: &Record) -> String {
+    let mut line = String::new();
+    for character in record.args().to_string().chars() {
+        match character.is_control() {
+            true => line.extend(character.escape_default()),
+            false => line.push(character),
+        }
+    }
+    line
+}
+
+/// Children inherit the variable, so it also names the stream that it speaks of.
+fn is_stderr_the_journal() -> bool {
+    let stream = rustix::fs::fstat(io::stderr()).map(|of| format!("{}:{}", of.st_dev, of.st_ino));
+    stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
+}
+
+fn syslog_priority(level: Level) -> u8 {
+    match level {
+        Level::Error => 3,
+        Level::Warn => 4,
+        Level::Info => 6,
+        Level::Debug | Level::Trace => 7,
     }
 }

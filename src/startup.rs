@@ -1,5 +1,6 @@
 //! From a config to a running server, and back down.
 
+use std::ffi::OsString;
 use std::{fs, thread};
 
 use anyhow::Context;
@@ -7,24 +8,32 @@ use log::{info, warn};
 use mio::Poll;
 use rand::seq::IndexedRandom;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::SIGHUP;
+use signal_hook::iterator::Signals;
 
+use crate::commands::Snapshot;
 use crate::config::Config;
 use crate::engine::{Message, Worker};
-use crate::net::{self, Acceptor};
+use crate::net::{self, Acceptor, Listeners};
+use crate::observe::rates;
 use crate::server::{Server, balancer};
-use crate::{VERSION, logging};
+use crate::systemd::{self, State};
+use crate::{VERSION, logging, metrics, reload};
 
 /// Runs the server until it is told to stop.
-pub fn serve(config: Config) -> anyhow::Result<()> {
+pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     abort_on_panic();
+    let inherited =
+        systemd::take_sockets().context("cannot take the sockets that were passed in")?;
+    let config = Config::load(args)?;
+    let hangups = Signals::new([SIGHUP])?;
     std::env::set_current_dir(&config.dir)
         .with_context(|| format!("cannot change to the dir {}", config.dir.display()))?;
     logging::start(&config)?;
-    if !config.ignored().is_empty() {
-        info!("ignoring directives that have no meaning here: {}", config.ignored().join(", "));
-    }
+    config.log_warnings();
     raise_file_limit(&config);
-    let listeners = net::listen(&config)?;
+    let Listeners { clients: listeners, metrics: metrics_sockets } =
+        net::listen(&config, inherited)?;
     let addresses = net::describe(&listeners);
 
     let polls = (0..config.shards).map(|_| Poll::new()).collect::<Result<Vec<_>, _>>();
@@ -40,16 +49,23 @@ pub fn serve(config: Config) -> anyhow::Result<()> {
         let builder = thread::Builder::new().name(format!("shard-{number}"));
         threads.push(builder.spawn(move || Worker::new(server, number, poll).run())?);
     }
+    // Taking it shows that every shard serves.
+    let first_snapshot = Snapshot::gather(server);
     balancer::start(server)?;
+    rates::start(server)?;
+    metrics::start(server, metrics_sockets)?;
     if let Some(path) = &config.pidfile
         && let Err(error) = fs::write(path, format!("{}\n", std::process::id()))
     {
         warn!("cannot write the pidfile {}: {error}", path.display());
     }
     info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&config));
+    systemd::report_ready(server, &first_snapshot)?;
+    reload::start(server, args.to_vec(), hangups)?;
 
     acceptor.run()?;
 
+    systemd::notify(&[State::Stopping]);
     drop(acceptor);
     server.mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
     for thread in threads {

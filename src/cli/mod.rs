@@ -7,7 +7,7 @@ mod top;
 use std::ffi::OsString;
 use std::io::Write;
 
-use crate::config::{self, Config};
+use crate::config;
 use crate::{REDIS_VERSION, VERSION, startup};
 
 const USAGE: &str = "\
@@ -34,7 +34,7 @@ pub fn run(args: &[OsString]) -> anyhow::Result<()> {
         Some("check-config") => check_config::run(&args[1..])?,
         Some("replay") => replay::run(&args[1..])?,
         Some("top") => top::run(&args[1..])?,
-        _ => startup::serve(Config::load(args)?)?,
+        _ => startup::serve(args)?,
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use shard::{Caller, Keyspace, Shard};
 
 use super::{Entry, Handler, Session, Timing, confining_shard, permit};
 use crate::config::Config;
+use crate::observe::Probe;
 use crate::server::{Server, events};
 
 pub struct Call<'a> {
@@ -32,7 +33,13 @@ impl Call<'_> {
         args: Args,
         out: &mut Reply,
     ) -> Result {
-        permit::when_run(self.server, self.config, self.session, command, args)?;
+        let (probe, caller) = (Probe::new(self.server, self.session.client.thread()), self.caller);
+        permit::when_run(self.server, self.config, self.session, command, args)
+            .inspect_err(|error| probe.reject(Some(command), error))?;
+        probe.run(command, &caller, args, || self.dispatch(command, args, out))
+    }
+
+    fn dispatch(&mut self, command: &'static Entry, args: Args, out: &mut Reply) -> Result {
         match command.handler {
             Handler::Data(handler) => {
                 let layout = &self.server.layout;

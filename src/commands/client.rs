@@ -139,6 +139,7 @@ fn describe(server: &Server, client: &Client, now: u64) -> String {
     let tracker = server.tracking.get(client.id);
     let (ends, activity) = (&client.endpoints, client.activity());
     let flags = [
+        ('O', server.observer.monitors.includes(client)),
         ('P', activity.is_subscriber()),
         ('x', activity.queued.is_some()),
         ('b', activity.waiter.is_some()),

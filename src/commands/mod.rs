@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod command;
 mod connection;
+mod diagnostics;
 mod info;
 pub mod permit;
 mod pubsub;
@@ -23,7 +24,9 @@ use shard::command::{Error, Family, Result};
 
 pub use self::call::{Call, visible_shards};
 pub use self::cluster::{common_slot, confining_shard};
-pub use self::registry::{Entry, Handler, find, looks_like_http};
+pub use self::diagnostics::is_held;
+pub use self::info::{PendingSnapshot, ShardFigures, Snapshot};
+pub use self::registry::{Entry, Handler, every_entry, find, looks_like_http};
 pub use self::session::Session;
 pub use self::transaction::{Transaction, aborted_by};
 
@@ -36,6 +39,8 @@ static FAMILIES: &[&Family<ServerHandler>] = &[
     &command::FAMILY,
     &admin::FAMILY,
     &info::FAMILY,
+    &diagnostics::FAMILY,
+    &diagnostics::PAUSING,
     &cluster::FAMILY,
     &transaction::FAMILY,
     &pubsub::FAMILY,

@@ -7,6 +7,7 @@ use proto::{Args, Reply};
 use shard::command::{Categories, DataHandler, Error, Family, KeyRun, Reach, Result, Spec};
 
 use super::{Call, ECHOED_BYTES, FAMILIES, Run, ServerHandler, Timing, at_once, echo};
+use crate::observe;
 
 const MAX_NAME_BYTES: usize = 32;
 
@@ -19,6 +20,8 @@ pub enum Handler {
 }
 
 pub struct Entry {
+    /// Its place in [`every_entry`].
+    pub id: usize,
     pub spec: Spec,
     pub group: &'static str,
     pub categories: Categories,
@@ -26,6 +29,8 @@ pub struct Entry {
     pub subcommands: Vec<Entry>,
     /// One bit then tells the letter cases of its name apart.
     is_all_letters: bool,
+    /// Only some of its calls are timed.
+    pub is_sampled: bool,
     /// Where its first key is, if that does not depend on the arguments.
     pub first_key: Option<usize>,
     /// The same, if it never has another.
@@ -37,6 +42,11 @@ pub fn all() -> Vec<&'static Entry> {
     let mut commands: Vec<_> = COMMANDS.values().collect();
     commands.sort_unstable_by_key(|command| command.spec.name);
     commands
+}
+
+/// The commands by name, each followed by its subcommands.
+pub fn every_entry() -> impl Iterator<Item = &'static Entry> {
+    all().into_iter().flat_map(Entry::with_subcommands)
 }
 
 /// A top-level command, in any letter case.
@@ -77,6 +87,8 @@ impl Entry {
         let is_only =
             spec.reach == Reach::Keys && matches!(spec.keys, [keys] if keys.run == KeyRun::One);
         Self {
+            id: 0,
+            is_sampled: observe::is_sampled(&spec),
             spec,
             group: family.group,
             categories: spec.all_categories(family.categories),
@@ -129,7 +141,17 @@ fn gather() -> AHashMap<&'static [u8], Entry> {
         }
         container.subcommands.push(entry);
     }
+    number(commands.values_mut().collect());
     commands
+}
+
+fn number(mut commands: Vec<&mut Entry>) {
+    commands.sort_unstable_by_key(|command| command.spec.name);
+    let mut ids = 0..;
+    for command in commands {
+        command.id = ids.next().unwrap_or_default();
+        command.subcommands.iter_mut().zip(&mut ids).for_each(|(entry, id)| entry.id = id);
+    }
 }
 
 /// A command that only holds subcommands. Its arity keeps its handler from being called.

@@ -72,6 +72,8 @@ impl Session {
         self.watches.release(server);
         unsubscribe_from_all(server, self);
         stop_tracking(server, self);
+        server.observer.monitors.set(&self.client, false);
+        server.pause.forget(&self.client);
     }
 
     #[inline]

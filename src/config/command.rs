@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use proto::glob;
 
 use super::budget::total_key;
-use super::directive::IMMUTABLE;
 use super::error::printable_name;
 use super::kinds::display;
 use super::{Config, Conflict, Error, Key};
@@ -54,8 +53,7 @@ impl Config {
             let key = Key::find(name).ok_or_else(|| Error::UnknownOption(printable_name(name)))?;
             let key = key.seen_from(own_shard);
             let refusal = match key {
-                Key::Claim(..) => Some(IMMUTABLE.into()),
-                Key::Server(directive) if let Some(reason) = directive.fixed => Some(reason.into()),
+                _ if let Some(reason) = key.refusal() => Some(reason.into()),
                 Key::Shard(shard, ..) if shard >= self.shards => Some(self.no_such_shard(shard)),
                 _ if resolved.iter().any(|change| change.0 == key) => {
                     Some("duplicate parameter".into())

@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     #[error("{origin}: {reason}")]
     Load { origin: Origin, reason: String },
+    #[error("{name} needs a restart: {reason}")]
+    NeedsRestart { name: String, reason: String },
+    #[error("there is no file to reload, or it was combined with standard input")]
+    NothingToReload,
     #[error("ERR Unknown option or number of arguments for CONFIG SET - '{0}'")]
     UnknownOption(String),
     #[error("ERR CONFIG SET failed (possibly related to argument '{name}') - {reason}")]

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use shard::Settings;
 
-use super::directive::{Directive, Field};
+use super::directive::{Directive, Field, IMMUTABLE};
 use super::ignored::{IGNORED, Ignored};
 use super::kinds::{Syntax, parse_memory, with_unit};
 use super::syntax;
@@ -80,6 +80,15 @@ impl Key {
             Some(shard) => format!("shard.{shard}.{name}"),
             None => name.to_owned(),
         })
+    }
+
+    /// Why it cannot change while the server runs, if it cannot.
+    pub fn refusal(self) -> Option<&'static str> {
+        match self {
+            Self::Server(directive) => directive.fixed,
+            Self::Claim(..) => Some(IMMUTABLE),
+            Self::Shard(..) | Self::Ignored(_) => None,
+        }
     }
 
     pub fn is_list(self) -> bool {

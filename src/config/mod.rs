@@ -12,7 +12,6 @@ mod command;
 mod directive;
 mod error;
 mod flags;
-mod headroom;
 mod ignored;
 mod include;
 mod key;
@@ -21,6 +20,7 @@ mod load;
 mod machine;
 mod notifications;
 mod reference;
+mod reload;
 mod rewrite;
 mod syntax;
 mod table;
@@ -28,10 +28,12 @@ mod table;
 mod tests;
 mod topology;
 mod values;
+mod warnings;
 
 pub use error::{Error, printable_path};
 pub use kinds::parse_memory;
 pub use reference::help;
+pub use reload::Reloaded;
 pub use table::Config;
 pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};
 

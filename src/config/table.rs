@@ -19,7 +19,9 @@ use super::kinds::{
 };
 use super::machine::Machine;
 use super::notifications::EventClasses;
-use super::values::{Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass};
+use super::values::{
+    Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass, Percentiles,
+};
 
 pub const MAX_SHARDS: usize = 256;
 const INT_MAX: i64 = i32::MAX as i64;
@@ -33,6 +35,8 @@ directives! {
         /// Shard N also listens on this port plus N; 0 gives shards no ports.
         "shard-base-port" => pub(super) shard_base_port: u16 = 0, Integer(0, 65_535),
             start_up_only();
+        /// The HTTP port for `/metrics` and `/healthz`; 0 for none.
+        "metrics-port" => pub metrics_port: u16 = 0, Integer(0, 65_535), start_up_only();
         /// A Unix socket to listen on as well; empty for none.
         "unixsocket" => pub unixsocket: Option<PathBuf> = None, File, start_up_only();
         /// The Unix socket's permissions; 0 leaves them to the umask.
@@ -80,6 +84,24 @@ directives! {
         "notify-keyspace-events" => pub(super) notified: Class = Class::empty(), EventClasses;
         /// Keys remembered for `CLIENT TRACKING`, shared evenly among the shards; 0 is no limit.
         "tracking-table-max-keys" => pub(super) max_tracked_keys: usize = 1_000_000, Integer(0, i64::MAX);
+
+        /// Microseconds from which a command goes into `SLOWLOG`; -1 for never.
+        "slowlog-log-slower-than|commandlog-execution-slower-than" => pub slowlog_threshold_us: i64 = 10_000,
+            Integer(-1, i64::MAX);
+        /// Commands that `SLOWLOG` keeps.
+        "slowlog-max-len|commandlog-slow-execution-max-len" => pub slowlog_max_len: usize = 128,
+            Integer(0, i64::MAX);
+        /// Arguments kept of each.
+        "slowlog-entry-max-argc" => pub slowlog_max_args: usize = 32, Integer(2, INT_MAX);
+        /// Bytes kept of each argument.
+        "slowlog-entry-max-string-len" => pub slowlog_max_arg_bytes: usize = 128, Integer(1, i64::MAX);
+        /// Milliseconds from which `LATENCY` records a pause; 0 for never.
+        "latency-monitor-threshold" => pub latency_threshold_ms: u64 = 0, Integer(0, i64::MAX);
+        /// Keep a histogram of each command's times.
+        "latency-tracking" => pub latency_tracking: bool = true, YesNo;
+        /// The percentiles in `INFO latencystats`.
+        "latency-tracking-info-percentiles" => pub latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9],
+            Percentiles;
 
         /// How much is logged.
         "loglevel" => pub loglevel: LogLevel = LogLevel::Notice, Choice(LogLevel::VARIANTS);

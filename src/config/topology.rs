@@ -111,6 +111,10 @@ impl Config {
                 return refuse(name, format!("{shards} shards would need ports up to {last}"));
             }
         }
+        let mut taken = (0..shards).filter_map(|shard| self.shard_port(shard)).chain([port]);
+        if self.metrics_port != 0 && taken.any(|port| port == self.metrics_port) {
+            return refuse("metrics-port", format!("clients already use {}", self.metrics_port));
+        }
         match port.checked_sub(base).map(usize::from) {
             Some(shard) if base != 0 && shard < shards => refuse(
                 "shard-base-port",

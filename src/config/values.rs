@@ -213,6 +213,42 @@ impl Kind<OutputLimits> for PerClientClass {
     }
 }
 
+pub struct Percentiles;
+
+impl Percentiles {
+    const MAX: usize = 100;
+}
+
+impl Syntax for Percentiles {
+    fn describe(&self) -> String {
+        format!("up to {} numbers from 0 to 100", Self::MAX)
+    }
+
+    fn is_list(&self) -> bool {
+        true
+    }
+}
+
+impl Kind<Vec<f64>> for Percentiles {
+    fn read(&self, text: &[u8], percentiles: &mut Vec<f64>) -> Result<(), String> {
+        let numbers = words(text).map(|word| str::from_utf8(word).ok()?.parse().ok());
+        *percentiles = (numbers.take(Self::MAX + 1).collect::<Option<Vec<_>>>())
+            .filter(|numbers| numbers.len() <= Self::MAX)
+            .ok_or("Invalid latency-tracking-info-percentiles parameters")?;
+        if !percentiles.iter().all(|percentile| (0.0..=100.0).contains(percentile)) {
+            return Err(
+                "latency-tracking-info-percentiles parameters should sit between [0.0,100.0]"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+
+    fn show(&self, percentiles: &Vec<f64>) -> Vec<u8> {
+        display(percentiles.iter().map(f64::to_string).collect::<Vec<_>>().join(" "))
+    }
+}
+
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }

@@ -8,6 +8,7 @@ use shard::observe::serve_waiters;
 use shard::{Caller, Keyspace, Layout, PREFETCH_WINDOW, Shard};
 
 use crate::commands::{Entry, Handler};
+use crate::observe::Probe;
 
 /// Something that the server itself does with a shard.
 pub type Errand = Box<dyn FnOnce(&mut Shard) + Send>;
@@ -18,6 +19,14 @@ pub struct Op {
     pub command: &'static Entry,
     request: RequestId,
     pub origin: Origin,
+}
+
+impl Op {
+    /// Only the parts of a split command are admitted before they reach a shard.
+    #[inline(always)]
+    fn is_part(&self) -> bool {
+        self.origin.caller.admitted
+    }
 }
 
 /// The state of a command's connection when the command was parsed.
@@ -162,9 +171,12 @@ pub struct Batch {
 
 impl Batch {
     #[inline]
-    pub fn run(&mut self, shard: &mut Box<Shard>, layout: &Layout) {
+    pub fn run(&mut self, shard: &mut Box<Shard>, layout: &Layout, probe: Probe) {
         shard.set_time(self.now);
         shard.stats.commands += self.work.ops.len() as u64;
+        if self.origin != self.shard {
+            shard.stats.forwarded_commands += self.work.ops.len() as u64;
+        }
         for window in self.work.windows() {
             if window.len() > 1 {
                 shard.prefetch(self.work.keys(window.clone()));
@@ -175,7 +187,14 @@ impl Batch {
                 };
                 let shards = std::slice::from_mut(shard);
                 let mut keyspace = Keyspace::new(shards, layout, op.origin.caller);
-                let result = keyspace.execute(&op.command.spec, handler, args, out);
+                let execute = || keyspace.execute(&op.command.spec, handler, args, out);
+                let result = probe.run_maybe_part(
+                    op.is_part(),
+                    op.command,
+                    &op.origin.caller,
+                    args,
+                    execute,
+                );
                 drop(keyspace);
                 if shard.observers.has_ready_keys() {
                     serve_waiters(std::slice::from_mut(shard), layout);

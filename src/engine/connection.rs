@@ -69,6 +69,8 @@ pub struct Connection {
     /// The outbox holds replies that the socket has not been offered yet.
     corked: bool,
     pub blocked: Option<Blocked>,
+    /// Its next command waits for the end of a `CLIENT PAUSE`.
+    pub held: bool,
     pub in_round: bool,
     pub queued: bool,
     /// It is to be closed as soon as its round is back.
@@ -91,6 +93,7 @@ impl Connection {
             has_more: false,
             corked: false,
             blocked: None,
+            held: false,
             in_round: false,
             queued: false,
             fault: None,
@@ -183,6 +186,10 @@ impl Connection {
             };
             let reader = self.input.reader(readers);
             match reader.parse(limits) {
+                Ok(true) if router.must_wait(reader.args()) => {
+                    self.held = true;
+                    break true;
+                }
                 Ok(true) => {
                     router.route(reader.args());
                     reader.consume();
@@ -275,6 +282,8 @@ impl Connection {
         if context.config.timeout > 0
             && self.blocked.is_none()
             && !self.session().is_subscribed()
+            && !self.held
+            && !context.server.observer.monitors.includes(&self.client)
             && idle_ms > context.config.timeout * 1000
         {
             return Err(Fault::Idle);
@@ -303,7 +312,7 @@ impl Connection {
 
     #[inline]
     fn is_paused(&self) -> bool {
-        self.outbox.len() >= PAUSE_AT_OUTPUT_BYTES || self.blocked.is_some()
+        self.outbox.len() >= PAUSE_AT_OUTPUT_BYTES || self.blocked.is_some() || self.held
     }
 
     #[inline]

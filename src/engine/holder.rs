@@ -13,6 +13,7 @@ use super::batch::Batch;
 use super::gate::{self, Arrival, Gate};
 use super::worker::Message;
 use crate::clock;
+use crate::observe::Probe;
 use crate::server::{Server, events};
 
 /// How many waiting batches a thread runs for others before it goes back to its own sockets.
@@ -134,12 +135,13 @@ impl Holder {
     /// Runs a batch and sends it home. Returns the shard unless the batch borrowed it.
     #[inline]
     fn run(&mut self, mut shard: Box<Shard>, mut batch: Box<Batch>) -> Option<Box<Shard>> {
-        batch.run(&mut shard, &self.server.layout);
+        batch.run(&mut shard, &self.server.layout, Probe::new(self.server, self.thread));
         if batch.background {
             let (started, slice) = (Instant::now(), shard.background_slice());
             let unfinished = std::iter::repeat_with(|| shard.background_step())
                 .take_while(|&worked| worked)
                 .any(|_| started.elapsed() >= slice);
+            self.server.observer.note_background(started.elapsed(), self.server);
             let due = if unfinished { batch.now } else { NEVER };
             self.server.stations[batch.shard].background_due.store(due, Relaxed);
         }

@@ -7,7 +7,8 @@ use super::batch::Origin;
 use super::round::{Round, Source, Use};
 use crate::commands::{self, Call, Entry, Handler, Session, Timing, Transaction, permit};
 use crate::config::Config;
-use crate::server::Server;
+use crate::observe::Probe;
+use crate::server::{Held, Server};
 
 /// More than a key can cost beyond its own bytes and its value's.
 const KEY_OVERHEAD_BYTES: usize = 1024;
@@ -42,7 +43,8 @@ impl<'a> Router<'a> {
             session,
             round,
             is_plain: false,
-            in_tail: false,
+            // A monitor must see a connection's commands in their order, whatever their shards.
+            in_tail: server.observer.monitors.any(),
             halted: false,
             weight: 0,
         };
@@ -59,6 +61,15 @@ impl<'a> Router<'a> {
     #[inline]
     pub fn is_authenticated(&self) -> bool {
         self.is_plain || self.session.is_authenticated(self.config)
+    }
+
+    /// Whether `CLIENT PAUSE` holds this command back. If so, the client is alerted when it ends.
+    #[inline]
+    pub fn must_wait(&self, args: Args) -> bool {
+        let pause = &self.server.pause;
+        !self.is_plain
+            && commands::is_held(pause.held(), self.session, args)
+            && pause.enlist(&self.session.client)
     }
 
     #[inline]
@@ -78,7 +89,10 @@ impl<'a> Router<'a> {
             }
             (Handler::Data(_), _) => self.route_by_reach(command, args),
             (Handler::Server(handler, Timing::AtOnce), _) => {
-                self.answer(|call, out| handler(call, args, out));
+                let (probe, caller) = (self.probe(), self.session.caller());
+                self.answer(|call, out| {
+                    probe.run(command, &caller, args, || handler(call, args, out))
+                });
                 self.review_plainness();
             }
             (Handler::Server(..), _) if command.spec.name == "exec" => {
@@ -93,6 +107,7 @@ impl<'a> Router<'a> {
 
     /// Replies with an error and closes the connection.
     pub fn fail(&mut self, error: Error) {
+        self.probe().reject(None, &error);
         self.answer(|_, _| Err(error));
         self.session.closing = true;
     }
@@ -100,6 +115,7 @@ impl<'a> Router<'a> {
     #[inline]
     fn review_plainness(&mut self) {
         self.is_plain = self.session.own_shard.is_none()
+            && self.server.pause.held() == Held::Nothing
             && permit::is_unrestricted(self.server, self.config, self.session);
     }
 
@@ -127,6 +143,7 @@ impl<'a> Router<'a> {
         } else if let Some(transaction) = &mut self.session.transaction {
             transaction.failed = true;
         }
+        self.probe().reject(command, &error);
         self.answer(|_, _| Err(error));
     }
 
@@ -189,7 +206,10 @@ impl<'a> Router<'a> {
             Reach::AllShards => self.halted = command.spec.flags.contains(Flags::READONLY),
             _ if may_block(command, args) => self.halted = true,
             _ if self.in_tail => {}
-            Reach::EachKey(merge) if self.can_split(command, args, merge) => {
+            Reach::EachKey(merge)
+                if self.can_split(command, args, merge)
+                    && self.probe().allows_split(command, args) =>
+            {
                 return self.split(command, args, merge);
             }
             _ => {
@@ -296,6 +316,11 @@ impl<'a> Router<'a> {
     #[inline(always)]
     fn expect(&mut self, source: Source, action: Use) {
         self.round.expect(source, if self.session.is_silent() { Use::Drop } else { action });
+    }
+
+    #[inline]
+    fn probe(&self) -> Probe {
+        Probe::new(self.server, self.session.client.thread())
     }
 
     #[inline(always)]

@@ -152,7 +152,7 @@ impl Acceptor {
 }
 
 /// Protected mode.
-fn is_kept_out(peer: &Address, config: &Config) -> bool {
+pub fn is_kept_out(peer: &Address, config: &Config) -> bool {
     config.protected_mode
         && config.requirepass.is_empty()
         && matches!(peer, Address::Tcp(peer) if !peer.ip().to_canonical().is_loopback())

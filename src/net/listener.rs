@@ -18,50 +18,122 @@ pub struct Listener {
     pub address: Address,
     /// The shard whose own port this is.
     pub shard: Option<usize>,
+    /// The service manager opened it, and its file is the manager's to remove.
+    is_inherited: bool,
+}
+
+#[derive(Default)]
+pub struct Listeners {
+    pub clients: Vec<Listener>,
+    pub metrics: Vec<Socket>,
+}
+
+/// Who a port is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    AnyShard,
+    Shard(usize),
+    Metrics,
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        if let Address::Unix(path) = &self.address {
+        if let Address::Unix(path) = &self.address
+            && !self.is_inherited
+        {
             // A file that stays behind is replaced at the next start.
             let _ = fs::remove_file(path);
         }
     }
 }
 
-pub fn listen(config: &Config) -> anyhow::Result<Vec<Listener>> {
-    let shared = (config.port != 0 && !config.cluster_enabled).then_some((config.port, None));
-    let own = (0..config.shards).filter_map(|shard| Some((config.shard_port(shard)?, Some(shard))));
-    let ports: Vec<_> = shared.into_iter().chain(own).collect();
+/// Opens what the config asks for, except where an `inherited` socket already does that job.
+pub fn listen(config: &Config, inherited: Vec<Socket>) -> anyhow::Result<Listeners> {
+    let shared = (!config.cluster_enabled).then_some((config.port, Use::AnyShard));
+    let own = (0..config.shards).filter_map(|n| Some((config.shard_port(n)?, Use::Shard(n))));
+    let ports = shared.into_iter().chain(own).chain([(config.metrics_port, Use::Metrics)]);
+    let planned: Vec<_> = ports.filter(|(port, _)| *port != 0).collect();
+    // Every connection to a cluster is to one of its nodes.
+    let general = if config.cluster_enabled { Use::Shard(0) } else { Use::AnyShard };
 
-    let mut listeners = Vec::new();
-    for bind in &config.bind {
-        for (index, &(port, shard)) in ports.iter().enumerate() {
-            let address = SocketAddr::new(bind.ip, port);
-            match listen_on_tcp(address, config) {
-                // An address has all the ports or none.
-                Err(error)
-                    if bind.optional && index == 0 && error.kind() != ErrorKind::AddrInUse =>
-                {
-                    info!("not listening on the optional address {}: {error}", bind.ip);
-                    break;
-                }
-                socket => {
-                    let socket = socket.with_context(|| format!("cannot listen on {address}"))?;
-                    listeners.push(Listener { socket, address: Address::Tcp(address), shard });
+    let mut listeners = Listeners::default();
+    let (mut ports, mut unixsocket) = (planned.clone(), config.unixsocket.as_deref());
+    for socket in inherited {
+        let address = adopt(&socket).context("cannot use a socket that was passed in")?;
+        let used_for = match &address {
+            Address::Tcp(address) => {
+                let named = planned.iter().find(|(port, _)| *port == address.port());
+                let used_for = named.map_or(general, |(_, used_for)| *used_for);
+                ports.retain(|&(port, other)| {
+                    port != address.port() && (used_for, other) != (Use::AnyShard, Use::AnyShard)
+                });
+                used_for
+            }
+            Address::Unix(path) => {
+                unixsocket.take_if(|own| **own == **path);
+                general
+            }
+        };
+        listeners.add(socket, address, used_for, true);
+    }
+    listeners.open_ports(&ports, config)?;
+    if let Some(path) = unixsocket {
+        let address = Address::Unix(path.into());
+        let socket = listen_on_unix(path, config);
+        let socket = socket.with_context(|| format!("cannot listen on {address}"))?;
+        listeners.add(socket, address, general, false);
+    }
+    ensure!(
+        !listeners.clients.is_empty(),
+        "the config leaves nowhere to listen: check `port` and `bind`"
+    );
+    Ok(listeners)
+}
+
+impl Listeners {
+    fn open_ports(&mut self, ports: &[(u16, Use)], config: &Config) -> anyhow::Result<()> {
+        for bind in &config.bind {
+            for (index, &(port, used_for)) in ports.iter().enumerate() {
+                let address = SocketAddr::new(bind.ip, port);
+                match listen_on_tcp(address, config) {
+                    // An address has all the ports or none.
+                    Err(error)
+                        if bind.optional && index == 0 && error.kind() != ErrorKind::AddrInUse =>
+                    {
+                        info!("not listening on the optional address {}: {error}", bind.ip);
+                        break;
+                    }
+                    socket => {
+                        let socket =
+                            socket.with_context(|| format!("cannot listen on {address}"))?;
+                        self.add(socket, Address::Tcp(address), used_for, false);
+                    }
                 }
             }
         }
+        Ok(())
     }
-    if let Some(path) = &config.unixsocket {
-        let address = Address::Unix(path.as_path().into());
-        let socket = listen_on_unix(path, config);
-        let socket = socket.with_context(|| format!("cannot listen on {address}"))?;
-        // Every connection to a cluster is to one of its nodes.
-        listeners.push(Listener { socket, address, shard: config.cluster_enabled.then_some(0) });
+
+    fn add(&mut self, socket: Socket, address: Address, used_for: Use, is_inherited: bool) {
+        let shard = match used_for {
+            Use::Metrics => return self.metrics.push(socket),
+            Use::AnyShard => None,
+            Use::Shard(shard) => Some(shard),
+        };
+        self.clients.push(Listener { socket, address, shard, is_inherited });
     }
-    ensure!(!listeners.is_empty(), "the config leaves nowhere to listen: check `port` and `bind`");
-    Ok(listeners)
+}
+
+/// Readies an inherited socket, and returns its address.
+fn adopt(socket: &Socket) -> anyhow::Result<Address> {
+    ensure!(
+        socket.r#type()? == Type::STREAM && socket.peer_addr().is_err(),
+        "it must come from ListenStream=, with Accept=no"
+    );
+    socket.set_nonblocking(true)?;
+    let address = socket.local_addr()?;
+    let path = || Some(Address::Unix(address.as_pathname()?.into()));
+    address.as_socket().map(Address::Tcp).or_else(path).context("it has neither a port nor a path")
 }
 
 /// Such as `127.0.0.1:6379, 127.0.0.1:7000-7003`.

@@ -6,8 +6,8 @@ mod listener;
 mod outbox;
 mod stream;
 
-pub use acceptor::{Acceptor, Control};
+pub use acceptor::{Acceptor, Control, is_kept_out};
 pub use input::{Input, ReaderPool};
-pub use listener::{describe, listen};
+pub use listener::{Listeners, describe, listen};
 pub use outbox::Outbox;
 pub use stream::Stream;

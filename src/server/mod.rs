@@ -1,8 +1,10 @@
 //! What all threads share. None of it is on the path of a single command.
 
+mod answer;
 pub mod balancer;
 mod clients;
 pub mod events;
+mod pause;
 pub mod pubsub;
 mod reaper;
 mod stats;
@@ -17,8 +19,10 @@ use crossbeam_utils::CachePadded;
 use mio::Poll;
 use shard::{Layout, Shard};
 
+pub use self::answer::Answer;
 use self::balancer::Placement;
 pub use self::clients::{Activity, Address, Client, Clients, Endpoints};
+pub use self::pause::{Held, Pause};
 use self::pubsub::PubSub;
 use self::reaper::Reaper;
 pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes};
@@ -26,6 +30,7 @@ use self::tracking::Tracking;
 use crate::config::Config;
 use crate::engine::{Mailbox, Message, Station};
 use crate::net::Control;
+use crate::observe::Observer;
 use crate::{clock, logging};
 
 pub struct Server {
@@ -43,6 +48,8 @@ pub struct Server {
     pub tracking: Tracking,
     pub placement: Placement,
     pub stats: ServerStats,
+    pub observer: Observer,
+    pub pause: Pause,
     pub reaper: Reaper,
     pub started: Instant,
     pub run_id: String,
@@ -76,6 +83,8 @@ impl Server {
             pubsub: PubSub::default(),
             tracking: Tracking::default(),
             stats: ServerStats::default(),
+            observer: Observer::new(&config),
+            pause: Pause::default(),
             reaper: Reaper::start()?,
             started: Instant::now(),
             run_id: format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>()),
@@ -95,6 +104,7 @@ impl Server {
             shard.configure(settings);
         }
         logging::follow(&config);
+        self.observer.configure(&config);
         *self.config.write().expect("a panic aborts the process") = Arc::new(config);
         self.config_version.fetch_add(1, Ordering::Release);
     }
@@ -108,6 +118,12 @@ impl Server {
     #[inline]
     pub fn is_busy(&self) -> bool {
         self.busy_commands.load(Ordering::Relaxed) > 0
+    }
+
+    /// When a shard next wants a background batch, in Unix milliseconds. A pause puts that off.
+    #[inline]
+    pub fn background_due(&self, shard: usize) -> Option<u64> {
+        self.stations[shard].background_due().filter(|_| self.pause.held() == Held::Nothing)
     }
 
     /// A counter of the shard threads, summed.

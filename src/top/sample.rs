@@ -76,7 +76,7 @@ impl Figures {
             keys: line.get("keys")?,
             used_bytes: line.get("used_memory")?,
             limit_bytes: line.get("maxmemory")?,
-            thread_load: line.get("thread_load").unwrap_or(0.0),
+            thread_load: line.get("thread_load")?,
             counters: COUNTERS.map(|name| line.get(name).unwrap_or(0)),
         })
     }

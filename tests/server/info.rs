@@ -13,7 +13,9 @@ fn sections_are_chosen_by_name() {
     let mut client = server.client();
     let all = titles(&mut client, "");
     assert!(all.starts_with("Server Clients Memory") && all.ends_with("Shards Keyspace"));
-    assert_eq!(titles(&mut client, "everything"), all);
+    assert_eq!(titles(&mut client, "default"), all);
+    let everything = all.replace("Errorstats", "Commandstats Errorstats Latencystats");
+    assert_eq!(titles(&mut client, "everything"), everything);
     assert_eq!(titles(&mut client, "KEYSPACE cpu cpu"), "CPU Keyspace");
     assert_eq!(titles(&mut client, "shard.1"), "Memory Stats Keyspace");
     assert_eq!(titles(&mut client, "nope shard.2 shard.-1"), "");

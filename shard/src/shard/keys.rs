@@ -247,7 +247,7 @@ impl Shard {
                 lazyfree.expire
             }
             Removal::Evicted => {
-                self.stats.evicted_keys += 1;
+                self.count_eviction(db, found);
                 lazyfree.eviction
             }
         };

@@ -2,7 +2,11 @@
 
 use super::Shard;
 use crate::settings::Settings;
-use crate::store::Usage;
+use crate::store::{Found, Usage};
+
+const EVICTIONS_PER_IDLE_SAMPLE: u64 = 16;
+/// About how many samples the moving average spans.
+const IDLE_SAMPLES: u64 = 32;
 
 /// Counters since the start, or since they were last reset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,6 +19,10 @@ pub struct Stats {
     pub expired_subkeys: u64,
     pub evicted_keys: u64,
     pub oom_rejections: u64,
+    /// The `commands` that came from another thread's connections.
+    pub forwarded_commands: u64,
+    /// How long the latest evicted keys had been unused: a moving average of a sample of them.
+    pub evicted_idle_ms: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -23,6 +31,10 @@ pub struct Report {
     pub settings: Settings,
     pub stats: Stats,
     pub used_memory: usize,
+    /// How long ago the earliest deadline that is yet to be dealt with passed.
+    pub expiry_lag_ms: u64,
+    /// The keys remembered for `CLIENT TRACKING`.
+    pub tracked_keys: usize,
     /// The databases that hold keys, in order.
     pub databases: Vec<DatabaseReport>,
 }
@@ -58,13 +70,27 @@ impl Shard {
             })
             .collect();
         databases.sort_by_key(|database| database.number);
+        let deadlines = self.databases.iter().filter_map(|(_, of)| of.earliest_deadline());
         Report {
+            expiry_lag_ms: deadlines.min().map_or(0, |deadline| self.now.saturating_sub(deadline)),
+            tracked_keys: self.observers.tracked_keys(),
             number: self.number,
             settings: self.settings,
             stats: self.stats,
             used_memory: self.used_memory(),
             databases,
         }
+    }
+
+    #[inline]
+    pub(super) fn count_eviction(&mut self, db: usize, found: Found) {
+        if self.stats.evicted_keys.is_multiple_of(EVICTIONS_PER_IDLE_SAMPLE) {
+            let usage = self.databases.touch(db).usage(found);
+            let earlier = (self.stats.evicted_keys / EVICTIONS_PER_IDLE_SAMPLE).min(IDLE_SAMPLES);
+            let total = self.stats.evicted_idle_ms * earlier + self.idle_seconds(usage) * 1000;
+            self.stats.evicted_idle_ms = total / (earlier + 1);
+        }
+        self.stats.evicted_keys += 1;
     }
 
     /// How long ago a key of this shard with this usage was last used.

@@ -1,6 +1,6 @@
 //! The sections about clients and what they have done.
 
-use super::{Scope, Text};
+use super::{Scope, Snapshot, Text};
 
 pub fn clients(Scope { snapshot, .. }: Scope, text: &mut Text) {
     text.field("connected_clients", snapshot.clients);
@@ -23,4 +23,10 @@ pub fn stats(scope: Scope, text: &mut Text) {
     text.field("keyspace_misses", scope.sum(|of| of.stats.keyspace_misses));
     scope.snapshot.table_sizes.iter().for_each(|(name, size)| text.field(name, size));
     text.field("oom_rejections", scope.sum(|of| of.stats.oom_rejections));
+    scope.insights().iter().for_each(|(name, value)| text.field(name, value));
+    let Snapshot { rates, observer, .. } = scope.snapshot;
+    text.field("total_error_replies", observer.errors().total);
+    text.field("instantaneous_ops_per_sec", format_args!("{:.0}", rates.commands));
+    text.field("instantaneous_input_kbps", format_args!("{:.2}", rates.input_bytes / 1024.0));
+    text.field("instantaneous_output_kbps", format_args!("{:.2}", rates.output_bytes / 1024.0));
 }

@@ -7,11 +7,11 @@ use super::{Scope, Text};
 
 /// Always the whole server.
 pub fn shards(Scope { snapshot, .. }: Scope, text: &mut Text) {
-    for ShardFigures { report, slots, cpu } in &snapshot.shards {
+    for figures @ ShardFigures { report, slots, cpu, .. } in &snapshot.shards {
         let shard = snapshot.scope(Some(report.number));
         let cpu = cpu.map_or(-1, |cpu| cpu as i64);
-        let keys = shard.sum_databases(|of| of.keys);
-        let expires = shard.sum_databases(|of| of.expires);
+        let (keys, expires) = (figures.keys(), figures.expires());
+        let insights = shard.insights().map(|(name, value)| format!(",{name}={value}")).concat();
         let (used, limit, policy) = (report.used_memory, shard.maxmemory(), report.settings.policy);
         let Stats { evicted_keys, expired_keys, keyspace_hits, keyspace_misses, .. } = report.stats;
         let Stats { oom_rejections, commands, .. } = report.stats;
@@ -24,7 +24,7 @@ pub fn shards(Scope { snapshot, .. }: Scope, text: &mut Text) {
                  maxmemory={limit},maxmemory_policy={policy},evicted_keys={evicted_keys},\
                  expired_keys={expired_keys},keyspace_hits={keyspace_hits},\
                  keyspace_misses={keyspace_misses},oom_rejections={oom_rejections},\
-                 commands={commands}{port}"
+                 commands={commands}{insights}{port}"
             ),
         );
     }

@@ -4,6 +4,7 @@
 //! [`SECTIONS`].
 
 mod activity;
+mod commands;
 mod keyspace;
 mod memory;
 mod process;
@@ -14,7 +15,8 @@ use std::fmt::{Display, Write};
 use proto::{Args, Reply, parse_i64};
 use shard::command::{Categories, Family, Reach, Result};
 
-use self::snapshot::{Scope, Snapshot};
+use self::snapshot::Scope;
+pub use self::snapshot::{PendingSnapshot, ShardFigures, Snapshot};
 use super::{Call, ServerHandler, in_order};
 
 pub static FAMILY: Family<ServerHandler> = Family {
@@ -35,21 +37,32 @@ pub static FAMILY: Family<ServerHandler> = Family {
 struct Section {
     title: &'static str,
     write: fn(Scope, &mut Text),
-    /// Whether `INFO shard.N` includes it.
-    per_shard: bool,
+    shown: Shown,
+}
+
+#[derive(PartialEq, Eq)]
+enum Shown {
+    ByDefault,
+    /// By default, and in `INFO shard.N`.
+    PerShard,
+    /// Only by name, or in `INFO all`.
+    OnRequest,
 }
 
 const SECTIONS: &[Section] = &[
-    Section { title: "Server", write: process::server, per_shard: false },
-    Section { title: "Clients", write: activity::clients, per_shard: false },
-    Section { title: "Memory", write: memory::section, per_shard: true },
-    Section { title: "Persistence", write: process::persistence, per_shard: false },
-    Section { title: "Stats", write: activity::stats, per_shard: true },
-    Section { title: "Replication", write: process::replication, per_shard: false },
-    Section { title: "CPU", write: process::cpu, per_shard: false },
-    Section { title: "Cluster", write: process::cluster, per_shard: false },
-    Section { title: "Shards", write: keyspace::shards, per_shard: false },
-    Section { title: "Keyspace", write: keyspace::databases, per_shard: true },
+    Section { title: "Server", write: process::server, shown: Shown::ByDefault },
+    Section { title: "Clients", write: activity::clients, shown: Shown::ByDefault },
+    Section { title: "Memory", write: memory::section, shown: Shown::PerShard },
+    Section { title: "Persistence", write: process::persistence, shown: Shown::ByDefault },
+    Section { title: "Stats", write: activity::stats, shown: Shown::PerShard },
+    Section { title: "Replication", write: process::replication, shown: Shown::ByDefault },
+    Section { title: "CPU", write: process::cpu, shown: Shown::ByDefault },
+    Section { title: "Commandstats", write: commands::stats, shown: Shown::OnRequest },
+    Section { title: "Errorstats", write: commands::errors, shown: Shown::ByDefault },
+    Section { title: "Latencystats", write: commands::latencies, shown: Shown::OnRequest },
+    Section { title: "Cluster", write: process::cluster, shown: Shown::ByDefault },
+    Section { title: "Shards", write: keyspace::shards, shown: Shown::ByDefault },
+    Section { title: "Keyspace", write: keyspace::databases, shown: Shown::PerShard },
 ];
 
 /// Lines of `name:value`.
@@ -72,16 +85,20 @@ fn info(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let snapshot = Snapshot::take(call.server, call.shards);
     let asks_for =
         |name: &str| args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
-    let wants_all = args.len() == 1 || ["default", "all", "everything"].into_iter().any(asks_for);
+    let wants_all = asks_for("all") || asks_for("everything");
+    let wants_default = args.len() == 1 || asks_for("default");
+    let is_wanted = |section: &&Section| {
+        wants_all || (wants_default && section.shown != Shown::OnRequest) || asks_for(section.title)
+    };
     let mut text = Text::default();
-    for section in SECTIONS.iter().filter(|section| wants_all || asks_for(section.title)) {
+    for section in SECTIONS.iter().filter(is_wanted) {
         text.section(section, snapshot.scope(call.session.own_shard));
     }
     let mut shards: Vec<_> = args.iter_from(1).filter_map(shard_named).collect();
     shards.sort_unstable();
     shards.dedup();
     for shard in shards.into_iter().filter(|&shard| shard < snapshot.shards.len()) {
-        for section in SECTIONS.iter().filter(|section| section.per_shard) {
+        for section in SECTIONS.iter().filter(|section| section.shown == Shown::PerShard) {
             text.section(section, snapshot.scope(Some(shard)));
         }
     }

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
-use shard::{DatabaseReport, Report, Shard};
+use shard::{DatabaseReport, Report, Shard, Victims};
 
 use crate::clock;
 use crate::config::Config;
-use crate::server::Server;
+use crate::observe::Observer;
+use crate::observe::rates::Rates;
 use crate::server::pubsub::Space;
+use crate::server::{Answer, Server};
 
 pub struct Snapshot {
     pub config: Arc<Config>,
@@ -30,25 +32,91 @@ pub struct Snapshot {
     pub commands: u64,
     /// The other counters that belong to no shard, by their names in `INFO`.
     pub counters: Vec<(&'static str, u64)>,
+    pub rates: Rates,
     pub shards: Vec<ShardFigures>,
+    /// For the commands' figures, which are summed only if they are wanted.
+    pub observer: &'static Observer,
 }
 
 pub struct ShardFigures {
     pub report: Report,
     pub slots: usize,
     pub cpu: Option<usize>,
+    pub thread_cpu: Option<Duration>,
+    pub thread_load: f64,
+}
+
+impl ShardFigures {
+    pub fn keys(&self) -> usize {
+        self.report.databases.iter().map(|of| of.keys).sum()
+    }
+
+    pub fn expires(&self) -> usize {
+        self.report.databases.iter().map(|of| of.expires).sum()
+    }
+
+    pub fn no_ttl_ratio(&self) -> f64 {
+        ratio((self.keys() - self.expires()) as u64, self.keys() as u64)
+    }
+
+    pub fn evictable_keys(&self) -> usize {
+        match self.report.settings.policy.victims() {
+            Victims::None => 0,
+            Victims::Volatile => self.expires(),
+            Victims::All => self.keys(),
+        }
+    }
+}
+
+/// The shards' reports, on their way to a thread that holds no shard.
+pub struct PendingSnapshot {
+    server: &'static Server,
+    answers: Vec<Answer<Report>>,
+    reports: Vec<Report>,
+}
+
+impl PendingSnapshot {
+    pub fn wait(&mut self, patience: Duration) -> Option<Snapshot> {
+        let deadline = Instant::now() + patience;
+        for answer in &self.answers[self.reports.len()..] {
+            self.reports.push(answer.wait_until(deadline)?);
+        }
+        Some(Snapshot::new(self.server, self.reports.iter().cloned()))
+    }
 }
 
 impl Snapshot {
-    pub fn take(server: &Server, all_shards: &[Box<Shard>]) -> Self {
+    /// Asks every shard through its own thread, so the snapshot comes only if all of them work.
+    pub fn request(server: &'static Server) -> PendingSnapshot {
+        let ask = |number| server.ask_shard(number, |shard| shard.report());
+        let answers = (0..server.layout.shards()).map(ask).collect();
+        PendingSnapshot { server, answers, reports: Vec::new() }
+    }
+
+    /// [`request`](Self::request), waiting for as long as it takes.
+    pub fn gather(server: &'static Server) -> Self {
+        Self::new(server, Self::request(server).answers.iter().map(Answer::wait))
+    }
+
+    /// From a command that holds every shard.
+    pub fn take(server: &'static Server, all_shards: &[Box<Shard>]) -> Self {
+        Self::new(server, all_shards.iter().map(|shard| shard.report()))
+    }
+
+    fn new(server: &'static Server, reports: impl Iterator<Item = Report>) -> Self {
+        let reports: Vec<_> = reports.collect();
+        let tracked_keys = reports.iter().map(|report| report.tracked_keys).sum();
+        let rates = server.observer.rates.lock().clone();
         let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
-        let mut slots = vec![0; all_shards.len()];
+        let mut slots = vec![0; reports.len()];
         server.layout.slot_ranges().for_each(|(range, shard)| slots[shard] += range.count());
-        let shards = all_shards.iter().map(|shard| ShardFigures {
-            report: shard.report(),
-            slots: slots[shard.number()],
-            cpu: server.cpus[shard.number()],
+        let shards = reports.into_iter().enumerate().map(|(number, report)| ShardFigures {
+            report,
+            slots: slots[number],
+            cpu: server.cpus[number],
+            thread_cpu: server.placement.cpu_times(number).map(|(ran, _waited)| ran),
+            thread_load: rates.thread_loads.get(number).copied().unwrap_or(0.0),
         });
         Self {
             config: server.config(),
@@ -65,10 +133,7 @@ impl Snapshot {
                 ("pubsub_channels", server.pubsub.len(Space::Channels)),
                 ("pubsub_patterns", server.pubsub.len(Space::Patterns)),
                 ("pubsubshard_channels", server.pubsub.len(Space::ShardChannels)),
-                (
-                    "tracking_total_keys",
-                    all_shards.iter().map(|it| it.observers.tracked_keys()).sum(),
-                ),
+                ("tracking_total_keys", tracked_keys),
                 ("tracking_total_prefixes", server.tracking.prefix_count()),
             ],
             client_bytes: server.clients.memory() as u64,
@@ -91,6 +156,8 @@ impl Snapshot {
                 ),
             ],
             shards: shards.collect(),
+            rates,
+            observer: &server.observer,
         }
     }
 
@@ -107,9 +174,13 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn reports(self) -> impl Iterator<Item = &'a Report> {
+    pub fn shards(self) -> &'a [ShardFigures] {
         let shards = &self.snapshot.shards;
-        self.shard.map_or(&shards[..], |shard| &shards[shard..=shard]).iter().map(|of| &of.report)
+        self.shard.map_or(shards, |shard| &shards[shard..=shard])
+    }
+
+    pub fn reports(self) -> impl Iterator<Item = &'a Report> {
+        self.shards().iter().map(|of| &of.report)
     }
 
     pub fn sum(self, figure: impl Fn(&Report) -> u64) -> u64 {
@@ -129,6 +200,25 @@ impl<'a> Scope<'a> {
         self.reports().map(|report| report.settings.maxmemory).sum::<Option<u64>>().unwrap_or(0)
     }
 
+    /// The figures that Redis lacks, by their names in `INFO`.
+    pub fn insights(self) -> [(&'static str, String); 5] {
+        let evicting = || self.reports().filter(|of| of.stats.evicted_keys > 0);
+        let evicted_idle_ms = evicting().map(|of| of.stats.evicted_idle_ms).min().unwrap_or(0);
+        let expiry_lag_ms = self.reports().map(|of| of.expiry_lag_ms).max().unwrap_or(0);
+        let load = self.shards().iter().map(|of| of.thread_load).fold(0.0, f64::max);
+        let keys = self.sum_databases(|of| of.keys);
+        let no_ttl = ratio(keys - self.sum_databases(|of| of.expires), keys);
+        let forwarded =
+            ratio(self.sum(|of| of.stats.forwarded_commands), self.sum(|of| of.stats.commands));
+        [
+            ("evicted_idle_ms", evicted_idle_ms.to_string()),
+            ("expiry_lag_ms", expiry_lag_ms.to_string()),
+            ("no_ttl_ratio", format!("{no_ttl:.2}")),
+            ("thread_load", format!("{load:.2}")),
+            ("forwarded_ratio", format!("{forwarded:.2}")),
+        ]
+    }
+
     /// The databases that hold keys, in order.
     pub fn databases(self) -> Vec<DatabaseReport> {
         let mut totals = BTreeMap::new();
@@ -144,4 +234,8 @@ impl<'a> Scope<'a> {
         }
         totals.into_values().collect()
     }
+}
+
+fn ratio(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
 }

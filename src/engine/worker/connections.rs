@@ -59,6 +59,7 @@ impl Worker {
             if connection.client.is_killed() {
                 return Err(Fault::Killed);
             }
+            connection.held = false;
             let mut pushes = connection.client.take_pushes();
             connection.send(&mut pushes, &self.context)?;
         }

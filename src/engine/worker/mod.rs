@@ -157,7 +157,7 @@ impl Worker {
         let sweep = self.swept_at_ms + self.sweep_period_ms();
         let timer = self.timeouts.first().map_or(sweep, |&(at, _)| at.min(sweep));
         let timeout = || {
-            let background = server.stations[self.number].background_due();
+            let background = server.background_due(self.number);
             let due =
                 background.filter(|_| !self.background_in_flight).map_or(timer, |at| at.min(timer));
             let sleep_ms =

@@ -36,7 +36,7 @@ impl Worker {
 
     /// Background work and errands take their turn through the gate, like any round.
     pub(super) fn start_own_work(&mut self) {
-        let due = self.context.server.stations[self.number].background_due();
+        let due = self.context.server.background_due(self.number);
         let background =
             due.is_some_and(|due| due <= self.context.now) && !self.background_in_flight;
         if background || !self.errands.is_empty() {

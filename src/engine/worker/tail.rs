@@ -9,6 +9,7 @@ use super::Worker;
 use crate::commands::{Call, Handler, Run, visible_shards};
 use crate::engine::batch::Op;
 use crate::engine::round::Round;
+use crate::observe::Probe;
 use crate::server::events;
 
 impl Worker {
@@ -25,12 +26,16 @@ impl Worker {
             }
             tail.run(window, |op, args, out| {
                 let slot = senders[usize::from(op.origin.sender)].connection;
-                let result = match op.command.handler {
-                    Handler::Data(handler) => self.run_data(slot, shards, (op, handler), args, out),
-                    Handler::Server(handler, _) => {
-                        self.run_server(slot, shards, (op, handler), args, out)
-                    }
-                };
+                let probe = Probe::new(self.context.server, self.number);
+                let result =
+                    probe.run(op.command, &op.origin.caller, args, || match op.command.handler {
+                        Handler::Data(handler) => {
+                            self.run_data(slot, shards, (op, handler), args, out)
+                        }
+                        Handler::Server(handler, _) => {
+                            self.run_server(slot, shards, (op, handler), args, out)
+                        }
+                    });
                 serve_waiters(shards, layout);
                 // What one command published must not be overtaken by what the next does.
                 shards.iter_mut().for_each(|shard| events::pass_on(server, shard));

@@ -30,23 +30,30 @@ impl Server {
 
     /// `text` is the file `cache.conf`, which `flags` may name.
     pub fn start_with_file(text: &str, flags: &str) -> Self {
-        let mut server = Self::launch(text, flags);
-        assert!(server.process.try_wait().unwrap().is_none(), "it did not start");
-        server
+        Self::launch(text, flags, &[]).running()
+    }
+
+    pub fn start_with_variables(variables: &[(&str, &str)], flags: &str) -> Self {
+        Self::launch("", flags, variables).running()
+    }
+
+    fn running(mut self) -> Self {
+        assert!(self.process.try_wait().unwrap().is_none(), "it did not start");
+        self
     }
 
     /// What a server that must not start says.
     pub fn refusal(text: &str, flags: &str) -> String {
-        let mut server = Self::launch(text, flags);
+        let mut server = Self::launch(text, flags, &[]);
         assert_eq!(server.wait().code(), Some(1), "{}", server.log());
         server.log()
     }
 
     /// Returns once it is ready or has ended. Ports that some other program has are passed over.
-    fn launch(text: &str, flags: &str) -> Self {
+    fn launch(text: &str, flags: &str, variables: &[(&str, &str)]) -> Self {
         let mut from = PORTS.start;
         loop {
-            let mut server = Self::spawn(text, flags, claim_ports(from));
+            let mut server = Self::spawn(text, flags, variables, claim_ports(from));
             eventually("the server is ready or ends", || {
                 server.process.try_wait().unwrap().is_some() || server.log().contains("is ready")
             });
@@ -58,7 +65,12 @@ impl Server {
         }
     }
 
-    fn spawn(text: &str, flags: &str, (port, claim): (u16, TcpListener)) -> Self {
+    fn spawn(
+        text: &str,
+        flags: &str,
+        variables: &[(&str, &str)],
+        (port, claim): (u16, TcpListener),
+    ) -> Self {
         let directory = TempDir::new().unwrap();
         fs::write(directory.path().join("cache.conf"), text).unwrap();
         let mut args = words(&flags.replace("{port+1}", &(port + 1).to_string()));
@@ -67,6 +79,7 @@ impl Server {
         }
         let process = binary()
             .args(args)
+            .envs(variables.iter().copied())
             .current_dir(directory.path())
             .stderr(File::create_new(directory.path().join("log")).unwrap())
             .spawn();
@@ -122,7 +135,7 @@ pub fn run_to_end(flags: &str) -> String {
 
 pub fn binary() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_slotcache"));
-    command.env_remove("RUST_LOG").stdin(Stdio::null());
+    command.env_remove("RUST_LOG").env_remove("NOTIFY_SOCKET").stdin(Stdio::null());
     command
 }
 

@@ -1,4 +1,6 @@
-//! Whether the limits leave room for the rest of the process.
+//! What is worth knowing about a config that is valid.
+
+use log::{info, warn};
 
 use super::Config;
 use super::kinds::MB;
@@ -8,6 +10,13 @@ use crate::server::human_bytes;
 const MIN_HEADROOM_BYTES: u64 = 32 * MB;
 
 impl Config {
+    pub fn log_warnings(&self) {
+        if !self.ignored().is_empty() {
+            info!("ignoring directives that have no meaning here: {}", self.ignored().join(", "));
+        }
+        self.headroom_warning().inspect(|warning| warn!("{warning}"));
+    }
+
     /// Says so if the kernel may kill the server before its shards are full.
     pub fn headroom_warning(&self) -> Option<String> {
         let limits = self.shard_settings().into_iter().filter_map(|shard| shard.maxmemory);

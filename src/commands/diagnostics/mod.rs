@@ -1,0 +1,123 @@
+//! Commands for looking into a server's traffic, and for holding it still.
+
+mod latency;
+mod slowlog;
+
+use std::time::Duration;
+
+use proto::{Args, Reply};
+use shard::command::{Categories, Error, Family, Flags, Reach, Result};
+use shard::commands::parse::{self, Word};
+
+use super::{Call, Entry, ServerHandler, Session, echo, find, in_order};
+use crate::clock;
+use crate::server::{Held, Pause};
+
+const ADMIN: &str = "admin noscript loading stale";
+const SLOWLOG: &str = "admin loading stale";
+
+pub static FAMILY: Family<ServerHandler> = Family {
+    group: "server",
+    categories: Categories::empty(),
+    commands: &[
+        in_order("slowlog|get", -2, slowlog::get)
+            .flags(SLOWLOG)
+            .doc("[count]", "Returns the latest slow commands: ten, that many, or with -1 all."),
+        in_order("slowlog|len", 2, slowlog::len)
+            .flags(SLOWLOG)
+            .doc("", "Counts the slow commands."),
+        in_order("slowlog|reset", 2, slowlog::reset)
+            .flags(SLOWLOG)
+            .doc("", "Empties the slow log."),
+        in_order("latency|latest", 2, latency::latest)
+            .flags(ADMIN)
+            .doc("", "Returns each event's latest and worst spike."),
+        in_order("latency|history", 3, latency::history)
+            .flags(ADMIN)
+            .doc("event", "Returns an event's spikes."),
+        in_order("latency|graph", 3, latency::graph)
+            .flags(ADMIN)
+            .doc("event", "Draws an event's spikes."),
+        in_order("latency|reset", -2, latency::reset)
+            .flags(ADMIN)
+            .doc("[event ...]", "Forgets the spikes of these events, or of all."),
+        in_order("latency|doctor", 2, latency::doctor)
+            .flags(ADMIN)
+            .doc("", "Sums up the spikes, with advice."),
+        in_order("latency|histogram", -2, latency::histogram)
+            .flags(ADMIN)
+            .doc("[command ...]", "Returns how the commands' times are distributed."),
+        in_order("monitor", 1, monitor)
+            .flags("admin noscript loading stale no_multi")
+            .doc("", "Sends the connection every command that the server runs."),
+    ],
+};
+
+pub static PAUSING: Family<ServerHandler> = Family {
+    group: "connection",
+    categories: Categories::CONNECTION,
+    commands: &[
+        // Holding the shards puts the reply after the commands that are already in line.
+        in_order("client|pause", -3, pause)
+            .flags(ADMIN)
+            .reach(Reach::AllShards)
+            .doc("timeout [WRITE | ALL]", "Holds back clients' commands for some milliseconds."),
+        in_order("client|unpause", 2, unpause).flags(ADMIN).doc("", "Ends a pause."),
+    ],
+};
+
+/// Whether a pause keeps a connection from sending this command.
+pub fn is_held(held: Held, session: &Session, args: Args) -> bool {
+    match held {
+        Held::Nothing => false,
+        Held::Everything => true,
+        Held::Writes => find(args, None).is_ok_and(|command| match &session.transaction {
+            Some(queued) if command.spec.name == "exec" => {
+                queued.commands().any(|(command, _)| may_write(command))
+            }
+            _ => may_write(command),
+        }),
+    }
+}
+
+/// As Redis counts them: whatever might have to reach a replica.
+fn may_write(command: &Entry) -> bool {
+    command.spec.flags.contains(Flags::WRITE)
+        || matches!(
+            command.spec.name,
+            "eval" | "evalsha" | "fcall" | "publish" | "spublish" | "pfcount"
+        )
+}
+
+fn monitor(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    call.server.observer.monitors.set(&call.session.client, true);
+    out.ok();
+    Ok(())
+}
+
+fn pause(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let held = match args.get(3).map(Word::new).as_ref().map(Word::name) {
+        _ if args.len() > 4 => return Err(wrong_arguments(args)),
+        None | Some(b"all") => Held::Everything,
+        Some(b"write") => Held::Writes,
+        Some(_) => return Err(Error::fixed("ERR CLIENT PAUSE mode must be WRITE or ALL")),
+    };
+    let millis = parse::timeout_ms(&args[2], clock::unix_ms())?.unwrap_or(0);
+    Pause::begin(call.server, held, Duration::from_millis(millis))
+        .map_err(|error| Error::new(format!("ERR cannot pause: {error}")))?;
+    out.ok();
+    Ok(())
+}
+
+fn unpause(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    call.server.pause.end(call.server);
+    out.ok();
+    Ok(())
+}
+
+fn wrong_arguments(args: Args) -> Error {
+    let (container, word) = (echo(&args[0], 32).to_uppercase(), echo(&args[1], 32));
+    Error::new(format!(
+        "ERR unknown subcommand or wrong number of arguments for '{word}'. Try {container} HELP."
+    ))
+}

@@ -1,0 +1,37 @@
+//! The sections with a line for each command and for each kind of error. They always cover the
+//! whole server.
+
+use super::{Scope, Text};
+
+pub fn stats(Scope { snapshot, .. }: Scope, text: &mut Text) {
+    for (command, totals) in snapshot.observer.commands() {
+        let (calls, usec, mean) = (totals.calls, totals.micros(), totals.mean_micros());
+        let (rejected, failed) = (totals.rejected, totals.failed);
+        text.field(
+            format_args!("cmdstat_{}", command.spec.name),
+            format_args!(
+                "calls={calls},usec={usec:.0},usec_per_call={mean:.2},\
+                 rejected_calls={rejected},failed_calls={failed}"
+            ),
+        );
+    }
+}
+
+pub fn errors(Scope { snapshot, .. }: Scope, text: &mut Text) {
+    for (code, count) in snapshot.observer.errors().by_code {
+        text.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+pub fn latencies(Scope { snapshot, .. }: Scope, text: &mut Text) {
+    let percentiles = &snapshot.config.latency_percentiles;
+    if !snapshot.config.latency_tracking || percentiles.is_empty() {
+        return;
+    }
+    for (command, totals) in snapshot.observer.commands() {
+        let Some(times) = totals.histogram else { continue };
+        let micros = |percentile| times.value_at_percentile(percentile) as f64 / 1e3;
+        let parts: Vec<_> = percentiles.iter().map(|&p| format!("p{p}={:.3}", micros(p))).collect();
+        text.field(format_args!("latency_percentiles_usec_{}", command.spec.name), parts.join(","));
+    }
+}

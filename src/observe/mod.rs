@@ -1,0 +1,231 @@
+//! What operators can see of the commands that run: their statistics, the slow log, latency
+//! spikes and `MONITOR`.
+//!
+//! Reading the clock twice would add a quarter to the cost of a `GET`. So every call is counted, in
+//! a counter of the thread's own, but a command that takes constant time is timed only now and
+//! then, and that sample stands for the calls since the last one. Everything else happens on the
+//! timed path. While someone wants to see every command, all of them take that path.
+
+mod latency;
+mod monitor;
+pub mod rates;
+mod secrets;
+mod slowlog;
+mod tally;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use proto::Args;
+use shard::Caller;
+use shard::command::{Error, Flags, Result, Spec};
+
+pub use self::latency::{Cause, Series};
+use self::latency::{Spike, Spikes};
+use self::monitor::Monitors;
+use self::rates::Rates;
+use self::slowlog::{SlowCall, Slowlog};
+pub use self::tally::Totals;
+use self::tally::{Errors, Tally};
+use crate::clock;
+use crate::commands::Entry;
+use crate::config::Config;
+use crate::server::Server;
+
+/// A threshold under this is one that even a constant-time command may pass.
+const FINE_THRESHOLD: Duration = Duration::from_millis(1);
+/// With this many arguments, a command that could be split may be slow enough to matter.
+const MANY_ARGS: usize = 1024;
+
+pub struct Observer {
+    /// For each thread.
+    tallies: Vec<Tally>,
+    limits: Limits,
+    pub monitors: Monitors,
+    pub slowlog: Locked<Slowlog>,
+    pub spikes: Locked<Spikes>,
+    pub rates: Locked<Rates>,
+}
+
+/// The part of the config that every timed call reads.
+#[derive(Default)]
+struct Limits {
+    /// A call that is quicker than this is neither slow nor a spike.
+    notable_nanos: AtomicU64,
+    keeps_histograms: AtomicBool,
+}
+
+impl Observer {
+    pub fn new(config: &Config) -> Self {
+        let observer = Self {
+            tallies: (0..config.shards).map(|_| Tally::new()).collect(),
+            limits: Limits::default(),
+            monitors: Monitors::default(),
+            slowlog: Locked::default(),
+            spikes: Locked::default(),
+            rates: Locked::default(),
+        };
+        observer.configure(config);
+        observer
+    }
+
+    pub fn configure(&self, config: &Config) {
+        let notable = slow_threshold(config).min(spike_threshold(config));
+        self.limits.notable_nanos.store(notable.as_nanos().try_into().unwrap_or(u64::MAX), Relaxed);
+        self.limits.keeps_histograms.store(config.latency_tracking, Relaxed);
+        self.slowlog.lock().calls.truncate(config.slowlog_max_len);
+    }
+
+    /// The commands that have been used, by name.
+    pub fn commands(&self) -> Vec<(&'static Entry, Totals)> {
+        tally::commands(&self.tallies)
+    }
+
+    pub fn errors(&self) -> Errors {
+        tally::errors(&self.tallies)
+    }
+
+    pub fn reset_tallies(&self) {
+        self.tallies.iter().for_each(Tally::reset);
+    }
+
+    /// For a slice of a shard's background work.
+    pub fn note_background(&self, elapsed: Duration, server: &Server) {
+        if self.is_notable(elapsed) {
+            self.note_pause(Cause::ExpireCycle, elapsed, &server.config());
+        }
+    }
+
+    fn note_pause(&self, cause: Cause, elapsed: Duration, config: &Config) {
+        if elapsed >= spike_threshold(config) {
+            let (unix_seconds, millis) =
+                (clock::since_epoch().as_secs(), elapsed.as_millis() as u64);
+            self.spikes.lock().entry(cause).or_default().add(Spike { unix_seconds, millis });
+        }
+    }
+
+    /// Whether something that took this long may be a slow call or a spike.
+    #[inline]
+    fn is_notable(&self, elapsed: Duration) -> bool {
+        elapsed.as_nanos() >= self.limits.notable_nanos.load(Relaxed).into()
+    }
+}
+
+/// One thread's way to the observer, for the length of a batch or a command.
+#[derive(Clone, Copy)]
+pub struct Probe {
+    server: &'static Server,
+    tally: &'static Tally,
+    times_all: bool,
+}
+
+impl Probe {
+    #[inline]
+    pub fn new(server: &'static Server, thread: usize) -> Self {
+        let observer = &server.observer;
+        let times_all = observer.monitors.any()
+            || observer.is_notable(FINE_THRESHOLD - Duration::from_nanos(1));
+        Self { server, tally: &observer.tallies[thread], times_all }
+    }
+
+    /// Every command runs through here.
+    #[inline(always)]
+    pub fn run(
+        &self,
+        command: &Entry,
+        caller: &Caller,
+        args: Args,
+        execute: impl FnOnce() -> Result,
+    ) -> Result {
+        self.run_maybe_part(false, command, caller, args, execute)
+    }
+
+    /// A part of a split command runs unobserved, since the whole was counted when it was split.
+    #[inline(always)]
+    pub fn run_maybe_part(
+        &self,
+        is_part: bool,
+        command: &Entry,
+        caller: &Caller,
+        args: Args,
+        execute: impl FnOnce() -> Result,
+    ) -> Result {
+        let is_timed = !is_part && (self.tally.start(command) || self.times_all);
+        let started = is_timed.then(|| self.begin(command, caller, args));
+        let result = execute();
+        if let Some(started) = started {
+            self.end(command, caller, args, started.elapsed());
+        }
+        if let Err(error) = &result {
+            self.tally.fail(command, error);
+        }
+        result
+    }
+
+    /// Counts a command that is about to be split, or says that this call should run whole. Only
+    /// then can it be timed and shown.
+    pub fn allows_split(&self, command: &Entry, args: Args) -> bool {
+        !self.times_all && args.len() < MANY_ARGS && self.tally.start_untimed(command)
+    }
+
+    /// For a command that is refused without being run.
+    pub fn reject(&self, command: Option<&Entry>, error: &Error) {
+        self.tally.reject(command, error);
+    }
+
+    #[inline(never)]
+    fn begin(&self, command: &Entry, caller: &Caller, args: Args) -> Instant {
+        if self.times_all && monitor::is_shown_first(command) {
+            self.server.observer.monitors.show(self.server, command, caller, args);
+        }
+        Instant::now()
+    }
+
+    #[inline(never)]
+    fn end(&self, command: &Entry, caller: &Caller, args: Args, elapsed: Duration) {
+        let (server, observer, flags) = (self.server, &self.server.observer, command.spec.flags);
+        self.tally.time(command, elapsed, observer.limits.keeps_histograms.load(Relaxed));
+        if self.times_all && !flags.intersects(Flags::ADMIN | Flags::SKIP_MONITOR) {
+            observer.monitors.show(server, command, caller, args);
+        }
+        if !observer.is_notable(elapsed) {
+            return;
+        }
+        let config = server.config();
+        let cause = if flags.contains(Flags::FAST) { Cause::FastCommand } else { Cause::Command };
+        observer.note_pause(cause, elapsed, &config);
+        if elapsed >= slow_threshold(&config) && !flags.contains(Flags::SKIP_SLOWLOG) {
+            let client = server.clients.get(caller.client);
+            let call = SlowCall::new(command, args, client.as_deref(), elapsed, &config);
+            observer.slowlog.lock().add(call, config.slowlog_max_len);
+        }
+    }
+}
+
+/// Whether a command takes about the same time whatever it is given, so that samples will do.
+pub fn is_sampled(spec: &Spec) -> bool {
+    spec.flags.contains(Flags::FAST) || matches!(spec.name, "set" | "setex" | "psetex")
+}
+
+fn slow_threshold(config: &Config) -> Duration {
+    config.slowlog_threshold_us.try_into().map_or(Duration::MAX, Duration::from_micros)
+}
+
+fn spike_threshold(config: &Config) -> Duration {
+    match config.latency_threshold_ms {
+        0 => Duration::MAX,
+        millis => Duration::from_millis(millis),
+    }
+}
+
+/// A mutex that cannot be poisoned, since a panic aborts the process.
+#[derive(Default)]
+pub struct Locked<T>(Mutex<T>);
+
+impl<T> Locked<T> {
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().expect("a panic aborts the process")
+    }
+}

@@ -1,0 +1,69 @@
+//! The most recent commands that took longer than `slowlog-log-slower-than`.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use proto::Args;
+
+use super::secrets;
+use crate::clock;
+use crate::commands::Entry;
+use crate::config::Config;
+use crate::server::Client;
+
+#[derive(Clone)]
+pub struct SlowCall {
+    pub id: u64,
+    pub unix_seconds: u64,
+    pub elapsed: Duration,
+    pub args: Vec<Vec<u8>>,
+    pub client_address: String,
+    pub client_name: String,
+}
+
+#[derive(Default)]
+pub struct Slowlog {
+    /// The newest first.
+    pub calls: VecDeque<SlowCall>,
+    next_id: u64,
+}
+
+impl SlowCall {
+    pub fn new(
+        command: &Entry,
+        args: Args,
+        client: Option<&Client>,
+        elapsed: Duration,
+        config: &Config,
+    ) -> Self {
+        let (max_args, max_bytes) = (config.slowlog_max_args, config.slowlog_max_arg_bytes);
+        let kept = if args.len() > max_args { max_args - 1 } else { args.len() };
+        let shortened = secrets::shown(command, args).take(kept).map(|arg| {
+            match arg.split_at_checked(max_bytes).filter(|(_, rest)| !rest.is_empty()) {
+                Some((start, rest)) => [start, &more(rest.len(), "bytes")].concat(),
+                None => arg.to_vec(),
+            }
+        });
+        let left_out = (kept < args.len()).then(|| more(args.len() - kept, "arguments"));
+        Self {
+            id: 0,
+            unix_seconds: clock::since_epoch().as_secs(),
+            elapsed,
+            args: shortened.chain(left_out).collect(),
+            client_address: client.map(|of| of.endpoints.peer.to_string()).unwrap_or_default(),
+            client_name: client.map(|of| of.activity().name.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+impl Slowlog {
+    pub fn add(&mut self, call: SlowCall, max_len: usize) {
+        self.calls.push_front(SlowCall { id: self.next_id, ..call });
+        self.next_id += 1;
+        self.calls.truncate(max_len);
+    }
+}
+
+fn more(count: usize, unit: &str) -> Vec<u8> {
+    format!("... ({count} more {unit})").into_bytes()
+}

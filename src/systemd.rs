@@ -1,0 +1,84 @@
+//! The service manager's protocols: notifications, the watchdog and socket activation.
+//!
+//! Each is turned on by the variables that the manager sets, and does nothing without them.
+
+use std::ffi::OsStr;
+use std::os::fd::FromRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{env, io, thread};
+
+use log::warn;
+pub use sd_notify::NotifyState as State;
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use crate::commands::Snapshot;
+use crate::server::{Server, human_bytes};
+
+const SOCKET_VARIABLE: &str = "NOTIFY_SOCKET";
+const STATUS_PERIOD: Duration = Duration::from_secs(2);
+const SEND_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub fn notify(states: &[State]) {
+    if let Err(error) = send(states) {
+        warn!("cannot notify the service manager: {error}");
+    }
+}
+
+/// `sd_notify::notify` would take `@name`, an abstract socket, for a file.
+fn send(states: &[State]) -> io::Result<()> {
+    let Some(name) = env::var_os(SOCKET_VARIABLE) else { return Ok(()) };
+    let path = match name.as_bytes() {
+        [b'@', name @ ..] => [b"\0", name].concat(),
+        path => path.to_vec(),
+    };
+    let message: String = states.iter().map(|state| format!("{state}\n")).collect();
+    let socket = Socket::new(Domain::UNIX, Type::DGRAM, None)?;
+    socket.set_write_timeout(Some(SEND_TIMEOUT))?;
+    let address = SockAddr::unix(OsStr::from_bytes(&path))?;
+    socket.send_to(message.as_bytes(), &address).map(drop)
+}
+
+/// Says that the server is ready, then keeps the status line fresh and the watchdog fed.
+///
+/// A snapshot passes through every thread and every shard, so one that is stuck ends the feeding.
+pub fn report_ready(server: &'static Server, snapshot: &Snapshot) -> io::Result<()> {
+    if env::var_os(SOCKET_VARIABLE).is_none() {
+        return Ok(());
+    }
+    notify(&[State::Ready, State::Status(&status(snapshot))]);
+    let watchdog = sd_notify::watchdog_enabled();
+    let period = watchdog.map_or(STATUS_PERIOD, |limit| STATUS_PERIOD.min(limit / 4));
+    thread::Builder::new().name("systemd".into()).spawn(move || {
+        loop {
+            thread::sleep(period);
+            let status = status(&Snapshot::gather(server));
+            let states = [Some(State::Status(&status)), watchdog.map(|_| State::Watchdog)];
+            notify(&Vec::from_iter(states.into_iter().flatten()));
+        }
+    })?;
+    Ok(())
+}
+
+fn status(snapshot: &Snapshot) -> String {
+    let all = snapshot.scope(None);
+    let (keys, used) = (all.sum_databases(|of| of.keys), human_bytes(all.used_memory()));
+    let limit = match all.maxmemory() {
+        0 => "with no limit".into(),
+        bytes => format!("of {}", human_bytes(bytes)),
+    };
+    format!("{keys} keys, {used} {limit}, {} clients", snapshot.clients)
+}
+
+/// The sockets that the manager opened for this process. Only the first call finds them.
+#[allow(unsafe_code)]
+pub fn take_sockets() -> io::Result<Vec<Socket>> {
+    static TAKEN: AtomicBool = AtomicBool::new(false);
+    if TAKEN.swap(true, Ordering::Relaxed) {
+        return Ok(Vec::new());
+    }
+    // SAFETY: the manager passed these descriptors to this very process, `listen_fds` has checked
+    // that they are open, and `TAKEN` keeps them from getting a second owner.
+    Ok(sd_notify::listen_fds()?.map(|fd| unsafe { Socket::from_raw_fd(fd) }).collect())
+}

@@ -1,0 +1,150 @@
+//! `metrics-port`, and the figures that Redis lacks.
+
+use std::net::{Ipv4Addr, TcpListener};
+
+use crate::harness::{Client, Fields, KB, MB, Server, eventually};
+
+fn fetch(server: &Server, request: &str) -> String {
+    let mut client = server.client_at(1);
+    client.send(request);
+    client.rest()
+}
+
+fn get(server: &Server, path: &str) -> String {
+    fetch(server, &format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"))
+}
+
+fn scrape(server: &Server) -> Fields {
+    let response = get(server, "/metrics");
+    assert!(response.starts_with("HTTP/1.1 200 OK\r\n"), "{response}");
+    Fields::parse(&response.split_once("\r\n\r\n").unwrap().1.replace("slotcache_", ""), "\n", ' ')
+}
+
+fn value(metrics: &Fields, name: &str) -> f64 {
+    metrics[name].parse().unwrap()
+}
+
+#[test]
+fn each_shard_has_its_own_series() {
+    let server = Server::start("--shards 2 --shard.1.maxmemory 1mb --metrics-port {port+1}");
+    // `b` is on shard 0 and `a` on shard 1.
+    server.client().talk(
+        "SET a 1 EX 1000 => OK
+         SET {a}2 x => OK
+         GET a => '1'
+         GET b => nil
+         INCR {a}2 => -ERR...",
+    );
+    let metrics = scrape(&server);
+    for (name, expected) in [
+        (r#"keys{shard="0"}"#, 0.0),
+        (r#"keys{shard="1"}"#, 2.0),
+        (r#"evictable_keys{shard="1"}"#, 0.0),
+        (r#"no_ttl_ratio{shard="1"}"#, 0.5),
+        (r#"keyspace_hits_total{shard="1"}"#, 1.0),
+        (r#"keyspace_misses_total{shard="0"}"#, 1.0),
+        (r#"memory_limit_bytes{shard="1"}"#, MB as f64),
+        (r#"policy_info{shard="1",policy="noeviction"}"#, 1.0),
+        (r#"command_calls_total{command="get"}"#, 2.0),
+        (r#"errors_total{code="ERR"}"#, 1.0),
+        ("commands_total", 5.0),
+        ("connections_total", 1.0),
+    ] {
+        assert_eq!(value(&metrics, name), expected, "{name}");
+    }
+    assert!(!metrics.0.contains_key(r#"memory_limit_bytes{shard="0"}"#));
+}
+
+#[test]
+fn the_alerts_and_the_dashboard_use_only_metrics_that_exist() {
+    let server = Server::start(
+        "--shards 1 --maxmemory 1mb --maxmemory-policy allkeys-lru --metrics-port {port+1}",
+    );
+    server.client().fill("key", 0..2000, KB);
+    server.client().talk("NOPE => -ERR...");
+    let metrics = scrape(&server);
+    let text = concat!(
+        include_str!("../../deploy/monitoring/alerts.yml"),
+        include_str!("../../deploy/monitoring/dashboard.json")
+    );
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    for name in words.filter_map(|word| word.strip_prefix("slotcache_")) {
+        // Only Linux tells how long a thread has run.
+        let is_due = cfg!(target_os = "linux") || name != "thread_cpu_seconds_total";
+        assert_eq!(
+            metrics.0.keys().any(|key| key.split('{').next() == Some(name)),
+            is_due,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn other_requests_get_the_status_that_fits() {
+    let server = Server::start("--requirepass sesame --metrics-port {port+1}");
+    assert!(get(&server, "/healthz?probe=1").ends_with("\r\n\r\nok\n"));
+    assert!(fetch(&server, "HEAD /healthz HTTP/1.0\r\n\r\n").ends_with("close\r\n\r\n"));
+    let many_headers = format!("GET / HTTP/1.1\r\n{}\r\n", "a: b\r\n".repeat(101));
+    for (request, status) in [
+        ("GET / HTTP/1.1\r\n\r\n", "404"),
+        ("POST /metrics HTTP/1.1\r\n\r\n", "405"),
+        ("*1\r\n$4\r\nPING\r\n", "400"),
+        (&many_headers, "431"),
+    ] {
+        assert!(fetch(&server, request).starts_with(&format!("HTTP/1.1 {status} ")), "{request}");
+    }
+}
+
+#[test]
+fn clients_that_stall_keep_no_scraper_out() {
+    let server = Server::start("--metrics-port {port+1}");
+    let mut stalled: Vec<Client> = (0..100).map(|_| server.client_at(1)).collect();
+    stalled[99].send("GET /hea");
+    assert!(get(&server, "/healthz").ends_with("ok\n"));
+    stalled[99].send("lthz HTTP/1.1\r\n\r\n");
+    assert!(stalled[99].rest().ends_with("ok\n"));
+}
+
+#[test]
+fn the_port_must_be_free() {
+    let taken = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let address = taken.local_addr().unwrap();
+    let refusal = Server::refusal("", &format!("--metrics-port {}", address.port()));
+    assert!(refusal.contains(&format!("cannot listen on {address}")), "{refusal}");
+    let refusal = Server::refusal("", "--shard-base-port {port+1} --metrics-port {port+1}");
+    assert!(refusal.contains("metrics-port: clients already use"), "{refusal}");
+}
+
+#[test]
+fn evictions_tell_how_long_their_keys_were_idle() {
+    let server = Server::start("--shards 1 --maxmemory-policy allkeys-lru");
+    let mut client = server.client();
+    client.fill("key", 0..2000, KB);
+    eventually("the keys are idle", || client.number("OBJECT IDLETIME key1999") >= 1);
+    client.talk("CONFIG SET maxmemory 1mb => OK");
+    eventually("keys are evicted", || client.figure("evicted_keys") > 0);
+    assert!((1000..600_000).contains(&client.shard(0).number("evicted_idle_ms")));
+}
+
+#[test]
+fn commands_for_another_threads_shard_count_as_forwarded() {
+    let server = Server::start("--shards 2 --shard-base-port {port+1}");
+    let (mut first, mut second) = (server.client_at(1), server.client_at(2));
+    first.talk("GET b => nil\nGET a => nil");
+    second.talk("GET a => nil\nGET a => nil\nGET a => nil");
+    assert_eq!(first.shard(0)["forwarded_ratio"], "0.00");
+    assert_eq!(first.shard(1)["forwarded_ratio"], "0.25");
+    assert_eq!(server.client().info("stats")["forwarded_ratio"], "0.20");
+}
+
+#[test]
+fn rates_follow_the_traffic() {
+    let server = Server::start("--shards 1");
+    let mut client = server.client();
+    eventually("the load shows", || {
+        client.fill("key", 0..5000, 10);
+        let stats = client.info("stats");
+        stats.number("instantaneous_ops_per_sec") > 100
+            && (stats["thread_load"] != "0.00" || cfg!(not(target_os = "linux")))
+    });
+}

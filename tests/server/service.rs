@@ -1,0 +1,115 @@
+//! Running under a service manager: notifications, reloading and the log.
+
+use std::fs;
+use std::os::unix::net::UnixDatagram;
+use std::time::Duration;
+
+use rustix::process::{Signal, kill_process};
+
+use crate::harness::{Server, eventually};
+
+/// Replaces the config file, and returns what the reload logs.
+fn reload(server: &Server, text: &str) -> String {
+    let before = server.log().len();
+    fs::write(server.path("cache.conf"), text).unwrap();
+    kill_process(server.pid(), Signal::HUP).unwrap();
+    eventually("it reloads", || {
+        let log = &server.log()[before..];
+        log.contains("reload") && log.ends_with('\n')
+    });
+    server.log().split_off(before)
+}
+
+#[test]
+fn the_manager_hears_of_each_change_of_state() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("notify");
+    let manager = UnixDatagram::bind(&path).unwrap();
+    manager.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let next_with = |wanted: &str| {
+        let mut messages = (0..2000).map(|_| {
+            let mut buffer = [0; 256];
+            let len = manager.recv(&mut buffer).unwrap();
+            String::from_utf8(buffer[..len].to_vec()).unwrap()
+        });
+        messages.find(|message| message.contains(wanted)).unwrap()
+    };
+    let variables = [("NOTIFY_SOCKET", path.to_str().unwrap()), ("WATCHDOG_USEC", "400000")];
+    let mut server = Server::start_with_variables(&variables, "cache.conf --maxmemory 64mb");
+
+    assert_eq!(next_with(""), "READY=1\nSTATUS=0 keys, 0B of 64.00M, 0 clients\n");
+    server.client().fill("key", 0..3, 10);
+    assert!(next_with("STATUS=3 keys, ").ends_with("WATCHDOG=1\n"));
+    kill_process(server.pid(), Signal::HUP).unwrap();
+    assert!(next_with("RELOADING=1").contains("MONOTONIC_USEC="));
+    next_with("READY=1");
+    kill_process(server.pid(), Signal::TERM).unwrap();
+    next_with("STOPPING=1");
+    assert!(server.wait().success());
+}
+
+#[test]
+fn a_reload_applies_what_it_can_and_names_the_rest() {
+    let server = Server::start_with_file("shards 2\nmaxmemory 8mb\n", "cache.conf --hz 20");
+    let mut client = server.client();
+    client.talk("SET a 1 => OK\nCONFIG SET timeout 500 => OK");
+    let log = reload(
+        &server,
+        "shards 3\nhz 30\nmaxmemory 4mb\nshard.1.maxmemory-policy allkeys-lfu\nrequirepass sesame\n\
+         shard.2.prefixes session:\n",
+    );
+    assert!(
+        log.contains("changed: requirepass, timeout, maxmemory, shard.1.maxmemory-policy"),
+        "{log}"
+    );
+    assert!(log.contains("need a restart: shards, shard.2.prefixes"), "{log}");
+    assert!(!log.contains("sesame"));
+    let shard = client.shard(1);
+    assert_eq!((&*shard["maxmemory"], &*shard["maxmemory_policy"]), ("2097152", "allkeys-lfu"));
+    client.talk(
+        "GET a => '1'\nCONFIG GET hz shards timeout => ['hz', '20', 'shards', '2', 'timeout', '0']",
+    );
+    server.client().talk("GET a => -NOAUTH...");
+}
+
+#[test]
+fn a_bad_file_changes_nothing() {
+    let server = Server::start_with_file("shards 2\nmaxmemory 8mb\n", "cache.conf");
+    for (text, reason) in [
+        ("maxmemory 1mb\nhz many\n", "cache.conf:2: hz"),
+        (
+            "shards 3\nmaxmemory 4mb\nshard.2.maxmemory 1mb\n",
+            "needs a restart: there is no shard 2",
+        ),
+    ] {
+        let log = reload(&server, text);
+        assert!(log.contains("keeping the old settings") && log.contains(reason), "{log}");
+        server.client().talk("CONFIG GET maxmemory => ['maxmemory', '8388608']");
+    }
+}
+
+#[test]
+fn a_reload_finds_its_file_from_another_dir_and_reopens_the_log() {
+    let server = Server::start_with_file("dir ..\n", "cache.conf");
+    assert!(reload(&server, "dir ..\nhz 5\n").contains("changed: hz\n"));
+
+    // The harness reads the same file.
+    let server = Server::start("--logfile log");
+    fs::rename(server.path("log"), server.path("log.1")).unwrap();
+    kill_process(server.pid(), Signal::HUP).unwrap();
+    eventually("the log starts afresh", || {
+        fs::read_to_string(server.path("log")).is_ok_and(|log| log.contains("no file to reload"))
+    });
+}
+
+#[test]
+fn a_record_is_one_line() {
+    let server = Server::start(r#"--pidfile "no/such\n\x1b[31m/pid""#);
+    assert!(server.log().contains(r"cannot write the pidfile no/such\n\u{1b}[31m/pid: "));
+}
+
+#[test]
+fn a_limit_with_no_headroom_is_warned_of() {
+    assert!(Server::start("--maxmemory 95%").log().contains("leaves no headroom"));
+    assert!(!Server::start("--maxmemory 50%").log().contains("headroom"));
+}
