@@ -14,6 +14,7 @@ mod evict;
 mod keyspace;
 mod layout;
 pub mod observe;
+pub mod rdb;
 mod settings;
 mod shard;
 mod store;

@@ -1,0 +1,34 @@
+//! What `DUMP` and `FUNCTION DUMP` return: a body, the RDB version, and a CRC64 of both.
+
+use crc::{CRC_64_REDIS, Crc, Table};
+
+use super::{Error, Reader, Result, Writer};
+
+static CRC64: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
+
+/// The format of Redis 7.2, the last that Redis and Valkey share.
+pub const COMMON_VERSION: u16 = 11;
+/// The format of Redis 8.8.
+const LATEST_REDIS_VERSION: u16 = 14;
+/// The format of Valkey 9.
+const VALKEY_VERSION: u16 = 80;
+
+pub fn seal(body: Writer, version: u16) -> Vec<u8> {
+    let mut payload = body.into_bytes();
+    payload.reserve_exact(size_of::<u16>() + size_of::<u64>());
+    payload.extend(version.to_le_bytes());
+    payload.extend(CRC64.checksum(&payload).to_le_bytes());
+    payload
+}
+
+/// Checks the footer, and returns the version and the body.
+pub fn open(payload: &[u8]) -> Result<(u16, Reader<'_>)> {
+    let (summed, checksum) = payload.split_last_chunk().ok_or(Error::Footer)?;
+    let (body, version) = summed.split_last_chunk().ok_or(Error::Footer)?;
+    let version = u16::from_le_bytes(*version);
+    let is_known = version <= LATEST_REDIS_VERSION || version == VALKEY_VERSION;
+    if !is_known || CRC64.checksum(summed) != u64::from_le_bytes(*checksum) {
+        return Err(Error::Footer);
+    }
+    Ok((version, Reader::new(body)))
+}

@@ -1,0 +1,84 @@
+//! Reading lengths and strings from bytes that are not trusted.
+
+use std::borrow::Cow;
+
+use super::{Error, Result, ensure, prefix};
+
+/// LZF's longest match, of 264 bytes, takes three.
+const MAX_LZF_RATIO: usize = 88;
+/// The decompressor's offsets are 32-bit.
+const MAX_LZF_BYTES: usize = i32::MAX as usize;
+
+pub struct Reader<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    pub fn byte(&mut self) -> Result<u8> {
+        self.rest.split_off_first().copied().ok_or(Error::Corrupt)
+    }
+
+    pub fn bytes(&mut self, len: usize) -> Result<&'a [u8]> {
+        self.rest.split_off(..len).ok_or(Error::Corrupt)
+    }
+
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let (array, rest) = self.rest.split_first_chunk().ok_or(Error::Corrupt)?;
+        self.rest = rest;
+        Ok(*array)
+    }
+
+    /// A little-endian signed integer of one to eight bytes.
+    pub fn signed(&mut self, width: usize) -> Result<i64> {
+        let mut bytes = [0; 8];
+        bytes[8 - width..].copy_from_slice(self.bytes(width)?);
+        Ok(i64::from_le_bytes(bytes) >> (64 - 8 * width))
+    }
+
+    /// Any number in the encoding of lengths. It is only a claim: allocate nothing by it.
+    pub fn length(&mut self) -> Result<u64> {
+        let first = self.byte()?;
+        self.length_after(first)
+    }
+
+    pub fn string(&mut self) -> Result<Cow<'a, [u8]>> {
+        let width = match self.byte()? {
+            prefix::INTEGER_8 => 1,
+            prefix::INTEGER_16 => 2,
+            prefix::INTEGER_32 => 4,
+            prefix::LZF => return self.decompress().map(Cow::Owned),
+            first => {
+                let len = self.length_after(first)?;
+                return self.bytes(len as usize).map(Cow::Borrowed);
+            }
+        };
+        Ok(self.signed(width)?.to_string().into_bytes().into())
+    }
+
+    fn length_after(&mut self, first: u8) -> Result<u64> {
+        Ok(match first {
+            ..prefix::LENGTH_14 => first.into(),
+            prefix::LENGTH_14..prefix::LENGTH_32 => {
+                u16::from_be_bytes([first - prefix::LENGTH_14, self.byte()?]).into()
+            }
+            prefix::LENGTH_32 => u32::from_be_bytes(self.array()?).into(),
+            prefix::LENGTH_64 => u64::from_be_bytes(self.array()?),
+            _ => return Err(Error::Corrupt),
+        })
+    }
+
+    fn decompress(&mut self) -> Result<Vec<u8>> {
+        let (compressed_len, len) = (self.length()? as usize, self.length()? as usize);
+        let compressed = self.bytes(compressed_len)?;
+        ensure(len <= MAX_LZF_BYTES.min(MAX_LZF_RATIO * compressed.len()))?;
+        lzf::decompress(compressed, len).ok().filter(|text| text.len() == len).ok_or(Error::Corrupt)
+    }
+}

@@ -1,0 +1,63 @@
+//! Writing lengths and strings. Nothing is compressed, since the shard waits meanwhile.
+
+use super::prefix;
+use crate::types::packed::Element;
+
+#[derive(Default)]
+pub struct Writer {
+    bytes: Vec<u8>,
+}
+
+impl Writer {
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    pub fn byte(&mut self, byte: u8) {
+        self.bytes.push(byte);
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    pub fn length(&mut self, length: u64) {
+        let bytes = length.to_be_bytes();
+        match length {
+            ..0x40 => self.byte(bytes[7]),
+            0x40..0x4000 => self.prefixed(prefix::LENGTH_14 | bytes[6], &bytes[7..]),
+            0x4000..=0xffff_ffff => self.prefixed(prefix::LENGTH_32, &bytes[4..]),
+            _ => self.prefixed(prefix::LENGTH_64, &bytes),
+        }
+    }
+
+    pub fn string(&mut self, text: &[u8]) {
+        self.element(Element::of(text));
+    }
+
+    /// The string that an element spells.
+    pub fn element(&mut self, element: Element) {
+        match element {
+            Element::Integer(value) if let Ok(value) = i8::try_from(value) => {
+                self.prefixed(prefix::INTEGER_8, &value.to_le_bytes());
+            }
+            Element::Integer(value) if let Ok(value) = i16::try_from(value) => {
+                self.prefixed(prefix::INTEGER_16, &value.to_le_bytes());
+            }
+            Element::Integer(value) if let Ok(value) = i32::try_from(value) => {
+                self.prefixed(prefix::INTEGER_32, &value.to_le_bytes());
+            }
+            _ => {
+                let digits = &mut itoa::Buffer::new();
+                let text = element.text(digits);
+                self.length(text.len() as u64);
+                self.bytes(text);
+            }
+        }
+    }
+
+    fn prefixed(&mut self, prefix: u8, bytes: &[u8]) {
+        self.byte(prefix);
+        self.bytes(bytes);
+    }
+}
