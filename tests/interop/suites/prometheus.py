@@ -44,8 +44,12 @@ def scrape(port: int) -> str:
 
 
 def check_rules() -> None:
-    subprocess.run(["promtool", "check", "rules", MONITORING / "alerts.yml"], check=True)
-    subprocess.run(["promtool", "test", "rules", MONITORING / "alerts.test.yml"], check=True)
+    subprocess.run(
+        ["promtool", "check", "rules", MONITORING / "alerts.yml"], check=True
+    )
+    subprocess.run(
+        ["promtool", "test", "rules", MONITORING / "alerts.test.yml"], check=True
+    )
 
 
 def check_dashboard() -> None:
@@ -63,7 +67,10 @@ def check_dashboard() -> None:
 
 def check_exporter(port: int) -> None:
     web_port = free_port()
-    flags = [f"-redis.addr=127.0.0.1:{port}", f"-web.listen-address=127.0.0.1:{web_port}"]
+    flags = [
+        f"-redis.addr=127.0.0.1:{port}",
+        f"-web.listen-address=127.0.0.1:{web_port}",
+    ]
     with tempfile.TemporaryFile("w+") as log:
         with running("prometheus-redis-exporter", *flags, log=log):
             lines = scrape(web_port).splitlines()
@@ -81,8 +88,14 @@ def check_exporter(port: int) -> None:
 check_rules()
 check_dashboard()
 port, shard_port, metrics_port = free_port(), free_port(), free_port()
-flags = [f"--port={port}", f"--metrics-port={metrics_port}", "--slowlog-log-slower-than=0"]
-with running(os.environ["SLOTCACHE"], *flags, "--shards=1", f"--shard-base-port={shard_port}"):
+flags = [
+    f"--port={port}",
+    f"--metrics-port={metrics_port}",
+    "--slowlog-log-slower-than=0",
+]
+with running(
+    os.environ["SLOTCACHE"], *flags, "--shards=1", f"--shard-base-port={shard_port}"
+):
     scrape(metrics_port)
     redis.Redis("127.0.0.1", port).mset({"a": 1, "b": 2})
     page = scrape(metrics_port)

@@ -23,11 +23,21 @@ def check_units(scratch: Path) -> None:
     for name in ["slotcache.service", "slotcache@.service", "slotcache.socket"]:
         verify = ["systemd-analyze", "verify", scratch / name]
         result = subprocess.run(verify, capture_output=True, text=True, check=False)
-        assert result.returncode == 0 and "slotcache" not in result.stderr, result.stderr
+        assert result.returncode == 0 and "slotcache" not in result.stderr, (
+            result.stderr
+        )
     for unit in DEPLOY.glob("*.service"):
-        score = ["systemd-analyze", "security", "--offline=true", "--threshold=12", unit]
+        score = [
+            "systemd-analyze",
+            "security",
+            "--offline=true",
+            "--threshold=12",
+            unit,
+        ]
         subprocess.run(score, stdout=subprocess.DEVNULL, check=True)
-    shared = {unit.read_text().split("Type=notify")[1] for unit in DEPLOY.glob("*.service")}
+    shared = {
+        unit.read_text().split("Type=notify")[1] for unit in DEPLOY.glob("*.service")
+    }
     assert len(shared) == 1, "the two services' sandboxes differ"
 
 
