@@ -13,6 +13,7 @@
 //! `commands` holds the commands that are not about data, and `server` is what all threads share.
 //! `docs/architecture.md` tells the whole story.
 
+mod acl;
 pub mod cli;
 mod clock;
 mod commands;

@@ -17,5 +17,5 @@ pub use double::DoubleText;
 pub use number::parse_i64;
 pub use reply::{Mark, Protocol, Reply};
 pub use request::{Limits, ProtocolError, RequestReader};
-pub use slot::{SLOT_COUNT, key_slot};
+pub use slot::{SLOT_COUNT, hash_tag, key_slot};
 pub use value::{Value, write_request};

@@ -12,8 +12,9 @@ pub fn key_slot(key: &[u8]) -> u16 {
     CRC16.checksum(hash_tag(key).unwrap_or(key)) % SLOT_COUNT as u16
 }
 
+/// The part of `key` between its first braces, unless that is empty.
 #[inline]
-fn hash_tag(key: &[u8]) -> Option<&[u8]> {
+pub fn hash_tag(key: &[u8]) -> Option<&[u8]> {
     let after_brace = &key[memchr::memchr(b'{', key)? + 1..];
     let tag = &after_brace[..memchr::memchr(b'}', after_brace)?];
     (!tag.is_empty()).then_some(tag)

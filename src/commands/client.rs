@@ -7,10 +7,10 @@ use proto::{Args, Reply, parse_i64};
 use shard::command::{Categories, Error, Family, Result};
 use shard::commands::parse::{Options, Word, integer};
 
-use super::connection::DEFAULT_USER;
 use super::session::ReplyMode;
 use super::tracking::redirect_id;
 use super::{Call, ServerHandler, at_once, error_about, in_order};
+use crate::acl::Users;
 use crate::clock;
 use crate::server::tracking::Mode;
 use crate::server::{Address, Client, Server};
@@ -135,7 +135,7 @@ fn describe_all(call: &Call, clients: &[Arc<Client>], out: &mut Reply) {
     );
 }
 
-fn describe(server: &Server, client: &Client, now: u64) -> String {
+pub fn describe(server: &Server, client: &Client, now: u64) -> String {
     let tracker = server.tracking.get(client.id);
     let (ends, activity) = (&client.endpoints, client.activity());
     let flags = [
@@ -172,7 +172,7 @@ fn describe(server: &Server, client: &Client, now: u64) -> String {
         ("tot-mem", &(activity.query_bytes + activity.output_bytes)),
         ("events", &if activity.output_bytes > 0 { "rw" } else { "r" }),
         ("cmd", &activity.last_command.map_or("NULL", |command| command.spec.name)),
-        ("user", &DEFAULT_USER),
+        ("user", &activity.user_name()),
         ("redir", &redirect_id(tracker.as_ref())),
         ("resp", &(activity.protocol as u8)),
         ("lib-name", &activity.lib_name),
@@ -227,14 +227,16 @@ fn kill(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         let value = options.value()?;
         match word.name() {
             b"skipme" => skip_caller = choice(value, b"yes", b"no")?,
-            name => drop(filters.insert(name.to_vec(), kill_filter(name, value)?)),
+            name => {
+                drop(filters.insert(name.to_vec(), kill_filter(&call.config.users, name, value)?))
+            }
         }
     }
     out.integer(kill_matching(call, &Vec::from_iter(filters.into_values()), skip_caller));
     Ok(())
 }
 
-fn kill_filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>> {
+fn kill_filter<'a>(users: &Users, name: &[u8], value: &'a [u8]) -> Result<Filter<'a>> {
     Ok(match (name, parse_i64(value)) {
         (b"id", Some(id @ 1..)) => Box::new(move |client| client.id == id.unsigned_abs()),
         (b"id", _) => return Err(Error::fixed("ERR client-id should be greater than 0")),
@@ -250,7 +252,9 @@ fn kill_filter<'a>(name: &[u8], value: &'a [u8]) -> Result<Filter<'a>> {
         (b"laddr", _) => {
             Box::new(move |client| with_port(&client.endpoints.local).as_bytes() == value)
         }
-        (b"user", _) if value == DEFAULT_USER.as_bytes() => Box::new(|_| true),
+        (b"user", _) if users.find(value).is_some() => {
+            Box::new(move |client| client.activity().user_name().as_bytes() == value)
+        }
         (b"user", _) => return Err(error_about("ERR No such user '{}'", value)),
         _ => return Err(Error::SYNTAX),
     })

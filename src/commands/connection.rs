@@ -5,14 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use proto::{Args, Protocol, Reply, parse_i64};
 use shard::command::{Categories, Error, Family, Result};
 use shard::commands::parse::{Options, small_integer};
-use subtle::ConstantTimeEq;
 
 use super::client::client_name;
+use super::permit::log_refusal;
 use super::{Call, ServerHandler, Session, at_once, error_about, in_order};
 use crate::REDIS_VERSION;
+use crate::acl::DEFAULT_USER;
 
-/// The only user there is.
-pub const DEFAULT_USER: &str = "default";
 const BEFORE_AUTH: &str = "noscript loading stale fast no_auth allow_busy";
 
 pub static FAMILY: Family<ServerHandler> = Family {
@@ -25,11 +24,11 @@ pub static FAMILY: Family<ServerHandler> = Family {
         at_once("echo", 2, echo)
             .flags("loading stale fast")
             .doc("message", "Answers with the message."),
-        at_once("hello", -1, hello).flags(BEFORE_AUTH).doc(
+        in_order("hello", -1, hello).flags(BEFORE_AUTH).doc(
             "[protover [AUTH username password] [SETNAME clientname]]",
             "Chooses RESP2 or RESP3, and describes the server.",
         ),
-        at_once("auth", -2, auth)
+        in_order("auth", -2, auth)
             .flags(BEFORE_AUTH)
             .doc("[username] password", "Authenticates the connection."),
         at_once("select", 2, select)
@@ -110,7 +109,7 @@ fn hello(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 
 fn auth(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     match args.len() {
-        2 if call.config.requirepass.is_empty() => {
+        2 if call.config.users.default_user().has_no_password() => {
             return Err(Error::fixed(
                 "ERR AUTH <password> called without any password configured for the default \
                  user. Are you sure your configuration is correct?",
@@ -124,19 +123,18 @@ fn auth(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     Ok(())
 }
 
-fn log_in(call: &mut Call, user: &[u8], password: &[u8]) -> Result {
-    let secret = &call.config.requirepass;
-    if user != DEFAULT_USER.as_bytes() || !(secret.is_empty() || is_secret(password, secret)) {
+fn log_in(call: &mut Call, name: &[u8], password: &[u8]) -> Result {
+    let Call { server, config, .. } = *call;
+    let found = config.users.find(name);
+    // An unknown name costs the same hashing as a known one.
+    let is_accepted = found.map_or(config.users.default_user(), |(_, user)| user).accepts(password);
+    let Some((name, _)) = found.filter(|_| is_accepted) else {
+        log_refusal(server, config, call.session, ("auth", "toplevel"), b"AUTH", name);
         return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
-    }
+    };
+    call.session.set_user(name);
     call.session.authenticated = true;
     Ok(())
-}
-
-/// The time this takes depends on the guess's length alone, so not even the secret's length shows.
-fn is_secret(guess: &[u8], secret: &[u8]) -> bool {
-    let pairs = guess.iter().zip(secret.iter().cycle());
-    pairs.fold(guess.len().ct_eq(&secret.len()), |same, (a, b)| same & a.ct_eq(b)).into()
 }
 
 fn select(call: &mut Call, args: Args, out: &mut Reply) -> Result {
@@ -159,6 +157,7 @@ fn quit(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 fn reset(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     call.session.release(call.server);
     call.session.set_protocol(Protocol::Resp2);
+    call.session.set_user(DEFAULT_USER);
     let Session { ref client, last_command, commands, .. } = *call.session;
     client.activity().name.clear();
     client.no_evict.store(false, Relaxed);

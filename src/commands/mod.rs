@@ -1,5 +1,6 @@
 //! The commands that are not about data, and the registry of all commands.
 
+mod acl;
 mod admin;
 mod call;
 mod client;
@@ -26,7 +27,7 @@ pub use self::call::{Call, visible_shards};
 pub use self::cluster::{common_slot, confining_shard};
 pub use self::diagnostics::is_held;
 pub use self::info::{PendingSnapshot, ShardFigures, Snapshot};
-pub use self::registry::{Entry, Handler, every_entry, find, looks_like_http};
+pub use self::registry::{Entry, Handler, every_entry, find, looks_like_http, named};
 pub use self::session::Session;
 pub use self::transaction::{Transaction, aborted_by};
 
@@ -37,6 +38,7 @@ static FAMILIES: &[&Family<ServerHandler>] = &[
     &connection::FAMILY,
     &client::FAMILY,
     &command::FAMILY,
+    &acl::FAMILY,
     &admin::FAMILY,
     &info::FAMILY,
     &diagnostics::FAMILY,

@@ -6,13 +6,18 @@
 use proto::Args;
 use shard::command::{Error, Flags, Result};
 
-use super::{Entry, Session, Transaction};
+use super::{ECHOED_BYTES, Entry, Session, Transaction, client, echo};
+use crate::acl::{Denial, Refusal, User};
+use crate::clock;
 use crate::config::Config;
 use crate::server::Server;
 
 #[inline]
 pub fn is_unrestricted(_server: &Server, config: &Config, session: &Session) -> bool {
-    session.is_authenticated(config) && session.transaction.is_none() && !session.only_listens()
+    session.is_authenticated(config)
+        && session.user(config).is_some_and(User::is_unrestricted)
+        && session.transaction.is_none()
+        && !session.only_listens()
 }
 
 /// For a command that a client has just sent, whether it is to run or to be queued.
@@ -27,6 +32,8 @@ pub fn when_parsed(
     if !session.is_authenticated(config) && !flags.contains(Flags::NO_AUTH) {
         return Err(Error::fixed("NOAUTH Authentication required."));
     }
+    let context = if session.transaction.is_some() { "multi" } else { "toplevel" };
+    check_user(server, config, session, context, (command, args))?;
     let name = command.spec.name;
     if session.only_listens()
         && !(name.ends_with("subscribe") || matches!(name, "ping" | "quit" | "reset"))
@@ -45,17 +52,54 @@ pub fn when_parsed(
             return Err(Error::OOM);
         }
     }
-    when_run(server, config, session, command, args)
+    Ok(())
 }
 
-/// The part that is checked again for each command of a transaction or a script as it runs.
+/// The part that is checked for each command of a transaction or a script as it runs.
 #[inline]
 pub fn when_run(
-    _server: &Server,
-    _config: &Config,
-    _session: &Session,
-    _command: &Entry,
-    _args: Args,
+    server: &Server,
+    config: &Config,
+    session: &Session,
+    command: &Entry,
+    args: Args,
 ) -> Result {
-    Ok(())
+    let in_exec = session.last_command.is_some_and(|last| last.spec.name == "exec");
+    check_user(server, config, session, if in_exec { "multi" } else { "lua" }, (command, args))
+}
+
+#[inline]
+fn check_user(
+    server: &Server,
+    config: &Config,
+    session: &Session,
+    context: &'static str,
+    (command, args): (&Entry, Args),
+) -> Result {
+    let (name, user) = (session.user_name(), session.user(config));
+    let checked = match user {
+        Some(user) if user.is_unrestricted() => return Ok(()),
+        Some(user) => user.check(command, args),
+        None => Err(Denial::Command),
+    };
+    checked.map_err(|denial| {
+        let (reason, object) = denial.object(command);
+        log_refusal(server, config, session, (reason, context), object, name.as_bytes());
+        Error::new(denial.in_brief(name, command))
+    })
+}
+
+#[cold]
+pub fn log_refusal(
+    server: &Server,
+    config: &Config,
+    session: &Session,
+    (reason, context): (&'static str, &'static str),
+    object: &[u8],
+    user: &[u8],
+) {
+    let [object, user] = [object, user].map(|text| echo(text, ECHOED_BYTES).into_owned());
+    session.describe(&mut session.client.activity());
+    let client = client::describe(server, &session.client, clock::unix_ms());
+    server.acl_log.add(Refusal { reason, context, object, user }, client, config.acllog_max_len);
 }

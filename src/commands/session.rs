@@ -10,6 +10,7 @@ use super::Entry;
 use super::pubsub::{Subscriptions, unsubscribe_from_all};
 use super::tracking::{Caching, stop_tracking};
 use super::transaction::{Transaction, Watches};
+use crate::acl::{DEFAULT_USER, User};
 use crate::config::Config;
 use crate::server::{Activity, Client, Server};
 
@@ -31,7 +32,9 @@ pub struct Session {
     pub protocol: Protocol,
     pub no_touch: bool,
     pub reply_mode: ReplyMode,
-    /// It gave the password, or connected while there was none.
+    /// Who it logged in as, unless that is the default user.
+    pub user: Option<Arc<str>>,
+    /// It logged in, or connected while there was no need to.
     pub authenticated: bool,
     /// No more commands are read; the connection closes once its replies are out.
     pub closing: bool,
@@ -55,7 +58,8 @@ impl Session {
             protocol: Protocol::Resp2,
             no_touch: false,
             reply_mode: ReplyMode::On,
-            authenticated: config.requirepass.is_empty(),
+            user: None,
+            authenticated: config.users.default_user().is_open(),
             closing: false,
             transaction: None,
             committed: VecDeque::new(),
@@ -94,7 +98,22 @@ impl Session {
 
     #[inline]
     pub fn is_authenticated(&self, config: &Config) -> bool {
-        self.authenticated || config.requirepass.is_empty()
+        self.authenticated || config.users.default_user().is_open()
+    }
+
+    pub fn user_name(&self) -> &str {
+        self.user.as_deref().unwrap_or(DEFAULT_USER)
+    }
+
+    /// `None` once it has been deleted.
+    #[inline]
+    pub fn user<'a>(&self, config: &'a Config) -> Option<&'a User> {
+        self.user.as_ref().map_or(Some(config.users.default_user()), |name| config.users.get(name))
+    }
+
+    pub fn set_user(&mut self, name: &str) {
+        self.user = (name != DEFAULT_USER).then(|| name.into());
+        self.client.activity().user = self.user.clone();
     }
 
     #[inline]

@@ -76,6 +76,14 @@ impl Config {
         }
         config.follow_shard_limits(self, changes)?;
         config.check()?;
+        let sets =
+            |prefix: &str| changes.iter().any(|(key, _)| key.to_string().starts_with(prefix));
+        if sets("requirepass") {
+            config.users.require_password(&config.requirepass);
+        }
+        if sets("tls-") {
+            config.tls = config.load_tls()?;
+        }
         Ok(config)
     }
 }

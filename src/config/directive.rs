@@ -94,6 +94,9 @@ macro_rules! directives {
             /// The values given to directives that have no effect.
             pub(super) ignored: BTreeMap<&'static str, Vec<u8>>,
             pub(super) machine: Machine,
+            pub users: crate::acl::Users,
+            /// Present while `tls-port` is set.
+            pub tls: Option<std::sync::Arc<rustls::ServerConfig>>,
         }
 
         impl Config {
@@ -105,6 +108,8 @@ macro_rules! directives {
                     own: BTreeMap::new(),
                     ignored: BTreeMap::new(),
                     machine: $machine,
+                    users: Default::default(),
+                    tls: None,
                 }
             }
         }

@@ -39,11 +39,9 @@ impl Ignored {
 
 /// Directives that turn on a missing feature, with the feature and the value that leaves it off.
 const SWITCHES: &[(&str, &str, &str)] = &[
-    ("aclfile", "ACL users", ""),
     ("appendonly", "the append-only file", "no"),
     ("replicaof", "replication", "no one"),
     ("save", "snapshots", ""),
-    ("tls-port", "TLS", "0"),
 ];
 
 /// Why the server cannot run with this final value of an ignored directive.
@@ -54,24 +52,14 @@ pub fn refusal(name: &str, value: &[u8]) -> Option<String> {
     (!is_off).then(|| format!("{}; use '{name} {off}' to run without", unsupported(feature)))
 }
 
-/// Judges the lines that add to a list, which no later setting can undo. `None` for other names.
-pub fn check_declaration(name: &[u8], words: &[Vec<u8>]) -> Option<Result<(), String>> {
+/// Why a line that no later setting can undo is refused, if it is.
+pub fn refused_line(name: &[u8]) -> Option<String> {
     let feature = match name {
-        b"user" if is_stock_user(words) => return Some(Ok(())),
-        b"user" => "ACL users",
-        b"rename-command" => "renaming commands",
+        b"rename-command" => "renaming commands (ACL rules can forbid them)",
         b"loadmodule" => "modules",
         _ => return None,
     };
-    Some(Err(format!("{}; remove it to run without", unsupported(feature))))
-}
-
-/// The line that Redis's `CONFIG REWRITE` adds to every file. It restricts nothing.
-fn is_stock_user(words: &[Vec<u8>]) -> bool {
-    let rules = words.iter().map(Vec::as_slice);
-    rules
-        .filter(|rule| !matches!(*rule, b"sanitize-payload" | b"&*" | b"alldbs"))
-        .eq(["default", "on", "nopass", "~*", "+@all"].map(str::as_bytes))
+    Some(format!("{}; remove it to run without", unsupported(feature)))
 }
 
 fn unsupported(feature: &str) -> String {

@@ -13,6 +13,7 @@ use super::key::{self, Key};
 use super::kinds::{MB, with_unit};
 use super::machine::Machine;
 use super::syntax::{self, Statement};
+use super::users::Declaration;
 use super::{Config, Conflict, Error, ignored, include};
 
 const MAX_FILE_BYTES: u64 = 16 * MB;
@@ -62,11 +63,18 @@ pub struct Loader {
     /// The files being read, outermost first.
     open_files: Vec<PathBuf>,
     includes: usize,
+    users: Vec<Declaration>,
 }
 
 impl Loader {
     pub fn new(config: Config) -> Self {
-        Self { config, origins: HashMap::new(), open_files: Vec::new(), includes: 0 }
+        Self {
+            config,
+            origins: HashMap::new(),
+            open_files: Vec::new(),
+            includes: 0,
+            users: Vec::new(),
+        }
     }
 
     /// Applies `text` as the contents of `file`.
@@ -96,8 +104,14 @@ impl Loader {
         if name == b"include" {
             return self.include(&value(statement, false).map_err(refuse)?, origin);
         }
-        if let Some(verdict) = ignored::check_declaration(name, words) {
-            return verdict.map_err(refuse);
+        if name == b"user" {
+            // A flag may give all of its words as one.
+            let words = words.iter().flat_map(|word| word.split(|&byte| byte == b' '));
+            self.users.push((origin.clone(), words.map(Vec::from).collect()));
+            return Ok(());
+        }
+        if let Some(reason) = ignored::refused_line(name) {
+            return Err(refuse(reason));
         }
         let key = Key::find(name).ok_or_else(|| origin.error(unknown(name)))?;
         let text = value(statement, key.is_list()).map_err(refuse)?;
@@ -130,11 +144,13 @@ impl Loader {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Config, Error> {
-        self.config.check().map_err(|Conflict { key, reason }| {
+    pub fn finish(mut self) -> Result<Config, Error> {
+        let tls = self.config.check().and_then(|()| self.config.load_tls());
+        self.config.tls = tls.map_err(|Conflict { key, reason }| {
             let origin = self.origins.get(&key.to_string()).unwrap_or(&Origin::CommandLine);
             origin.error(format_args!("{key}: {reason}"))
         })?;
+        self.config.users = self.config.load_users(&self.users)?;
         Ok(self.config)
     }
 }
@@ -161,7 +177,7 @@ fn value(Statement { name, words }: &Statement, is_list: bool) -> Result<Vec<u8>
     }
 }
 
-fn unreadable(file: &Path, origin: &Origin, error: io::Error) -> Error {
+pub fn unreadable(file: &Path, origin: &Origin, error: io::Error) -> Error {
     origin.error(format_args!("cannot read {}: {error}", printable_path(file)))
 }
 

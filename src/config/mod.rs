@@ -26,7 +26,9 @@ mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod topology;
+mod users;
 mod values;
 mod warnings;
 

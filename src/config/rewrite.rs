@@ -41,7 +41,12 @@ impl Config {
         };
         let edited = self.edit(&old, &self.differences(&load(&old)?.config), true);
         let left = self.differences(&load(&edited)?.config);
-        let new = self.append(self.edit(&edited, &left, false), &left);
+        let statements = left.iter().map(|key| self.statement(*key)).collect();
+        let mut new = append(self.edit(&edited, &left, false), statements);
+        let users = load(&new)?.finish().map_err(io::Error::other)?.users;
+        if self.aclfile.is_none() && users != self.users {
+            new = append(without_users(&new), self.user_statements());
+        }
         let reloaded = load(&new)?.finish().map_err(io::Error::other)?;
         if let Some(key) = self.differences(&reloaded).first() {
             return Err(io::Error::other(format!("'{key}' would not load back")));
@@ -75,30 +80,51 @@ impl Config {
         pieces.into_iter().rev().flatten().collect()
     }
 
-    fn append(&self, mut text: Vec<u8>, keys: &[Key]) -> Vec<u8> {
-        if keys.is_empty() {
-            return text;
-        }
-        let lines: Vec<_> = syntax::lines(syntax::split_bom(&text).1).collect();
-        let mut endings = lines.iter().map(|line| line.ending);
-        let ending = endings.find(|ending| !ending.is_empty()).unwrap_or(b"\n").to_vec();
-        let mut added = Vec::new();
-        if lines.last().is_some_and(|line| line.ending.is_empty()) {
-            added.push(Vec::new());
-        }
-        if lines.iter().all(|line| line.text != HEADING) {
-            added.push(HEADING.to_vec());
-        }
-        added.extend(keys.iter().map(|key| self.statement(*key).into_bytes()));
-        for line in added {
-            text.extend(line.iter().chain(&ending));
-        }
-        text
+    fn user_statements(&self) -> Vec<String> {
+        // A `#` in these lines starts no comment, and reads better unquoted.
+        let spell = |word: &[u8]| match word {
+            [b'#', hash @ ..] => format!("#{}", syntax::word(hash)),
+            _ => syntax::word(word),
+        };
+        let lines = self.users.lines();
+        lines
+            .map(|line| line.split(|&byte| byte == b' ').map(spell).collect::<Vec<_>>().join(" "))
+            .collect()
     }
 
     fn statement(&self, key: Key) -> String {
         format!("{key} {}", key.spell(&self.declared(key)))
     }
+}
+
+fn append(mut text: Vec<u8>, statements: Vec<String>) -> Vec<u8> {
+    if statements.is_empty() {
+        return text;
+    }
+    let lines: Vec<_> = syntax::lines(syntax::split_bom(&text).1).collect();
+    let mut endings = lines.iter().map(|line| line.ending);
+    let ending = endings.find(|ending| !ending.is_empty()).unwrap_or(b"\n").to_vec();
+    let mut added = Vec::new();
+    if lines.last().is_some_and(|line| line.ending.is_empty()) {
+        added.push(Vec::new());
+    }
+    if lines.iter().all(|line| line.text != HEADING) {
+        added.push(HEADING.to_vec());
+    }
+    added.extend(statements.into_iter().map(String::into_bytes));
+    for line in added {
+        text.extend(line.iter().chain(&ending));
+    }
+    text
+}
+
+fn without_users(text: &[u8]) -> Vec<u8> {
+    let is_user =
+        |line: &Line| matches!(line.parse(), Ok((Some(statement), _)) if statement.name == b"user");
+    syntax::lines(text)
+        .filter(|line| !is_user(line))
+        .flat_map(|line| [line.text, line.ending].concat())
+        .collect()
 }
 
 /// The key that `line` sets, and its trailing comment.
@@ -108,7 +134,7 @@ fn stated_key(line: Line<'_>) -> Option<(Key, &[u8])> {
 }
 
 /// Replaces `target` in one step, keeping its permissions and, as far as is allowed, its owner.
-fn replace(target: &Path, old: Option<fs::Metadata>, text: &[u8]) -> io::Result<()> {
+pub fn replace(target: &Path, old: Option<fs::Metadata>, text: &[u8]) -> io::Result<()> {
     let directory = target.parent().unwrap_or(target);
     let mut new = NamedTempFile::new_in(directory)?;
     if let Some(old) = old {

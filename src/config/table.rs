@@ -19,6 +19,8 @@ use super::kinds::{
 };
 use super::machine::Machine;
 use super::notifications::EventClasses;
+use super::tls::ClientAuth;
+use super::users::NewChannels;
 use super::values::{
     Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass, Percentiles,
 };
@@ -48,7 +50,30 @@ directives! {
         /// Serve only loopback clients while there is no password.
         "protected-mode" => pub protected_mode: bool = true, YesNo;
         /// The password for `AUTH`; empty for none.
-        "requirepass" => pub requirepass: Vec<u8> = Vec::new(), Text;
+        "requirepass" => pub(super) requirepass: Vec<u8> = Vec::new(), Text;
+        /// The file that holds the users; empty for none.
+        "aclfile" => pub aclfile: Option<PathBuf> = None, File, start_up_only();
+        /// The channels that a new user starts with.
+        "acl-pubsub-default" => pub(super) new_channels: NewChannels = NewChannels::ResetChannels,
+            Choice(NewChannels::VARIANTS);
+        /// Denials that `ACL LOG` keeps.
+        "acllog-max-len" => pub acllog_max_len: usize = 128, Integer(0, i64::MAX);
+
+        /// The port for TLS; 0 for none.
+        "tls-port" => pub tls_port: u16 = 0, Integer(0, 65_535), start_up_only();
+        /// The server's certificate chain, in PEM.
+        "tls-cert-file" => pub(super) tls_cert_file: Option<PathBuf> = None, File;
+        /// The server's private key, in PEM.
+        "tls-key-file" => pub(super) tls_key_file: Option<PathBuf> = None, File;
+        /// The authorities that sign clients' certificates.
+        "tls-ca-cert-file" => pub(super) tls_ca_cert_file: Option<PathBuf> = None, File;
+        /// A directory of more such files.
+        "tls-ca-cert-dir" => pub(super) tls_ca_cert_dir: Option<PathBuf> = None, File;
+        /// Whether clients must show a certificate.
+        "tls-auth-clients" => pub(super) tls_auth_clients: ClientAuth = ClientAuth::Yes,
+            Choice(ClientAuth::VARIANTS);
+        /// The versions on offer, in one quoted value; empty for `TLSv1.2 TLSv1.3`.
+        "tls-protocols" => pub(super) tls_protocols: Vec<u8> = Vec::new(), Text;
 
         /// Shards, each with its own thread.
         "shards" => pub shards: usize = machine.cpus.min(16), Integer(1, MAX_SHARDS as i64),

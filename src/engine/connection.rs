@@ -135,6 +135,7 @@ impl Connection {
         (self.session().closing
             || (self.stream.is_at_end() && (!self.has_more || self.blocked.is_some())))
             && self.outbox.is_empty()
+            && !self.stream.has_unsent()
     }
 
     /// Routes up to about `quota` ops into `round`, and says how many.

@@ -15,6 +15,7 @@ use socket2::{SockAddr, Socket, TcpKeepalive};
 
 use super::Stream;
 use super::listener::Listener;
+use super::tls::Tls;
 use crate::config::Config;
 use crate::engine::Message;
 use crate::server::{Address, ConfigView, Endpoints, Server};
@@ -117,7 +118,7 @@ impl Acceptor {
     fn admit(&mut self, listener: usize, socket: Socket, peer: &SockAddr) -> io::Result<()> {
         self.config.refresh(self.server);
         let (config, clients) = (&self.config, &self.server.clients);
-        let Listener { address, shard, .. } = &self.listeners[listener];
+        let Listener { address, shard, is_tls, .. } = &self.listeners[listener];
         // Both ends of a Unix socket go by the listener's path.
         let name = |end: &SockAddr| end.as_socket().map_or_else(|| address.clone(), Address::Tcp);
         let (peer, local) = (name(peer), name(&socket.local_addr()?));
@@ -132,13 +133,17 @@ impl Acceptor {
             tune_tcp(&socket, config)?;
         }
 
+        // A reload cannot open or close the port, but it may have dropped the certificates.
+        let tls = is_tls
+            .then(|| Tls::new(config.tls.clone().ok_or(ErrorKind::Unsupported)?))
+            .transpose()?;
         let least_busy = || self.server.placement.serving().min_by_key(|&n| clients.on_thread(n));
         let thread = shard.or_else(least_busy).unwrap_or(0);
         let endpoints = Endpoints { peer, local, fd: socket.as_raw_fd(), shard: *shard };
         let client = clients.add(thread, endpoints);
         self.server.stats.connections_received.add(1);
         debug!("accepted client {} from {}", client.id, client.endpoints.peer);
-        self.server.mailboxes[thread].send(Message::Connected(Stream::new(socket), client));
+        self.server.mailboxes[thread].send(Message::Connected(Stream::new(socket, tls), client));
         Ok(())
     }
 
@@ -154,7 +159,7 @@ impl Acceptor {
 /// Protected mode.
 pub fn is_kept_out(peer: &Address, config: &Config) -> bool {
     config.protected_mode
-        && config.requirepass.is_empty()
+        && config.users.default_user().has_no_password()
         && matches!(peer, Address::Tcp(peer) if !peer.ip().to_canonical().is_loopback())
 }
 

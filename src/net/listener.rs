@@ -18,6 +18,7 @@ pub struct Listener {
     pub address: Address,
     /// The shard whose own port this is.
     pub shard: Option<usize>,
+    pub is_tls: bool,
     /// The service manager opened it, and its file is the manager's to remove.
     is_inherited: bool,
 }
@@ -33,6 +34,7 @@ pub struct Listeners {
 enum Use {
     AnyShard,
     Shard(usize),
+    Tls,
     Metrics,
 }
 
@@ -51,7 +53,10 @@ impl Drop for Listener {
 pub fn listen(config: &Config, inherited: Vec<Socket>) -> anyhow::Result<Listeners> {
     let shared = (!config.cluster_enabled).then_some((config.port, Use::AnyShard));
     let own = (0..config.shards).filter_map(|n| Some((config.shard_port(n)?, Use::Shard(n))));
-    let ports = shared.into_iter().chain(own).chain([(config.metrics_port, Use::Metrics)]);
+    let ports = shared
+        .into_iter()
+        .chain(own)
+        .chain([(config.tls_port, Use::Tls), (config.metrics_port, Use::Metrics)]);
     let planned: Vec<_> = ports.filter(|(port, _)| *port != 0).collect();
     // Every connection to a cluster is to one of its nodes.
     let general = if config.cluster_enabled { Use::Shard(0) } else { Use::AnyShard };
@@ -117,10 +122,16 @@ impl Listeners {
     fn add(&mut self, socket: Socket, address: Address, used_for: Use, is_inherited: bool) {
         let shard = match used_for {
             Use::Metrics => return self.metrics.push(socket),
-            Use::AnyShard => None,
+            Use::AnyShard | Use::Tls => None,
             Use::Shard(shard) => Some(shard),
         };
-        self.clients.push(Listener { socket, address, shard, is_inherited });
+        self.clients.push(Listener {
+            socket,
+            address,
+            shard,
+            is_tls: used_for == Use::Tls,
+            is_inherited,
+        });
     }
 }
 

@@ -5,6 +5,7 @@ mod input;
 mod listener;
 mod outbox;
 mod stream;
+mod tls;
 
 pub use acceptor::{Acceptor, Control, is_kept_out};
 pub use input::{Input, ReaderPool};

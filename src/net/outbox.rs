@@ -71,6 +71,7 @@ impl Outbox {
 
     /// Sends until the socket is full or nothing is left.
     pub fn flush(&mut self, stream: &mut Stream, stats: &ThreadStats) -> io::Result<()> {
+        stream.flush()?;
         while let Some(first) = self.queue.front() {
             let sent = send_from(first, self.sent, stream, stats)?;
             self.sent += sent;

@@ -7,14 +7,15 @@ use mio::event::Event;
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustix::buffer::spare_capacity;
-use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::Socket;
 
+use super::tls::Tls;
 use crate::server::ThreadStats;
 
 pub struct Stream {
     socket: Socket,
+    tls: Option<Box<Tls>>,
     /// Events are edge-triggered, so this stays set until the socket has been drained.
     readable: bool,
     /// The peer has finished sending, though its last bytes may be unread.
@@ -26,9 +27,10 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(socket: Socket) -> Self {
+    pub fn new(socket: Socket, tls: Option<Tls>) -> Self {
         Self {
             socket,
+            tls: tls.map(Box::new),
             readable: false,
             hung_up: false,
             at_end: false,
@@ -55,6 +57,7 @@ impl Stream {
         token: Token,
         wanted: bool,
     ) -> io::Result<()> {
+        let wanted = wanted || self.has_unsent();
         if std::mem::replace(&mut self.awaits_writable, wanted) == wanted {
             return Ok(());
         }
@@ -65,6 +68,7 @@ impl Stream {
 
     #[inline]
     pub fn note(&mut self, event: &Event) {
+        self.tls.iter_mut().for_each(|tls| tls.expect_more());
         self.hung_up |= event.is_read_closed() || event.is_error();
         self.readable = (self.readable || event.is_readable() || self.hung_up) && !self.at_end;
     }
@@ -80,22 +84,36 @@ impl Stream {
         self.at_end
     }
 
+    /// Whether it still holds bytes that [`send`](Self::send) took.
+    #[inline]
+    pub fn has_unsent(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.has_unsent())
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.tls.as_mut().map_or(Ok(()), |tls| tls.flush(&self.socket))
+    }
+
     /// Appends to `buffer`, which must have spare capacity. Returns 0 if nothing is there.
     #[inline]
     pub fn receive(&mut self, buffer: &mut Vec<u8>, stats: &ThreadStats) -> io::Result<usize> {
         let room = buffer.capacity() - buffer.len();
-        let len = match rustix::net::recv(&self.socket, spare_capacity(buffer), RecvFlags::empty())
-        {
-            Ok((len, _)) => len,
-            Err(Errno::AGAIN) => {
+        let received = match &mut self.tls {
+            Some(tls) => tls.receive(&self.socket, buffer, self.hung_up),
+            None => recv(&self.socket, spare_capacity(buffer), RecvFlags::empty())
+                .map(|(len, _)| len)
+                .map_err(io::Error::from),
+        };
+        let len = match received {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 self.readable = false;
                 return Ok(0);
             }
-            Err(error) => return Err(error.into()),
+            other => other?,
         };
         // A short read drained the socket, so asking again would only cost a system call.
         self.at_end = len == 0;
-        self.readable = !self.at_end && (len == room || self.hung_up);
+        self.readable = !self.at_end && (len == room || self.hung_up || self.tls.is_some());
         self.received_bytes += len as u64;
         stats.net_input_bytes.add(len as u64);
         stats.reads.add(1);
@@ -106,9 +124,8 @@ impl Stream {
     #[inline]
     pub fn send(&mut self, slices: &[IoSlice], stats: &ThreadStats) -> io::Result<usize> {
         let sent = match slices {
-            [only] => {
-                rustix::net::send(&self.socket, only, SendFlags::empty()).map_err(io::Error::from)
-            }
+            _ if let Some(tls) = &mut self.tls => tls.send(&self.socket, slices),
+            [only] => send(&self.socket, only, SendFlags::empty()).map_err(io::Error::from),
             _ => self.socket.send_vectored(slices),
         };
         let len = match sent {
@@ -119,5 +136,11 @@ impl Stream {
         stats.net_output_bytes.add(len as u64);
         stats.writes.add(1);
         Ok(len)
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.tls.iter_mut().for_each(|tls| tls.close(&self.socket));
     }
 }

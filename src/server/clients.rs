@@ -12,6 +12,7 @@ use proto::{Protocol, Reply};
 use shard::observe::Waiter;
 
 use super::Server;
+use crate::acl::DEFAULT_USER;
 use crate::clock;
 use crate::commands::Entry;
 use crate::config::printable_path;
@@ -63,6 +64,8 @@ pub struct Activity {
     /// Where the connection is in its thread's table.
     pub slot: usize,
     pub name: String,
+    /// Unless it is the default user.
+    pub user: Option<Arc<str>>,
     pub lib_name: String,
     pub lib_version: String,
     pub db: usize,
@@ -85,6 +88,10 @@ pub struct Activity {
 }
 
 impl Activity {
+    pub fn user_name(&self) -> &str {
+        self.user.as_deref().unwrap_or(DEFAULT_USER)
+    }
+
     pub fn is_subscriber(&self) -> bool {
         self.subscriptions != [0; 3]
     }

@@ -7,6 +7,7 @@ pub mod events;
 mod pause;
 pub mod pubsub;
 mod reaper;
+mod revocation;
 mod stats;
 pub mod tracking;
 
@@ -31,7 +32,7 @@ use crate::config::Config;
 use crate::engine::{Mailbox, Message, Station};
 use crate::net::Control;
 use crate::observe::Observer;
-use crate::{clock, logging};
+use crate::{acl, clock, logging};
 
 pub struct Server {
     pub layout: Layout,
@@ -44,6 +45,7 @@ pub struct Server {
     pub cpus: Vec<Option<usize>>,
     pub acceptor: Mailbox<Control>,
     pub clients: Clients,
+    pub acl_log: acl::Log,
     pub pubsub: PubSub,
     pub tracking: Tracking,
     pub placement: Placement,
@@ -80,6 +82,7 @@ impl Server {
             acceptor: Mailbox::new(acceptor_poll)?,
             clients: Clients::new(config.shards),
             placement: Placement::new(config.shards)?,
+            acl_log: acl::Log::default(),
             pubsub: PubSub::default(),
             tracking: Tracking::default(),
             stats: ServerStats::default(),
@@ -105,8 +108,12 @@ impl Server {
         }
         logging::follow(&config);
         self.observer.configure(&config);
-        *self.config.write().expect("a panic aborts the process") = Arc::new(config);
+        let (old, new) = (self.config(), Arc::new(config));
+        *self.config.write().expect("a panic aborts the process") = new.clone();
         self.config_version.fetch_add(1, Ordering::Release);
+        if new.users != old.users {
+            revocation::enforce(self, &new.users);
+        }
     }
 
     /// Has `errand` run on a shard soon, in turn with the commands there.

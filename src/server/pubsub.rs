@@ -66,6 +66,18 @@ impl PubSub {
         self.spaces[space as usize].iter().map(|entry| entry.key().clone()).collect()
     }
 
+    pub fn subscriptions(&self) -> Vec<(Space, Vec<u8>, Arc<Client>)> {
+        let mut all = Vec::new();
+        for space in Space::ALL {
+            for entry in &self.spaces[space as usize] {
+                all.extend(
+                    entry.values().map(|client| (space, entry.key().clone(), client.clone())),
+                );
+            }
+        }
+        all
+    }
+
     pub fn subscriber_count(&self, space: Space, name: &[u8]) -> usize {
         self.spaces[space as usize].get(name).map_or(0, |subscribers| subscribers.len())
     }

@@ -1,5 +1,6 @@
 //! The built binary, over real sockets.
 
+mod acl;
 mod bad_input;
 mod blocking;
 mod budgets;

@@ -160,7 +160,7 @@ impl Waiter {
         }
     }
 
-    fn args(&self) -> Args<'_> {
+    pub fn args(&self) -> Args<'_> {
         self.requests.get(self.request)
     }
 

@@ -16,7 +16,6 @@ mod model;
 mod scan;
 mod sets;
 mod sort;
-mod sort;
 mod streams;
 mod strings;
 mod zsets;

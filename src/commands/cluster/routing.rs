@@ -1,6 +1,6 @@
 //! What a command means on a shard's own port.
 
-use proto::{Args, key_slot};
+use proto::{Args, hash_tag, key_slot};
 use shard::Layout;
 use shard::command::{Error, Flags, Reach, Result};
 
@@ -33,9 +33,25 @@ pub fn confining_shard(
             Err(moved(slot, layout.owner_of(slot), config, session))
         }
         (_, "move") => Err(Error::fixed("ERR MOVE is not allowed in cluster mode")),
+        (Some(slot), "sort" | "sort_ro") if !sort_stays_in(slot, args) => Err(Error::fixed(
+            "ERR BY or GET option of SORT denied in Cluster mode when keys formed by the pattern \
+             may be in different slots.",
+        )),
         (_, "swapdb") => Err(Error::fixed("ERR SWAPDB is not allowed in cluster mode")),
         _ => Ok(confined),
     }
+}
+
+/// Whether each pattern of a `SORT` has a hash tag, before its `*`, that keeps it in `slot`.
+fn sort_stays_in(slot: u16, args: Args) -> bool {
+    let is_pattern =
+        |option: &[u8]| option.eq_ignore_ascii_case(b"by") || option.eq_ignore_ascii_case(b"get");
+    let mut patterns =
+        (3..args.len()).filter(|&index| is_pattern(&args[index - 1])).map(|index| args.at(index));
+    patterns.all(|pattern| {
+        let fixed = pattern.iter().position(|&byte| byte == b'*').map(|star| &pattern[..star]);
+        fixed.is_none_or(|fixed| hash_tag(fixed).is_some() && key_slot(fixed) == slot)
+    })
 }
 
 /// The slot of all the keys of some commands.

@@ -8,6 +8,7 @@ use shard::command::{Categories, Error, Family, KeyAccess, Result};
 use shard::commands::parse::Word;
 
 use super::{Call, Entry, ServerHandler, at_once, registry};
+use crate::acl::key_accesses;
 
 const FLAGS: &str = "loading stale";
 
@@ -115,28 +116,27 @@ fn getkeysandflags(_: &mut Call, args: Args, out: &mut Reply) -> Result {
     for (key, access) in keys {
         out.array(2);
         out.bulk(key);
-        describe::key_access(access - KeyAccess::VARIABLE_FLAGS, out);
+        describe::key_access(access, out);
     }
     Ok(())
 }
 
 /// The keys of the command that starts at `args[2]`.
-fn keys_in(args: Args<'_>) -> Result<Vec<(&[u8], KeyAccess)>> {
+fn keys_in(args: Args) -> Result<Vec<(Vec<u8>, KeyAccess)>> {
     let mut requests = Requests::default();
     let request = requests.push_picked(args, 2..args.len());
     let inner = requests.get(request);
     let command = registry::find(inner, None);
-    let spec = command.map_err(|_| Error::fixed("ERR Invalid command specified"))?.spec;
-    if spec.keys.is_empty() {
+    let command = command.map_err(|_| Error::fixed("ERR Invalid command specified"))?;
+    let spec = command.spec;
+    if spec.keys.iter().all(|keys| keys.access.contains(KeyAccess::NOT_KEY)) {
         return Err(Error::fixed("ERR The command has no key arguments"));
     }
     if !spec.accepts_arg_count(inner.len()) {
         return Err(Error::fixed("ERR Invalid number of arguments specified for command"));
     }
-    let runs = spec.keys.iter();
-    let keys: Vec<_> = runs
-        .flat_map(|run| run.indexes(inner).map(|index| (args.at(2 + index), run.access)))
-        .collect();
+    let keys: Vec<_> =
+        key_accesses(command, inner).map(|(key, access)| (key.to_vec(), access)).collect();
     if keys.is_empty() {
         return Err(Error::fixed("ERR Invalid arguments specified for command"));
     }

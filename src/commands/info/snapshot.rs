@@ -138,7 +138,7 @@ impl Snapshot {
             ],
             client_bytes: server.clients.memory() as u64,
             commands: server.total(|of| &of.commands),
-            counters: vec![
+            counters: [
                 ("total_connections_received", server.stats.connections_received.get()),
                 ("rejected_connections", server.stats.rejected_connections.get()),
                 ("total_net_input_bytes", server.total(|of| &of.net_input_bytes)),
@@ -154,7 +154,10 @@ impl Snapshot {
                     "client_output_buffer_limit_disconnections",
                     server.total(|of| &of.output_limit_disconnections),
                 ),
-            ],
+            ]
+            .into_iter()
+            .chain(server.acl_log.totals())
+            .collect(),
             shards: shards.collect(),
             rates,
             observer: &server.observer,

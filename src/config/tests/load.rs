@@ -7,7 +7,10 @@ fn defaults_follow_the_machine() {
     let host = Host::new();
     let config = host.start("").unwrap();
     assert_eq!(get(&config, "bind port"), ["bind=127.0.0.1 -::1", "port=6379"]);
-    assert_eq!(config.shard_settings(), [shard::Settings::default(); 4]);
+    assert_eq!(
+        config.shard_settings(),
+        [shard::Settings { max_tracked_keys: 250_000, ..Settings::default() }; 4]
+    );
     assert!(config.protected_mode && config.file.is_none() && config.ignored().is_empty());
     assert_eq!(Config::defaults(Machine { cpus: 64, ..host.machine() }).shards, 16);
 
@@ -68,7 +71,7 @@ fn a_hash_is_part_of_a_value_that_is_due() {
         assert_eq!(from_file(line).requirepass, password.as_bytes(), "{line}");
     }
     assert_eq!(get(&from_file("bind ::1 # 10.0.0.1"), "bind"), ["bind=::1"]);
-    assert!(file_refusal("user default on nopass ~* +@all #5e88").contains("ACL users"));
+    assert!(file_refusal("user default on nopass ~* +@all #5e88").contains("password hash"));
 }
 
 #[test]
@@ -131,7 +134,7 @@ fn refusals_never_show_a_password() {
         "requirepass \"hunter2",
         "requirepass=hunter2",
         "requirepas hunter2",
-        "user me on >hunter2",
+        "user me on <hunter2",
         "rename-command CONFIG hunter2",
     ] {
         let refusal = file_refusal(line);
@@ -158,8 +161,6 @@ fn missing_safety_features_stop_start_up_if_they_end_up_on() {
     for (on, off) in [
         ("appendonly yes", "--appendonly NO"),
         ("save 60 1", "--save ''"),
-        ("tls-port 6380", "--tls-port 0"),
-        ("aclfile users.acl", "--aclfile ''"),
         ("slaveof 127.0.0.1 6380", "--replicaof no one"),
     ] {
         let host = Host::new();
@@ -168,7 +169,7 @@ fn missing_safety_features_stop_start_up_if_they_end_up_on() {
         assert!(refusal.starts_with("a.conf:2: ") && refusal.contains("does not support"), "{on}");
         assert!(host.start(&format!("a.conf {off}")).is_ok(), "{off}");
     }
-    for line in ["user default off", "rename-command FLUSHALL \"\"", "loadmodule a.so"] {
+    for line in ["rename-command FLUSHALL \"\"", "loadmodule a.so"] {
         assert!(file_refusal(line).contains("does not support"), "{line}");
     }
     assert_eq!(from_file("user default on nopass sanitize-payload ~* &* +@all\nport 1").port, 1);

@@ -1,0 +1,88 @@
+//! What a request touches, and the ways in which it can be denied.
+
+use proto::Args;
+use shard::command::{KeyAccess, Reach};
+
+use crate::commands::Entry;
+
+/// In rising order of how close the request came to being allowed. Keys and channels come with
+/// their position among the request's.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Denial<'a> {
+    Command,
+    Key(usize, &'a [u8]),
+    UnnamedKeys,
+    Channel(usize, &'a [u8]),
+}
+
+impl<'a> Denial<'a> {
+    /// What kind of thing was denied, and its name.
+    pub fn object(self, command: &Entry) -> (&'static str, &'a [u8]) {
+        match self {
+            Self::Command => ("command", command.spec.name.as_bytes()),
+            Self::Key(_, key) => ("key", key),
+            Self::UnnamedKeys => ("key", b"*"),
+            Self::Channel(_, channel) => ("channel", channel),
+        }
+    }
+
+    /// The message that names everything, for administrators.
+    pub fn in_full(self, user: &str, command: &Entry) -> String {
+        let (kind, name) = self.object(command);
+        let verb = if self == Self::Command { "run" } else { "access" };
+        format!(
+            "User {user} has no permissions to {verb} the '{}' {kind}",
+            String::from_utf8_lossy(name)
+        )
+    }
+
+    /// The error reply.
+    pub fn in_brief(self, user: &str, command: &Entry) -> String {
+        match self {
+            Self::Command => format!("NOPERM {}", self.in_full(user, command)),
+            Self::UnnamedKeys => {
+                "ERR BY or GET option of SORT denied due to insufficient ACL permissions.".into()
+            }
+            _ => format!("NOPERM No permissions to access a {}", self.object(command).0),
+        }
+    }
+}
+
+/// A request's keys, with what it does to each.
+pub fn key_accesses<'a>(
+    command: &Entry,
+    args: Args<'a>,
+) -> impl Iterator<Item = (&'a [u8], KeyAccess)> + use<'a> {
+    let name = command.spec.name;
+    let specs = command.spec.keys.iter().filter(|spec| !spec.access.contains(KeyAccess::NOT_KEY));
+    specs.flat_map(move |spec| {
+        let has = |first, word: &str| {
+            args.iter_from(first).any(|arg| arg.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        let access = match name {
+            "set" if !has(3, "get") => KeyAccess::OW | KeyAccess::UPDATE,
+            "bitfield" if !has(2, "set") && !has(2, "incrby") => KeyAccess::RO | KeyAccess::ACCESS,
+            _ => spec.access - KeyAccess::VARIABLE_FLAGS,
+        };
+        spec.indexes(args).map(move |index| (args.at(index), access))
+    })
+}
+
+/// `SORT` with patterns.
+pub fn reads_unnamed_keys(command: &Entry, args: Args) -> bool {
+    matches!(command.spec.name, "sort" | "sort_ro")
+        && command.spec.reach_for(args) == Reach::AllShards
+}
+
+/// The channels that a request publishes or subscribes to, and whether they are patterns.
+pub fn channels<'a>(
+    command: &Entry,
+    args: Args<'a>,
+) -> (impl Iterator<Item = &'a [u8]> + use<'a>, bool) {
+    let count = match command.spec.name {
+        "publish" | "spublish" => 1,
+        "subscribe" | "ssubscribe" | "psubscribe" => args.len(),
+        _ => 0,
+    };
+    (args.iter_from(1).take(count), command.spec.name == "psubscribe")
+}

@@ -1,0 +1,34 @@
+//! Taking away, when users change, what connections already had.
+
+use shard::command::Error;
+
+use super::Server;
+use super::pubsub::Space;
+use crate::acl::Users;
+use crate::commands;
+
+pub fn enforce(server: &Server, users: &Users) {
+    for client in server.clients.list() {
+        let (name, waiter) = {
+            let activity = client.activity();
+            (activity.user_name().to_owned(), activity.waiter.clone())
+        };
+        let Some(user) = users.get(&name) else {
+            client.kill(server);
+            continue;
+        };
+        if let Some(waiter) = waiter
+            && let Ok(command) = commands::find(waiter.args(), None)
+            && let Err(denial) = user.check(command, waiter.args())
+            && waiter.give_up(Some(Error::new(denial.in_brief(&name, command))))
+        {
+            client.alert(server);
+        }
+    }
+    for (space, name, client) in server.pubsub.subscriptions() {
+        let user = users.get(client.activity().user_name());
+        if !user.is_some_and(|user| user.may_listen(&name, space == Space::Patterns)) {
+            client.kill(server);
+        }
+    }
+}
