@@ -99,7 +99,10 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
-        let value = value.as_ref();
+        self.bulk_bytes(value.as_ref());
+    }
+
+    fn bulk_bytes(&mut self, value: &[u8]) {
         if self.bytes.len() + value.len() > self.ceiling {
             self.overflowed = true;
             return;

@@ -128,11 +128,17 @@ impl Work {
     }
 
     /// The database and first key of each op in `range`.
-    #[inline]
+    #[inline(always)]
     pub fn keys(&self, range: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
-        self.ops[range].iter().filter_map(|op| {
-            Some((op.origin.caller.db, self.requests.get(op.request).get(op.command.first_key?)?))
-        })
+        self.ops[range].iter().filter_map(
+            #[inline(always)]
+            |op| {
+                Some((
+                    op.origin.caller.db,
+                    self.requests.get(op.request).get(op.command.first_key?)?,
+                ))
+            },
+        )
     }
 
     /// The ops in groups small enough to prefetch together.

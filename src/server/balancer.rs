@@ -26,6 +26,8 @@ const IDLE_RUN: f64 = 0.02;
 /// A thread that is crowded out again right after its return stays out twice as long.
 const MIN_REST: Duration = Duration::from_millis(200);
 const MAX_REST: Duration = Duration::from_secs(5);
+/// It returns at once if the rate of commands grows this much, since the traffic has changed.
+const NEW_WORKLOAD_FACTOR: f64 = 2.0;
 
 pub struct Placement {
     /// Threads beyond the CPUs are left out: they would only add context switches.
@@ -79,9 +81,10 @@ fn watch(server: &Server) {
     let sample = || -> Vec<_> {
         threads.clone().map(|n| placement.cpu_times(n).unwrap_or_default()).collect()
     };
+    let commands = || server.total(|stats| &stats.commands);
     let (mut policy, mut period) = (Policy::default(), IDLE_PERIOD);
     loop {
-        let (began, before) = (Instant::now(), sample());
+        let (began, before, commands_before) = (Instant::now(), sample(), commands());
         thread::sleep(period);
         let (after, elapsed) = (sample(), began.elapsed());
         let share =
@@ -95,7 +98,8 @@ fn watch(server: &Server) {
             .collect();
         let is_idle = loads.iter().map(|load| load.run).sum::<f64>() < IDLE_RUN;
         period = if is_idle { IDLE_PERIOD } else { BUSY_PERIOD };
-        if let Some(thread) = policy.thread_to_switch(&loads, elapsed) {
+        let rate = commands().saturating_sub(commands_before) as f64 / elapsed.as_secs_f64();
+        if let Some(thread) = policy.thread_to_switch(&loads, rate, elapsed) {
             placement.serving[thread].fetch_not(Relaxed);
             spread_connections(server);
         }
@@ -133,11 +137,13 @@ struct Load {
 struct Policy {
     since_switch: Duration,
     rest: Duration,
+    /// Commands a second when a thread last began to rest.
+    rate_at_rest: f64,
 }
 
 impl Policy {
     /// The thread that should stop serving connections, or start again.
-    fn thread_to_switch(&mut self, loads: &[Load], elapsed: Duration) -> Option<usize> {
+    fn thread_to_switch(&mut self, loads: &[Load], rate: f64, elapsed: Duration) -> Option<usize> {
         self.since_switch += elapsed;
         let serving = || loads.iter().enumerate().filter(|(_, load)| load.serving);
         let (most_waiting, crowded) = serving().max_by(|a, b| a.1.wait.total_cmp(&b.1.wait))?;
@@ -151,8 +157,9 @@ impl Policy {
         {
             let rest = if self.since_switch < MAX_REST { self.rest * 2 } else { MIN_REST };
             self.rest = rest.clamp(MIN_REST, MAX_REST);
+            self.rate_at_rest = rate;
             most_waiting
-        } else if self.since_switch >= self.rest
+        } else if (self.since_switch >= self.rest || rate > self.rate_at_rest * NEW_WORKLOAD_FACTOR)
             && serving().any(|(_, load)| load.run + load.wait > SATURATED_RUN)
         {
             loads.iter().position(|load| !load.serving)?
@@ -175,7 +182,7 @@ mod tests {
     }
 
     fn switch(policy: &mut Policy, loads: [Load; 2]) -> Option<usize> {
-        policy.thread_to_switch(&loads, BUSY_PERIOD)
+        policy.thread_to_switch(&loads, 1000.0, BUSY_PERIOD)
     }
 
     #[test]

@@ -137,7 +137,7 @@ impl Tracker {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn accessed(
         &mut self,
         usage: Usage,
@@ -220,7 +220,7 @@ impl Tracker {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn reclassed(
         &mut self,
         usage: Usage,
@@ -252,7 +252,7 @@ impl Tracker {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn stamped(&mut self, keys: usize) -> Usage {
         let stamp = self.clock.stamp();
         self.clock.count_stamp(keys, self.settings.maxmemory.is_some(), self.now);
@@ -260,6 +260,7 @@ impl Tracker {
     }
 
     /// The higher the counter, the less likely a use is to raise it.
+    #[inline(never)]
     fn counted_once_more(&mut self, usage: Usage) -> Usage {
         let counter = self.frequency(usage);
         let above_new = u64::from(counter.saturating_sub(NEW_KEY_FREQUENCY));

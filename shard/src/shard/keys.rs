@@ -54,8 +54,9 @@ pub(super) struct Target<'k> {
 impl Shard {
     #[inline(always)]
     fn find(&mut self, db: usize, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
+        let seen = self.databases.take_sighting(hash);
         let database = self.databases.get(db)?;
-        let (found, deadline) = database.find(key, hash)?;
+        let (found, deadline) = database.find_again(key, hash, seen)?;
         if deadline.is_some_and(|deadline| deadline < self.now) {
             self.delete(db, found, Removal::Expired);
             return None;

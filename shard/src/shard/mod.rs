@@ -97,7 +97,7 @@ impl Shard {
     /// Starts loading the buckets, then the records, of up to [`PREFETCH_WINDOW`](crate::PREFETCH_WINDOW) keys, each given
     /// with its database. Their cache misses then overlap instead of following one another.
     #[inline]
-    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
+    pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
         self.databases.prefetch(keys);
     }
 

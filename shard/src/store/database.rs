@@ -151,14 +151,33 @@ impl Database {
         self.table.probe(hash)
     }
 
-    /// The record that a lookup will read first, which is nearly always the key's.
+    /// The entry that a lookup will try first, which is nearly always the key's, and its record.
     #[inline(always)]
-    pub(super) fn likely_record(&self, probe: &Probe) -> Option<&[u8]> {
-        probe.matches().next().map(|(_, handle)| self.records.slab.get(handle))
+    pub(super) fn likely_entry(&self, probe: &Probe) -> Option<(Found, &[u8])> {
+        let (place, handle) = probe.matches().next()?;
+        Some((Found { place, handle }, self.records.slab.get(handle)))
+    }
+
+    /// [`find`](Self::find), trying first where the key was seen a moment ago. That skips the
+    /// chain of dependent loads from hash to record.
+    #[inline(always)]
+    pub fn find_again(
+        &self,
+        key: &[u8],
+        hash: Hash,
+        seen: Option<Found>,
+    ) -> Option<(Found, Option<u64>)> {
+        if let Some(found) = seen.filter(|&found| self.is_current(found)) {
+            let entry = self.entry(found);
+            if entry.key == key {
+                return Some((found, entry.deadline));
+            }
+        }
+        self.find(key, hash)
     }
 
     /// Finds `key`, expired or not, and gives its deadline.
-    #[inline(always)]
+    #[inline(never)]
     pub fn find(&self, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
         for (place, handle) in self.table.probe(hash).matches() {
             let entry = self.records.entry(handle);
@@ -180,7 +199,7 @@ impl Database {
     }
 
     /// Whether `found` still names an entry, though perhaps of another key by now.
-    #[inline]
+    #[inline(always)]
     pub fn is_current(&self, found: Found) -> bool {
         self.table.occupant(found.place) == Some(found.handle)
     }

@@ -3,7 +3,7 @@
 use ahash::RandomState;
 use arrayvec::ArrayVec;
 
-use super::database::{Database, hash_key};
+use super::database::{Database, Found, hash_key};
 use super::prefetch::prefetch_bytes;
 use super::table::Hash;
 
@@ -17,11 +17,21 @@ pub struct Databases {
     /// For each database number, where it is in `existing`.
     index: Vec<u32>,
     used_bytes: usize,
+    /// What the last prefetch found, in the order that lookups will ask for it.
+    sightings: ArrayVec<(Hash, Found), PREFETCH_WINDOW>,
+    next_sighting: usize,
 }
 
 impl Databases {
     pub fn new(hasher: RandomState) -> Self {
-        Self { hasher, existing: Vec::new(), index: Vec::new(), used_bytes: 0 }
+        Self {
+            hasher,
+            existing: Vec::new(),
+            index: Vec::new(),
+            used_bytes: 0,
+            sightings: ArrayVec::new(),
+            next_sighting: 0,
+        }
     }
 
     #[inline(always)]
@@ -36,27 +46,41 @@ impl Databases {
 
     #[inline(always)]
     pub fn get(&self, number: usize) -> Option<&Database> {
-        Some(&self.existing.get(*self.index.get(number)? as usize)?.1)
+        get(&self.existing, &self.index, number)
     }
 
     /// Addresses are worked out apart from the loops that prefetch them: the tighter those are,
     /// the more misses the CPU has under way at once.
     #[inline]
-    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
+    pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
         let mut probes = ArrayVec::<_, PREFETCH_WINDOW>::new();
         for (db, key) in keys.take(PREFETCH_WINDOW) {
-            if let Some(database) = self.get(db) {
-                probes.push((database, database.probe(self.hash(key))));
+            if let Some(database) = get(&self.existing, &self.index, db) {
+                let hash = hash_key(&self.hasher, key);
+                probes.push((database, hash, database.probe(hash)));
             }
         }
-        probes.iter().for_each(|(_, probe)| probe.prefetch());
+        probes.iter().for_each(|(.., probe)| probe.prefetch());
         let mut records = ArrayVec::<_, PREFETCH_WINDOW>::new();
-        for (database, probe) in &probes {
-            if let Some(record) = database.likely_record(probe) {
+        self.sightings.clear();
+        self.next_sighting = 0;
+        for (database, hash, probe) in &probes {
+            if let Some((found, record)) = database.likely_entry(probe) {
+                self.sightings.push((*hash, found));
                 records.push(record);
             }
         }
         records.iter().for_each(|record| prefetch_bytes(record));
+    }
+
+    /// Where prefetching saw the key with this hash, if it is the next one that it saw. The place
+    /// may be out of date, or another key's.
+    #[inline(always)]
+    pub fn take_sighting(&mut self, hash: Hash) -> Option<Found> {
+        let (_, found) =
+            self.sightings.get(self.next_sighting).filter(|(seen, _)| seen.0 == hash.0)?;
+        self.next_sighting += 1;
+        Some(*found)
     }
 
     /// An existing database, for changes that leave its size alone.
@@ -126,4 +150,13 @@ impl Databases {
         self.used_bytes += database.used_bytes();
         self.existing.push((number, database));
     }
+}
+
+#[inline(always)]
+fn get<'a>(
+    existing: &'a [(usize, Database)],
+    index: &[u32],
+    number: usize,
+) -> Option<&'a Database> {
+    Some(&existing.get(*index.get(number)? as usize)?.1)
 }

@@ -20,9 +20,9 @@ impl Worker {
         let Round { tail, senders, loans: shards, .. } = round;
         serve_waiters(shards, layout);
         for window in tail.windows() {
-            for shard in shards.iter().filter(|_| window.len() > 1) {
-                let keys = tail.keys(window.clone());
-                shard.prefetch(keys.filter(|(_, key)| layout.shard_of(key) == shard.number()));
+            for shard in shards.iter_mut().filter(|_| window.len() > 1) {
+                let (keys, number) = (tail.keys(window.clone()), shard.number());
+                shard.prefetch(keys.filter(|(_, key)| layout.shard_of(key) == number));
             }
             tail.run(window, |op, args, out| {
                 let slot = senders[usize::from(op.origin.sender)].connection;

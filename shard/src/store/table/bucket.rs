@@ -89,6 +89,11 @@ impl Bucket {
     }
 
     #[inline(always)]
+    pub fn is_occupied(&self, slot: usize) -> bool {
+        self.tags[slot] != EMPTY_TAG
+    }
+
+    #[inline(always)]
     pub fn volatile(&self) -> Slots {
         Slots(self.expiry & ALL_SLOTS)
     }

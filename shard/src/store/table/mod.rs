@@ -239,11 +239,11 @@ impl Table {
     }
 
     /// What is at `place` now, which may be anything if the table has changed.
-    #[inline]
+    #[inline(always)]
     pub fn occupant(&self, place: Place) -> Option<Handle> {
         self.segments.get(place.segment())?;
         let bucket = &self.segment(place.segment())[place.bucket()];
-        bucket.occupied().contains(place.slot()).then(|| bucket.handle(place.slot()))
+        bucket.is_occupied(place.slot()).then(|| bucket.handle(place.slot()))
     }
 
     /// A uniformly random slot. Merging keeps a fair share of them occupied, except that a lone
