@@ -74,18 +74,23 @@ fn no_command_is_upset_by_extreme_arguments() {
     let mut client = server.client();
     let extremes = ["''", "0", "-1", "2", "9223372036854775807", "-9223372036854775808", "a"];
     for name in client.names("COMMAND LIST") {
-        if ["quit", "shutdown"].contains(&&*name) {
+        // These end the conversation, or do not answer each request with one reply.
+        let unsuited = ["quit", "shutdown", "monitor", "client|pause"];
+        if unsuited.contains(&&*name) || name.ends_with("subscribe") {
             continue;
         }
+        let may_block = client.ask(&format!("COMMAND INFO {name}")).contains("@blocking");
         let name = name.replace('|', " ");
         let pairs = extremes.iter().flat_map(|first| extremes.map(|rest| (first, rest)));
-        client.pipeline(
-            pairs
-                .flat_map(|(first, rest)| {
-                    (0..5).map(move |count| format!("{first}{}", format!(" {rest}").repeat(count)))
-                })
-                .map(|arguments| format!("{name} {arguments}")),
-        );
+        let calls = pairs.flat_map(|(first, rest)| {
+            let name = &name;
+            (0..5).map(move |count| format!("{name} {first}{}", format!(" {rest}").repeat(count)))
+        });
+        if may_block {
+            client.pipeline(calls.flat_map(|call| ["MULTI".into(), call, "EXEC".into()]));
+        } else {
+            client.pipeline(calls);
+        }
     }
     client.talk("PING => PONG");
 }

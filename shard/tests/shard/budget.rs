@@ -72,6 +72,15 @@ fn every_growing_command_is_refused_by_a_full_shard() {
         "georadius none 0 0 1 m STORE b",
         "georadiusbymember {b}new m 1 m",
         "sort none STORE b",
+        "setbit b 0 1",
+        "bitfield b SET u8 0 1",
+        "bitop OR b a",
+        "pfadd {b}new 2",
+        "pfmerge {b}new",
+        "xadd {b}new * f 2",
+        "xsetid {b}new 1-1",
+        "xgroup CREATE {b}new group $ MKSTREAM",
+        "xgroup CREATECONSUMER {b}new group consumer",
         "copy a {b}new",
         "copy none b",
         "rename a b",
@@ -79,7 +88,8 @@ fn every_growing_command_is_refused_by_a_full_shard() {
     ];
     for command in COMMANDS.values().filter(|command| command.spec.flags.contains(Flags::DENYOOM)) {
         let name = command.spec.name;
-        assert!(requests.iter().any(|line| line.split(' ').next() == Some(name)), "add {name}");
+        let start = format!("{} ", name.replace('|', " "));
+        assert!(requests.iter().any(|line| line.to_lowercase().starts_with(&start)), "add {name}");
     }
     let mut cache = half_full();
     let used = cache.used_memory();
