@@ -9,7 +9,7 @@ use std::ops::Range;
 use proto::{Args, Blob, Reply};
 
 use super::Command;
-use super::parse::{Options, double, padded_number};
+use super::parse::{Options, double};
 use crate::command::{Categories, DataHandler, Error, Family, KeyRun, KeySpec, Reach, Result};
 use crate::types::list::{End, List};
 use crate::types::packed::Element;
@@ -217,7 +217,7 @@ impl<'a> Query<'a> {
 
 /// An absent weight is zero, and so is minus zero.
 fn number(text: Option<Text>) -> Result<f64> {
-    let number = text.map_or(Ok(0.0), |text| double(padded_number(&text))).map(|n| n + 0.0);
+    let number = text.map_or(Ok(0.0), |text| double(&text)).map(|n| n + 0.0);
     number.map_err(|_| Error::fixed("ERR One or more scores can't be converted into double"))
 }
 

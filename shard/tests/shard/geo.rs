@@ -22,6 +22,8 @@ fn places_and_searches() {
         GEOSEARCH g FROMMEMBER none BYRADIUS 1 m -> ERR could not decode requested zset member
         GEOSEARCH g FROMMEMBER porto BYRADIUS 1 m ANY -> ERR the ANY argument requires COUNT argument
         GEORADIUSBYMEMBER g porto 0 m -> ["porto"]
+        GEORADIUSBYMEMBER g porto far m -> ERR need numeric radius
+        GEORADIUSBYMEMBER none porto far yd -> []
         GEORADIUSBYMEMBER g porto inf m ASC -> ["porto", "lisbon", "madrid"]
         GEORADIUS g -9 39 400 km STORE unused STOREDIST store -> 2
         ZRANGEBYSCORE store 0 100 -> ["lisbon"]

@@ -63,6 +63,7 @@ fn conditional_deadlines() {
         EXPIRE a 20 gt xx -> 1
         TTL a -> 20
         EXPIRE a x Soon -> ERR Unsupported option Soon
+        EXPIRE a 1 bientôt -> ERR Unsupported option bientôt
         EXPIRE a 1 NX GT -> ERR NX and XX, GT or LT options at the same time are not compatible
         EXPIRE a 1 GT LT -> ERR GT and LT options at the same time are not compatible",
     );

@@ -20,6 +20,10 @@ fn sorts_numbers_and_text() {
         SORT z BY nosort -> ["b", "a"]
         SORT none STORE out -> 0
         EXISTS out -> 0
+        RPUSH empty "" -> 1
+        SORT empty -> ERR One or more scores can't be converted into double
+        RPUSH padded " 1" -> 1
+        SORT padded -> ERR One or more scores can't be converted into double
         "#,
     );
 }

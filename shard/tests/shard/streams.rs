@@ -31,6 +31,7 @@ fn ids_only_rise() {
         XADD s NOMKSTREAM * f v -> nil
         XADD s 0 f v -> ERR The ID specified in XADD must be greater than 0-0
         XADD s * f v f -> ERR wrong number of arguments for 'xadd' command
+        XGROUP CREATE s g 0 MKSTREAM ENTRIESREAD 1 MKSTREAM -> ERR unknown subcommand or wrong number of arguments for 'CREATE'. Try XGROUP HELP.
         XGROUP CREATE s g x MKSTREAM -> ERR Invalid stream ID specified as stream command argument
         EXISTS s -> 0
         XADD s 0-* f v -> "0-1"

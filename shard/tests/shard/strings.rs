@@ -154,6 +154,10 @@ fn conditional_deletes() {
         DELEX d IFNE 2 -> 1
         DELIFEQ e 2 -> 0
         DELIFEQ e 1 -> 1
+        RPUSH list 1 -> 1
+        DELEX list IFEQ 1 -> ERR Key should be of string type if conditions are specified
+        DELIFEQ list 1 -> WRONGTYPE Operation against a key holding the wrong kind of value
+        DEL list -> 1
         DBSIZE -> 0
         "#,
     );

@@ -54,7 +54,10 @@ impl<'a> Query<'a> {
             Form::SearchStore => query.destination = Some(args.at(1)),
             Form::Radius(origin) | Form::RadiusReadOnly(origin) => {
                 query.parse_center(origin, &mut options, source)?;
-                query.extent = Some(circle(options.values()?)?);
+                let radius = options.values()?;
+                // With no key there is no member, and Redis does not look at the radius around it.
+                let is_moot = origin == Origin::Member && source.is_empty();
+                query.extent = Some(circle(if is_moot { [b"0", b"m"] } else { radius })?);
             }
         }
         query.parse_options(options, form, source)?;

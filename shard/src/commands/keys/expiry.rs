@@ -25,7 +25,7 @@ impl Conditions {
                 b"gt" => parsed.earlier = true,
                 b"lt" => parsed.later = true,
                 _ => {
-                    let shown = word.raw[..word.raw.len().min(128)].escape_ascii();
+                    let shown = String::from_utf8_lossy(&word.raw[..word.raw.len().min(128)]);
                     return Err(Error::new(format!("ERR Unsupported option {shown}")));
                 }
             }

@@ -85,14 +85,14 @@ fn change_group<R>(
 
 /// Where `CREATE` or `SETID` puts a group.
 struct Position<'a> {
-    id: &'a [u8],
+    args: Args<'a>,
     entries_read: Option<u64>,
     may_create: bool,
 }
 
 impl<'a> Position<'a> {
     fn parse(args: Args<'a>, is_create: bool) -> Result<Self> {
-        let mut position = Self { id: args.at(4), entries_read: None, may_create: false };
+        let mut position = Self { args, entries_read: None, may_create: false };
         let mut options = Options::new(args, 5);
         while let Some(word) = options.word() {
             match word.name() {
@@ -113,7 +113,11 @@ impl<'a> Position<'a> {
 
     /// The group's last id, and how many entries it has read.
     fn resolve(&self, log: &Log, parse: fn(&[u8]) -> Result<Id>) -> Result<(Id, Option<u64>)> {
-        let id = if self.id == b"$" { log.last_id } else { parse(self.id)? };
+        // Too many to be anything but repeats. Redis says so only once it has found the stream.
+        if self.args.len() > 8 {
+            return Err(subcommand_syntax(self.args));
+        }
+        let id = if &self.args[4] == b"$" { log.last_id } else { parse(&self.args[4])? };
         Ok((id, self.entries_read.map(|read| read.min(log.entries_added))))
     }
 }

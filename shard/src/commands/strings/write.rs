@@ -84,11 +84,13 @@ pub fn msetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn delex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    const NOT_STRING: Error =
+        Error::fixed("ERR Key should be of string type if conditions are specified");
     match args.len() {
         2 => out.flag(keys.remove(&args[1], Removal::Del)),
         4 => {
             let comparison = Comparison::named(Word::new(&args[2]).name());
-            out.flag(delete_if(keys, &args[1], comparison, &args[3])?);
+            out.flag(delete_if(keys, &args[1], comparison, &args[3], NOT_STRING)?);
         }
         _ => return Err(Error::arity("delex")),
     }
@@ -96,7 +98,7 @@ pub fn delex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn delifeq(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    out.flag(delete_if(keys, &args[1], Some(Comparison::EQUAL), &args[2])?);
+    out.flag(delete_if(keys, &args[1], Some(Comparison::EQUAL), &args[2], Error::WRONG_TYPE)?);
     Ok(())
 }
 
@@ -178,9 +180,10 @@ fn delete_if(
     key: &[u8],
     comparison: Option<Comparison>,
     operand: &[u8],
+    not_string: Error,
 ) -> Result<bool> {
     const UNKNOWN: Error = Error::fixed("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");
-    let Some(text) = keys.read_string(key)? else { return Ok(false) };
+    let Some(text) = keys.read_string(key).or(Err(not_string))? else { return Ok(false) };
     let passes = comparison.ok_or(UNKNOWN)?.holds(&text, operand)?;
     Ok(passes && keys.remove(key, Removal::Del))
 }
