@@ -9,7 +9,7 @@ use shard::commands::parse::{Word, integer};
 
 use super::{Call, ServerHandler, at_once, in_order};
 use crate::net::Control;
-use crate::{clock, config};
+use crate::{REDIS_VERSION, VERSION, clock, config};
 
 const ADMIN: &str = "admin noscript loading stale";
 
@@ -36,6 +36,9 @@ pub static FAMILY: Family<ServerHandler> = Family {
         in_order("time", 1, time)
             .flags("loading stale fast")
             .doc("", "Returns the Unix time, as seconds and microseconds."),
+        at_once("lolwut", -1, lolwut)
+            .flags("readonly fast")
+            .doc("[VERSION version]", "Returns the server's version."),
         in_order("shutdown", -1, shutdown)
             .flags("admin noscript loading stale no_multi allow_busy")
             .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Stops the server."),
@@ -98,6 +101,14 @@ fn time(_: &mut Call, _: Args, out: &mut Reply) -> Result {
     out.array(2);
     out.bulk(now.as_secs().to_string());
     out.bulk(now.subsec_micros().to_string());
+    Ok(())
+}
+
+fn lolwut(_: &mut Call, args: Args, out: &mut Reply) -> Result {
+    if args.len() > 2 && args[1].eq_ignore_ascii_case(b"version") {
+        integer(&args[2])?;
+    }
+    out.verbatim(&format!("slotcache ver. {VERSION}, for Redis ver. {REDIS_VERSION}\n"));
     Ok(())
 }
 

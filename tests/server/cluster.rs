@@ -79,6 +79,10 @@ fn every_form_tells_the_same_topology() {
         "CLUSTER SLOTS => [[0, 9, ['cache.example', 7000, '{a}', []]], [10, 10, ['cache.example', 7001, '{b}', []]], [11, 99,...
          CLUSTER SHARDS => [['slots', [0, 9, 11, 99], 'nodes', [['id', '{a}', 'port', 7000, 'ip', 'cache.example', 'endpoint', 'cache.example', 'role', 'master', 'replication-offset', 0, 'health', 'online']]], ['slots', [10, 10],...
          CLUSTER REPLICAS {c} => []
+         CLUSTER SLAVES {c} => []
+         CLUSTER COUNT-FAILURE-REPORTS {c} => 0
+         CLUSTER COUNT-FAILURE-REPORTS nope => -ERR Unknown node nope
+         CLUSTER LINKS => []
          GET b => -MOVED 3300 cache.example:7002"
     ));
     let info = Fields::parse(&one.text("CLUSTER INFO"), "\r\n", ':');

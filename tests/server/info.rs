@@ -63,3 +63,11 @@ fn resetstat_clears_counters_and_keeps_keys() {
     assert_eq!(info["total_commands_processed"], "1");
     assert!(info["db0"].starts_with("keys=1,"));
 }
+
+#[test]
+fn the_allocator_reports_and_purges() {
+    let server = Server::start("--shards 2");
+    let mut client = server.client();
+    assert!(client.text("MEMORY MALLOC-STATS").contains("\"committed\""));
+    client.talk("MSET a 1 b 2 => OK\nMEMORY PURGE => OK\nMGET a b => ['1', '2']");
+}

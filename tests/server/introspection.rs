@@ -1,4 +1,4 @@
-//! `COMMAND`, `TIME` and `SHARD OF`.
+//! `COMMAND`, `TIME`, `LOLWUT` and `SHARD OF`.
 
 use std::time::SystemTime;
 
@@ -86,4 +86,12 @@ fn a_key_s_shard_follows_its_slot() {
          SHARD OF a => 2
          SHARD OF x{b}y => 0",
     );
+}
+
+#[test]
+fn lolwut_tells_the_version() {
+    let server = Server::start("");
+    let mut client = server.client();
+    assert!(client.text("LOLWUT VERSION 5").contains(env!("CARGO_PKG_VERSION")));
+    client.talk("LOLWUT VERSION x => -ERR value is not an integer or out of range");
 }

@@ -32,6 +32,15 @@ pub static FAMILY: Family<ServerHandler> = Family {
         at_once("cluster|replicas", 3, nodes::replicas)
             .flags("admin loading stale")
             .doc("node-id", "Returns a node's replicas, of which it has none."),
+        at_once("cluster|slaves", 3, nodes::replicas)
+            .flags("admin loading stale")
+            .doc("node-id", "Is the older name of CLUSTER REPLICAS."),
+        at_once("cluster|count-failure-reports", 3, nodes::failure_reports)
+            .flags("admin loading stale")
+            .doc("node-id", "Returns 0, since the nodes run and stop together."),
+        at_once("cluster|links", 2, |call, _, out| this_node(call).map(|_| out.array(0)))
+            .flags(FLAGS)
+            .doc("", "Returns no links, since there is no cluster bus."),
         at_once("cluster|keyslot", 3, keyslot).flags(FLAGS).doc("key", "Returns a key's slot."),
         in_order("cluster|countkeysinslot", 3, countkeysinslot)
             .flags("stale")
@@ -56,6 +65,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
         refused("cluster|migration"),
         refused("cluster|replicate"),
         refused("cluster|reset"),
+        refused("cluster|saveconfig"),
         refused("cluster|set-config-epoch"),
         refused("cluster|setslot"),
     ],

@@ -73,10 +73,17 @@ pub fn my_shard_id(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 }
 
 pub fn replicas(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    if !all_nodes(call)?.iter().any(|node| node.id.as_bytes() == &args[2]) {
-        return Err(error_about("ERR Unknown node {}", &args[2]));
+    check_id(call, &args[2]).map(|()| out.array(0))
+}
+
+pub fn failure_reports(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    check_id(call, &args[2]).map(|()| out.integer(0))
+}
+
+fn check_id(call: &Call, id: &[u8]) -> Result {
+    if !all_nodes(call)?.iter().any(|node| node.id.as_bytes() == id) {
+        return Err(error_about("ERR Unknown node {}", id));
     }
-    out.array(0);
     Ok(())
 }
 

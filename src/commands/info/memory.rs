@@ -1,7 +1,7 @@
-//! The memory section, and `MEMORY STATS`.
+//! The memory section, and the `MEMORY` commands about the whole server.
 
 use proto::{Args, Reply};
-use shard::command::Result;
+use shard::command::{Error, Result};
 
 use super::{Scope, Snapshot, Text};
 use crate::commands::Call;
@@ -68,5 +68,20 @@ pub fn stats(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     out.field("dataset.percentage").double(100.0 * dataset as f64 / used.max(1) as f64);
     out.field("fragmentation").double(ratio);
     out.field("fragmentation.bytes").integer(bytes);
+    Ok(())
+}
+
+pub fn allocator_stats(_: &mut Call, _: Args, out: &mut Reply) -> Result {
+    let stats = mimalloc::stats_json().ok_or(Error::fixed("ERR the allocator gave no figures"))?;
+    out.verbatim(&stats);
+    Ok(())
+}
+
+/// Each thread has pages of its own, which only it can release.
+pub fn purge(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    for shard in 0..call.config.shards {
+        call.server.send_errand(shard, |_| mimalloc::collect(true));
+    }
+    out.ok();
     Ok(())
 }

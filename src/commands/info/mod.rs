@@ -31,6 +31,10 @@ pub static FAMILY: Family<ServerHandler> = Family {
         in_order("memory|stats", 2, memory::stats)
             .reach(Reach::AllShards)
             .doc("", "Returns where the memory goes."),
+        in_order("memory|malloc-stats", 2, memory::allocator_stats)
+            .doc("", "Returns the allocator's figures, as JSON."),
+        in_order("memory|purge", 2, memory::purge)
+            .doc("", "Has the allocator give its unused pages back to the system."),
     ],
 };
 
