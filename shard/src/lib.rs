@@ -11,18 +11,22 @@
 pub mod command;
 pub mod commands;
 mod evict;
+mod forecast;
 mod keyspace;
 mod layout;
 pub mod observe;
 pub mod rdb;
+mod rebalance;
 mod settings;
 mod shard;
 mod store;
 pub mod types;
 mod value;
 
+pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
 pub use keyspace::{Caller, Keyspace};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
+pub use rebalance::Rebalancer;
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{DatabaseReport, Deadline, Draft, Garbage, Removal, Report, Shard, Stats, Taken};
 pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};

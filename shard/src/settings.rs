@@ -12,6 +12,8 @@ pub struct Settings {
     pub policy: Policy,
     /// Keys examined for each eviction.
     pub samples: u32,
+    /// Whether a shard with a limit estimates its hit ratio under other settings.
+    pub forecast: bool,
     pub lfu_log_factor: u32,
     pub lfu_decay_minutes: u32,
     /// Expiry cycles a second, from 1 to 500.
@@ -35,6 +37,7 @@ impl Default for Settings {
             maxmemory: None,
             policy: Policy::Noeviction,
             samples: 5,
+            forecast: true,
             lfu_log_factor: 10,
             lfu_decay_minutes: 1,
             hz: 10,

@@ -241,13 +241,14 @@ fn trial(config: &Config, total: Option<u64>, policy: Option<Policy>) -> Result<
     let changes: Vec<_> = changes
         .filter_map(|(name, value)| Some((name.as_bytes(), value.as_ref()?.as_bytes())))
         .collect();
-    let shards = match config.with(&changes, None) {
+    let config = match config.with(&changes, None) {
         Err(config::Error::Set { reason, .. }) => bail!(reason),
-        changed => changed?.shard_settings(),
+        changed => changed?,
     };
+    let (shards, rebalanced) = (config.shard_settings(), config.rebalanced_shards());
     let in_use = Policy::ALL.iter().filter(|&&p| shards.iter().any(|shard| shard.policy == p));
     let label = || in_use.map(Policy::to_string).collect::<Vec<_>>().join("+");
-    Ok(Trial { policy: policy.map_or_else(label, |policy| policy.to_string()), shards })
+    Ok(Trial { policy: policy.map_or_else(label, |policy| policy.to_string()), shards, rebalanced })
 }
 
 /// The bar is drawn on standard error, if that is a terminal.

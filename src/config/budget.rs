@@ -53,6 +53,12 @@ impl Config {
         self.total().or_else(sum_of_own).unwrap_or(0)
     }
 
+    /// The shards among which `shard-rebalance` may move budget.
+    pub fn rebalanced_shards(&self) -> Vec<usize> {
+        let own = self.own_settings();
+        (0..own.len()).filter(|&n| self.shard_rebalance && own[n].maxmemory.is_none()).collect()
+    }
+
     /// The cgroup limit or RAM, whichever is less.
     pub fn system_memory(&self) -> u64 {
         self.machine.memory

@@ -138,6 +138,8 @@ directives! {
         "dir" => pub dir: PathBuf = machine.working_dir.clone(), Directory,
             protected(), default_is("the working directory");
 
+        /// Move budget to the shards that need it, among those without a limit of their own.
+        "shard-rebalance" => pub shard_rebalance: bool = false, YesNo;
         /// Memory for all keys, or a percentage of the cgroup limit or RAM; 0 is no limit.
         "maxmemory" => pub(super) total: Amount = Amount::Bytes(0), MemoryOrPercent,
             per_shard(field!(maxmemory, ZeroIsNone(Bytes(0))));
@@ -145,6 +147,8 @@ directives! {
     shard {
         /// Which keys a full shard evicts.
         "maxmemory-policy" => policy, Choice(Policy::ALL);
+        /// Estimate the hit ratio under other limits and policies, for `SHARD FORECAST`.
+        "maxmemory-forecast" => forecast, YesNo;
         /// Keys examined for each eviction.
         "maxmemory-samples" => samples, Integer(1, 64);
         /// How slowly a key's LFU counter grows with its hits.

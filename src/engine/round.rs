@@ -62,6 +62,8 @@ pub struct Round {
     pub tail: Work,
     /// The borrowed shards, in ascending order, while the tail runs.
     pub loans: Vec<Box<Shard>>,
+    /// It borrows every shard for a turn of `shard-rebalance`, and does nothing else.
+    pub rebalances: bool,
     pub immediate: Replies,
     pub senders: Vec<Sender>,
     steps: Vec<Step>,
@@ -79,6 +81,7 @@ impl Round {
             away: 0,
             tail: Work::default(),
             loans: Vec::new(),
+            rebalances: false,
             immediate: Replies::default(),
             senders: Vec::new(),
             steps: Vec::new(),

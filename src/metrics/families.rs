@@ -5,6 +5,7 @@ use std::fmt;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
+use shard::LIMIT_FACTORS;
 
 use crate::VERSION;
 use crate::commands::{Entry, ShardFigures, Snapshot};
@@ -115,12 +116,30 @@ impl Families {
         let policies = snapshot.shards.iter().map(|of| (vec![shard(of), policy(of)], 1.0));
         all.add("policy_info", "The eviction policy.", policies);
         all.add_rows(SHARD, &snapshot.shards, |of| vec![shard(of)]);
+        all.add_forecasts(&snapshot.shards);
         let commands = snapshot.observer.commands();
         all.add_rows(COMMAND, &commands, |(of, _)| vec![("command", of.spec.name.into())]);
         let errors = snapshot.observer.errors().by_code.into_iter();
         let errors = errors.map(|(code, count)| (vec![("code", code)], count as f64));
         all.add("errors_total", "Error replies, by their first word.", errors);
         all
+    }
+
+    fn add_forecasts(&mut self, shards: &[ShardFigures]) {
+        let samples = shards.iter().flat_map(|ShardFigures { report, .. }| {
+            let present = report.settings.policy;
+            let forecasts = report.forecast.estimates().into_iter().flat_map(move |estimates| {
+                let limits = LIMIT_FACTORS.into_iter().zip(estimates.by_limit);
+                let others = estimates.by_policy.into_iter().filter(move |of| of.0 != present);
+                (limits.map(move |(factor, ratio)| (factor, present, ratio)))
+                    .chain(others.map(|(policy, ratio)| (1.0, policy, ratio)))
+            });
+            forecasts.map(|(factor, policy, ratio)| {
+                let values = [report.number.to_string(), factor.to_string(), policy.to_string()];
+                (["shard", "limit_factor", "policy"].into_iter().zip(values).collect(), ratio)
+            })
+        });
+        self.add("forecast_hit_ratio", "The hit ratio under another limit or policy.", samples);
     }
 
     fn add_rows<T>(&mut self, rows: &[Row<T>], subjects: &[T], labels: impl Fn(&T) -> Labels) {

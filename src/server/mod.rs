@@ -7,6 +7,7 @@ pub mod events;
 mod pause;
 pub mod pubsub;
 mod reaper;
+mod rebalancing;
 mod revocation;
 mod stats;
 pub mod tracking;
@@ -26,6 +27,7 @@ pub use self::clients::{Activity, Address, Client, Clients, Endpoints};
 pub use self::pause::{Held, Pause};
 use self::pubsub::PubSub;
 use self::reaper::Reaper;
+use self::rebalancing::Rebalancing;
 pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes};
 use self::tracking::Tracking;
 use crate::config::Config;
@@ -53,6 +55,7 @@ pub struct Server {
     pub observer: Observer,
     pub pause: Pause,
     pub reaper: Reaper,
+    pub rebalancing: Rebalancing,
     pub started: Instant,
     pub run_id: String,
     pub busy_commands: AtomicUsize,
@@ -89,6 +92,7 @@ impl Server {
             observer: Observer::new(&config),
             pause: Pause::default(),
             reaper: Reaper::start()?,
+            rebalancing: Rebalancing::default(),
             started: Instant::now(),
             run_id: format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>()),
             busy_commands: AtomicUsize::new(0),
@@ -103,7 +107,8 @@ impl Server {
 
     /// Puts a new config into effect. Holding every shard orders it among the commands.
     pub fn reconfigure(&self, config: Config, all_shards: &mut [Box<Shard>]) {
-        for (shard, settings) in all_shards.iter_mut().zip(config.shard_settings()) {
+        let settings = rebalancing::settings_after(&self.config(), &config, all_shards);
+        for (shard, settings) in all_shards.iter_mut().zip(settings) {
             shard.configure(settings);
         }
         logging::follow(&config);

@@ -34,6 +34,8 @@ pub struct Figures {
     /// 0 for none.
     pub limit_bytes: u64,
     pub thread_load: f64,
+    /// The hit ratios forecast for half the limit and for twice the limit.
+    pub forecast: Option<[f64; 2]>,
     /// In the order of [`COUNTERS`].
     pub counters: [u64; COUNTERS.len()],
 }
@@ -56,6 +58,12 @@ impl Sample {
         let lines = (0..).map_while(|number| info.0.get(&*format!("shard{number}")));
         let shards = lines.map(|line| Figures::parse(&Fields::new(line.split(','), '=')));
         let mut rows = shards.collect::<Option<Vec<_>>>()?;
+        for (number, row) in rows.iter_mut().enumerate() {
+            row.forecast = info.0.get(&*format!("forecast{number}")).and_then(|line| {
+                let line = Fields::new(line.split(','), '=');
+                Some([line.get("limit_x0.5")?, line.get("limit_x2")?])
+            });
+        }
         rows.insert(0, Figures::total(&rows)?);
         Some(Self {
             version: info.get::<String>("slotcache_version")?.escape_debug().to_string(),
@@ -77,6 +85,7 @@ impl Figures {
             used_bytes: line.get("used_memory")?,
             limit_bytes: line.get("maxmemory")?,
             thread_load: line.get("thread_load")?,
+            forecast: None,
             counters: COUNTERS.map(|name| line.get(name).unwrap_or(0)),
         })
     }
@@ -92,6 +101,7 @@ impl Figures {
             used_bytes: sum(&|shard| shard.used_bytes),
             limit_bytes: if is_limited { sum(&|shard| shard.limit_bytes) } else { 0 },
             thread_load: shards.iter().map(|of| of.thread_load).sum::<f64>() / shards.len() as f64,
+            forecast: None,
             counters: std::array::from_fn(|index| sum(&|shard| shard.counters[index])),
         })
     }

@@ -51,12 +51,13 @@ impl Column {
 /// The column of width 0 takes the room that the others leave.
 const COLUMNS: &[Column] = &[
     Column::right("SHARD", 5, |cell| row_name(cell.row).into()),
-    Column::right("POLICY", 15, policy).left(),
+    Column::right("POLICY", 17, policy).left(),
     Column::right("MEMORY", 0, memory_bar).left(),
     Column::right("USED", 8, |cell| human_bytes(cell.figures.used_bytes).into()),
     Column::right("LIMIT", 8, limit).from(96),
     Column::right("KEYS", 6, |cell| count(cell.figures.keys as f64).into()).from(88),
     Column::right("HITS", 6, hit_ratio),
+    Column::right("AT ½/2x", 9, forecast).from(116),
     Column::right("CMD/s", 6, |cell| count(cell.rates.commands).into()),
     Column::right("EVICT/s", 7, |cell| notable(cell.rates.evictions, Color::Yellow)),
     Column::right("EXPIRE/s", 8, |cell| notable(cell.rates.expiries, Color::Reset)),
@@ -254,6 +255,14 @@ fn hit_ratio(cell: &Cell) -> Line<'static> {
     }
 }
 
+/// The hit ratio that half the limit, and twice the limit, would give.
+fn forecast(cell: &Cell) -> Line<'static> {
+    match cell.figures.forecast.map(|ratios| ratios.map(|ratio| 100.0 * ratio)) {
+        Some([half, twice]) => format!("{half:.0}/{twice:.0}%").into(),
+        None => "-".dim().into(),
+    }
+}
+
 fn notable(rate: f64, color: Color) -> Line<'static> {
     if rate > 0.0 { count(rate).fg(color).into() } else { "0".dim().into() }
 }
@@ -290,6 +299,7 @@ mod tests {
             "slotcache_version:1.0\nrun_id:{run_id}\nserver_time_usec:{second}000000\n\
              uptime_in_seconds:3700\nconnected_clients:2\nused_memory_rss:1\n\
              shard0:{shard},maxmemory_policy=noeviction,{counters}\n\
+             forecast0:limit_x0.5=0.81,limit_x2=0.96\n\
              shard1:{shard},maxmemory_policy=allkeys-lru,{counters}"
         );
         Sample::parse(&info).unwrap()
@@ -314,8 +324,8 @@ mod tests {
     fn rows_show_rates_over_the_last_interval() {
         let view = &mut view();
         assert_eq!(line(view, 0), "slotcache 1.0 host:1 up 1h 1m clients 2 resident 1B");
-        assert_eq!(line(view, 3), "all mixed 75% 6.00K 8.00K 3.0k 90.0% 5.0k 8 6 0 25%");
-        assert_eq!(line(view, 4), "0 noeviction 75% 3.00K 4.00K 1.5k 90.0% 2.5k 4 3 0 25%");
+        assert_eq!(line(view, 3), "all mixed 75% 6.00K 8.00K 3.0k 90.0% - 5.0k 8 6 0 25%");
+        assert_eq!(line(view, 4), "0 noeviction 75% 3.00K 4.00K 1.5k 90.0% 81/96% 2.5k 4 3 0 25%");
     }
 
     #[test]
@@ -323,7 +333,7 @@ mod tests {
         for next in [sample("b", 13, "commands=9000"), sample("a", 13, "commands=1")] {
             let view = &mut view();
             view.update(Ok(next));
-            assert!(line(view, 4).ends_with("1.5k - 0 0 0 0 25%"));
+            assert!(line(view, 4).ends_with("1.5k - 81/96% 0 0 0 0 25%"));
         }
     }
 

@@ -12,12 +12,12 @@ fn sections_are_chosen_by_name() {
     let server = Server::start("--shards 2");
     let mut client = server.client();
     let all = titles(&mut client, "");
-    assert!(all.starts_with("Server Clients Memory") && all.ends_with("Shards Keyspace"));
+    assert!(all.starts_with("Server Clients Memory") && all.ends_with("Shards Forecast Keyspace"));
     assert_eq!(titles(&mut client, "default"), all);
     let everything = all.replace("Errorstats", "Commandstats Errorstats Latencystats");
     assert_eq!(titles(&mut client, "everything"), everything);
     assert_eq!(titles(&mut client, "KEYSPACE cpu cpu"), "CPU Keyspace");
-    assert_eq!(titles(&mut client, "shard.1"), "Memory Stats Keyspace");
+    assert_eq!(titles(&mut client, "shard.1"), "Memory Stats Forecast Keyspace");
     assert_eq!(titles(&mut client, "nope shard.2 shard.-1"), "");
     let info = client.info("server");
     assert_eq!(info["redis_version"], "7.4.0");

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 
-use crate::harness::{Client, Fields, KB, MB, Server, eventually};
+use crate::harness::{Client, Fields, KB, MB, Server, eventually, run_to_end};
 
 fn fetch(server: &Server, request: &str) -> String {
     let mut client = server.client_at(1);
@@ -53,6 +53,21 @@ fn each_shard_has_its_own_series() {
         assert_eq!(value(&metrics, name), expected, "{name}");
     }
     assert!(!metrics.0.contains_key(r#"memory_limit_bytes{shard="0"}"#));
+}
+
+#[test]
+fn the_forecast_is_among_the_metrics() {
+    let server = Server::start(
+        "--shards 1 --maxmemory 1mb --maxmemory-policy allkeys-lru --metrics-port {port+1}",
+    );
+    let workload = "--workload zipf --skew 0 --keys 30000 --requests 200000";
+    run_to_end(&format!("replay {workload} --server 127.0.0.1:{}", server.port));
+    let metrics = scrape(&server);
+    let [present, larger] = [1, 4].map(|factor| {
+        let labels = format!(r#"shard="0",limit_factor="{factor}",policy="allkeys-lru""#);
+        value(&metrics, &format!("forecast_hit_ratio{{{labels}}}"))
+    });
+    assert!(present + 0.2 < larger, "{present} {larger}");
 }
 
 #[test]

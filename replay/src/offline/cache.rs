@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use shard::{Caller, Deadline, Keyspace, Layout, Object, PREFETCH_WINDOW, Removal, Shard, Stored};
+use shard::{
+    Caller, Deadline, Keyspace, Layout, Object, PREFETCH_WINDOW, Rebalancer, Removal, Settings,
+    Shard, Stored,
+};
 
 use super::Trial;
 use crate::report::{Outcome, ShardOutcome};
@@ -34,16 +37,31 @@ pub struct Cache<'a> {
     layout: &'a Layout,
     shards: Vec<Box<Shard>>,
     peak_memory: Vec<u64>,
+    rebalancer: Rebalancer,
     requests: u64,
 }
 
 impl<'a> Cache<'a> {
     pub fn new(trial: &'a Trial, layout: &'a Layout) -> Self {
-        let shard = |(number, settings): (usize, &_)| {
-            Box::new(Shard::new(number, *settings, number as u64, START_MS))
+        let shard = |(number, settings): (usize, &Settings)| {
+            // Only rebalancing has a use for forecasts here.
+            let forecast = settings.forecast && !trial.rebalanced.is_empty();
+            Box::new(Shard::new(
+                number,
+                Settings { forecast, ..*settings },
+                number as u64,
+                START_MS,
+            ))
         };
         let shards: Vec<_> = trial.shards.iter().enumerate().map(shard).collect();
-        Self { trial, layout, peak_memory: vec![0; shards.len()], shards, requests: 0 }
+        Self {
+            trial,
+            layout,
+            peak_memory: vec![0; shards.len()],
+            shards,
+            rebalancer: Rebalancer::default(),
+            requests: 0,
+        }
     }
 
     pub fn used_memory(&self) -> u64 {
@@ -52,6 +70,7 @@ impl<'a> Cache<'a> {
 
     /// Says whether the cache is still within `allowance` bytes.
     pub fn replay(&mut self, routed: &Routed, allowance: u64) -> bool {
+        self.rebalancer.turn(&mut self.shards, &self.trial.rebalanced);
         let Routed { chunk, by_shard } = routed;
         let end_ms = START_MS + chunk.get(chunk.len() - 1).1.time_ms;
         for ((shard, indexes), peak) in

@@ -7,16 +7,16 @@
 
 mod adaptive;
 mod clock;
+mod pool;
 mod tracker;
 
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
+use self::pool::{POOL_LEN, Pool};
 pub(crate) use self::tracker::{Access, Tracker};
 use crate::settings::{Settings, Victims};
 use crate::store::{Database, Databases, Found, Usage};
-
-const POOL_LEN: usize = 16;
 
 /// What some policies need to know of a key besides its usage.
 #[derive(Clone, Copy)]
@@ -38,11 +38,16 @@ impl Footprint {
         let entry = database.entry(found);
         Self { bytes: entry.bytes, deadline: entry.deadline }
     }
+
+    /// The key's bytes with its share of the table.
+    #[inline]
+    pub fn cost(self) -> usize {
+        self.bytes + 8
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Candidate {
-    rank: u64,
     db: usize,
     found: Found,
     /// As they were when it was ranked. If either has changed, the rank is void.
@@ -51,8 +56,7 @@ struct Candidate {
 }
 
 pub(crate) struct Evictor {
-    /// Best victim last.
-    pool: Vec<Candidate>,
+    pool: Pool<Candidate>,
     /// Keys that the hand owes. Negative when the last bucket had more than was due.
     owed_samples: i64,
     rng: SmallRng,
@@ -60,21 +64,21 @@ pub(crate) struct Evictor {
 
 impl Evictor {
     pub fn new(rng: SmallRng) -> Self {
-        Self { pool: Vec::with_capacity(POOL_LEN), owed_samples: 0, rng }
+        Self { pool: Pool::default(), owed_samples: 0, rng }
     }
 
     /// Ranks from different policies do not compare.
     pub fn forget_candidates(&mut self) {
-        self.pool.clear();
+        self.pool = Pool::default();
     }
 
-    /// The database and entry to evict next, if the policy allows any.
+    /// The database, entry and deadline of the next victim, if the policy allows any.
     pub fn choose(
         &mut self,
         databases: &mut Databases,
         tracker: &mut Tracker,
         settings: &Settings,
-    ) -> Option<(usize, Found)> {
+    ) -> Option<(usize, Found, Option<u64>)> {
         let victims = settings.policy.victims();
         let eligible: usize = databases.iter().map(|(_, db)| eligible_len(db, victims)).sum();
         if eligible == 0 {
@@ -82,19 +86,22 @@ impl Evictor {
         }
         self.owed_samples += i64::from(tracker.samples()).min(eligible as i64);
         loop {
-            while self.owed_samples > 0 || self.pool.is_empty() {
+            while self.owed_samples > 0 {
                 let db = self.pick_database(databases, victims, eligible);
                 self.sample(db, databases.touch(db), tracker, victims);
             }
-            let candidate = self.pool.pop()?;
+            let Some(candidate) = self.pool.take_lowest() else {
+                self.owed_samples = 1;
+                continue;
+            };
             if databases.get(candidate.db).is_some_and(|db| candidate.is_unchanged_in(db)) {
-                let Candidate { db, found, usage, .. } = candidate;
+                let Candidate { db, found, usage, deadline, .. } = candidate;
                 tracker.evicted(usage, || {
                     let entry = databases.get(db).expect("it was just seen").entry(found);
                     Victim { hash: databases.hash(entry.key).0, bytes: entry.bytes, eligible }
                 });
                 tracker.shrink_to(|| databases.key_count());
-                return Some((db, found));
+                return Some((db, found, deadline));
             }
         }
     }
@@ -122,15 +129,12 @@ impl Evictor {
             self.owed_samples = (self.owed_samples - 1).max(-(POOL_LEN as i64));
             let usage = database.usage(found);
             let rank = tracker.rank(usage, || Footprint::of(database, found));
-            if self.pool.len() == POOL_LEN {
-                if rank >= self.pool[0].rank {
-                    return;
-                }
-                self.pool.remove(0);
-            }
-            let deadline = database.entry(found).deadline;
-            let at = self.pool.iter().take_while(|waiting| waiting.rank > rank).count();
-            self.pool.insert(at, Candidate { rank, db, found, usage, deadline });
+            self.pool.offer(rank, || Candidate {
+                db,
+                found,
+                usage,
+                deadline: database.entry(found).deadline,
+            });
         });
     }
 }

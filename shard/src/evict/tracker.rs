@@ -123,6 +123,14 @@ impl Tracker {
         }
     }
 
+    /// Starts loading what [`created`](Self::created) will need for the key with this hash.
+    #[inline]
+    pub fn prefetch(&self, hash: impl FnOnce() -> u64) {
+        if let Some(adaptive) = &self.adaptive {
+            adaptive.prefetch(hash());
+        }
+    }
+
     /// The usage of a new key in a database of `keys`, in a shard of `all_keys`.
     #[inline]
     pub fn created(&mut self, hash: u64, keys: usize, all_keys: impl FnOnce() -> usize) -> Usage {
@@ -155,7 +163,7 @@ impl Tracker {
     }
 
     /// Lower ranks are evicted first.
-    #[inline]
+    #[inline(always)]
     pub fn rank(&mut self, usage: Usage, key: impl FnOnce() -> Footprint) -> u64 {
         match self.ranking {
             Ranking::LeastRecentlyUsed | Ranking::LeastRecentlyModified => self.last_tick(usage),
@@ -164,7 +172,7 @@ impl Tracker {
                 u64::from(self.frequency(usage)) << 32 | u64::from(self.rng.random::<u32>())
             }
             Ranking::SoonestToExpire => key().deadline.unwrap_or(u64::MAX),
-            Ranking::Random => self.rng.random(),
+            Ranking::Random => self.rng.random::<u32>().into(),
             Ranking::Adaptive => {
                 let (tick, present) = (self.last_tick(usage), self.clock.tick());
                 self.adaptive.as_mut().map_or(tick, |adaptive| {

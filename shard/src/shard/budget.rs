@@ -45,7 +45,11 @@ impl Shard {
         if self.has_room(db, demand) {
             return Ok(());
         }
-        self.check(db, demand, replaced)?;
+        replaced.inspect(|key| self.tracker.prefetch(|| self.databases.hash(key).0));
+        if let Err(refusal) = self.check(db, demand, replaced) {
+            replaced.inspect(|key| self.sample_refusal(db, key, demand.bytes));
+            return Err(refusal);
+        }
         self.make_room(db, demand, replaced);
         Ok(())
     }
@@ -162,10 +166,20 @@ impl Shard {
     /// Reclaims something or, failing that, evicts one key. Says whether it could.
     #[inline]
     pub(super) fn free_some(&mut self) -> bool {
-        self.reclaim()
-            || (self.evictor.choose(&mut self.databases, &mut self.tracker, &self.settings))
-                .map(|(db, found)| self.delete(db, found, Removal::Evicted))
-                .is_some()
+        self.reclaim() || self.evict()
+    }
+
+    #[inline]
+    fn evict(&mut self) -> bool {
+        let victim = self.evictor.choose(&mut self.databases, &mut self.tracker, &self.settings);
+        let Some((db, found, deadline)) = victim else { return false };
+        if let Some(deadline) = deadline {
+            let (stats, seconds_left) = (&mut self.stats, deadline.saturating_sub(self.now) / 1000);
+            stats.evicted_volatile_keys += 1;
+            stats.evicted_ttl_seconds = stats.evicted_ttl_seconds.saturating_add(seconds_left);
+        }
+        self.delete(db, found, Removal::Evicted);
+        true
     }
 
     #[inline]

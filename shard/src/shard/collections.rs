@@ -103,7 +103,8 @@ impl Shard {
                 self.scratch = bytes;
             }
             Shape::Large(large) if was_large => {
-                drop(self.swap_object(target, Object::Collection(large)))
+                drop(self.swap_object(target, Object::Collection(large)));
+                self.sample_change(db, key, target.hash, Access::Write);
             }
             Shape::Large(large) if is_kept => {
                 self.store(target, Stored::Heap(Object::Collection(large)), Deadline::Keep, None);

@@ -46,7 +46,7 @@ pub struct Taken {
 pub(super) struct Target<'k> {
     pub db: usize,
     pub key: &'k [u8],
-    hash: Hash,
+    pub hash: Hash,
     /// Where it is, and its deadline.
     pub existing: Option<(Found, Option<u64>)>,
 }
@@ -82,12 +82,15 @@ impl Shard {
     /// Looks a key up, counting a hit or a miss, and a use if `touch`.
     #[inline(never)]
     pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        let Some((found, _)) = self.find(db, key, self.databases.hash(key)) else {
+        let hash = self.databases.hash(key);
+        let Some((found, _)) = self.find(db, key, hash) else {
             self.stats.keyspace_misses += 1;
+            self.sample_read(db, hash, None);
             self.notify(Class::KEY_MISS, "keymiss", db, key);
             return None;
         };
         self.stats.keyspace_hits += 1;
+        self.sample_read(db, hash, Some(found));
         if touch {
             self.note_access(db, found, Access::Read);
         }
@@ -125,10 +128,11 @@ impl Shard {
     }
 
     pub(crate) fn set_deadline(&mut self, db: usize, key: &[u8], deadline: Option<u64>) {
-        if let Some(found) = self.find_key(db, key) {
+        if let Target { hash, existing: Some((found, _)), .. } = self.target(db, key) {
             self.note_access(db, found, Access::Write);
             let before = self.used_memory();
             self.databases.change(db, |database| database.set_deadline(found, deadline));
+            self.sample_change(db, key, hash, Access::Write);
             self.observers.changed(db, key);
             self.pay_for_growth(before);
         }
@@ -172,7 +176,10 @@ impl Shard {
 
     #[inline]
     pub(crate) fn remove(&mut self, db: usize, key: &[u8], removal: Removal) -> bool {
-        self.find_key(db, key).map(|found| self.delete(db, found, removal)).is_some()
+        let Target { hash, existing, .. } = self.target(db, key);
+        let existed = existing.map(|(found, _)| self.delete(db, found, removal)).is_some();
+        self.sample_change(db, key, hash, Access::Replace);
+        existed
     }
 
     pub(crate) fn take(&mut self, db: usize, key: &[u8]) -> Option<Taken> {
@@ -181,6 +188,7 @@ impl Shard {
         let inline = (!matches!(value, Value::Heap(_))).then(|| value.to_stored());
         self.observers.changed(db, key);
         let object = self.databases.change(db, |database| database.remove(found));
+        self.sample_change(db, key, self.databases.hash(key), Access::Replace);
         Some(Taken { value: inline.or(object.map(Stored::Heap))?, deadline, usage })
     }
 
@@ -231,6 +239,7 @@ impl Shard {
             displaced
         });
         dispose(&mut self.garbage, displaced, self.settings.lazyfree.server_del);
+        self.sample_change(db, key, hash, access);
         self.observers.changed(db, key);
         if existing.is_none() {
             self.notify(Class::NEW, "new", db, key);
@@ -299,6 +308,9 @@ impl Shard {
             }
         }
         self.tracker.shrink_to(|| self.databases.key_count());
+        if self.databases.key_count() == 0 {
+            self.forecaster.restart(self.now);
+        }
     }
 
     pub(crate) fn swap_databases(&mut self, first: usize, second: usize) {

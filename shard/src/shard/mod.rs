@@ -6,6 +6,7 @@ mod collections;
 mod fields;
 mod keys;
 mod report;
+mod sampling;
 
 use ahash::RandomState;
 use rand::rngs::SmallRng;
@@ -16,6 +17,7 @@ pub use self::collections::Draft;
 pub use self::keys::{Deadline, Removal, Taken};
 pub use self::report::{DatabaseReport, Report, Stats};
 use crate::evict::{Evictor, Tracker};
+use crate::forecast::Forecaster;
 use crate::observe::{Class, Observers};
 use crate::settings::Settings;
 use crate::store::Databases;
@@ -31,6 +33,7 @@ pub struct Shard {
     databases: Databases,
     tracker: Tracker,
     evictor: Evictor,
+    forecaster: Forecaster,
     rng: SmallRng,
     garbage: Vec<Garbage>,
     /// Where a packed collection is changed.
@@ -51,6 +54,7 @@ impl Shard {
             databases: Databases::new(RandomState::with_seeds(a, b, c, d)),
             tracker: Tracker::new(settings, SmallRng::from_rng(&mut rng), now),
             evictor: Evictor::new(SmallRng::from_rng(&mut rng)),
+            forecaster: Forecaster::new(settings, now),
             rng,
             garbage: Vec::new(),
             scratch: Vec::new(),
@@ -74,6 +78,7 @@ impl Shard {
         }
         self.settings = settings;
         self.tracker.configure(settings);
+        self.forecaster.configure(settings, self.now);
         self.observers.limit_tracking(settings.max_tracked_keys);
     }
 

@@ -1,6 +1,7 @@
 //! A shard's figures.
 
 use super::Shard;
+use crate::forecast::Forecast;
 use crate::settings::Settings;
 use crate::store::{Found, Usage};
 
@@ -18,6 +19,9 @@ pub struct Stats {
     /// Fields of hashes.
     pub expired_subkeys: u64,
     pub evicted_keys: u64,
+    /// The evicted keys that had a deadline, and the sum of the times that they had left.
+    pub evicted_volatile_keys: u64,
+    pub evicted_ttl_seconds: u64,
     pub oom_rejections: u64,
     /// The `commands` that came from another thread's connections.
     pub forwarded_commands: u64,
@@ -35,6 +39,7 @@ pub struct Report {
     pub expiry_lag_ms: u64,
     /// The keys remembered for `CLIENT TRACKING`.
     pub tracked_keys: usize,
+    pub forecast: Forecast,
     /// The databases that hold keys, in order.
     pub databases: Vec<DatabaseReport>,
 }
@@ -78,6 +83,7 @@ impl Shard {
             settings: self.settings,
             stats: self.stats,
             used_memory: self.used_memory(),
+            forecast: self.forecast(),
             databases,
         }
     }
@@ -91,6 +97,10 @@ impl Shard {
             self.stats.evicted_idle_ms = total / (earlier + 1);
         }
         self.stats.evicted_keys += 1;
+    }
+
+    pub fn forecast(&self) -> Forecast {
+        self.forecaster.forecast()
     }
 
     /// How long ago a key of this shard with this usage was last used.

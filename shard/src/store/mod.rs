@@ -17,5 +17,6 @@ mod table;
 pub(crate) use database::{Database, Found, hash_key};
 pub(crate) use databases::Databases;
 pub use databases::PREFETCH_WINDOW;
+pub(crate) use prefetch::prefetch;
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};
 pub(crate) use table::{Hash, SEGMENT_BYTES, ScanCursor};

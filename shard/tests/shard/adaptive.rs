@@ -1,6 +1,5 @@
 //! The adaptive policies, under the traffic of a cache-aside application.
 
-use proto::Value;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use slotcache_shard::Policy::{self, *};
@@ -10,17 +9,12 @@ use crate::cache::{Cache, KB, MB};
 /// About 2,000 keys of 100 bytes.
 const LIMIT: usize = 256 * KB;
 
-/// Reads a key, writes it if that misses, and says whether it did.
-fn misses(cache: &mut Cache, key: &str, len: usize, options: &str) -> bool {
-    cache.run(&["GET", key]) == Value::Null && cache.try_set(key, len, options)
-}
-
 /// Misses as a share of LRU's, for a trace of key numbers and value sizes.
 fn against_lru(request: impl Fn(u32, &mut SmallRng) -> (u32, usize)) -> f64 {
     let count = |policy: Policy| {
         let (mut cache, mut rng) = (Cache::limited(LIMIT, policy), SmallRng::seed_from_u64(1));
         let requests = (0..100_000).map(|position| request(position, &mut rng));
-        requests.filter(|(key, len)| misses(&mut cache, &key.to_string(), *len, "")).count() as f64
+        requests.filter(|(key, len)| cache.fetch(&key.to_string(), *len, "")).count() as f64
     };
     count(AllkeysAdaptive) / count(AllkeysLru)
 }
@@ -66,7 +60,7 @@ fn of_equally_used_keys_those_about_to_expire_go_first() {
     let mut rng = SmallRng::seed_from_u64(1);
     for _ in 0..50_000 {
         let (prefix, ttl) = [("soon", "EX 4"), ("late", "EX 4000")][rng.random_range(0..2)];
-        misses(&mut cache, &format!("{prefix}:{}", rng.random_range(10_000..99_999)), 100, ttl);
+        cache.fetch(&format!("{prefix}:{}", rng.random_range(10_000..99_999)), 100, ttl);
         cache.advance(1);
     }
     assert!(cache.keys("late:*").len() > 2 * cache.keys("soon:*").len());
@@ -77,9 +71,9 @@ fn the_last_few_keys_written_can_be_read_however_large() {
     let (mut cache, mut rng) = (Cache::limited(MB, AllkeysAdaptive), SmallRng::seed_from_u64(1));
     for index in 0..500 {
         assert!(cache.try_set(format_args!("large:{index}"), 4 * KB, ""));
-        (0..10).for_each(|_| _ = misses(&mut cache, &skewed(&mut rng).to_string(), 100, ""));
+        (0..10).for_each(|_| _ = cache.fetch(&skewed(&mut rng).to_string(), 100, ""));
         assert_eq!(cache.integer(format_args!("EXISTS large:{index}")), 1);
-        (0..200).for_each(|_| _ = misses(&mut cache, &skewed(&mut rng).to_string(), 100, ""));
+        (0..200).for_each(|_| _ = cache.fetch(&skewed(&mut rng).to_string(), 100, ""));
     }
     assert!(cache.evicted() > 10_000);
 }

@@ -135,6 +135,15 @@ impl Cache {
         }
     }
 
+    /// Reads a key, writes it if that misses, and says whether it missed.
+    pub fn fetch(&mut self, key: &str, len: usize, options: &str) -> bool {
+        let missed = self.run(&["GET", key]) == Value::Null;
+        if missed {
+            self.try_set(key, len, options);
+        }
+        missed
+    }
+
     /// Stores `prefix:0` and so on.
     #[track_caller]
     pub fn set_many(&mut self, prefix: &str, count: usize, len: usize, options: &str) {

@@ -7,6 +7,7 @@ mod cache;
 mod eviction;
 mod expiry;
 mod footprint;
+mod forecast;
 mod geo;
 mod hashes;
 mod hyperloglog;

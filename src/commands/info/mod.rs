@@ -5,6 +5,8 @@
 
 mod activity;
 mod commands;
+mod doctor;
+mod forecast;
 mod keyspace;
 mod memory;
 mod process;
@@ -35,6 +37,13 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .doc("", "Returns the allocator's figures, as JSON."),
         in_order("memory|purge", 2, memory::purge)
             .doc("", "Has the allocator give its unused pages back to the system."),
+        in_order("memory|doctor", 2, doctor::command)
+            .reach(Reach::AllShards)
+            .doc("", "Names the shards with a memory problem, and the settings to change."),
+        in_order("shard|forecast", -2, forecast::command)
+            .flags("loading stale")
+            .reach(Reach::AllShards)
+            .doc("[shard]", "Estimates hit ratios under other limits and policies."),
     ],
 };
 
@@ -66,6 +75,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Latencystats", write: commands::latencies, shown: Shown::OnRequest },
     Section { title: "Cluster", write: process::cluster, shown: Shown::ByDefault },
     Section { title: "Shards", write: keyspace::shards, shown: Shown::ByDefault },
+    Section { title: "Forecast", write: forecast::section, shown: Shown::PerShard },
     Section { title: "Keyspace", write: keyspace::databases, shown: Shown::PerShard },
 ];
 

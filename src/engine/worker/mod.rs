@@ -144,6 +144,7 @@ impl Worker {
         }
         self.time_out_blocked();
         self.start_own_work();
+        self.start_rebalancing_if_due();
         self.finish_rounds();
         // The clock may have been set back.
         if self.context.now.abs_diff(self.swept_at_ms) >= self.sweep_period_ms() {

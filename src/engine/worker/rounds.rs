@@ -49,6 +49,19 @@ impl Worker {
         }
     }
 
+    pub(super) fn start_rebalancing_if_due(&mut self) {
+        let (server, now) = (self.context.server, self.context.now);
+        if self.context.config.shard_rebalance
+            && !self.is_nested
+            && server.rebalancing.claim_turn(now)
+        {
+            let mut round = self.new_round();
+            round.rebalances = true;
+            (0..server.layout.shards()).for_each(|shard| round.batch(shard).borrows = true);
+            self.submit(round);
+        }
+    }
+
     pub(super) fn new_round(&mut self) -> Box<Round> {
         let shards = self.context.server.layout.shards();
         self.spare_rounds.pop().unwrap_or_else(|| Box::new(Round::new(shards)))

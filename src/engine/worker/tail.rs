@@ -17,6 +17,9 @@ impl Worker {
         let server = self.context.server;
         let layout = &server.layout;
         round.gather_loans();
+        if std::mem::take(&mut round.rebalances) {
+            server.rebalancing.take_turn(&server.config(), &mut round.loans);
+        }
         let Round { tail, senders, loans: shards, .. } = round;
         serve_waiters(shards, layout);
         for window in tail.windows() {

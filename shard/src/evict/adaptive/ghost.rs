@@ -4,6 +4,7 @@
 //! a fingerprint, never zero, and the key's class.
 
 use super::CLASS_BITS;
+use crate::store::prefetch;
 
 const SLOT_BITS: u32 = 16;
 const CLASS_MASK: u16 = (1 << CLASS_BITS) - 1;
@@ -49,9 +50,19 @@ impl Ghost {
     }
 
     #[inline]
+    pub fn prefetch(&self, hash: u64) {
+        self.words.get(self.index(hash)).inspect(|word| prefetch(*word));
+    }
+
+    #[inline]
     fn word(&mut self, hash: u64) -> Option<&mut u64> {
-        let index = (u128::from(hash) * self.words.len() as u128) >> u64::BITS;
-        self.words.get_mut(index as usize)
+        let index = self.index(hash);
+        self.words.get_mut(index)
+    }
+
+    #[inline]
+    fn index(&self, hash: u64) -> usize {
+        ((u128::from(hash) * self.words.len() as u128) >> u64::BITS) as usize
     }
 }
 

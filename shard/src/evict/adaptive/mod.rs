@@ -13,7 +13,7 @@ mod model;
 use self::ages::{Ages, EPOCHS_PER_TURNOVER};
 use self::ghost::Ghost;
 use self::model::Model;
-use super::clock::RecencyClock;
+use super::clock::{RecencyClock, STAMP_BITS};
 use super::{Footprint, Victim};
 
 /// Ranks are finer than ages, so more keys are worth comparing than under other policies.
@@ -23,8 +23,6 @@ pub const CLASS_BITS: u32 = 3;
 const CLASSES: usize = 1 << CLASS_BITS;
 /// What the ghost may take, all of which counts against the budget.
 const BYTES_PER_KEY: usize = 3;
-/// A key's share of the table.
-const TABLE_BYTES_PER_KEY: usize = 8;
 /// Keys this young go only if nothing else can, so that a writer can read back what it wrote.
 const FRESH_BINS: usize = 2;
 /// Hits this close together are one occasion, and say little about the long run.
@@ -82,6 +80,11 @@ impl Adaptive {
         }
     }
 
+    #[inline]
+    pub fn prefetch(&self, hash: u64) {
+        self.ghost.prefetch(hash);
+    }
+
     /// The class of a key that joins `keys` others.
     #[inline]
     pub fn inserted(&mut self, hash: u64, keys: usize, clock: &mut RecencyClock, now: u64) -> u8 {
@@ -114,17 +117,17 @@ impl Adaptive {
     }
 
     /// Lower ranks are evicted first. `idle_ticks` breaks ties.
-    #[inline]
+    #[inline(always)]
     pub fn rank(&mut self, class: u8, tick: u64, idle_ticks: u64, key: Footprint, now: u64) -> u64 {
         let bin = self.ages.bin(tick);
-        let mut worth = self.model.visit(class, bin) / (key.bytes + TABLE_BYTES_PER_KEY) as f32;
+        let mut worth = self.model.visit(class, bin) / key.cost() as f32;
         if let Some(deadline) = key.deadline {
             let left_ms = deadline.saturating_sub(now) as f32 + 1.0;
             worth *= 1.0 - MAX_EXPIRY_DISCOUNT * self.turnover_ms / (self.turnover_ms + left_ms);
         }
         let is_fresh = bin < FRESH_BINS;
         let worth = if is_fresh { u32::MAX } else { worth.to_bits() };
-        u64::from(worth) << 32 | u64::from(!(idle_ticks as u32))
+        u64::from(worth) << STAMP_BITS | !idle_ticks & ((1 << STAMP_BITS) - 1)
     }
 
     /// Notes an eviction from a shard of `limit` bytes.

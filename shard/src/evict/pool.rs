@@ -1,0 +1,45 @@
+//! The few lowest-ranked keys that the hand has passed.
+//!
+//! Each rank carries its slot in its low bits, so finding the lowest or the highest is a plain
+//! minimum or maximum, with no branch to mispredict and nothing to move.
+
+const SLOT_BITS: u32 = 4;
+pub const POOL_LEN: usize = 1 << SLOT_BITS;
+/// Higher ranks are cut down to this.
+const MAX_RANK: u64 = VACANT - 1;
+const VACANT: u64 = u64::MAX >> SLOT_BITS;
+
+pub struct Pool<T> {
+    ranks: [u64; POOL_LEN],
+    slots: [Option<T>; POOL_LEN],
+    highest: u64,
+}
+
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        let ranks = std::array::from_fn(|slot| VACANT << SLOT_BITS | slot as u64);
+        Self { ranks, slots: [const { None }; _], highest: ranks[POOL_LEN - 1] }
+    }
+}
+
+impl<T> Pool<T> {
+    /// Takes the item if there is room, or in place of one that ranks higher.
+    #[inline(always)]
+    pub fn offer(&mut self, rank: u64, item: impl FnOnce() -> T) {
+        let rank = rank.min(MAX_RANK);
+        if rank < self.highest >> SLOT_BITS {
+            let slot = self.highest as usize % POOL_LEN;
+            self.ranks[slot] = rank << SLOT_BITS | slot as u64;
+            self.slots[slot] = Some(item());
+            self.highest = self.ranks.into_iter().fold(0, u64::max);
+        }
+    }
+
+    #[inline]
+    pub fn take_lowest(&mut self) -> Option<T> {
+        let slot = self.ranks.into_iter().fold(u64::MAX, u64::min) as usize % POOL_LEN;
+        self.ranks[slot] = VACANT << SLOT_BITS | slot as u64;
+        self.highest = self.ranks[slot];
+        self.slots[slot].take()
+    }
+}

@@ -1,0 +1,58 @@
+//! Samples of a shard's traffic and keys, for the forecast and for diagnosis.
+
+use rand::RngExt;
+
+use super::Shard;
+use crate::evict::{Access, Footprint};
+use crate::forecast::Event;
+use crate::store::{Found, Hash};
+
+impl Shard {
+    #[inline(always)]
+    pub(super) fn sample_read(&mut self, db: usize, hash: Hash, found: Option<Found>) {
+        if self.forecaster.samples(hash) {
+            let footprint = found.map(|found| Footprint::of(self.databases.touch(db), found));
+            self.forecaster.record(db, hash, Event::Read(footprint), &self.stats, self.now);
+        }
+    }
+
+    /// To be called once a client has changed or deleted a key, whether or not it existed.
+    #[inline(always)]
+    pub(super) fn sample_change(&mut self, db: usize, key: &[u8], hash: Hash, access: Access) {
+        if self.forecaster.samples(hash) {
+            self.record_change(db, key, hash, access);
+        }
+    }
+
+    #[cold]
+    fn record_change(&mut self, db: usize, key: &[u8], hash: Hash, access: Access) {
+        let database = self.databases.get(db);
+        let footprint = database.and_then(|of| Some(Footprint::of(of, of.find(key, hash)?.0)));
+        let event = footprint.map_or(Event::Delete, |footprint| Event::Write(footprint, access));
+        self.forecaster.record(db, hash, event, &self.stats, self.now);
+    }
+
+    /// A shard with other settings might have taken the write.
+    #[cold]
+    pub(super) fn sample_refusal(&mut self, db: usize, key: &[u8], bytes: usize) {
+        let hash = self.databases.hash(key);
+        if self.forecaster.samples(hash) {
+            let event = Event::Write(Footprint { bytes, deadline: None }, Access::Replace);
+            self.forecaster.record(db, hash, event, &self.stats, self.now);
+        }
+    }
+
+    /// For each of `count` keys drawn at random, the milliseconds that it has left if it expires.
+    pub fn sample_ttls(&mut self, count: usize) -> Vec<u64> {
+        let keys = self.databases.key_count();
+        let mut draw = || {
+            let mut skipped = self.rng.random_range(0..keys);
+            let (_, database) = self.databases.iter().find(|(_, database)| {
+                skipped.checked_sub(database.len()).map(|rest| skipped = rest).is_none()
+            })?;
+            let deadline = database.entry(database.random(&mut self.rng)).deadline?;
+            Some(deadline.saturating_sub(self.now))
+        };
+        (0..if keys == 0 { 0 } else { count }).filter_map(|_| draw()).collect()
+    }
+}

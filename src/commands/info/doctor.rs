@@ -1,0 +1,203 @@
+//! `MEMORY DOCTOR`. Each check looks at one shard, and gives its evidence and a remedy.
+
+use proto::{Args, Reply};
+use shard::command::Result;
+use shard::{Report, Stats, Victims};
+
+use crate::commands::Call;
+use crate::server::human_bytes;
+
+const SAMPLED_KEYS: usize = 256;
+/// Fewer keys than this prove nothing.
+const MIN_KEYS: u64 = 100;
+const NEAR_LIMIT: f64 = 0.8;
+/// Differences in hit ratio that are worth a change of policy, worth twice the memory, and not
+/// worth half of it.
+const POLICY_GAIN: f64 = 0.02;
+const LIMIT_GAIN: f64 = 0.05;
+const NEGLIGIBLE_LOSS: f64 = 0.005;
+
+const CHECKS: &[fn(&Patient) -> Option<String>] = &[
+    few_volatile_keys,
+    noeviction_near_limit,
+    early_evictions,
+    bunched_deadlines,
+    fuller_than_the_rest,
+    better_policy,
+    better_limit,
+];
+
+struct Patient<'a> {
+    report: &'a Report,
+    all_reports: &'a [Report],
+    keys: u64,
+    volatile_keys: u64,
+    /// The milliseconds left to those of [`SAMPLED_KEYS`] random keys that expire, in order.
+    ttls: Vec<u64>,
+    is_rebalanced: bool,
+}
+
+impl Patient<'_> {
+    /// The name of one of this shard's settings.
+    fn setting(&self, name: &str) -> String {
+        match self.all_reports.len() {
+            1 => name.into(),
+            _ => format!("{name} (or shard.{}.{name})", self.report.number),
+        }
+    }
+}
+
+pub fn command(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    let all_reports: Vec<_> = call.shards.iter().map(|shard| shard.report()).collect();
+    let mut findings = String::new();
+    for (shard, report) in call.shards.iter_mut().zip(&all_reports) {
+        let mut ttls = shard.sample_ttls(SAMPLED_KEYS);
+        ttls.sort_unstable();
+        let patient = Patient {
+            report,
+            all_reports: &all_reports,
+            keys: report.databases.iter().map(|database| database.keys as u64).sum(),
+            volatile_keys: report.databases.iter().map(|database| database.expires as u64).sum(),
+            ttls,
+            is_rebalanced: call.config.shard_rebalance,
+        };
+        let found = CHECKS.iter().filter_map(|check| check(&patient));
+        findings.extend(found.map(|finding| format!("Shard {}: {finding}\n", report.number)));
+    }
+    out.verbatim(if findings.is_empty() { "No memory problems found.\n" } else { &findings });
+    Ok(())
+}
+
+fn few_volatile_keys(patient: &Patient) -> Option<String> {
+    let Patient { keys, volatile_keys, report, .. } = *patient;
+    let (policy, lasting) = (report.settings.policy, keys - volatile_keys);
+    report.settings.maxmemory?;
+    (policy.victims() == Victims::Volatile && keys >= MIN_KEYS && lasting > volatile_keys).then(|| {
+        format!(
+            "{policy} evicts only keys with a TTL, but {lasting} of {keys} keys have no TTL, and \
+             {} writes were refused. Give them a TTL, or set {} to allkeys-adaptive.",
+            report.stats.oom_rejections,
+            patient.setting("maxmemory-policy"),
+        )
+    })
+}
+
+fn noeviction_near_limit(patient @ Patient { report, .. }: &Patient) -> Option<String> {
+    let fullness = fullness(report)?;
+    (report.settings.policy.victims() == Victims::None && fullness >= NEAR_LIMIT).then(|| {
+        format!(
+            "it is at {} of its limit of {} under noeviction, and {} writes were refused. Raise \
+             {}, or set {} to allkeys-adaptive.",
+            percent(fullness),
+            human_bytes(report.settings.maxmemory.unwrap_or(0)),
+            report.stats.oom_rejections,
+            patient.setting("maxmemory"),
+            patient.setting("maxmemory-policy"),
+        )
+    })
+}
+
+fn early_evictions(patient: &Patient) -> Option<String> {
+    const LONG_SECONDS: u64 = 10;
+    let Stats { evicted_volatile_keys: evicted, evicted_ttl_seconds, expired_keys, .. } =
+        patient.report.stats;
+    let seconds_left = evicted_ttl_seconds.checked_div(evicted)?;
+    (evicted >= MIN_KEYS.max(expired_keys) && seconds_left >= LONG_SECONDS).then(|| {
+        format!(
+            "{evicted} keys were evicted before their TTL, with {seconds_left} s left on average, \
+             and only {expired_keys} expired. If keys should last their TTL, raise {}.",
+            patient.setting("maxmemory"),
+        )
+    })
+}
+
+/// Looks for a quarter of the keys due within a second, or within 2% of the time that they have
+/// left. The next few seconds are left out: short TTLs always fall close together.
+fn bunched_deadlines(Patient { ttls, keys, .. }: &Patient) -> Option<String> {
+    let width_ms = |ttl: u64| (ttl / 50).max(1000);
+    let bunches = ttls.iter().enumerate().filter(|&(_, &ttl)| ttl >= 5000).map(|(index, &ttl)| {
+        (ttls[index..].partition_point(|&later| later - ttl <= width_ms(ttl)), ttl)
+    });
+    let (sampled, ttl) = bunches.max()?;
+    let bunched = keys * sampled as u64 / SAMPLED_KEYS as u64;
+    (sampled >= SAMPLED_KEYS / 4 && bunched >= MIN_KEYS).then(|| {
+        format!(
+            "deadlines are bunched: about {bunched} of {keys} keys expire together, within {} s, \
+             {} s from now, and their misses will come together too. Add random jitter to the \
+             TTLs; active-expire-effort only frees their memory sooner.",
+            width_ms(ttl) / 1000,
+            ttl / 1000,
+        )
+    })
+}
+
+/// By the share of the limit where every shard has one, and otherwise by bytes.
+fn fuller_than_the_rest(patient @ Patient { report, all_reports, .. }: &Patient) -> Option<String> {
+    const MIN_UNLIMITED_BYTES: usize = 1 << 20;
+    let are_limited = all_reports.iter().all(|report| report.settings.maxmemory.is_some());
+    let load = |of: &Report| fullness(of).filter(|_| are_limited).unwrap_or(of.used_memory as f64);
+    let show = |load: f64| if are_limited { percent(load) } else { human_bytes(load as u64) };
+    let others = all_reports.iter().filter(|other| other.number != report.number);
+    let (own, rest) =
+        (load(report), others.map(load).sum::<f64>() / (all_reports.len() - 1) as f64);
+    let matters = if are_limited { own >= 0.25 } else { report.used_memory >= MIN_UNLIMITED_BYTES };
+    let remedy = match (are_limited, patient.is_rebalanced) {
+        (false, _) => String::new(),
+        (true, true) => format!(", or raise {}", patient.setting("maxmemory")),
+        (true, false) => {
+            format!(", set shard-rebalance yes, or raise shard.{}.maxmemory", report.number)
+        }
+    };
+    (all_reports.len() > 1 && matters && own > 2.0 * rest).then(|| {
+        format!(
+            "it is much fuller than the other shards, at {} against their {}, as a hot hash tag \
+             or a few large keys would make it. Spread those keys{remedy}.",
+            show(own),
+            show(rest),
+        )
+    })
+}
+
+fn better_policy(patient @ Patient { report, .. }: &Patient) -> Option<String> {
+    let estimates = report.forecast.estimates()?;
+    let (policy, ratio) = estimates.by_policy.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    (policy != report.settings.policy && ratio - estimates.at(1.0) >= POLICY_GAIN).then(|| {
+        format!(
+            "the forecast is a hit ratio of {} under {policy}, against {} under {}. Set {} to \
+             {policy}.",
+            percent(ratio),
+            percent(estimates.at(1.0)),
+            report.settings.policy,
+            patient.setting("maxmemory-policy"),
+        )
+    })
+}
+
+fn better_limit(patient @ Patient { report, .. }: &Patient) -> Option<String> {
+    let (estimates, limit) = (report.forecast.estimates()?, report.settings.maxmemory?);
+    let is_full_cache =
+        report.settings.policy.victims() == Victims::All && report.stats.evicted_keys > 0;
+    let (factor, advice) = match estimates.at(1.0) {
+        present if estimates.at(2.0) - present >= LIMIT_GAIN => (2.0, "Raise"),
+        present if is_full_cache && present - estimates.at(0.5) < NEGLIGIBLE_LOSS => {
+            (0.5, "You could lower")
+        }
+        _ => return None,
+    };
+    Some(format!(
+        "the forecast is a hit ratio of {} with a limit of {}, against {} with {}. {advice} {}.",
+        percent(estimates.at(factor)),
+        human_bytes((limit as f64 * factor) as u64),
+        percent(estimates.at(1.0)),
+        human_bytes(limit),
+        patient.setting("maxmemory"),
+    ))
+}
+
+fn fullness(report: &Report) -> Option<f64> {
+    report.settings.maxmemory.map(|limit| report.used_memory as f64 / limit.max(1) as f64)
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
