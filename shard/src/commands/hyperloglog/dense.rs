@@ -1,7 +1,5 @@
 //! The dense encoding: six bits for each register, lowest bits first, so four in three bytes.
 
-use multiversion::multiversion;
-
 use super::registers::{Observation, REGISTERS, Registers};
 
 pub const BYTES: usize = REGISTERS / 4 * 3;
@@ -17,16 +15,22 @@ pub fn raise(body: &mut [u8], seen: Observation) {
     *group = pack(ranks);
 }
 
-#[multiversion(targets("x86_64+avx2"))]
 pub fn merge_into(body: &[u8], union: &mut Registers) {
+    #[cfg(target_arch = "x86_64")]
+    if super::avx2::merge_into(body, union) {
+        return;
+    }
     for (group, merged) in body.as_chunks().0.iter().zip(union.0.as_chunks_mut::<4>().0) {
         let ranks = unpack(*group);
         *merged = std::array::from_fn(|at| merged[at].max(ranks[at]));
     }
 }
 
-#[multiversion(targets("x86_64+avx2"))]
 pub fn encode(registers: &Registers, body: &mut [u8]) {
+    #[cfg(target_arch = "x86_64")]
+    if super::avx2::encode(registers, body) {
+        return;
+    }
     for (group, ranks) in body.as_chunks_mut().0.iter_mut().zip(registers.0.as_chunks().0) {
         *group = pack(*ranks);
     }

@@ -1,5 +1,7 @@
 //! HyperLogLog: strings that estimate how many distinct elements were added to them.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod dense;
 mod registers;
 mod sketch;
