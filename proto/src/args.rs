@@ -113,8 +113,15 @@ impl Requests {
     pub fn push(&mut self, args: Args) -> RequestId {
         let id = self.open();
         self.bytes.extend_from_slice(args.bytes);
-        self.spans.extend_from_slice(args.spans);
-        self.blobs.extend_from_slice(args.blobs);
+        // Fixed lengths are copied without a call.
+        match *args.spans {
+            [a, b] => self.spans.extend([a, b]),
+            [a, b, c] => self.spans.extend([a, b, c]),
+            _ => self.spans.extend_from_slice(args.spans),
+        }
+        if !args.blobs.is_empty() {
+            self.blobs.extend_from_slice(args.blobs);
+        }
         self.close(id)
     }
 

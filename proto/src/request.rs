@@ -66,6 +66,8 @@ pub struct RequestReader {
     blobs: Vec<Blob>,
     blob_bytes: usize,
     arriving: Option<ArrivingBlob>,
+    /// Nothing can be parsed past an error.
+    error: Option<ProtocolError>,
 }
 
 struct ArrivingBlob {
@@ -93,9 +95,18 @@ impl RequestReader {
         bytes
     }
 
-    /// Whether a whole request is ready. Empty requests are skipped.
-    #[inline]
+    /// Whether a whole request is ready. Empty requests are skipped. Asking again, without
+    /// consuming or receiving anything, gives the same answer.
+    #[inline(always)]
     pub fn parse(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+        self.advance(limits).inspect_err(|error| self.error = Some(*error))
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
         while self.missing == 0 && self.spans.is_empty() {
             let begun = match self.buffer.get(self.start) {
                 None => false,
@@ -160,7 +171,7 @@ impl RequestReader {
         self.start = 0;
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse_count(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
         use ProtocolError::{CountBeforeAuth, CountLineTooBig, InvalidCount};
         let line = number_line(&self.buffer[self.start..], CountLineTooBig, InvalidCount)?;
@@ -176,7 +187,7 @@ impl RequestReader {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse_bulks(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
         use ProtocolError::{InvalidLength, LengthBeforeAuth, LengthLineTooBig};
         let request = &self.buffer[self.start..];
@@ -247,6 +258,7 @@ impl RequestReader {
     }
 
     /// Unquotes an inline request in place: words never outgrow the line that spelled them.
+    #[inline(never)]
     fn parse_inline(&mut self) -> Result<bool, ProtocolError> {
         let request = &mut self.buffer[self.start..];
         let newline = memchr::memchr(b'\n', &request[self.parsed..]).map(|at| self.parsed + at);
@@ -294,6 +306,7 @@ fn number_line(
     }
 }
 
+#[inline(never)]
 fn long_number_line(
     text: &[u8],
     too_big: ProtocolError,

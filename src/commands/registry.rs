@@ -60,13 +60,8 @@ pub fn named(name: &[u8]) -> Option<&'static Entry> {
 /// The command or subcommand that `args` calls. It is often the same as the `previous` one.
 #[inline(always)]
 pub fn find(args: Args, previous: Option<&'static Entry>) -> Result<&'static Entry> {
-    let is_repeat = |previous: &&Entry| {
-        let (sent, name) = (&args[0], previous.spec.name.as_bytes());
-        previous.is_all_letters
-            && sent.len() == name.len()
-            && sent.iter().zip(name).all(|(sent, lower)| sent | 0x20 == *lower)
-    };
-    let command = previous.filter(is_repeat).or_else(|| named(&args[0]));
+    let command =
+        previous.filter(|previous| previous.is_named(&args[0])).or_else(|| named(&args[0]));
     let command = command.ok_or_else(|| unknown_command(args))?;
     match args.get(1) {
         Some(word) if !command.subcommands.is_empty() => {
@@ -98,6 +93,15 @@ impl Entry {
             first_key: first.map(|keys| keys.first),
             only_key: first.filter(|_| is_only).map(|keys| keys.first),
         }
+    }
+
+    /// A quick test, which is never true for a subcommand or a name with more than letters.
+    #[inline(always)]
+    pub fn is_named(&self, sent: &[u8]) -> bool {
+        let name = self.spec.name.as_bytes();
+        self.is_all_letters
+            && sent.len() == name.len()
+            && sent.iter().zip(name).all(|(sent, lower)| sent | 0x20 == *lower)
     }
 
     /// The name without its container's.

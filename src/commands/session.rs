@@ -137,6 +137,12 @@ impl Session {
         };
     }
 
+    /// Whether [`begin_command`](Self::begin_command) has nothing to do, and replies are sent.
+    #[inline]
+    pub fn is_steady(&self) -> bool {
+        self.reply_mode == ReplyMode::On && !self.caching.has_exception()
+    }
+
     /// Whether the present command's reply is dropped.
     #[inline]
     pub fn is_silent(&self) -> bool {

@@ -52,6 +52,11 @@ impl Caching {
         }
     }
 
+    #[inline]
+    pub fn has_exception(self) -> bool {
+        self.exception > 0
+    }
+
     /// A transaction counts as one command.
     #[inline]
     pub fn begin_command(&mut self, in_transaction: bool) {

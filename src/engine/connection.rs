@@ -195,6 +195,9 @@ impl Connection {
                     router.route(reader.args());
                     reader.consume();
                     commands += 1;
+                    if router.is_open() && !reader.is_empty() {
+                        commands += router.route_repeats(reader, limits, quota);
+                    }
                     if !router.is_open() || router.weight >= quota {
                         break true;
                     }

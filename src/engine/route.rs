@@ -1,6 +1,6 @@
 //! Deciding where in a round each command goes.
 
-use proto::{Args, Reply};
+use proto::{Args, Limits, Reply, RequestReader};
 use shard::command::{Error, Flags, KeyRun, Merge, Reach, Result};
 
 use super::batch::Origin;
@@ -70,6 +70,39 @@ impl<'a> Router<'a> {
         !self.is_plain
             && commands::is_held(pause.held(), self.session, args)
             && pause.enlist(&self.session.client)
+    }
+
+    /// Most traffic is runs of one single-key command. This routes such a run with what its
+    /// commands share worked out once, and leaves anything else to [`route`](Self::route).
+    /// Returns how many it took.
+    #[inline(never)]
+    pub fn route_repeats(
+        &mut self,
+        reader: &mut RequestReader,
+        limits: Limits,
+        quota: usize,
+    ) -> u64 {
+        let is_steady = self.is_plain && !self.in_tail && self.session.is_steady();
+        let Some(command @ &Entry { handler: Handler::Data(_), only_key: Some(key), .. }) =
+            self.session.last_command.filter(|_| is_steady)
+        else {
+            return 0;
+        };
+        let (layout, origin, round) = (&self.server.layout, self.origin(), &mut *self.round);
+        let (most, mut taken) = (quota.saturating_sub(self.weight), 0);
+        while taken < most && reader.parse(limits) == Ok(true) {
+            let args = reader.args();
+            if !command.is_named(&args[0]) || !command.spec.accepts_arg_count(args.len()) {
+                break;
+            }
+            let shard = layout.shard_of(&args[key]);
+            round.batch(shard).work.push(command, args, origin);
+            round.expect(Source::Shard(shard as u8), Use::Send);
+            reader.consume();
+            taken += 1;
+        }
+        self.weight += taken;
+        taken as u64
     }
 
     #[inline]

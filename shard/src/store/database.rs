@@ -167,7 +167,9 @@ impl Database {
         hash: Hash,
         seen: Option<Found>,
     ) -> Option<(Found, Option<u64>)> {
-        if let Some(found) = seen.filter(|&found| self.is_current(found)) {
+        if let Some(found) = seen
+            && self.is_current(found)
+        {
             let entry = self.entry(found);
             if entry.key == key {
                 return Some((found, entry.deadline));
