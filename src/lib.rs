@@ -14,6 +14,7 @@
 //! `docs/architecture.md` tells the whole story.
 
 mod acl;
+pub mod allocator;
 pub mod cli;
 mod clock;
 mod commands;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use proto::{Args, Blob, Reply, parse_i64};
 
 use crate::command::{Error, Result};
-use crate::store::Usage;
+use crate::store::{MAX_INLINE_VALUE_BYTES, Usage};
 use crate::types::hash::{self, Hash};
 use crate::types::set::{self, Set};
 use crate::types::{AnyCollection, Collection, Kind, Owned, Shape, View};
@@ -210,7 +210,9 @@ impl Object {
     #[inline]
     pub fn bytes(&self) -> usize {
         match self {
-            Self::String(blob) => blob.capacity() + size_of::<(Vec<u8>, usize, usize)>(),
+            Self::String(blob) => {
+                resident_bytes(blob.capacity()) + size_of::<(Vec<u8>, usize, usize)>()
+            }
             Self::Collection(large) => large.bytes(),
             Self::Packed(bytes) => bytes.len(),
         }
@@ -276,5 +278,16 @@ impl<T: Collection> From<Owned<T>> for Stored<'_> {
 impl From<Vec<u8>> for Stored<'_> {
     fn from(bytes: Vec<u8>) -> Self {
         Self::Inline(bytes.into())
+    }
+}
+
+/// What a string on the heap takes: whole pages, once it is large enough to have pages of its own.
+#[inline]
+pub(crate) fn resident_bytes(capacity: usize) -> usize {
+    const PAGE_BYTES: usize = 4096;
+    if capacity <= MAX_INLINE_VALUE_BYTES {
+        capacity
+    } else {
+        capacity.saturating_add(PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES
     }
 }

@@ -34,7 +34,7 @@ use crate::config::Config;
 use crate::engine::{Mailbox, Message, Station};
 use crate::net::Control;
 use crate::observe::Observer;
-use crate::{acl, clock, logging};
+use crate::{acl, allocator, clock, logging};
 
 pub struct Server {
     pub layout: Layout,
@@ -70,6 +70,7 @@ impl Server {
         shard_polls: &[Poll],
         acceptor_poll: &Poll,
     ) -> io::Result<Self> {
+        allocator::follow(config.maxmemory());
         let now = clock::unix_ms();
         let shards = config.shard_settings().into_iter().enumerate();
         Ok(Self {
@@ -112,6 +113,7 @@ impl Server {
             shard.configure(settings);
         }
         logging::follow(&config);
+        allocator::follow(config.maxmemory());
         self.observer.configure(&config);
         let (old, new) = (self.config(), Arc::new(config));
         *self.config.write().expect("a panic aborts the process") = new.clone();

@@ -8,7 +8,7 @@ use super::heap::{Heap, HeapIndex, Resident};
 use super::record::{self, Form, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage};
 use super::slab::{self, Handle, Slab};
 use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Table};
-use crate::value::{Entry, Object, Stored, Value};
+use crate::value::{Entry, Object, Stored, Value, resident_bytes};
 
 /// Holes may take this much, and this share of the live bytes, before compaction starts.
 const TOLERATED_HOLE_BYTES: usize = 128 << 10;
@@ -142,7 +142,8 @@ impl Database {
             slab::slot_bytes(record::record_len(key_len, value_len, Some(u64::MAX)))
         } else {
             let heap_overhead = 256 + key_len / 32;
-            value_len.saturating_add(key_len + heap_overhead)
+            // A value that arrives in its own allocation has its line ending behind it.
+            resident_bytes(value_len.saturating_add(2)).saturating_add(key_len + heap_overhead)
         }
     }
 
