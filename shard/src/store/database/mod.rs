@@ -1,0 +1,272 @@
+//! One numbered database of one shard: the table, slab and heap kept in step.
+
+mod audit;
+mod compaction;
+mod write;
+
+use ahash::RandomState;
+use rand::Rng;
+
+use super::field_index::FieldIndex;
+use super::heap::{Heap, HeapIndex};
+use super::record::{self, Form, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage};
+use super::slab::{self, Handle, Slab};
+use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Table};
+use crate::value::{Entry, Value, resident_bytes};
+
+/// An entry that was just looked up. It is stale after any other change to the database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    place: Place,
+    handle: Handle,
+}
+
+/// Where the evictor's sweep of a database has got to.
+#[derive(Clone, Copy, Default)]
+struct Hand {
+    segment: usize,
+    bucket: usize,
+}
+
+pub struct Database {
+    hasher: RandomState,
+    table: Table,
+    records: Records,
+    fields: FieldIndex,
+    hand: Hand,
+    volatile_bytes: usize,
+    deadline_sum: u128,
+}
+
+#[derive(Default)]
+struct Records {
+    slab: Slab,
+    heap: Heap,
+}
+
+impl Records {
+    #[inline(always)]
+    fn entry(&self, handle: Handle) -> Entry<'_> {
+        let slot = self.slab.get(handle);
+        let Record { form, usage, deadline, mut key, payload } = Record::read(slot);
+        let mut bytes = slot.len();
+        let value = match form {
+            Form::String => Value::Inline(payload),
+            Form::Packed => Value::Packed(payload),
+            Form::HeapIndex => {
+                let resident = self.heap.get(payload);
+                bytes += resident.bytes();
+                if key.is_empty() {
+                    key = &resident.long_key;
+                }
+                resident.object.as_value()
+            }
+        };
+        Entry { key, value, deadline, usage, bytes }
+    }
+
+    fn heap_index(&self, handle: Handle) -> Option<HeapIndex> {
+        let record = Record::read(self.slab.get(handle));
+        record.payload.try_into().ok().filter(|_| record.form == Form::HeapIndex)
+    }
+}
+
+impl Database {
+    pub fn new(hasher: RandomState, now: u64) -> Self {
+        Self {
+            hasher,
+            table: Table::new(now),
+            records: Records::default(),
+            fields: FieldIndex::EMPTY,
+            hand: Hand::default(),
+            volatile_bytes: 0,
+            deadline_sum: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn volatile_len(&self) -> usize {
+        self.table.volatile_len()
+    }
+
+    #[inline]
+    pub fn used_bytes(&self) -> usize {
+        self.table_bytes() + self.records.slab.live_bytes() + self.records.heap.bytes()
+    }
+
+    #[inline]
+    pub fn table_bytes(&self) -> usize {
+        self.table.bytes() + self.fields.bytes()
+    }
+
+    #[inline(always)]
+    pub fn fields(&self) -> &FieldIndex {
+        &self.fields
+    }
+
+    /// Whether a key's deadline has passed, or those of all its fields.
+    #[inline]
+    pub fn is_expired(&self, entry: &Entry, now: u64) -> bool {
+        entry.deadline.is_some_and(|deadline| deadline < now)
+            || (self.fields.is_due(now)
+                && entry.value.as_hash().is_some_and(|hash| hash.is_expired(now)))
+    }
+
+    /// What the keys with a deadline take.
+    pub fn volatile_bytes(&self) -> usize {
+        self.volatile_bytes
+    }
+
+    pub fn deadline_sum(&self) -> u128 {
+        self.deadline_sum
+    }
+
+    #[inline]
+    pub fn earliest_deadline(&self) -> Option<u64> {
+        self.table.earliest_deadline()
+    }
+
+    #[inline]
+    pub fn is_exhausted(&self) -> bool {
+        self.records.slab.is_exhausted()
+    }
+
+    /// The most that a key and a string of these lengths can take.
+    #[inline]
+    pub fn cost(key_len: usize, value_len: usize) -> usize {
+        if fits_record(key_len, value_len) {
+            slab::slot_bytes(record::record_len(key_len, value_len, Some(u64::MAX)))
+        } else {
+            let heap_overhead = 256 + key_len / 32;
+            // A value that arrives in its own allocation has its line ending behind it.
+            resident_bytes(value_len.saturating_add(2)).saturating_add(key_len + heap_overhead)
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn probe(&self, hash: Hash) -> Probe<'_> {
+        self.table.probe(hash)
+    }
+
+    /// The entry that a lookup will try first, which is nearly always the key's, and its record.
+    #[inline(always)]
+    pub(super) fn likely_entry(&self, probe: &Probe) -> Option<(Found, &[u8])> {
+        let (place, handle) = probe.matches().next()?;
+        Some((Found { place, handle }, self.records.slab.get(handle)))
+    }
+
+    /// [`find`](Self::find), trying first where the key was seen a moment ago. That skips the
+    /// chain of dependent loads from hash to record.
+    #[inline(always)]
+    pub fn find_again(
+        &self,
+        key: &[u8],
+        hash: Hash,
+        seen: Option<Found>,
+    ) -> Option<(Found, Option<u64>)> {
+        if let Some(found) = seen
+            && self.is_current(found)
+        {
+            let entry = self.entry(found);
+            if entry.key == key {
+                return Some((found, entry.deadline));
+            }
+        }
+        self.find(key, hash)
+    }
+
+    /// Finds `key`, expired or not, and gives its deadline.
+    #[inline(never)]
+    pub fn find(&self, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
+        for (place, handle) in self.table.probe(hash).matches() {
+            let entry = self.records.entry(handle);
+            if entry.key == key {
+                return Some((Found { place, handle }, entry.deadline));
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    pub fn entry(&self, found: Found) -> Entry<'_> {
+        self.records.entry(found.handle)
+    }
+
+    #[inline(always)]
+    pub fn usage(&self, found: Found) -> Usage {
+        record::usage(self.records.slab.get(found.handle))
+    }
+
+    /// Whether `found` still names an entry, though perhaps of another key by now.
+    #[inline(always)]
+    pub fn is_current(&self, found: Found) -> bool {
+        self.table.occupant(found.place) == Some(found.handle)
+    }
+
+    /// One step of a scan: see [`Table::scan`].
+    pub fn scan<'a>(
+        &'a self,
+        cursor: ScanCursor,
+        wanted: usize,
+        mut visit: impl FnMut(Entry<'a>),
+    ) -> Option<ScanCursor> {
+        self.table.scan(cursor, wanted, |handle| self.records.slab.prefetch_header(handle));
+        self.table.scan(cursor, wanted, |handle| visit(self.records.entry(handle)))
+    }
+
+    /// An entry picked at random. The database must not be empty.
+    pub fn random(&self, rng: &mut impl Rng) -> Found {
+        loop {
+            let place = self.table.random_place(rng);
+            if let Some(handle) = self.table.occupant(place) {
+                return Found { place, handle };
+            }
+        }
+    }
+
+    /// Shows `visit` the entries of the next bucket under the hand, and fetches those after it.
+    #[inline]
+    pub fn sweep_bucket(&mut self, volatile_only: bool, mut visit: impl FnMut(Found, &Self)) {
+        if self.hand.segment >= self.table.segment_count() {
+            self.hand = Hand::default();
+        }
+        let here = self.hand;
+        self.hand = self.hand_after(here, volatile_only);
+        let (next, beyond) = (self.hand, self.hand_after(self.hand, volatile_only));
+        self.table.prefetch_bucket(beyond.segment, beyond.bucket);
+        for (_, handle) in self.table.bucket_entries(next.segment, next.bucket, volatile_only) {
+            self.records.slab.prefetch_header(handle);
+        }
+        for (place, handle) in self.table.bucket_entries(here.segment, here.bucket, volatile_only) {
+            visit(Found { place, handle }, self);
+        }
+    }
+
+    #[inline]
+    fn hand_after(&self, hand: Hand, volatile_only: bool) -> Hand {
+        if hand.bucket + 1 < BUCKETS {
+            return Hand { bucket: hand.bucket + 1, ..hand };
+        }
+        let segment = match volatile_only {
+            true => self.table.volatile_segment_from(hand.segment + 1).unwrap_or(0),
+            false => (hand.segment + 1) % self.table.segment_count(),
+        };
+        Hand { segment, bucket: 0 }
+    }
+}
+
+#[inline(always)]
+pub fn hash_key(hasher: &RandomState, key: &[u8]) -> Hash {
+    use std::hash::{BuildHasher, Hasher};
+    let mut state = hasher.build_hasher();
+    state.write(key);
+    Hash(state.finish())
+}
+
+#[inline(always)]
+fn fits_record(key_len: usize, value_len: usize) -> bool {
+    key_len <= MAX_INLINE_KEY_BYTES && value_len <= MAX_INLINE_VALUE_BYTES
+}

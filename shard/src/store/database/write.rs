@@ -1,0 +1,224 @@
+//! Changing a database. Whatever displaces a heap object returns it, so that the caller chooses
+//! who frees it.
+
+use super::{Database, Found, fits_record, hash_key};
+use crate::store::heap::Resident;
+use crate::store::record::{self, Form, MAX_INLINE_KEY_BYTES, Record, Usage};
+use crate::store::slab::{self, Handle};
+use crate::store::table::Hash;
+use crate::value::{Entry, Object, Stored};
+
+impl Database {
+    #[inline(always)]
+    pub fn set_usage(&mut self, found: Found, usage: Usage) {
+        record::set_usage(self.records.slab.get_mut(found.handle), usage);
+    }
+
+    /// Stores a key. `existing` is what [`find`](Self::find) just said of it.
+    #[inline]
+    pub fn put(
+        &mut self,
+        (key, hash): (&[u8], Hash),
+        existing: Option<Found>,
+        value: Stored,
+        deadline: Option<u64>,
+        usage: Usage,
+    ) -> Option<Object> {
+        if let (Some(found), Stored::Inline(text)) = (existing, &value)
+            && self.overwrite_in_place(found, text, deadline, usage)
+        {
+            return None;
+        }
+        match value.as_value().as_hash() {
+            Some(new) => self.fields.set(key, new.earliest_deadline()),
+            None => existing.into_iter().for_each(|found| self.unindex(found.handle)),
+        }
+        let displaced = existing.and_then(|found| self.retire(found.handle));
+        let record = Record { form: Form::String, usage, deadline, key, payload: &[] };
+        if let Stored::Inline(payload) | Stored::Packed(payload) = &value
+            && fits_record(key.len(), payload.len())
+        {
+            let form = if let Stored::Packed(_) = value { Form::Packed } else { Form::String };
+            self.write((Record { form, payload, ..record }, hash), existing);
+        } else {
+            let (key, long_key) = match key.len() > MAX_INLINE_KEY_BYTES {
+                true => (&[][..], key.into()),
+                false => (key, Box::default()),
+            };
+            let index =
+                self.records.heap.insert(Resident { long_key, object: value.into_object() });
+            self.write(
+                (Record { form: Form::HeapIndex, key, payload: &index, ..record }, hash),
+                existing,
+            );
+        }
+        displaced
+    }
+
+    pub fn set_deadline(&mut self, found: Found, deadline: Option<u64>) {
+        self.uncount(found.handle);
+        let slot = self.records.slab.get_mut(found.handle);
+        if record::overwrite_deadline(slot, deadline) {
+            self.table.update(found.place, found.handle, deadline);
+            self.count(found.handle, deadline);
+        } else {
+            let copy = slot.to_vec();
+            self.write((Record { deadline, ..Record::read(&copy) }, Hash::default()), Some(found));
+        }
+    }
+
+    /// The bytes of a string that lives in its record.
+    pub fn inline_mut(&mut self, found: Found) -> &mut [u8] {
+        record::payload_mut(self.records.slab.get_mut(found.handle))
+    }
+
+    /// Changes a value that lives on the heap.
+    pub fn change_object<R>(&mut self, found: Found, change: impl FnOnce(&mut Object) -> R) -> R {
+        let index = self.records.heap_index(found.handle).expect("the value is on the heap");
+        let deadline = self.uncount(found.handle);
+        let result = self.records.heap.change(&index, change);
+        let Entry { key, value, .. } = self.records.entry(found.handle);
+        if let Some(hash) = value.as_hash() {
+            self.fields.set(key, hash.earliest_deadline());
+        }
+        self.count(found.handle, deadline);
+        result
+    }
+
+    #[inline]
+    pub fn remove(&mut self, found: Found) -> Option<Object> {
+        let displaced = self.unlink(found);
+        self.table.tidy(found.place.segment());
+        displaced
+    }
+
+    /// Removes the expired keys of one segment, showing each to `expiring` first. Returns false
+    /// if nothing was due.
+    pub fn reclaim(
+        &mut self,
+        now: u64,
+        mut expiring: impl FnMut(Entry),
+        mut displaced: impl FnMut(Object),
+    ) -> bool {
+        let Some(segment) = self.table.due_segment(now) else { return false };
+        let (slab, mut expired) = (&self.records.slab, Vec::new());
+        let deadline_of = |handle| Record::read(slab.get(handle)).deadline.unwrap_or(u64::MAX);
+        self.table.sweep(
+            segment,
+            now,
+            |handle| slab.prefetch_header(handle),
+            deadline_of,
+            &mut expired,
+        );
+        for (place, handle) in expired {
+            expiring(self.records.entry(handle));
+            self.unlink(Found { place, handle }).map(&mut displaced);
+        }
+        self.table.tidy(segment);
+        true
+    }
+
+    /// The commonest write replaces a string by one as long, and changes no size at all.
+    #[inline(always)]
+    fn overwrite_in_place(
+        &mut self,
+        found: Found,
+        text: &[u8],
+        deadline: Option<u64>,
+        usage: Usage,
+    ) -> bool {
+        let slot = self.records.slab.get_mut(found.handle);
+        let old = Record::read(slot);
+        let (end, old_deadline) = (old.len(), old.deadline);
+        let fits = old.form == Form::String
+            && old.payload.len() == text.len()
+            && (deadline == old_deadline || record::overwrite_deadline(slot, deadline));
+        if fits {
+            slot[end - text.len()..end].copy_from_slice(text);
+            record::set_usage(slot, usage);
+            if let Some((old, new)) = old_deadline.zip(deadline) {
+                self.deadline_sum = self.deadline_sum + u128::from(new) - u128::from(old);
+                self.table.update(found.place, found.handle, deadline);
+            }
+        }
+        fits
+    }
+
+    /// Puts `record` in the slab and the table. `hash` is needed only for a new key.
+    #[inline(always)]
+    fn write(&mut self, (record, hash): (Record, Hash), existing: Option<Found>) {
+        let slab = &mut self.records.slab;
+        let handle = match existing {
+            Some(found) if slab.get(found.handle).len() == slab::slot_bytes(record.len()) => {
+                found.handle
+            }
+            Some(found) => {
+                slab.free(found.handle);
+                slab.allocate(record.len())
+            }
+            None => slab.allocate(record.len()),
+        };
+        record.write(slab.get_mut(handle));
+        match existing {
+            Some(found) => self.table.update(found.place, handle, record.deadline),
+            None => {
+                while !self.table.try_insert(hash, handle, record.deadline) {
+                    self.split(self.table.segment_of(hash));
+                }
+            }
+        }
+        self.count(handle, record.deadline);
+    }
+
+    #[cold]
+    fn split(&mut self, segment: usize) {
+        let Self { table, records, hasher, .. } = self;
+        table.segment_entries(segment).for_each(|(_, handle)| records.slab.prefetch_header(handle));
+        table.split(segment, |handle| hash_key(hasher, records.entry(handle).key));
+    }
+
+    #[inline]
+    fn unlink(&mut self, found: Found) -> Option<Object> {
+        self.unindex(found.handle);
+        let displaced = self.retire(found.handle);
+        self.records.slab.free(found.handle);
+        self.table.remove(found.place);
+        displaced
+    }
+
+    /// Forgets the field deadlines of a value that is about to go.
+    #[inline(always)]
+    fn unindex(&mut self, handle: Handle) {
+        if self.fields.len() > 0 {
+            let Entry { key, value, .. } = self.records.entry(handle);
+            if value.as_hash().is_some() {
+                self.fields.set(key, None);
+            }
+        }
+    }
+
+    /// Takes a record out of the totals and detaches its heap object.
+    #[inline(always)]
+    fn retire(&mut self, handle: Handle) -> Option<Object> {
+        self.uncount(handle);
+        let index = self.records.heap_index(handle)?;
+        Some(self.records.heap.remove(&index))
+    }
+
+    #[inline(always)]
+    fn count(&mut self, handle: Handle, deadline: Option<u64>) {
+        if let Some(deadline) = deadline {
+            self.volatile_bytes += self.records.entry(handle).bytes;
+            self.deadline_sum += u128::from(deadline);
+        }
+    }
+
+    #[inline(always)]
+    fn uncount(&mut self, handle: Handle) -> Option<u64> {
+        let entry = self.records.entry(handle);
+        let deadline = entry.deadline?;
+        self.volatile_bytes -= entry.bytes;
+        self.deadline_sum -= u128::from(deadline);
+        Some(deadline)
+    }
+}
