@@ -79,12 +79,6 @@ pub fn rounded_double(arg: &[u8]) -> Option<f64> {
     value.filter(|value: &f64| !value.is_nan())
 }
 
-/// Where Redis is lenient, a number may start with white space, and no text at all is zero.
-#[inline]
-pub fn padded_number(arg: &[u8]) -> &[u8] {
-    if arg.is_empty() { b"0" } else { arg.trim_ascii_start() }
-}
-
 /// A blocking command's timeout, given in seconds, as milliseconds. `None` is for ever.
 pub fn timeout_seconds(arg: &[u8], now: u64) -> Result<Option<u64>> {
     let seconds = rounded_double(arg);

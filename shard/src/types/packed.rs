@@ -6,7 +6,8 @@
 //! | first byte | element |
 //! |---|---|
 //! | 0 to 127 | a string of that length |
-//! | 128 to 245 | an integer from 0 to 117 |
+//! | 128 to 229 | an integer from 0 to 101 |
+//! | 230 to 245 | the top four bits of an integer below 4096, whose others are in the next byte |
 //! | 246 to 253 | a signed integer in the next 1 to 8 bytes |
 //! | 254, 255 | a string whose length is in the next 2 or 5 bytes |
 
@@ -16,6 +17,7 @@ use proto::{Reply, parse_i64};
 
 const COUNT_BYTES: usize = 2;
 const SMALL_INTEGER: u8 = 128;
+const SHORT_INTEGER: u8 = 230;
 const SIZED_INTEGER: u8 = 246;
 const MEDIUM_STRING: u8 = 254;
 const LONG_STRING: u8 = 255;
@@ -65,9 +67,12 @@ impl<'a> Element<'a> {
     pub(super) fn encode(self) -> Encoded<'a> {
         let (first, number, number_bytes, text) = match self {
             Self::Integer(value)
-                if (0..i64::from(SIZED_INTEGER - SMALL_INTEGER)).contains(&value) =>
+                if (0..i64::from(SHORT_INTEGER - SMALL_INTEGER)).contains(&value) =>
             {
                 (SMALL_INTEGER + value as u8, 0, 0, &[][..])
+            }
+            Self::Integer(value @ 0..4096) => {
+                (SHORT_INTEGER + (value >> 8) as u8, value as u64, 1, &[][..])
             }
             Self::Integer(value) => {
                 let sign_bits = value.leading_zeros().max(value.leading_ones());
@@ -93,8 +98,11 @@ impl<'a> Element<'a> {
             |start: usize, len: usize| (Self::Bytes(&bytes[start..start + len]), start + len);
         match bytes[0] {
             len @ ..SMALL_INTEGER => string(1, len.into()),
-            small @ SMALL_INTEGER..SIZED_INTEGER => {
+            small @ SMALL_INTEGER..SHORT_INTEGER => {
                 (Self::Integer((small - SMALL_INTEGER).into()), 1)
+            }
+            top @ SHORT_INTEGER..SIZED_INTEGER => {
+                (Self::Integer(i64::from(top - SHORT_INTEGER) << 8 | i64::from(bytes[1])), 2)
             }
             MEDIUM_STRING => string(3, number(2) as usize),
             LONG_STRING => string(6, number(5) as usize),

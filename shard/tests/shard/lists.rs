@@ -28,6 +28,8 @@ fn pushes_and_pops() {
         LMPOP 1 l LEFT COUNT 0 -> ERR count should be greater than 0
         BLMPOP 0 2 none l RIGHT COUNT 9 -> ["l", ["c", "b"]]
         EXISTS l -> 0
+        RPUSH l 101 102 4095 4096 -1 -> 5
+        RPOP l 5 -> ["-1", "4096", "4095", "102", "101"]
         LPOP l -> nil
         SET s v -> OK
         BLPOP none s 0 -> WRONGTYPE Operation against a key holding the wrong kind of value

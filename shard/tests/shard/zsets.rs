@@ -84,6 +84,7 @@ fn algebra_takes_plain_sets_too() {
         ZINTER 2 a b AGGREGATE COUNT WITHSCORES -> ["7", "2", "y", "2"]
         ZDIFF 2 b a WITHSCORES -> ["z", "1"]
         ZDIFF 7 a b none none none none none -> ["x"]
+        ZINTER 2 a b WEIGHTS -0 -0 WITHSCORES -> ["7", "-0", "y", "0"]
         ZINTERCARD 2 a b LIMIT 1 -> 1
         ZUNION 0 a -> ERR at least 1 input key is needed for 'zunion' command
         ZUNION 3 a b -> ERR syntax error

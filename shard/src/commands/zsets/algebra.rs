@@ -6,10 +6,10 @@ use proto::{Args, Reply};
 use super::listing::Listing;
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, Word, at_least, double, integer};
+use crate::types::View;
 use crate::types::packed::Element;
 use crate::types::set::Set;
-use crate::types::zset::{Builder, Order, Scored, Zset};
-use crate::types::{Owned, View};
+use crate::types::zset::{Builder, Scored, Zset};
 use crate::{Keyspace, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -160,13 +160,12 @@ impl<'a> Query<'a> {
         Ok(())
     }
 
-    fn result(&self) -> Owned<Zset> {
+    fn result(&self) -> Builder {
         match self.operation {
             Operation::Union => self.union(),
             Operation::Intersection => self.intersection().collect(),
             Operation::Difference => self.difference(),
         }
-        .finish()
     }
 
     fn weighted(&self, (source, weight): (Source<'a>, f64)) -> impl Iterator<Item = Scored<'a>> {
@@ -215,14 +214,15 @@ impl<'a> Query<'a> {
 pub fn list(keys: &mut Keyspace, args: Args, out: &mut Reply, operation: Operation) -> Result {
     let query = Query::read(keys, args, operation, Output::Members)?;
     let result = query.result();
-    let ranks = 0..result.view().len();
-    Listing::new(query.with_scores, out).reply(result.view(), ranks, Order::Ascending, out);
+    let (members, listing) = (result.sorted(), Listing::new(query.with_scores, out));
+    listing.header(members.len(), out);
+    members.for_each(|scored| listing.write(scored, out));
     Ok(())
 }
 
 pub fn store(keys: &mut Keyspace, args: Args, out: &mut Reply, operation: Operation) -> Result {
     keys.admit_growth(&args[1], 0)?;
-    let result = Query::read(keys, args, operation, Output::Store)?.result();
+    let result = Query::read(keys, args, operation, Output::Store)?.result().finish();
     let event = match operation {
         Operation::Union => "zunionstore",
         Operation::Intersection => "zinterstore",

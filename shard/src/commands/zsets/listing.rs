@@ -1,11 +1,8 @@
 //! Replying with members.
 
-use std::ops::Range;
-
 use proto::{Protocol, Reply};
 
-use crate::types::View;
-use crate::types::zset::{Order, Scored, Zset};
+use crate::types::zset::Scored;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Listing {
@@ -40,10 +37,5 @@ impl Listing {
         if self != Self::Members {
             out.double(scored.score);
         }
-    }
-
-    pub fn reply(self, zset: View<Zset>, ranks: Range<usize>, order: Order, out: &mut Reply) {
-        self.header(ranks.len(), out);
-        zset.visit(ranks, order, |scored| self.write(scored, out));
     }
 }

@@ -8,7 +8,7 @@ use super::listing::Listing;
 use super::read::read;
 use crate::Keyspace;
 use crate::command::{Error, Result};
-use crate::commands::parse::{IndexRange, Options, padded_number, rounded_double};
+use crate::commands::parse::{IndexRange, Options, rounded_double};
 use crate::types::View;
 use crate::types::zset::{Builder, Order, Zset};
 
@@ -31,7 +31,10 @@ enum Cut<'a> {
 impl<'a> Cut<'a> {
     fn score(arg: &[u8], is_max: bool) -> Result<Self> {
         let excluded = arg.strip_prefix(b"(");
-        let score = rounded_double(padded_number(excluded.unwrap_or(arg)));
+        let score = match excluded.unwrap_or(arg) {
+            b"" => Some(0.0),
+            text => rounded_double(text.trim_ascii_start()),
+        };
         let score = score.ok_or(Error::fixed("ERR min or max is not a float"))?;
         Ok(Self::Score { score, after: is_max != excluded.is_some() })
     }
@@ -142,7 +145,9 @@ impl<'a> Query<'a> {
 pub fn list(keys: &mut Keyspace, args: Args, out: &mut Reply, form: Form) -> Result {
     let query = Query::parse(args, form, false)?;
     let zset = read(keys, &args[1])?;
-    Listing::new(query.with_scores, out).reply(zset, query.ranks(zset), query.order, out);
+    let (ranks, listing) = (query.ranks(zset), Listing::new(query.with_scores, out));
+    listing.header(ranks.len(), out);
+    zset.visit(ranks, query.order, |scored| listing.write(scored, out));
     Ok(())
 }
 

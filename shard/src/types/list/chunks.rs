@@ -53,9 +53,9 @@ impl Chunk {
         true
     }
 
-    /// A copy with room for `bytes` at one end, and up to half as much again in all.
+    /// A copy with room for `bytes` at one end, or as many as a chunk may have.
     fn with_room(&self, end: End, bytes: usize) -> Self {
-        let capacity = ((self.live.len() + bytes) * 3 / 2).min(CHUNK_BYTES);
+        let capacity = (self.live.len() + bytes).min(CHUNK_BYTES);
         let start = if end == End::Left { capacity - self.live.len() } else { 0 };
         let live = start..start + self.live.len();
         let mut buffer = vec![0; capacity];
@@ -125,7 +125,8 @@ impl List {
         let at = self.outermost(end);
         match self.chunks.get(at) {
             Some(chunk) if chunk.live.len() + element.bytes <= CHUNK_BYTES => {
-                self.replace_chunk(at, chunk.with_room(end, element.bytes));
+                let spare_bytes = self.buffer_bytes / 16;
+                self.replace_chunk(at, chunk.with_room(end, element.bytes + spare_bytes));
                 self.push(end, element);
             }
             _ => self.push_chunk(end, Chunk::of(element)),

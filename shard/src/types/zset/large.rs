@@ -163,6 +163,14 @@ impl Builder {
         self.members.remove(member.text(&mut itoa::Buffer::new()));
     }
 
+    pub fn sorted(&self) -> impl ExactSizeIterator<Item = Scored<'_>> {
+        let scored = |key: Key| Scored {
+            member: Element::Bytes(name_of(&self.members, key)),
+            score: key.score,
+        };
+        self.sorted_keys().into_iter().map(scored)
+    }
+
     pub fn finish(self) -> Owned<Zset> {
         let members = &self.members;
         if members.len() > small::MAX_MEMBERS
@@ -170,8 +178,7 @@ impl Builder {
         {
             return Owned::Large(self.into_large());
         }
-        let sorted = self.sorted_keys().into_iter();
-        Owned::Packed(small::pack(sorted.map(|key| (name_of(members, key), key.score))))
+        Owned::Packed(small::pack(self.sorted()))
     }
 
     pub(super) fn into_large(self) -> Box<Zset> {

@@ -104,10 +104,11 @@ pub fn remove_ranks(bytes: &mut Vec<u8>, ranks: Range<usize>) {
     packed::splice(bytes, start..end, 2 * ranks.len(), []);
 }
 
-pub fn pack<'a>(sorted: impl Iterator<Item = (&'a [u8], f64)>) -> Vec<u8> {
+pub fn pack<'a>(sorted: impl Iterator<Item = Scored<'a>>) -> Vec<u8> {
     let mut bytes = Vec::new();
-    for (name, score) in sorted {
-        packed::extend(&mut bytes, [Element::of(name), encode(score, &mut [0; 8])]);
+    for Scored { member, score } in sorted {
+        let digits = &mut itoa::Buffer::new();
+        packed::extend(&mut bytes, [Element::of(member.text(digits)), encode(score, &mut [0; 8])]);
     }
     bytes
 }

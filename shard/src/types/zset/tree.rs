@@ -17,11 +17,11 @@ pub struct Key {
     pub position: u32,
 }
 
-pub type Leaf = ArrayVec<Key, 63>;
+pub type Leaf = ArrayVec<Key, 42>;
 type Branch = ArrayVec<Subtree, 31>;
 
 // Each just fits a size class of the allocator.
-const _: () = assert!(size_of::<Leaf>() == 760 && size_of::<Branch>() == 1000);
+const _: () = assert!(size_of::<Leaf>() == 508 && size_of::<Branch>() == 1000);
 
 #[derive(Clone)]
 enum Node {
