@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::ffi::c_long;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
@@ -23,6 +24,9 @@ const CHECK_EVERY_BYTES: usize = 1 << 20;
 /// What the process takes beside its keys.
 const BASE_BYTES: u64 = 10 << 20;
 
+/// How long mimalloc keeps wholly free pages for reuse. Its own default is a second.
+const PURGE_DELAY_MS: c_long = 10;
+
 static STATM: OnceLock<Option<File>> = OnceLock::new();
 /// Zero while there is no limit.
 static CEILING_BYTES: AtomicU64 = AtomicU64::new(0);
@@ -31,6 +35,7 @@ static IS_ABOVE_CEILING: AtomicBool = AtomicBool::new(false);
 
 /// Sets the ceiling from `maxmemory`, which is 0 if there is no limit.
 pub(crate) fn follow(maxmemory: u64) {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     STATM.get_or_init(|| File::open("/proc/self/statm").ok());
     let ceiling = maxmemory.saturating_add(maxmemory / 32 + BASE_BYTES);
     CEILING_BYTES.store(if maxmemory == 0 { 0 } else { ceiling }, Relaxed);

@@ -91,10 +91,14 @@ impl Shard {
         };
         self.stats.keyspace_hits += 1;
         self.sample_read(db, hash, Some(found));
-        if touch {
-            self.note_access(db, found, Access::Read);
-        }
-        Some(self.databases.touch(db).entry(found))
+        Some(self.databases.touch(db).use_entry(found, |usage, database| {
+            let footprint = || Footprint::of(database, found);
+            if touch {
+                self.tracker.accessed(usage, Access::Read, database.len(), footprint)
+            } else {
+                usage
+            }
+        }))
     }
 
     #[inline]

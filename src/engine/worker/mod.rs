@@ -208,6 +208,6 @@ impl Worker {
         self.check_connections();
         self.spare_rounds.clear();
         self.output.clear(0);
-        mimalloc::collect(false);
+        mimalloc::collect(true);
     }
 }

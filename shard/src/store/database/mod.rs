@@ -47,22 +47,7 @@ struct Records {
 impl Records {
     #[inline(always)]
     fn entry(&self, handle: Handle) -> Entry<'_> {
-        let slot = self.slab.get(handle);
-        let Record { form, usage, deadline, mut key, payload } = Record::read(slot);
-        let mut bytes = slot.len();
-        let value = match form {
-            Form::String => Value::Inline(payload),
-            Form::Packed => Value::Packed(payload),
-            Form::HeapIndex => {
-                let resident = self.heap.get(payload);
-                bytes += resident.bytes();
-                if key.is_empty() {
-                    key = &resident.long_key;
-                }
-                resident.object.as_value()
-            }
-        };
-        Entry { key, value, deadline, usage, bytes }
+        entry_in(self.slab.get(handle), &self.heap)
     }
 
     fn heap_index(&self, handle: Handle) -> Option<HeapIndex> {
@@ -256,6 +241,25 @@ impl Database {
         };
         Hand { segment, bucket: 0 }
     }
+}
+
+#[inline(always)]
+fn entry_in<'a>(slot: &'a [u8], heap: &'a Heap) -> Entry<'a> {
+    let Record { form, usage, deadline, mut key, payload } = Record::read(slot);
+    let mut bytes = slot.len();
+    let value = match form {
+        Form::String => Value::Inline(payload),
+        Form::Packed => Value::Packed(payload),
+        Form::HeapIndex => {
+            let resident = heap.get(payload);
+            bytes += resident.bytes();
+            if key.is_empty() {
+                key = &resident.long_key;
+            }
+            resident.object.as_value()
+        }
+    };
+    Entry { key, value, deadline, usage, bytes }
 }
 
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! Changing a database. Whatever displaces a heap object returns it, so that the caller chooses
 //! who frees it.
 
-use super::{Database, Found, fits_record, hash_key};
+use super::{Database, Found, entry_in, fits_record, hash_key};
 use crate::store::heap::Resident;
 use crate::store::record::{self, Form, MAX_INLINE_KEY_BYTES, Record, Usage};
 use crate::store::slab::{self, Handle};
@@ -12,6 +12,22 @@ impl Database {
     #[inline(always)]
     pub fn set_usage(&mut self, found: Found, usage: Usage) {
         record::set_usage(self.records.slab.get_mut(found.handle), usage);
+    }
+
+    /// Gives an entry the usage that `update` makes of its present one, and returns the entry.
+    #[inline(always)]
+    pub fn use_entry(
+        &mut self,
+        found: Found,
+        update: impl FnOnce(Usage, &Self) -> Usage,
+    ) -> Entry<'_> {
+        let old = self.usage(found);
+        let new = update(old, self);
+        let slot = self.records.slab.get_mut(found.handle);
+        if new != old {
+            record::set_usage(slot, new);
+        }
+        entry_in(slot, &self.records.heap)
     }
 
     /// Stores a key. `existing` is what [`find`](Self::find) just said of it.
