@@ -47,11 +47,13 @@ impl Call<'_> {
                 let mut keyspace =
                     Keyspace::new(visible_shards(self.shards, only), layout, self.caller);
                 keyspace.count_command(&command.spec, args);
-                let result = keyspace.execute(&command.spec, handler, args, out);
-                self.shards.iter_mut().for_each(|shard| events::pass_on(self.server, shard));
-                result
+                keyspace.execute(&command.spec, handler, args, out)
             }
-            Handler::Server(handler, Timing::Pipelined) => handler(self, args, out),
+            Handler::Server(handler, Timing::Pipelined) => {
+                // What it publishes must not overtake the notifications of earlier commands.
+                self.shards.iter_mut().for_each(|shard| events::pass_on(self.server, shard));
+                handler(self, args, out)
+            }
             Handler::Server(handler, _) => {
                 let db = self.session.db;
                 let result = handler(self, args, out);

@@ -168,6 +168,11 @@ pub fn describe(server: &Server, client: &Client, now: u64) -> String {
         ("multi", &activity.queued.map_or(-1, |count| count as i64)),
         ("watch", &activity.watched_keys),
         ("qbuf", &activity.query_bytes),
+        // Clients parse these. There are no spare, separate or fixed buffers for them to measure.
+        ("qbuf-free", &0),
+        ("argv-mem", &0),
+        ("obl", &0),
+        ("oll", &activity.output_buffers),
         ("omem", &activity.output_bytes),
         ("tot-mem", &(activity.query_bytes + activity.output_bytes)),
         ("events", &if activity.output_bytes > 0 { "rw" } else { "r" }),

@@ -28,12 +28,12 @@ impl Config {
     pub fn shard_settings(&self) -> Vec<Settings> {
         let mut shards = self.own_settings();
         let is_published = self.notified.intersects(Class::KEYSPACE | Class::KEYEVENT);
-        for shard in &mut shards {
+        for (number, shard) in shards.iter_mut().enumerate() {
             shard.max_string_bytes = self.proto_max_bulk_len;
             shard.notified = if is_published { self.notified } else { Class::empty() };
             shard.max_tracked_keys = match self.max_tracked_keys {
                 0 => usize::MAX,
-                total => total.div_ceil(self.shards),
+                total => total / self.shards + usize::from(number < total % self.shards),
             };
         }
         if let Some(total) = self.total() {

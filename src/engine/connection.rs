@@ -205,6 +205,9 @@ impl Connection {
                 Ok(false) if received >= BYTES_PER_TURN => break true,
                 Ok(false) => match self.input.fill(&mut self.stream, stats)? {
                     0 => break false,
+                    _ if self.input.held_bytes() as u64 > config.client_query_buffer_limit => {
+                        break true;
+                    }
                     len => received += len,
                 },
                 Err(error) => {
@@ -306,6 +309,7 @@ impl Connection {
         activity.net_output_bytes = self.stream.sent_bytes;
         activity.query_bytes = query_bytes;
         activity.output_bytes = self.outbox.len();
+        activity.output_buffers = self.outbox.buffer_count();
         drop(activity);
 
         let is_stalled = context.now.saturating_sub(self.last_sent_ms) > STALLED_AFTER_MS;

@@ -129,7 +129,9 @@ impl<'a> Router<'a> {
                 self.review_plainness();
             }
             (Handler::Server(..), _) if command.spec.name == "exec" => {
-                self.refuse(None, Error::fixed("ERR EXEC without MULTI"));
+                let (probe, caller) = (self.probe(), self.session.caller());
+                let fail = || Err(Error::fixed("ERR EXEC without MULTI"));
+                self.answer(|_, _| probe.run(command, &caller, args, fail));
             }
             (Handler::Server(_, timing), _) => {
                 self.halted = timing == Timing::InOrder;

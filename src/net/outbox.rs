@@ -32,6 +32,11 @@ impl Outbox {
         self.len == 0
     }
 
+    #[inline]
+    pub fn buffer_count(&self) -> usize {
+        self.queue.len()
+    }
+
     /// The memory that is the outbox's alone, without the values that it points at.
     #[inline]
     pub fn copied_bytes(&self) -> usize {

@@ -85,6 +85,7 @@ pub struct Activity {
     pub net_output_bytes: u64,
     pub query_bytes: usize,
     pub output_bytes: usize,
+    pub output_buffers: usize,
 }
 
 impl Activity {

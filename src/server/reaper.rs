@@ -18,6 +18,10 @@ impl Reaper {
         Ok(Self(sender))
     }
 
+    pub fn pending(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn discard(&self, garbage: Garbage) {
         self.0.send(garbage).expect("the reaper runs until the process ends");
     }

@@ -137,6 +137,14 @@ fn tracking_modes_choose_which_keys_count() {
 }
 
 #[test]
+fn a_transaction_s_changes_under_a_prefix_come_in_one_message() {
+    let server = Server::start("--shards 1");
+    let mut follower = tracking(&server, "BCAST PREFIX a");
+    server.client().pipeline(["MULTI", "SET a1 x", "SET a2 x", "EXEC"]);
+    expect(&mut follower, &["['invalidate', ['a1', 'a2']]"]);
+}
+
+#[test]
 fn invalidations_can_go_to_a_resp2_subscriber() {
     let server = Server::start("--shards 2");
     let (mut listener, mut cache) = (server.client(), server.client());

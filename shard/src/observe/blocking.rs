@@ -66,7 +66,7 @@ enum State {
 #[derive(Default)]
 pub(super) struct Queue {
     waiters: VecDeque<Arc<Waiter>>,
-    minding_loss: usize,
+    pub minding_loss: usize,
     is_ready: bool,
 }
 

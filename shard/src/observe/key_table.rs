@@ -9,6 +9,14 @@ impl<T: Default> KeyTable<T> {
         self.0.is_empty()
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.values().flat_map(|keys| keys.values())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.values().map(|keys| keys.len()).sum()
+    }
+
     pub fn keys(&self, db: usize) -> impl Iterator<Item = &[u8]> {
         self.0.get(&db).into_iter().flat_map(|keys| keys.keys().map(AsRef::as_ref))
     }

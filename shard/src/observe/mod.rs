@@ -51,6 +51,16 @@ pub enum Event {
     },
 }
 
+/// How many keys each kind of observer follows.
+#[derive(Clone, Copy, Debug)]
+pub struct ObservedKeys {
+    pub watched: usize,
+    pub awaited: usize,
+    /// Awaited by a client that also wakes if the key is deleted.
+    pub awaited_if_lost: usize,
+    pub tracked: usize,
+}
+
 #[derive(Default)]
 pub struct Observers {
     /// Whether any of the following wants to hear of changes.
@@ -115,6 +125,15 @@ impl Observers {
     ) {
         if settings.notified.intersects(class) {
             self.events.push(Event::Notification { name, db, key: key.to_vec() });
+        }
+    }
+
+    pub(crate) fn counts(&self) -> ObservedKeys {
+        ObservedKeys {
+            watched: self.watches.len(),
+            awaited: self.waiters.len(),
+            awaited_if_lost: self.waiters.values().filter(|queue| queue.minding_loss > 0).count(),
+            tracked: self.tracked.len(),
         }
     }
 
@@ -183,10 +202,6 @@ impl Observers {
             };
             self.events.push(Event::Forgetting { key: key.into(), readers });
         }
-    }
-
-    pub fn tracked_keys(&self) -> usize {
-        self.tracked.len()
     }
 
     /// One shard announces a flush for all. Clients then drop everything, whichever shard it is from.

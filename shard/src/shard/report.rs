@@ -2,6 +2,7 @@
 
 use super::Shard;
 use crate::forecast::Forecast;
+use crate::observe::ObservedKeys;
 use crate::settings::Settings;
 use crate::store::{Found, Usage};
 
@@ -37,8 +38,7 @@ pub struct Report {
     pub used_memory: usize,
     /// How long ago the earliest deadline that is yet to be dealt with passed.
     pub expiry_lag_ms: u64,
-    /// The keys remembered for `CLIENT TRACKING`.
-    pub tracked_keys: usize,
+    pub observed: ObservedKeys,
     pub forecast: Forecast,
     /// The databases that hold keys, in order.
     pub databases: Vec<DatabaseReport>,
@@ -78,7 +78,7 @@ impl Shard {
         let deadlines = self.databases.iter().filter_map(|(_, of)| of.earliest_deadline());
         Report {
             expiry_lag_ms: deadlines.min().map_or(0, |deadline| self.now.saturating_sub(deadline)),
-            tracked_keys: self.observers.tracked_keys(),
+            observed: self.observers.counts(),
             number: self.number,
             settings: self.settings,
             stats: self.stats,

@@ -8,8 +8,8 @@ use crate::commands::Entry;
 
 pub fn info(command: &Entry, out: &mut Reply) {
     let spec = &command.spec;
-    let movable =
-        spec.keys.iter().any(|keys| !matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
+    let movable = (matches!(spec.reach, Reach::Depends(_)) && !spec.keys.is_empty())
+        || spec.keys.iter().any(|keys| !matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
     out.array(10);
     out.bulk(spec.name);
     out.integer(spec.arity);

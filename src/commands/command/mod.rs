@@ -137,7 +137,7 @@ fn keys_in(args: Args) -> Result<Vec<(Vec<u8>, KeyAccess)>> {
     }
     let keys: Vec<_> =
         key_accesses(command, inner).map(|(key, access)| (key.to_vec(), access)).collect();
-    if keys.is_empty() {
+    if keys.is_empty() && command.group != "scripting" {
         return Err(Error::fixed("ERR Invalid arguments specified for command"));
     }
     Ok(keys)

@@ -2,11 +2,16 @@
 
 use super::{Scope, Snapshot, Text};
 
-pub fn clients(Scope { snapshot, .. }: Scope, text: &mut Text) {
+pub fn clients(scope @ Scope { snapshot, .. }: Scope, text: &mut Text) {
     text.field("connected_clients", snapshot.clients);
     text.field("maxclients", snapshot.config.maxclients);
     text.field("blocked_clients", snapshot.blocked_clients);
     text.field("tracking_clients", snapshot.tracking_clients);
+    text.field("pubsub_clients", snapshot.subscribed_clients);
+    text.field("watching_clients", snapshot.watching_clients);
+    text.field("total_watched_keys", scope.sum(|of| of.observed.watched as u64));
+    text.field("total_blocking_keys", scope.sum(|of| of.observed.awaited as u64));
+    text.field("total_blocking_keys_on_nokey", scope.sum(|of| of.observed.awaited_if_lost as u64));
 }
 
 pub fn stats(scope: Scope, text: &mut Text) {

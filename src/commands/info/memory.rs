@@ -29,6 +29,7 @@ pub fn section(scope: Scope, text: &mut Text) {
     text.field("mem_not_counted_for_evict", snapshot.client_bytes);
     text.field("mem_clients_normal", snapshot.client_bytes);
     text.field("mem_allocator", "mimalloc");
+    text.field("lazyfree_pending_objects", snapshot.unfreed_objects);
 }
 
 fn policy(scope: Scope) -> String {

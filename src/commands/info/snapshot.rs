@@ -26,6 +26,10 @@ pub struct Snapshot {
     pub clients: usize,
     pub blocked_clients: usize,
     pub tracking_clients: usize,
+    pub subscribed_clients: usize,
+    pub watching_clients: usize,
+    /// Values that wait to be freed on another thread.
+    pub unfreed_objects: usize,
     pub client_bytes: u64,
     /// The sizes of the pub/sub and tracking tables, by their names in `INFO`.
     pub table_sizes: [(&'static str, usize); 5],
@@ -105,7 +109,11 @@ impl Snapshot {
 
     fn new(server: &'static Server, reports: impl Iterator<Item = Report>) -> Self {
         let reports: Vec<_> = reports.collect();
-        let tracked_keys = reports.iter().map(|report| report.tracked_keys).sum();
+        let tracked_keys = reports.iter().map(|report| report.observed.tracked).sum();
+        let clients = server.clients.list();
+        let count_clients = |test: fn(&Activity) -> bool| {
+            clients.iter().filter(|client| test(&client.activity())).count()
+        };
         let rates = server.observer.rates.lock().clone();
         let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
@@ -128,6 +136,9 @@ impl Snapshot {
             resident_bytes: memory_stats::memory_stats().map_or(0, |of| of.physical_mem as u64),
             clients: server.clients.len(),
             blocked_clients: server.clients.blocked(),
+            subscribed_clients: count_clients(Activity::is_subscriber),
+            watching_clients: count_clients(|activity| activity.watched_keys > 0),
+            unfreed_objects: server.reaper.pending(),
             tracking_clients: server.tracking.client_count(),
             table_sizes: [
                 ("pubsub_channels", server.pubsub.len(Space::Channels)),

@@ -55,18 +55,20 @@ impl Worker {
     #[inline]
     fn attend(&mut self, slot: usize) -> Result<(), Fault> {
         let connection = &mut self.connections[slot];
-        if connection.client.take_alert() {
-            if connection.client.is_killed() {
-                return Err(Fault::Killed);
-            }
-            connection.held = false;
-            let mut pushes = connection.client.take_pushes();
-            connection.send(&mut pushes, &self.context)?;
+        let is_alerted = connection.client.take_alert();
+        if is_alerted && connection.client.is_killed() {
+            return Err(Fault::Killed);
         }
         if connection.blocked.is_some() {
             self.attend_to_blocked(slot)?;
         }
-        self.connections[slot].settle_output(self.poll.registry(), Token(slot), &self.context)
+        let connection = &mut self.connections[slot];
+        if is_alerted {
+            connection.held = false;
+            let mut pushes = connection.client.take_pushes();
+            connection.send(&mut pushes, &self.context)?;
+        }
+        connection.settle_output(self.poll.registry(), Token(slot), &self.context)
     }
 
     #[inline]
