@@ -58,14 +58,17 @@ impl Shard {
     pub(crate) fn has_room(&self, db: usize, demand: Demand) -> bool {
         !self.is_exhausted(db)
             && self.limit().is_none_or(|limit| {
-                self.used_memory().saturating_add(demand.total().max(reserve(limit))) <= limit
+                self.used_memory().saturating_add(self.size_in(db, demand).max(reserve(limit)))
+                    <= limit
             })
     }
 
     /// Whether `demand` fits if it may use the reserve.
     pub(crate) fn fits_limit(&self, db: usize, demand: Demand) -> bool {
         !self.is_exhausted(db)
-            && self.limit().is_none_or(|limit| self.used_memory() + demand.total() <= limit)
+            && self
+                .limit()
+                .is_none_or(|limit| self.used_memory() + self.size_in(db, demand) <= limit)
     }
 
     /// Evicts, as far as the policy allows, for a change that took no admission.
@@ -191,7 +194,15 @@ impl Shard {
         limit: usize,
     ) -> usize {
         let credit = self.replaced_entry(db, demand, replaced).map_or(0, |entry| entry.bytes);
-        demand.total().saturating_sub(credit).max(reserve(limit))
+        self.size_in(db, demand).saturating_sub(credit).max(reserve(limit))
+    }
+
+    /// In a small shard a segment is much of the budget, so it is asked for only if it may be needed.
+    #[inline]
+    fn size_in(&self, db: usize, demand: Demand) -> usize {
+        let table_has_room =
+            self.databases.get(db).is_some_and(|it| it.takes_without_growing(demand.keys));
+        if table_has_room { demand.bytes } else { demand.total() }
     }
 
     /// Only a large write is worth the lookup.
@@ -245,5 +256,7 @@ impl Shard {
 /// ordinary ones alike instead of accepting whichever happens to fit the last gap.
 #[inline]
 fn reserve(limit: usize) -> usize {
-    (limit / 256).clamp(2 * SEGMENT_BYTES, 64 << 10)
+    const TINY_LIMIT_BYTES: usize = 128 << 10;
+    let least = if limit < TINY_LIMIT_BYTES { 1 } else { 2 * SEGMENT_BYTES };
+    (limit / 256).clamp(least, 64 << 10)
 }

@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::observe::Observer;
 use crate::observe::rates::Rates;
 use crate::server::pubsub::Space;
-use crate::server::{Answer, Server};
+use crate::server::{Activity, Answer, Server};
 
 pub struct Snapshot {
     pub config: Arc<Config>,

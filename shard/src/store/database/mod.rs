@@ -100,6 +100,11 @@ impl Database {
                 && entry.value.as_hash().is_some_and(|hash| hash.is_expired(now)))
     }
 
+    #[inline]
+    pub fn takes_without_growing(&self, keys: usize) -> bool {
+        self.table.takes_without_growing(keys)
+    }
+
     /// What the keys with a deadline take.
     pub fn volatile_bytes(&self) -> usize {
         self.volatile_bytes

@@ -11,6 +11,14 @@ const MERGE_AT_LEN: usize = CAPACITY / 2;
 pub(super) const MAX_DEPTH: u8 = 28;
 
 impl Table {
+    /// Whether `keys` more are sure to split no segment. Only a small table is searched for that.
+    #[inline]
+    pub fn takes_without_growing(&self, keys: usize) -> bool {
+        const SURE_TO_FIT: usize = CAPACITY * 9 / 10;
+        self.segments.len() <= 4
+            && self.segments.iter().all(|info| usize::from(info.len) + keys <= SURE_TO_FIT)
+    }
+
     /// Gives the upper half of a segment's positions to a new segment. Entries keep their bucket
     /// and slot.
     pub fn split(&mut self, lower: usize, hash_of: impl Fn(Handle) -> Hash) {
