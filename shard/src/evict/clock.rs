@@ -4,6 +4,8 @@
 //! ticks whenever a 64th of the keys have been stamped with the current tick. A short history
 //! maps ticks back to times, for `OBJECT IDLETIME`.
 
+mod past;
+
 pub const STAMP_BITS: u32 = 24;
 const STAMP_MASK: u64 = (1 << STAMP_BITS) - 1;
 const TICKS_PER_TURNOVER: usize = 64;

@@ -14,6 +14,7 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 
 use self::pool::{POOL_LEN, Pool};
+pub(crate) use self::tracker::history::History;
 pub(crate) use self::tracker::{Access, Tracker};
 use crate::settings::{Settings, Victims};
 use crate::store::{Database, Databases, Found, Usage};

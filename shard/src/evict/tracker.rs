@@ -3,6 +3,8 @@
 //! A [`Usage`] says which format it is in, so the policy can change on a full shard: a key keeps
 //! its old format until it is next used, and is translated when it is ranked.
 
+pub mod history;
+
 use rand::RngExt;
 use rand::rngs::SmallRng;
 

@@ -1,9 +1,29 @@
 //! Redis's RDB encoding.
+//!
+//! ```text
+//! payload           a body with its version and checksum
+//! encode, decode    one value, after its [`Form`]
+//! stream            the forms of streams, in both directions
+//! compact           listpacks and ziplists, which travel inside strings
+//! Writer, Reader    lengths and strings
+//! ```
+//!
+//! Values are written in the plainest form of their type, which Redis and Valkey convert as they
+//! load it. They are read by adding one element at a time through the type's own operations, so no
+//! foreign byte is kept unchecked and no claimed count is allocated.
 
+mod compact;
+mod decode;
+mod encode;
+mod form;
 pub mod payload;
 mod reader;
+mod stream;
 mod writer;
 
+pub use self::decode::decode;
+pub use self::encode::{encode, version_for};
+pub use self::form::Form;
 pub use self::reader::Reader;
 pub use self::writer::Writer;
 
@@ -14,6 +34,10 @@ pub enum Error {
     Footer,
     #[error("Bad data format")]
     Corrupt,
+    #[error("Bad data format: RDB type {0} is not supported")]
+    Unsupported(u8),
+    #[error("Bad data format: the stream's entries share field names that are too long")]
+    Inflated,
 }
 
 pub type Result<T = ()> = std::result::Result<T, Error>;

@@ -8,10 +8,12 @@ static CRC64: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
 
 /// The format of Redis 7.2, the last that Redis and Valkey share.
 pub const COMMON_VERSION: u16 = 11;
+/// The format of Redis 7.4.
+pub(super) const FIELD_DEADLINES_VERSION: u16 = 12;
 /// The format of Redis 8.8.
-const LATEST_REDIS_VERSION: u16 = 14;
+pub(super) const LATEST_REDIS_VERSION: u16 = 14;
 /// The format of Valkey 9.
-const VALKEY_VERSION: u16 = 80;
+pub(super) const VALKEY_VERSION: u16 = 80;
 
 pub fn seal(body: Writer, version: u16) -> Vec<u8> {
     let mut payload = body.into_bytes();

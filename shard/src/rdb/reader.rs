@@ -22,6 +22,10 @@ impl<'a> Reader<'a> {
         self.rest.is_empty()
     }
 
+    pub fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
     pub fn byte(&mut self) -> Result<u8> {
         self.rest.split_off_first().copied().ok_or(Error::Corrupt)
     }
@@ -63,7 +67,18 @@ impl<'a> Reader<'a> {
         Ok(self.signed(width)?.to_string().into_bytes().into())
     }
 
-    fn length_after(&mut self, first: u8) -> Result<u64> {
+    /// Unix milliseconds.
+    pub(super) fn time(&mut self) -> Result<u64> {
+        self.optional_time()?.ok_or(Error::Corrupt)
+    }
+
+    /// The same, where -1 is none.
+    pub(super) fn optional_time(&mut self) -> Result<Option<u64>> {
+        let time = i64::from_le_bytes(self.array()?);
+        ensure(time >= -1).map(|()| time.try_into().ok())
+    }
+
+    pub(super) fn length_after(&mut self, first: u8) -> Result<u64> {
         Ok(match first {
             ..prefix::LENGTH_14 => first.into(),
             prefix::LENGTH_14..prefix::LENGTH_32 => {

@@ -4,6 +4,7 @@ mod background;
 mod budget;
 mod collections;
 mod fields;
+mod history;
 mod keys;
 mod report;
 mod sampling;

@@ -1,5 +1,6 @@
 //! The commands for keys of any type.
 
+mod dump;
 mod expiry;
 mod inspect;
 mod listing;
@@ -108,6 +109,18 @@ pub static FAMILY: Family<DataHandler> = Family {
             .flags("write fast")
             .keys(&[KeySpec::one(1, "RW access update")])
             .doc("key db", "Moves a key to another database unless its name is taken there."),
+        Command::new("dump", 2, dump::dump)
+            .flags("readonly")
+            .keys(READ)
+            .doc("key", "Returns a key's value as a payload for RESTORE, here or in Redis."),
+        Command::new("restore", -4, dump::restore)
+            .flags("write denyoom")
+            .categories("dangerous")
+            .keys(&[KeySpec::one(1, "OW update")])
+            .doc(
+                "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+                "Creates a key from a payload that DUMP returned, here or in Redis.",
+            ),
         Command::new("keys", 2, listing::keys)
             .flags("readonly")
             .categories("dangerous")

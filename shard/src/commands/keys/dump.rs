@@ -1,0 +1,93 @@
+//! Values as bytes that other servers understand.
+
+use std::sync::Arc;
+
+use proto::{Args, Reply};
+
+use crate::command::{Error, Result};
+use crate::commands::parse::{Options, TimeForm, integer};
+use crate::evict::History;
+use crate::observe::Class;
+use crate::rdb::{self, Form, Writer, payload};
+use crate::{Deadline, Keyspace, Removal, Stored};
+
+pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    keys.expire_all_fields(&args[1]);
+    let Some(entry) = keys.read(&args[1]) else {
+        out.null();
+        return Ok(());
+    };
+    let mut body = Writer::default();
+    body.byte(Form::of(entry.value) as u8);
+    rdb::encode(entry.value, &mut body);
+    let payload = Arc::new(payload::seal(body, rdb::version_for(entry.value)));
+    out.blob(&payload, 0..payload.len());
+    Ok(())
+}
+
+/// The value is built before it is admitted, so a bad payload evicts nothing.
+pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
+    let (key, db, now) = (&args[1], keys.caller.db, keys.now());
+    let Terms { replaces, time_form, history } = Terms::parse(args)?;
+    if !replaces && keys.peek(key).is_some() {
+        return Err(Error::fixed("BUSYKEY Target key name already exists."));
+    }
+    let deadline = match integer(&args[2])? {
+        ..0 => return Err(Error::fixed("ERR Invalid TTL value, must be >= 0")),
+        0 => None,
+        _ => Some(time_form.deadline(&args[2], now, &args[0])?),
+    };
+    let value = unseal(&args[3])?;
+    if deadline.is_some_and(|deadline| deadline <= now) {
+        keys.remove(key, Removal::Implicit);
+    } else {
+        keys.admit(key, value.as_value().bytes())?;
+        // The key is a new one, which inherits no usage from the one that it replaces.
+        keys.shard(key).remove(db, key, Removal::Implicit);
+        keys.set(key, value, deadline.map_or(Deadline::Clear, Deadline::At));
+        if let Some(history) = history {
+            keys.shard(key).set_history(db, key, history);
+        }
+        keys.notify(Class::GENERIC, "restore", key);
+    }
+    out.ok();
+    Ok(())
+}
+
+fn unseal(payload: &[u8]) -> rdb::Result<Stored<'_>> {
+    let (version, mut body) = payload::open(payload)?;
+    let value = rdb::decode(Form::numbered(body.byte()?, version)?, &mut body)?;
+    if body.is_empty() { Ok(value) } else { Err(rdb::Error::Corrupt) }
+}
+
+struct Terms {
+    replaces: bool,
+    time_form: TimeForm,
+    history: Option<History>,
+}
+
+impl Terms {
+    fn parse(args: Args) -> Result<Self> {
+        const BAD_IDLETIME: Error = Error::fixed("ERR Invalid IDLETIME value, must be >= 0");
+        const BAD_FREQ: Error = Error::fixed("ERR Invalid FREQ value, must be >= 0 and <= 255");
+
+        let mut terms = Self { replaces: false, time_form: TimeForm::Px, history: None };
+        let mut options = Options::new(args, 4);
+        while let Some(word) = options.word() {
+            match (word.name(), terms.history) {
+                (b"replace", _) => terms.replaces = true,
+                (b"absttl", _) => terms.time_form = TimeForm::PxAt,
+                (b"idletime", None | Some(History::IdleSeconds(_))) => {
+                    let seconds = options.integer()?.try_into().map_err(|_| BAD_IDLETIME)?;
+                    terms.history = Some(History::IdleSeconds(seconds));
+                }
+                (b"freq", None | Some(History::Frequency(_))) => {
+                    let counter = options.integer()?.try_into().map_err(|_| BAD_FREQ)?;
+                    terms.history = Some(History::Frequency(counter));
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(terms)
+    }
+}

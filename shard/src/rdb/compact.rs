@@ -1,0 +1,188 @@
+//! Listpacks, and the ziplists that came before them.
+//!
+//! ```text
+//! listpack: u32 size, u16 count, (element, its length)..., 0xff
+//! ziplist:  u32 size, u32 offset of the last, u16 count, (the previous length, element)..., 0xff
+//! ```
+//!
+//! The lengths and the offset are for walking backwards, which nothing here does.
+
+use super::{Error, Reader, Result, ensure};
+use crate::types::packed::Element;
+
+const END: u8 = 0xff;
+/// Stands for this count or any above.
+const MANY: u16 = u16::MAX;
+const LISTPACK_HEADER_BYTES: usize = 6;
+
+#[derive(Clone, Copy)]
+pub enum Layout {
+    Listpack,
+    Ziplist,
+}
+
+/// The elements of a listpack or a ziplist, as [`Element::of`] makes them.
+pub struct Elements<'a> {
+    layout: Layout,
+    entries: Reader<'a>,
+    claimed: u16,
+    taken: u16,
+}
+
+impl<'a> Elements<'a> {
+    pub fn new(layout: Layout, bytes: &'a [u8]) -> Result<Self> {
+        let mut entries = Reader::new(bytes.strip_suffix(&[END]).ok_or(Error::Corrupt)?);
+        ensure(u32::from_le_bytes(entries.array()?) as usize == bytes.len())?;
+        if let Layout::Ziplist = layout {
+            entries.array::<4>()?;
+        }
+        let claimed = u16::from_le_bytes(entries.array()?);
+        Ok(Self { layout, entries, claimed, taken: 0 })
+    }
+
+    /// At the end, this checks the count.
+    pub fn has_more(&self) -> Result<bool> {
+        ensure(!self.entries.is_empty() || self.claimed == MANY || self.claimed == self.taken)?;
+        Ok(!self.entries.is_empty())
+    }
+
+    pub fn element(&mut self) -> Result<Element<'a>> {
+        self.taken = self.taken.saturating_add(1);
+        match self.layout {
+            Layout::Listpack => listpack_element(&mut self.entries),
+            Layout::Ziplist => ziplist_element(&mut self.entries),
+        }
+    }
+
+    pub fn integer(&mut self) -> Result<i64> {
+        match self.element()? {
+            Element::Integer(value) => Ok(value),
+            Element::Bytes(_) => Err(Error::Corrupt),
+        }
+    }
+
+    pub fn unsigned(&mut self) -> Result<u64> {
+        self.integer()?.try_into().map_err(|_| Error::Corrupt)
+    }
+}
+
+fn listpack_element<'a>(input: &mut Reader<'a>) -> Result<Element<'a>> {
+    let before = input.remaining();
+    let element = match input.byte()? {
+        small @ ..0x80 => Element::Integer(small.into()),
+        first @ 0x80..0xc0 => Element::of(input.bytes((first & 0x3f).into())?),
+        first @ 0xc0..0xe0 => {
+            Element::Integer((i16::from_be_bytes([first, input.byte()?]) << 3 >> 3).into())
+        }
+        first @ 0xe0..0xf0 => {
+            let len = u16::from_be_bytes([first & 0x0f, input.byte()?]);
+            Element::of(input.bytes(len.into())?)
+        }
+        0xf0 => {
+            let len = u32::from_le_bytes(input.array()?);
+            Element::of(input.bytes(len as usize)?)
+        }
+        first @ 0xf1..=0xf3 => Element::Integer(input.signed(usize::from(first - 0xf1) + 2)?),
+        0xf4 => Element::Integer(input.signed(8)?),
+        _ => return Err(Error::Corrupt),
+    };
+    // Servers differ on how many bytes this takes.
+    let (len, mut stated_len) = (before - input.remaining(), 0);
+    while stated_len < len {
+        stated_len = stated_len << 7 | usize::from(input.byte()? & 0x7f);
+    }
+    ensure(stated_len == len).map(|()| element)
+}
+
+fn ziplist_element<'a>(input: &mut Reader<'a>) -> Result<Element<'a>> {
+    match input.byte()? {
+        END => return Err(Error::Corrupt),
+        0xfe => _ = input.array::<4>()?,
+        _ => {}
+    }
+    let width = match input.byte()? {
+        first @ ..=0x80 => {
+            let len = input.length_after(first)?;
+            return input.bytes(len as usize).map(Element::of);
+        }
+        small @ 0xf1..=0xfd => return Ok(Element::Integer((small - 0xf1).into())),
+        0xfe => 1,
+        0xc0 => 2,
+        0xf0 => 3,
+        0xd0 => 4,
+        0xe0 => 8,
+        _ => return Err(Error::Corrupt),
+    };
+    input.signed(width).map(Element::Integer)
+}
+
+/// Whether Redis 8.6 and earlier would misread this element. Where its length exactly fills two
+/// bytes or more, they take one more byte for that than Redis 8.8 and Valkey 9 do.
+pub fn is_disputed(element: Element) -> bool {
+    const HEADER_BYTES: usize = 5;
+    let Element::Bytes(text) = element else { return false };
+    matches!(HEADER_BYTES + text.len(), 0x3fff | 0x1f_ffff | 0xfff_ffff)
+}
+
+/// A listpack that is being written. It must stay under 4 GB.
+pub struct Listpack {
+    bytes: Vec<u8>,
+    count: u16,
+}
+
+impl Default for Listpack {
+    fn default() -> Self {
+        Self { bytes: vec![0; LISTPACK_HEADER_BYTES], count: 0 }
+    }
+}
+
+impl Listpack {
+    pub fn push(&mut self, element: Element) {
+        let start = self.bytes.len();
+        match element {
+            Element::Integer(value @ 0..0x80) => self.bytes.push(value as u8),
+            Element::Integer(value @ -0x1000..0x1000) => {
+                self.bytes.extend((0xc000 | value as u16 & 0x1fff).to_be_bytes());
+            }
+            Element::Integer(value) => {
+                let (first, width) = match value {
+                    -0x8000..0x8000 => (0xf1, 2),
+                    -0x80_0000..0x80_0000 => (0xf2, 3),
+                    -0x8000_0000..0x8000_0000 => (0xf3, 4),
+                    _ => (0xf4, 8),
+                };
+                self.bytes.push(first);
+                self.bytes.extend(&value.to_le_bytes()[..width]);
+            }
+            Element::Bytes(text) => {
+                match text.len() {
+                    len @ ..0x40 => self.bytes.push(0x80 | len as u8),
+                    len @ 0x40..0x1000 => self.bytes.extend((0xe000 | len as u16).to_be_bytes()),
+                    len => self.bytes.extend([0xf0].into_iter().chain((len as u32).to_le_bytes())),
+                }
+                self.bytes.extend_from_slice(text);
+            }
+        }
+        self.push_length(self.bytes.len() - start);
+        self.count = self.count.saturating_add(1);
+    }
+
+    pub fn push_number(&mut self, number: u64) {
+        self.push(Element::Integer(number.cast_signed()));
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        self.bytes.push(END);
+        let size = self.bytes.len() as u32;
+        self.bytes[..4].copy_from_slice(&size.to_le_bytes());
+        self.bytes[4..LISTPACK_HEADER_BYTES].copy_from_slice(&self.count.to_le_bytes());
+        self.bytes
+    }
+
+    /// Seven bits to a byte.
+    fn push_length(&mut self, len: usize) {
+        let width = len.ilog2() / 7 + 1;
+        self.bytes.push((len >> (7 * (width - 1))) as u8);
+        self.bytes.extend((0..width - 1).rev().map(|group| (len >> (7 * group)) as u8 | 0x80));
+    }
+}

@@ -1,0 +1,76 @@
+//! Writing a value.
+
+use super::compact::is_disputed;
+use super::payload::{COMMON_VERSION, FIELD_DEADLINES_VERSION, LATEST_REDIS_VERSION};
+use super::{Form, Writer, stream};
+use crate::Value;
+use crate::types::View;
+use crate::types::hash::Hash;
+use crate::types::list::{End, List};
+use crate::types::packed::Element;
+use crate::types::set::Set;
+use crate::types::stream::{Id, Stream};
+use crate::types::zset::{Order, Zset};
+
+/// Writes what follows [`Form::of`] the value.
+pub fn encode(value: Value, out: &mut Writer) {
+    if let Ok(text) = value.string() {
+        out.string(&text);
+    } else if let Ok(list) = value.collection::<List>() {
+        elements(list.len(), list.iter(End::Left), out);
+    } else if let Ok(set) = value.collection::<Set>() {
+        elements(set.len(), set.iter(), out);
+    } else if let Ok(view) = value.collection() {
+        zset(view, out);
+    } else if let Ok(view) = value.collection() {
+        hash(view, out);
+    } else {
+        stream::write(as_stream(value).expect("no other type is left"), out);
+    }
+}
+
+/// The lowest version whose servers all read the value rightly.
+pub fn version_for(value: Value) -> u16 {
+    let mut entries = as_stream(value).into_iter().flat_map(|stream| stream.log.after(Id::MIN));
+    if entries.any(|entry| entry.fields().flatten().any(is_disputed)) {
+        LATEST_REDIS_VERSION
+    } else if Form::of(value) == Form::HashWithDeadlines {
+        FIELD_DEADLINES_VERSION
+    } else {
+        COMMON_VERSION
+    }
+}
+
+fn as_stream(value: Value<'_>) -> Option<&Stream> {
+    value.collection::<Stream>().ok()?.stream()
+}
+
+fn elements<'a>(len: usize, elements: impl Iterator<Item = Element<'a>>, out: &mut Writer) {
+    out.length(len as u64);
+    elements.for_each(|element| out.element(element));
+}
+
+/// From the top down, which is the order that Redis loads fastest.
+fn zset(zset: View<Zset>, out: &mut Writer) {
+    out.length(zset.len() as u64);
+    zset.visit(0..zset.len(), Order::Descending, |scored| {
+        out.element(scored.member);
+        out.bytes(&scored.score.to_le_bytes());
+    });
+}
+
+/// Deadlines count from 1 at the earliest of them, and 0 is none.
+fn hash(hash: View<Hash>, out: &mut Writer) {
+    let earliest = hash.earliest_deadline();
+    if let Some(earliest) = earliest {
+        out.bytes(&earliest.to_le_bytes());
+    }
+    out.length(hash.len() as u64);
+    for field in hash.iter() {
+        if let Some(earliest) = earliest {
+            out.length(field.deadline.map_or(0, |deadline| deadline - earliest + 1));
+        }
+        out.element(field.name);
+        out.element(field.value);
+    }
+}

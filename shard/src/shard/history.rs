@@ -1,0 +1,13 @@
+//! Keys that come with a history of use.
+
+use super::Shard;
+use crate::evict::History;
+
+impl Shard {
+    pub(crate) fn set_history(&mut self, db: usize, key: &[u8], history: History) {
+        if let Some((found, _)) = self.target(db, key).existing {
+            let database = self.databases.touch(db);
+            database.set_usage(found, self.tracker.with_history(database.usage(found), history));
+        }
+    }
+}

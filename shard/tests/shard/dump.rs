@@ -1,0 +1,499 @@
+//! `DUMP` and `RESTORE`. The exchange with real servers is in `tests/interop`.
+
+use std::collections::HashSet;
+
+use proto::Value;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use slotcache_shard::Policy;
+use slotcache_shard::observe::{Class, Event};
+use slotcache_shard::rdb::{Form, Writer, payload};
+
+use self::Part::{Length, Raw, Text};
+use crate::cache::{Cache, KB, MB, OOM, START_MS, show, strings};
+
+const CORRUPT: &str = "ERR Bad data format";
+const BAD_FOOTER: &str = "ERR DUMP payload version or checksum are wrong";
+const FOOTER_BYTES: usize = 10;
+const LATER: u64 = START_MS + 5000;
+
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Length(u64),
+    Text(&'a [u8]),
+    Raw(&'a [u8]),
+}
+
+fn sealed(body: &[u8], version: u16) -> Vec<u8> {
+    let mut writer = Writer::default();
+    writer.bytes(body);
+    payload::seal(writer, version)
+}
+
+/// Under the latest version of whichever server writes that form.
+fn build(form: Form, parts: &[Part]) -> Vec<u8> {
+    let mut body = Writer::default();
+    body.byte(form as u8);
+    for part in parts {
+        match *part {
+            Length(length) => body.length(length),
+            Text(text) => body.string(text),
+            Raw(bytes) => body.bytes(bytes),
+        }
+    }
+    payload::seal(body, if form == Form::ValkeyHashWithDeadlines { 80 } else { 14 })
+}
+
+/// Has the words of `text` as strings, whatever they spell.
+fn listpack(text: &str) -> Vec<u8> {
+    let mut entries = Vec::new();
+    for word in text.split_whitespace() {
+        let len = word.len() + 5;
+        entries.extend([&[0xf0][..], &(word.len() as u32).to_le_bytes(), word.as_bytes()].concat());
+        entries.extend(if len < 128 { vec![len as u8] } else { vec![(len >> 7) as u8, len as u8] });
+    }
+    let count = text.split_whitespace().count() as u16;
+    [&(entries.len() as u32 + 7).to_le_bytes()[..], &count.to_le_bytes(), &entries, &[0xff]]
+        .concat()
+}
+
+/// Takes elements that are already encoded.
+fn ziplist(elements: &[&[u8]]) -> Vec<u8> {
+    let (mut bytes, mut previous_len, mut last) = (vec![0; 10], 0, 10);
+    for element in elements {
+        last = bytes.len();
+        bytes.extend([&[previous_len], *element].concat());
+        previous_len = element.len() as u8 + 1;
+    }
+    bytes.push(0xff);
+    let [size, last] = [bytes.len(), last].map(|number| (number as u32).to_le_bytes());
+    bytes.splice(..10, [&size[..], &last, &(elements.len() as u16).to_le_bytes()].concat());
+    bytes
+}
+
+fn raw_id(ms: u64) -> [u8; 16] {
+    (u128::from(ms) << 64).to_be_bytes()
+}
+
+/// One node, based at 5-0, whose last id is 9-0.
+fn stream(form: Form, node: &str, len: u64, rest: &[Part]) -> Vec<u8> {
+    let (base, node) = (raw_id(5), listpack(node));
+    let start = [Length(1), Text(&base), Text(&node), Length(len), Length(9), Length(0)];
+    build(form, &[&start, rest].concat())
+}
+
+const ONE_ENTRY: &str = "1 0 1 f 0  2 0 0 v 4";
+
+/// A Redis 8.8 stream whose group has 5-0 pending. `owned` and `nacked` say where it is listed.
+fn grouped_stream(owned: usize, nacked: usize) -> Vec<u8> {
+    let (id, time) = (raw_id(5), START_MS.to_le_bytes());
+    let listed = |times: usize| [vec![Length(times as u64)], vec![Raw(&id); times]].concat();
+    let rest: [&[Part]; 7] = [
+        &[5, 0, 0, 0, 1].map(Length),
+        &[Length(1), Text(b"g"), Length(5), Length(0), Length(1)],
+        &[Length(1), Raw(&id), Raw(&time), Length(3)],
+        &[Length(1), Text(b"c"), Raw(&time), Raw(&time)],
+        &[listed(owned), listed(nacked)].concat(),
+        &[Length(100), Length(100), Length(1), Text(b"producer"), Length(1), Text(b"token")],
+        &[5, 0, 1, 0].map(Length),
+    ];
+    stream(Form::StreamWithNacks, ONE_ENTRY, 1, &rest.concat())
+}
+
+/// Payloads in the forms that slotcache does not write, each with a conversation about it.
+fn foreign_payloads() -> Vec<(Vec<u8>, &'static str)> {
+    let later = LATER.to_le_bytes();
+    let integers: [&[u8]; 6] = [
+        b"\xf3",
+        b"\xfe\xff",
+        b"\xc0\x00\x80",
+        b"\xf0\x00\x00\x80",
+        b"\xd0\x00\x00\x00\x01",
+        b"\xe0\x00\x00\x00\x00\x01\x00\x00\x00",
+    ];
+    let pairs = ziplist(&[b"\x01a", b"\x031.5", b"\x40\x01b", b"\xf2"]);
+    let old_group = [1, 1, b'g', 5, 0, 0, 1, 1, b'c', 1, 0, 0, 0, 0, 0, 0, 0, 0];
+    vec![
+        (build(Form::String, &[Raw(b"\xc3\x05\x0a\x00a\xe0\x00\x00")]), "GET k -> \"aaaaaaaaaa\""),
+        (
+            build(Form::ListZiplists, &[Length(1), Text(&ziplist(&integers))]),
+            r#"LRANGE k 0 -1 -> ["2", "-1", "-32768", "-8388608", "16777216", "4294967296"]"#,
+        ),
+        (
+            build(
+                Form::ListListpacks,
+                &[Length(2), Length(2), Text(&listpack("a 7")), Length(1), Text(b"plain")],
+            ),
+            r#"LRANGE k 0 -1 -> ["a", "7", "plain"]"#,
+        ),
+        (
+            build(Form::SetIntset, &[Text(&[2, 0, 0, 0, 2, 0, 0, 0, 0xfe, 0xff, 0, 1])]),
+            r#"SMEMBERS k -> ["-2", "256"]"#,
+        ),
+        (build(Form::SetListpack, &[Text(&listpack("a 7"))]), "SMISMEMBER k a 7 b -> [1, 1, 0]"),
+        (build(Form::HashZiplist, &[Text(&pairs)]), r#"HGETALL k -> ["a", "1.5", "b", "1"]"#),
+        (build(Form::HashListpack, &[Text(&listpack("1 a"))]), r#"HGET k 1 -> "a""#),
+        (
+            build(Form::ZsetZiplist, &[Text(&pairs)]),
+            r#"ZRANGE k 0 -1 WITHSCORES -> ["b", "1", "a", "1.5"]"#,
+        ),
+        (
+            build(Form::ZsetListpack, &[Text(&listpack("a -inf b 2"))]),
+            r#"ZRANGE k 0 -1 WITHSCORES -> ["a", "-inf", "b", "2"]"#,
+        ),
+        (
+            build(
+                Form::HashListpackWithDeadlines,
+                &[Raw(&later), Text(&listpack(&format!("gone 0 1  a 1 {LATER}  b 2 0")))],
+            ),
+            "HPTTL k FIELDS 3 a b gone -> [5000, -1, -2]",
+        ),
+        (
+            build(
+                Form::ValkeyHashWithDeadlines,
+                &[Length(2), Raw(b"\x01a\x01x"), Raw(&later), Raw(b"\x01b\x01y"), Raw(&[0xff; 8])],
+            ),
+            "HPTTL k FIELDS 2 a b -> [5000, -1]",
+        ),
+        (
+            stream(
+                Form::Stream,
+                "2 1 1 f 0  2 0 0 v 4  3 1 0 deleted 4  0 2 1 1 g w 6",
+                2,
+                &[Raw(&old_group)],
+            ),
+            r#"XRANGE k - + -> [["5-0", ["f", "v"]], ["7-1", ["g", "w"]]]
+               XGROUP CREATECONSUMER k g c -> 0"#,
+        ),
+        (
+            stream(Form::StreamWithCounters, ONE_ENTRY, 1, &[5, 0, 9, 0, 2, 0].map(Length)),
+            r#"XADD k 9-* f v -> "9-1""#,
+        ),
+        (grouped_stream(1, 0), r#"XPENDING k g - + 9 -> [["5-0", "c", 0, 3]]"#),
+        (grouped_stream(0, 1), r#"XPENDING k g - + 9 -> [["5-0", "", 0, 3]]"#),
+    ]
+}
+
+impl Cache {
+    fn dump(&mut self, key: &str) -> Vec<u8> {
+        match self.run(&["DUMP", key]) {
+            Value::Bulk(payload) => payload,
+            other => panic!("not a payload: {other:?}"),
+        }
+    }
+
+    /// `terms` are the TTL and the options.
+    fn restore(&mut self, key: &str, payload: &[u8], terms: &str) -> String {
+        let mut words = vec![b"RESTORE", key.as_bytes()];
+        words.extend(terms.split(' ').map(str::as_bytes));
+        words.insert(3, payload);
+        show(&self.run(&words))
+    }
+
+    /// Creates keys of every type, with about `len` elements in each collection.
+    fn populate(&mut self, len: usize) -> Vec<String> {
+        self.call("SET integer -70000");
+        self.call(format_args!("SET text {}", "ab".repeat(len * 20)));
+        self.call("XGROUP CREATE hollow g $ MKSTREAM");
+        for index in 1..=len {
+            let number = (-3_i64).pow(index as u32 % 40);
+            let text =
+                format!("{index}{}", "x".repeat(if index % 97 == 0 { index * 9 } else { 1 }));
+            self.call(format_args!("RPUSH list {text} {number}"));
+            self.call(format_args!("SADD set {text} {number}"));
+            self.call(format_args!("SADD integers {number}"));
+            self.call(format_args!("ZADD zset {number}.5 {text} inf {index}"));
+            self.call(format_args!("HSET hash {text} {number}"));
+            self.call(format_args!("HSET timed {text} {number} {index} kept"));
+            self.call(format_args!("HPEXPIRE timed {} FIELDS 1 {text}", index * 1000));
+            self.call(format_args!(
+                "XADD stream {index}-{} {} {text} n {number}",
+                index % 3,
+                index / 3
+            ));
+        }
+        self.call("XADD stream 18446744073709551615-18446744073709551615 last one");
+        self.call("XGROUP CREATE stream g 0");
+        self.call("XGROUP CREATECONSUMER stream g idle");
+        self.call("XREADGROUP GROUP g busy COUNT 3 STREAMS stream >");
+        self.call("XDEL stream 2-2");
+        let keys = self.keys("*");
+        assert_eq!(keys.len(), 10);
+        keys
+    }
+
+    /// All that commands can tell of a value, which is checked to be a possible one.
+    fn contents(&mut self, key: &str) -> Vec<String> {
+        let kind = show(&self.run(&["TYPE", key]));
+        let mut items = |line: &str| self.call(line.replace('@', key)).as_slice().unwrap().to_vec();
+        let mut lines: Vec<_> = match kind.as_str() {
+            "none" => return Vec::new(),
+            "string" => items("MGET @").iter().map(show).collect(),
+            "list" => items("LRANGE @ 0 -1").iter().map(show).collect(),
+            "set" => distinct(&items("SMEMBERS @"), 1),
+            "zset" => {
+                let pairs = items("ZRANGE @ 0 -1 WITHSCORES");
+                let scores = pairs.chunks(2).map(|pair| pair[1].as_str().unwrap());
+                let scores: Vec<f64> = scores.map(|score| score.parse().unwrap()).collect();
+                assert!(scores.is_sorted() && !scores.iter().any(|score| score.is_nan()));
+                distinct(&pairs, 2)
+            }
+            "hash" => {
+                let mut fields = Vec::new();
+                for pair in items("HGETALL @").chunks(2) {
+                    let Value::Bulk(name) = &pair[0] else { panic!("not a name") };
+                    let words = [b"HPEXPIRETIME", key.as_bytes(), b"FIELDS", b"1", name];
+                    fields.extend([pair, &[self.run(&words)]].concat());
+                }
+                distinct(&fields, 3)
+            }
+            _ => {
+                let entries = items("XRANGE @ - +");
+                let ids =
+                    entries.iter().map(|entry| entry.as_slice().unwrap()[0].as_str().unwrap());
+                let ids = ids.map(|id| id.split('-').map(|part| part.parse().unwrap()).collect());
+                assert!(ids.is_sorted_by(|a: &Vec<u64>, b| a < b));
+                let info = items("XINFO STREAM @ FULL COUNT 0");
+                assert_eq!(info[1].as_integer(), Some(entries.len() as i64));
+                // Past the length and the counts of nodes.
+                info[6..].iter().map(show).collect()
+            }
+        };
+        assert!(!lines.is_empty(), "an empty {kind}");
+        lines.push(kind);
+        lines
+    }
+}
+
+/// Sorts groups of `width` items, whose first ones must differ.
+fn distinct(items: &[Value], width: usize) -> Vec<String> {
+    let names: HashSet<_> = items.iter().step_by(width).map(show).collect();
+    assert_eq!(names.len() * width, items.len());
+    let mut lines: Vec<_> = items.chunks(width).map(|it| show(&Value::Array(it.into()))).collect();
+    lines.sort();
+    lines
+}
+
+fn text_payload() -> Vec<u8> {
+    build(Form::String, &[Text(b"v")])
+}
+
+#[test]
+fn every_type_comes_back_as_it_was() {
+    for len in [4, 2000] {
+        let (mut source, mut target) = (Cache::new(2), Cache::new(3));
+        for key in source.populate(len) {
+            assert_eq!(target.restore(&key, &source.dump(&key), "0"), "OK", "{key}");
+            assert_eq!(target.contents(&key), source.contents(&key), "{key}");
+            let encoding = ["OBJECT", "ENCODING", &key];
+            assert_eq!(target.run(&encoding), source.run(&encoding), "{key}");
+        }
+        target.advance(len as i64 * 1000 + 1);
+        target.settle();
+        assert_eq!(target.stat(|stats| stats.expired_subkeys), len as u64);
+    }
+}
+
+#[test]
+fn the_checksum_is_the_one_that_redis_uses() {
+    let mut cache = Cache::new(1);
+    cache.call("SET k 10");
+    assert_eq!(cache.dump("k")[..5], *b"\x00\xc0\x0a\x0b\x00");
+    assert_eq!(
+        sealed(b"1234567", u16::from_le_bytes(*b"89"))[9..],
+        0xe9c6_d914_c4b8_d9ca_u64.to_le_bytes()
+    );
+    cache.check("DUMP none -> nil");
+}
+
+#[test]
+fn a_payload_has_the_lowest_version_that_is_safe() {
+    let mut cache = Cache::new(1);
+    cache.call("HSET hash f v");
+    cache.call("COPY hash timed");
+    cache.call("HEXPIRE timed 9 FIELDS 1 f");
+    cache.run(&["XADD", "stream", "*", "f", &"x".repeat(16_377)]);
+    cache.run(&["XADD", "disputed", "*", "f", &"x".repeat(16_378)]);
+    for (key, version) in [("hash", 11), ("timed", 12), ("stream", 11), ("disputed", 14)] {
+        let payload = cache.dump(key);
+        assert_eq!(payload::open(&payload).unwrap().0, version, "{key}");
+        assert_eq!(cache.restore(key, &payload, "0 REPLACE"), "OK");
+    }
+}
+
+#[test]
+fn the_forms_of_other_servers_are_read() {
+    for (payload, conversation) in foreign_payloads() {
+        let mut cache = Cache::new(1);
+        assert_eq!(cache.restore("k", &payload, "0"), "OK", "{conversation}");
+        cache.check(conversation);
+        cache.settle();
+    }
+}
+
+#[test]
+fn restore_takes_a_ttl_and_options() {
+    let (mut cache, payload) = (Cache::new(1), text_payload());
+    for (terms, reply, ttl) in [
+        ("-1", "ERR Invalid TTL value, must be >= 0", -2),
+        ("soon", "ERR value is not an integer or out of range", -2),
+        ("9223372036854775807", "ERR invalid expire time in 'restore' command", -2),
+        ("0 IDLETIME -1", "ERR Invalid IDLETIME value, must be >= 0", -2),
+        ("0 FREQ 256", "ERR Invalid FREQ value, must be >= 0 and <= 255", -2),
+        ("0 FREQ 1 IDLETIME 1", "ERR syntax error", -2),
+        ("0 FREQ", "ERR syntax error", -2),
+        ("300", "OK", 300),
+        ("0", "BUSYKEY Target key name already exists.", 300),
+        ("0 REPLACE ABSTTL", "OK", -1),
+        (&format!("{LATER} ABSTTL REPLACE"), "OK", 5000),
+        ("1 ABSTTL REPLACE", "OK", -2),
+    ] {
+        assert_eq!(cache.restore("k", &payload, terms), reply, "{terms}");
+        assert_eq!(cache.integer("PTTL k"), ttl, "{terms}");
+    }
+}
+
+#[test]
+fn a_key_keeps_the_history_that_it_comes_with() {
+    let (mut cache, payload) = (Cache::new(1), text_payload());
+    for (idle, kept) in [(1000, 1000), (i64::MAX, 1 << 21), (7, 7), (0, 0)] {
+        cache.restore("k", &payload, &format!("0 REPLACE IDLETIME {idle}"));
+        assert_eq!(cache.integer("OBJECT IDLETIME k"), kept);
+    }
+    (0..20).for_each(|_| cache.advance(1000));
+    cache.restore("k", &payload, "0 REPLACE IDLETIME 12");
+    cache.check("OBJECT IDLETIME k -> 12");
+
+    cache.limit(MB, Policy::AllkeysLfu);
+    cache.restore("k", &payload, "0 REPLACE FREQ 100");
+    cache.check("OBJECT FREQ k -> 100");
+    cache.restore("k", &payload, "0 REPLACE IDLETIME 1000");
+    cache.check("OBJECT FREQ k -> 5");
+}
+
+#[test]
+fn restore_notifies() {
+    let mut cache = Cache::new(1);
+    cache.configure(|settings| settings.notified = Class::GENERIC | Class::KEYEVENT);
+    for terms in ["0", "0", "100 REPLACE", "1 ABSTTL REPLACE", "1 ABSTTL"] {
+        cache.restore("k", &text_payload(), terms);
+    }
+    let names = cache.shards[0].observers.take_events().filter_map(|event| match event {
+        Event::Notification { name, .. } => Some(name),
+        _ => None,
+    });
+    assert_eq!(names.collect::<Vec<_>>(), ["restore", "restore", "del"]);
+}
+
+#[test]
+fn a_value_is_admitted_at_its_real_size() {
+    let set = |len: u64| {
+        let members: Vec<_> = (0..len).map(|member| member.to_string()).collect();
+        let members = members.iter().map(|member| Text(member.as_bytes()));
+        build(Form::Set, &[Length(len)].into_iter().chain(members).collect::<Vec<_>>())
+    };
+    let (too_large, fitting) = (set(30_000), set(5000));
+    assert!(too_large.len() < 100 * KB);
+    let mut cache = Cache::limited(512 * KB, Policy::AllkeysLru);
+    cache.set_many("other", 400, KB, "");
+    assert!(cache.restore("other:0", &too_large, "0 REPLACE").starts_with(OOM));
+    assert_eq!(strings(&cache.call("KEYS *")).len(), 400);
+    assert_eq!(cache.restore("k", &fitting, "0"), "OK");
+    assert!(cache.evicted() > 0 && cache.used_memory() <= 512 * KB);
+    cache.settle();
+}
+
+#[test]
+fn a_bad_payload_changes_nothing() {
+    let plain_stream = |node, len| stream(Form::Stream, node, len, &[Length(0)]);
+    let corrupt = [
+        sealed(b"", 11),
+        build(Form::String, &[Text(b"v"), Raw(b"more")]),
+        build(Form::String, &[Length(u64::MAX)]),
+        build(Form::String, &[Raw(b"\xc3"), Length(2), Length(1 << 30), Raw(b"\x00a")]),
+        build(Form::String, &[Raw(b"\xc3"), Length(2), Length(2), Raw(b"\x00a")]),
+        build(Form::List, &[Length(0)]),
+        build(Form::List, &[Length(u64::MAX), Text(b"a")]),
+        build(Form::ListListpacks, &[Length(1), Length(2), Text(&listpack(""))]),
+        build(Form::Set, &[Length(2), Text(b"7"), Raw(b"\x017")]),
+        build(Form::SetIntset, &[Text(&[0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff])]),
+        build(Form::HashListpack, &[Text(&listpack("a 1 a 2"))]),
+        build(Form::HashListpack, &[Text(&listpack("a 1 b"))]),
+        build(Form::Zset, &[Length(1), Text(b"a"), Raw(&f64::NAN.to_le_bytes())]),
+        build(Form::ZsetListpack, &[Text(&listpack("a nan"))]),
+        build(Form::ZsetListpack, &[Text(&listpack("a 1 a 2"))]),
+        plain_stream(ONE_ENTRY, 2),
+        plain_stream("2 0 1 f 0  2 1 0 v 4  2 0 0 v 4", 2),
+        plain_stream("1 0 1 f 0  2 5 0 v 4", 1),
+        plain_stream("1 0 0 0  2 0 0 3", 1),
+        grouped_stream(0, 0),
+        grouped_stream(2, 0),
+        grouped_stream(1, 1),
+    ];
+    let mut flipped = text_payload();
+    flipped[2] ^= 1;
+    let entries: String = (0..100).map(|seq| format!(" 2 0 {seq} v 4")).collect();
+    let inflated = format!("100 0 1 {} 0 {entries}", "n".repeat(8 * KB));
+    let others = [
+        (Vec::new(), BAD_FOOTER),
+        (flipped, BAD_FOOTER),
+        (sealed(b"\x00\x01v", 15), BAD_FOOTER),
+        (sealed(b"\x07", 14), "ERR Bad data format: RDB type 7 is not supported"),
+        (sealed(b"\x16", 12), "ERR Bad data format: RDB type 22 is not supported"),
+        (sealed(b"\x18", 80), "ERR Bad data format: RDB type 24 is not supported"),
+        (
+            plain_stream(&inflated, 100),
+            "ERR Bad data format: the stream's entries share field names that are too long",
+        ),
+    ];
+    let mut cache = Cache::new(1);
+    cache.call("SET k old");
+    for (payload, error) in corrupt.into_iter().map(|payload| (payload, CORRUPT)).chain(others) {
+        assert_eq!(cache.restore("k", &payload, "0 REPLACE"), error, "{}", payload.escape_ascii());
+        cache.check(r#"GET k -> "old""#);
+    }
+}
+
+fn mutate(body: &mut Vec<u8>, rng: &mut SmallRng) {
+    let at = rng.random_range(0..body.len());
+    let end = rng.random_range(at..body.len().min(at + 24));
+    match rng.random_range(0..7) {
+        0 => body[at] = rng.random(),
+        1 => body[at] ^= 1 << rng.random_range(0..8),
+        2 => body[at] = body[at].wrapping_add_signed(rng.random_range(-2..=2)),
+        3 => body[at] = body[rng.random_range(0..body.len())],
+        4 => body[at..end].fill([0, 0x7f, 0x81, 0xff][rng.random_range(0..4)]),
+        5 => drop(body.drain(at..end)),
+        _ => drop(body.splice(at..at, body[at..end].to_vec())),
+    }
+}
+
+#[test]
+fn a_mutated_payload_is_refused_or_makes_a_sound_value() {
+    let (mut source, mut cache) = (Cache::new(1), Cache::new(1));
+    let mut payloads: Vec<_> = source.populate(4).iter().map(|key| source.dump(key)).collect();
+    payloads.extend(foreign_payloads().into_iter().map(|(payload, _)| payload));
+    let (mut rng, mut accepted) = (SmallRng::seed_from_u64(1), 0);
+    for original in payloads.iter().cycle().take(30_000) {
+        let (body, footer) = original.split_at(original.len() - FOOTER_BYTES);
+        let mut body = body.to_vec();
+        (0..rng.random_range(1..=3)).for_each(|_| mutate(&mut body, &mut rng));
+        let reply = cache.restore("k", &sealed(&body, footer[0].into()), "0 REPLACE");
+        if reply != "OK" {
+            assert!(reply.starts_with(CORRUPT), "{reply}");
+            continue;
+        }
+        cache.shards[0].audit();
+        let contents = cache.contents("k");
+        // A hash is gone at once if all its fields have expired.
+        if !contents.is_empty() {
+            assert!(cache.integer("MEMORY USAGE k") as usize <= 2 * KB + 100 * body.len());
+            let payload = cache.dump("k");
+            assert_eq!(cache.restore("copy", &payload, "0 REPLACE"), "OK");
+            assert_eq!(cache.contents("copy"), contents);
+            accepted += 1;
+        }
+    }
+    assert!((1000..20_000).contains(&accepted), "{accepted} were accepted");
+    cache.settle();
+}
