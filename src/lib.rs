@@ -27,6 +27,7 @@ mod metrics;
 mod net;
 mod observe;
 mod reload;
+mod scripting;
 mod server;
 mod startup;
 mod systemd;

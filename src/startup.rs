@@ -18,7 +18,7 @@ use crate::net::{self, Acceptor, Listeners};
 use crate::observe::rates;
 use crate::server::{Server, balancer};
 use crate::systemd::{self, State};
-use crate::{VERSION, logging, metrics, reload};
+use crate::{VERSION, logging, metrics, reload, scripting};
 
 /// Runs the server until it is told to stop.
 pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
@@ -46,7 +46,9 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
 
     let mut threads = Vec::new();
     for (number, poll) in polls.into_iter().enumerate() {
-        let builder = thread::Builder::new().name(format!("shard-{number}"));
+        let builder = thread::Builder::new()
+            .name(format!("shard-{number}"))
+            .stack_size(scripting::STACK_BYTES);
         threads.push(builder.spawn(move || Worker::new(server, number, poll).run())?);
     }
     // Taking it shows that every shard serves.
@@ -67,6 +69,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
 
     systemd::notify(&[State::Stopping]);
     drop(acceptor);
+    server.scripting.overruns.stop_all();
     server.mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
     for thread in threads {
         thread.join().expect("a panic aborts the process");

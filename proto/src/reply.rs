@@ -97,6 +97,20 @@ impl Reply {
         self.bytes.extend_from_slice(if value { b":1\r\n" } else { b":0\r\n" });
     }
 
+    pub fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.flag(value),
+            Protocol::Resp3 => self.line(b'#', if value { 't' } else { 'f' }),
+        }
+    }
+
+    pub fn big_number(&mut self, digits: &str) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(digits.replace(['\r', '\n'], " ")),
+            Protocol::Resp3 => self.line(b'(', digits),
+        }
+    }
+
     #[inline]
     pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
         self.bulk_bytes(value.as_ref());
@@ -152,11 +166,17 @@ impl Reply {
 
     /// Text that a client should show as it is, such as `INFO`'s.
     pub fn verbatim(&mut self, text: &str) {
+        self.verbatim_as("txt", text);
+    }
+
+    /// `format` is cut or padded to the three characters that it has on the wire.
+    pub fn verbatim_as(&mut self, format: &str, text: &str) {
         match self.protocol {
             Protocol::Resp2 => self.bulk(text),
             Protocol::Resp3 => {
                 self.header(b'=', "txt:".len() + text.len());
-                self.bytes.extend([b"txt:", text.as_bytes(), b"\r\n"].concat());
+                self.bytes.extend(format.bytes().chain(*b"   ").take(3));
+                self.bytes.extend([b":", text.as_bytes(), b"\r\n"].concat());
             }
         }
     }

@@ -90,6 +90,7 @@ fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
         call.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
         call.server.thread_stats.iter().for_each(|stats| stats.reset());
         call.server.stats.reset();
+        call.server.scripting.cache.evictions.reset();
         call.server.observer.reset_tallies();
     }
     out.ok();

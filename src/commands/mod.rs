@@ -8,12 +8,14 @@ mod cluster;
 mod command;
 mod connection;
 mod diagnostics;
+mod functions;
 mod info;
 pub mod permit;
 mod pubsub;
 #[cfg(test)]
 mod reference;
 mod registry;
+mod scripts;
 mod session;
 mod tracking;
 mod transaction;
@@ -25,7 +27,7 @@ use shard::command::{Error, Family, Result};
 
 pub use self::call::{Call, visible_shards};
 pub use self::cluster::{common_slot, confining_shard};
-pub use self::diagnostics::is_held;
+pub use self::diagnostics::{is_held, may_write};
 pub use self::info::{PendingSnapshot, ShardFigures, Snapshot};
 pub use self::registry::{Entry, Handler, every_entry, find, looks_like_http, named};
 pub use self::session::Session;
@@ -47,6 +49,8 @@ static FAMILIES: &[&Family<ServerHandler>] = &[
     &transaction::FAMILY,
     &pubsub::FAMILY,
     &tracking::FAMILY,
+    &scripts::FAMILY,
+    &functions::FAMILY,
 ];
 
 /// It returns any error before it writes a reply.

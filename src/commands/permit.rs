@@ -13,11 +13,12 @@ use crate::config::Config;
 use crate::server::Server;
 
 #[inline]
-pub fn is_unrestricted(_server: &Server, config: &Config, session: &Session) -> bool {
+pub fn is_unrestricted(server: &Server, config: &Config, session: &Session) -> bool {
     session.is_authenticated(config)
         && session.user(config).is_some_and(User::is_unrestricted)
         && session.transaction.is_none()
         && !session.only_listens()
+        && !server.is_busy()
 }
 
 /// For a command that a client has just sent, whether it is to run or to be queued.
@@ -43,6 +44,9 @@ pub fn when_parsed(
              RESET are allowed in this context"
         )));
     }
+    if server.is_busy() && !runs_while_busy(command, args) {
+        return Err(server.scripting.overruns.refusal());
+    }
     if session.transaction.is_some() && Transaction::queues(command) {
         if flags.contains(Flags::NO_MULTI) {
             return Err(Error::fixed("ERR Command not allowed inside a transaction"));
@@ -53,6 +57,13 @@ pub fn when_parsed(
         }
     }
     Ok(())
+}
+
+/// Stopping the server cuts a script short, so `SHUTDOWN` must say that the keys do not matter.
+fn runs_while_busy(command: &Entry, args: Args) -> bool {
+    let says_nosave = || args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(b"nosave"));
+    command.spec.flags.contains(Flags::ALLOW_BUSY)
+        && (command.spec.name != "shutdown" || says_nosave())
 }
 
 /// The part that is checked for each command of a transaction or a script as it runs.

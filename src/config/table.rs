@@ -128,6 +128,12 @@ directives! {
         "latency-tracking-info-percentiles" => pub latency_percentiles: Vec<f64> = vec![50.0, 99.0, 99.9],
             Percentiles;
 
+        /// Milliseconds after which a script makes the server answer `BUSY`, and can be killed; 0 never.
+        "busy-reply-threshold|lua-time-limit" => pub busy_reply_threshold_ms: u64 = 5000,
+            Integer(0, i64::MAX);
+        /// Memory for each Lua interpreter, garbage included. At most 2 GB of it is used.
+        "lua-memory-limit" => pub lua_memory_limit: u64 = 512 * MB, Bytes(MB);
+
         /// How much is logged.
         "loglevel" => pub loglevel: LogLevel = LogLevel::Notice, Choice(LogLevel::VARIANTS);
         /// The file to append the log to; empty for the console.

@@ -34,6 +34,7 @@ use crate::config::Config;
 use crate::engine::{Mailbox, Message, Station};
 use crate::net::Control;
 use crate::observe::Observer;
+use crate::scripting::Scripting;
 use crate::{acl, allocator, clock, logging};
 
 pub struct Server {
@@ -50,6 +51,7 @@ pub struct Server {
     pub acl_log: acl::Log,
     pub pubsub: PubSub,
     pub tracking: Tracking,
+    pub scripting: Scripting,
     pub placement: Placement,
     pub stats: ServerStats,
     pub observer: Observer,
@@ -89,6 +91,7 @@ impl Server {
             acl_log: acl::Log::default(),
             pubsub: PubSub::default(),
             tracking: Tracking::default(),
+            scripting: Scripting::new(config.shards),
             stats: ServerStats::default(),
             observer: Observer::new(&config),
             pause: Pause::default(),

@@ -6,6 +6,7 @@
 mod cases;
 mod hashes_sets;
 mod lists_zsets;
+mod scripts;
 
 use std::io::{self, Write};
 use std::process;
@@ -35,7 +36,7 @@ struct Sample {
 }
 
 pub fn cases() -> Vec<Case> {
-    [cases::cases(), hashes_sets::cases(), lists_zsets::cases()].into_iter().flatten().collect()
+    [cases::cases(), hashes_sets::cases(), lists_zsets::cases(), scripts::cases()].into_iter().flatten().collect()
 }
 
 /// Prints the table, and returns how many cases failed.

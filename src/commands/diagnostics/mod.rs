@@ -81,7 +81,7 @@ pub fn is_held(held: Held, session: &Session, args: Args) -> bool {
 }
 
 /// As Redis counts them: whatever might have to reach a replica.
-fn may_write(command: &Entry) -> bool {
+pub fn may_write(command: &Entry) -> bool {
     command.spec.flags.contains(Flags::WRITE)
         || matches!(
             command.spec.name,

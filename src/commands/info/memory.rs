@@ -22,6 +22,7 @@ pub fn section(scope: Scope, text: &mut Text) {
     text.field("maxmemory_policy", policy(scope));
     text.field("used_memory_overhead", table_bytes);
     text.field("used_memory_dataset", scope.used_memory().saturating_sub(table_bytes));
+    snapshot.scripting.iter().for_each(|(name, value)| text.field(name, value));
     let (ratio, bytes) = fragmentation(snapshot);
     text.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
     text.field("mem_fragmentation_bytes", bytes);

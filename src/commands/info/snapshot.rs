@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub client_bytes: u64,
     /// The sizes of the pub/sub and tracking tables, by their names in `INFO`.
     pub table_sizes: [(&'static str, usize); 5],
+    /// What scripts and functions hold, by the names in `INFO`.
+    pub scripting: Vec<(&'static str, usize)>,
     pub commands: u64,
     /// The other counters that belong to no shard, by their names in `INFO`.
     pub counters: Vec<(&'static str, u64)>,
@@ -148,6 +150,7 @@ impl Snapshot {
                 ("tracking_total_prefixes", server.tracking.prefix_count()),
             ],
             client_bytes: server.clients.memory() as u64,
+            scripting: server.scripting.memory_figures(),
             commands: server.total(|of| &of.commands),
             counters: [
                 ("total_connections_received", server.stats.connections_received.get()),
@@ -156,6 +159,7 @@ impl Snapshot {
                 ("total_net_output_bytes", server.total(|of| &of.net_output_bytes)),
                 ("total_reads_processed", server.total(|of| &of.reads)),
                 ("total_writes_processed", server.total(|of| &of.writes)),
+                ("evicted_scripts", server.scripting.cache.evictions.get()),
                 ("evicted_clients", server.total(|of| &of.evicted_clients)),
                 (
                     "client_query_buffer_limit_disconnections",

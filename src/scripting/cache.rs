@@ -1,0 +1,183 @@
+//! The bodies of scripts, by their digests.
+//!
+//! Those that came by `EVAL` make way for newer ones. Those that came by `SCRIPT LOAD` stay, as
+//! clients expect, so past their limit the next is refused.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use ahash::AHashMap;
+use shard::command::{Error, Result};
+
+use super::flags::ScriptFlags;
+use super::lock;
+use crate::server::Counter;
+
+const MAX_EVALUATED_SCRIPTS: usize = 500;
+/// For each of the two kinds.
+const MAX_BYTES: usize = 64 << 20;
+const OVERHEAD_BYTES: usize = 200;
+
+/// A SHA-1 digest in lower-case hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Sha([u8; 40]);
+
+impl Sha {
+    pub fn of(body: &[u8]) -> Self {
+        let digest = sha1_smol::Sha1::from(body).digest().to_string();
+        Self::parse(digest.as_bytes()).expect("a digest has 40 digits")
+    }
+
+    #[inline]
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let mut digits: [u8; 40] = text.try_into().ok()?;
+        digits.make_ascii_lowercase();
+        Some(Self(digits))
+    }
+}
+
+impl AsRef<[u8]> for Sha {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub struct Script {
+    pub sha: Sha,
+    pub body: Arc<[u8]>,
+    /// `None` without a shebang.
+    pub flags: Option<ScriptFlags>,
+    pub keeps_to_declared_keys: bool,
+    /// Threads that have compiled it check this instead of taking the cache's lock.
+    is_cached: AtomicBool,
+    last_used: AtomicU64,
+}
+
+impl Script {
+    pub fn new(body: &[u8], flags: Option<ScriptFlags>, keeps_to_declared_keys: bool) -> Self {
+        Self {
+            sha: Sha::of(body),
+            body: body.into(),
+            flags,
+            keeps_to_declared_keys,
+            is_cached: AtomicBool::new(true),
+            last_used: AtomicU64::new(0),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.body.len() + OVERHEAD_BYTES
+    }
+}
+
+#[derive(Default)]
+struct Shelf {
+    scripts: AHashMap<Sha, Arc<Script>>,
+    bytes: usize,
+}
+
+impl Shelf {
+    fn insert(&mut self, script: Arc<Script>) {
+        self.bytes += script.bytes();
+        self.scripts.insert(script.sha, script);
+    }
+
+    fn remove(&mut self, sha: Sha) -> Option<Arc<Script>> {
+        self.scripts.remove(&sha).inspect(|script| self.bytes -= script.bytes())
+    }
+}
+
+#[derive(Default)]
+struct Shelves {
+    evaluated: Shelf,
+    loaded: Shelf,
+}
+
+impl Shelves {
+    fn get(&self, sha: Sha) -> Option<Arc<Script>> {
+        self.loaded.scripts.get(&sha).or_else(|| self.evaluated.scripts.get(&sha)).cloned()
+    }
+}
+
+#[derive(Default)]
+pub struct Cache {
+    shelves: Mutex<Shelves>,
+    /// It ticks only as scripts are added, so running them writes to nothing that threads share.
+    clock: AtomicU64,
+    flushes: AtomicU64,
+    /// Raised under the lock.
+    pub evictions: Counter,
+}
+
+impl Cache {
+    pub fn contains(&self, sha: Sha) -> bool {
+        self.get(sha).is_some()
+    }
+
+    pub fn flush(&self) {
+        let Shelves { evaluated, loaded } = std::mem::take(&mut *lock(&self.shelves));
+        for script in evaluated.scripts.values().chain(loaded.scripts.values()) {
+            script.is_cached.store(false, Relaxed);
+        }
+        self.flushes.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn get(&self, sha: Sha) -> Option<Arc<Script>> {
+        lock(&self.shelves).get(sha)
+    }
+
+    /// Notes a use of `script`, and says whether it is still in the cache.
+    #[inline]
+    pub(super) fn touch(&self, script: &Script) -> bool {
+        let now = self.clock.load(Relaxed);
+        if script.last_used.load(Relaxed) != now {
+            script.last_used.store(now, Relaxed);
+        }
+        script.is_cached.load(Relaxed)
+    }
+
+    /// Returns the cache's copy.
+    pub(super) fn add_evaluated(&self, script: Script) -> Arc<Script> {
+        let mut shelves = lock(&self.shelves);
+        if let Some(known) = shelves.get(script.sha) {
+            return known;
+        }
+        let shelf = &mut shelves.evaluated;
+        while (shelf.scripts.len() >= MAX_EVALUATED_SCRIPTS
+            || shelf.bytes + script.bytes() > MAX_BYTES)
+            && let Some(oldest) = shelf.scripts.values().min_by_key(|of| of.last_used.load(Relaxed))
+        {
+            oldest.is_cached.store(false, Relaxed);
+            shelf.remove(oldest.sha);
+            self.evictions.add(1);
+        }
+        script.last_used.store(self.clock.fetch_add(1, Relaxed), Relaxed);
+        let script = Arc::new(script);
+        shelf.insert(script.clone());
+        script
+    }
+
+    pub(super) fn add_loaded(&self, script: Script) -> Result {
+        let mut shelves = lock(&self.shelves);
+        if shelves.loaded.scripts.contains_key(&script.sha) {
+            return Ok(());
+        }
+        if shelves.loaded.bytes + script.bytes() > MAX_BYTES {
+            return Err(Error::fixed("OOM the script cache is full. SCRIPT FLUSH empties it."));
+        }
+        let script = shelves.evaluated.remove(script.sha).unwrap_or_else(|| Arc::new(script));
+        shelves.loaded.insert(script);
+        Ok(())
+    }
+
+    pub(super) fn flushes(&self) -> u64 {
+        self.flushes.load(Relaxed)
+    }
+
+    /// The number of scripts, and their bytes.
+    pub(super) fn sizes(&self) -> (usize, usize) {
+        let Shelves { evaluated, loaded } = &*lock(&self.shelves);
+        (evaluated.scripts.len() + loaded.scripts.len(), evaluated.bytes + loaded.bytes)
+    }
+}

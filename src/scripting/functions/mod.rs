@@ -1,0 +1,173 @@
+//! Libraries of functions, and the interpreter that they live in.
+
+mod loading;
+
+use std::collections::BTreeMap;
+
+use ahash::{AHashMap, AHashSet};
+use proto::Reply;
+use shard::command::{Error, Result};
+
+use self::loading::{Draft, Workshop};
+use super::Kind;
+use super::flags::ScriptFlags;
+use super::lua::Handle;
+use super::run::{Buffers, Invocation, Program};
+use crate::commands::Call;
+
+/// What becomes of the libraries already there when others are added.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Policy {
+    /// They stay, and a name in use is an error.
+    Append,
+    /// Those with the same names go.
+    Replace,
+    /// They all go.
+    Flush,
+}
+
+pub struct Function {
+    pub name: String,
+    pub description: Option<Vec<u8>>,
+    pub flags: ScriptFlags,
+    library: String,
+    callback: Handle,
+}
+
+pub struct Library {
+    pub code: Vec<u8>,
+    /// In lower case.
+    function_names: Vec<Vec<u8>>,
+}
+
+#[derive(Default)]
+pub struct Functions {
+    /// Made when the first library is.
+    workshop: Option<Workshop>,
+    buffers: Buffers,
+    libraries: BTreeMap<String, Library>,
+    /// By their names in lower case.
+    functions: AHashMap<Vec<u8>, Function>,
+    code_bytes: u64,
+}
+
+impl Functions {
+    pub fn libraries(&self) -> impl Iterator<Item = (&String, &Library)> {
+        self.libraries.iter()
+    }
+
+    pub fn of<'a>(&'a self, library: &'a Library) -> impl ExactSizeIterator<Item = &'a Function> {
+        library.function_names.iter().map(|name| &self.functions[name])
+    }
+
+    pub fn call(
+        &mut self,
+        call: &mut Call,
+        name: &[u8],
+        invocation: Result<Invocation>,
+        out: &mut Reply,
+    ) -> Result {
+        let functions = &self.functions;
+        let function = functions.get(name).or_else(|| functions.get(&name.to_ascii_lowercase()));
+        let Some((function, workshop)) = function.zip(self.workshop.as_mut()) else {
+            return Err(Error::fixed("ERR Function not found"));
+        };
+        let program = Program {
+            kind: Kind::Function,
+            name: function.name.as_bytes(),
+            flags: Some(function.flags),
+            function: &function.callback,
+        };
+        program.run(&mut workshop.sandbox, &mut self.buffers, call, invocation?, out)
+    }
+
+    /// Adds a library and returns its name.
+    pub fn load(&mut self, code: &[u8], replace: bool, max_bytes: u64) -> Result<String> {
+        let name = loading::parse_header(code)?.0;
+        if !replace && self.libraries.contains_key(&name) {
+            return Err(Error::new(format!("ERR Library '{name}' already exists")));
+        }
+        self.add(&[code], Policy::Replace, max_bytes).map(|()| name)
+    }
+
+    /// Adds all of the libraries or none.
+    pub fn add(&mut self, codes: &[impl AsRef<[u8]>], policy: Policy, max_bytes: u64) -> Result {
+        let workshop = self.workshop.get_or_insert_with(Workshop::new);
+        let mut drafts = Vec::new();
+        let built = codes.iter().try_for_each(|code| {
+            workshop.build(code.as_ref(), max_bytes).map(|draft| drafts.push(draft))
+        });
+        if let Err(error) = built.and_then(|()| self.check(&drafts, policy, max_bytes)) {
+            self.discard(drafts.into_iter().flat_map(|draft| draft.functions));
+            return Err(error);
+        }
+        let replaced: Vec<_> = match policy {
+            Policy::Flush => self.libraries.keys().cloned().collect(),
+            _ => drafts.iter().map(|draft| draft.name.clone()).collect(),
+        };
+        for name in replaced {
+            self.delete(&name);
+        }
+        for Draft { name, code, functions } in drafts {
+            self.code_bytes += code.len() as u64;
+            let function_names: Vec<_> = functions.iter().map(Function::key).collect();
+            self.functions.extend(function_names.iter().cloned().zip(functions));
+            self.libraries.insert(name, Library { code, function_names });
+        }
+        Ok(())
+    }
+
+    /// Says whether the library existed.
+    pub fn delete(&mut self, name: &str) -> bool {
+        let Some(library) = self.libraries.remove(name) else { return false };
+        self.code_bytes -= library.code.len() as u64;
+        let removed = library.function_names.iter().filter_map(|name| self.functions.remove(name));
+        let removed: Vec<_> = removed.collect();
+        self.discard(removed);
+        true
+    }
+
+    /// The numbers of libraries and of functions, and the size of the heap.
+    pub(super) fn sizes(&self) -> (usize, usize, usize) {
+        let heap_bytes = self.workshop.as_ref().map_or(0, |of| of.sandbox.lua.heap_bytes());
+        (self.libraries.len(), self.functions.len(), heap_bytes)
+    }
+
+    fn check(&self, drafts: &[Draft], policy: Policy, max_bytes: u64) -> Result {
+        let exists = |what, name| Err(Error::new(format!("ERR {what} {name} already exists")));
+        let mut names = AHashSet::new();
+        for Draft { name, .. } in drafts {
+            if !names.insert(name)
+                || (policy == Policy::Append && self.libraries.contains_key(name))
+            {
+                return exists("Library", name);
+            }
+        }
+        let stays = |library: &String| policy != Policy::Flush && !names.contains(library);
+        let mut keys = AHashSet::new();
+        for function in drafts.iter().flat_map(|draft| &draft.functions) {
+            let key = function.key();
+            if self.functions.get(&key).is_some_and(|old| stays(&old.library)) || !keys.insert(key)
+            {
+                return exists("Function", &function.name);
+            }
+        }
+        let added: usize = drafts.iter().map(|draft| draft.code.len()).sum();
+        if self.code_bytes + added as u64 > max_bytes {
+            return Err(Error::fixed("OOM the libraries' code would exceed 'lua-memory-limit'."));
+        }
+        Ok(())
+    }
+
+    fn discard(&mut self, functions: impl IntoIterator<Item = Function>) {
+        if let Some(workshop) = &mut self.workshop {
+            workshop.discard(functions);
+        }
+    }
+}
+
+impl Function {
+    fn key(&self) -> Vec<u8> {
+        self.name.to_ascii_lowercase().into_bytes()
+    }
+}

@@ -1,0 +1,100 @@
+//! The libraries that Redis adds to Lua.
+
+mod bit;
+mod json;
+mod msgpack;
+mod random;
+mod structs;
+
+pub use self::random::NATIVES as RANDOM;
+use super::lua::{Outcome, Raise, Slot, Stack, Value};
+use super::sandbox::{add_natives, seal};
+
+/// What a script can set. It lasts for one run, so a script acts alike on every thread.
+#[derive(Default)]
+pub struct Settings {
+    json: json::Options,
+    random: Option<random::Generator>,
+}
+
+pub fn add_all(stack: &mut Stack, globals: Slot) {
+    for (name, natives) in [
+        ("bit", bit::NATIVES),
+        ("cjson", json::NATIVES),
+        ("cmsgpack", msgpack::NATIVES),
+        ("struct", structs::NATIVES),
+    ] {
+        let library = stack.push_table(0, 0);
+        add_natives(stack, library, natives);
+        if name == "cjson" {
+            stack.push_null();
+            stack.set_field(library, "null");
+        }
+        seal(stack);
+        stack.set_field(globals, name);
+    }
+}
+
+/// Reading a native's arguments as Lua's own libraries do.
+pub trait Arguments<'a> {
+    fn text(&mut self, slot: Slot) -> Outcome<&'a [u8]>;
+
+    fn float(&self, slot: Slot) -> Outcome<f64>;
+
+    fn integer(&self, slot: Slot) -> Outcome<i64>;
+
+    fn integer_or(&self, slot: Slot, default: i64) -> Outcome<i64>;
+
+    fn wrong_type(&self, slot: Slot, expected: &str) -> Raise;
+
+    /// Refuses to build a string that the heap could not hold.
+    fn check_size(&self, bytes: usize) -> Outcome;
+}
+
+impl<'a> Arguments<'a> for Stack<'a> {
+    fn text(&mut self, slot: Slot) -> Outcome<&'a [u8]> {
+        self.text_argument(slot).ok_or_else(|| self.wrong_type(slot, "string"))
+    }
+
+    fn float(&self, slot: Slot) -> Outcome<f64> {
+        let number = self.number(slot).filter(|_| slot <= self.argument_count());
+        number.ok_or_else(|| self.wrong_type(slot, "number"))
+    }
+
+    fn integer(&self, slot: Slot) -> Outcome<i64> {
+        self.float(slot).map(|number| number as i64)
+    }
+
+    fn integer_or(&self, slot: Slot, default: i64) -> Outcome<i64> {
+        if self.argument(slot) == Value::Nil { Ok(default) } else { self.integer(slot) }
+    }
+
+    fn wrong_type(&self, slot: Slot, expected: &str) -> Raise {
+        let found = if slot > self.argument_count() { "no value" } else { self.type_name(slot) };
+        bad_argument(slot, &format!("{expected} expected, got {found}"))
+    }
+
+    fn check_size(&self, bytes: usize) -> Outcome {
+        if bytes > self.max_heap_bytes() { Err(Raise::NO_MEMORY) } else { Ok(()) }
+    }
+}
+
+fn bad_argument(slot: Slot, why: &str) -> Raise {
+    Raise::message(format!("bad argument #{slot} ({why})"))
+}
+
+/// How many entries a table has, and its greatest key if all its keys could index an array.
+fn survey(stack: &mut Stack, table: Slot) -> Outcome<(usize, Option<i32>)> {
+    let (mut entries, mut greatest) = (0, Some(0));
+    stack.for_each_pair(table, |stack, key, _| {
+        entries += 1;
+        greatest = match stack.get(key) {
+            Value::Number(index) if index >= 1.0 && f64::from(index as i32) == index => {
+                greatest.map(|greatest: i32| greatest.max(index as i32))
+            }
+            _ => None,
+        };
+        Ok(())
+    })?;
+    Ok((entries, greatest))
+}

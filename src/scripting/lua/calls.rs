@@ -1,0 +1,109 @@
+//! Compiling and calling Lua code, and being called by it.
+
+use std::ffi::{CStr, c_int};
+use std::ptr::NonNull;
+
+use mlua_sys as ffi;
+
+use super::{ERROR_HANDLER, Host, Native, Raise, Slot, Stack, Value};
+
+impl Stack<'_> {
+    /// Pushes the function that `source` spells. Bytecode is refused, since Lua does not verify it.
+    pub fn compile(&mut self, source: &[u8], name: &CStr) -> Result<(), String> {
+        if source.starts_with(&ffi::LUA_SIGNATURE[..1]) {
+            return Err("attempt to load a binary chunk".into());
+        }
+        let slot = self.next_slot();
+        // The parser holds strings that the collector does not know of.
+        lua!(self.lua_gc(ffi::LUA_GCSTOP, 0));
+        let status = self.in_lua(|stack| {
+            lua!(stack.luaL_loadbuffer(source.as_ptr().cast(), source.len(), name.as_ptr()))
+        });
+        lua!(self.lua_gc(ffi::LUA_GCRESTART, 0));
+        let Value::String(message) = self.get(slot) else { return Ok(()) };
+        debug_assert_ne!(status, ffi::LUA_OK);
+        let message = String::from_utf8_lossy(message).into_owned();
+        self.pop();
+        Err(message)
+    }
+
+    /// From outside Lua, calls the function in `slot` with what is above it, and leaves its result
+    /// or its error there. A failure comes with its place in the code, if that is known.
+    #[inline]
+    pub fn run(&mut self, slot: Slot, host: &mut dyn Host) -> Result<(), Option<String>> {
+        assert!(self.pinned == ERROR_HANDLER && (self.pinned + 1..=self.top()).contains(&slot));
+        // SAFETY: only the lifetime changes, and the pointer is withdrawn before this returns.
+        let host = unsafe {
+            std::mem::transmute::<NonNull<dyn Host + '_>, NonNull<dyn Host + 'static>>(host.into())
+        };
+        self.shared.host.set(Some(host));
+        let arguments = self.top() - slot;
+        let status = self.in_lua(|stack| lua!(stack.lua_pcall(arguments, 1, ERROR_HANDLER)));
+        self.shared.host.set(None);
+        if status == ffi::LUA_OK { Ok(()) } else { Err(self.shared.error_place.take()) }
+    }
+
+    /// From a native, calls the function in `slot` with what is above it, and leaves its results
+    /// there, or one error. Says whether it succeeded.
+    pub fn try_call(&mut self, slot: Slot, one_result: bool) -> bool {
+        assert!((self.pinned + 1..=self.top()).contains(&slot));
+        let (arguments, results) =
+            (self.top() - slot, if one_result { 1 } else { ffi::LUA_MULTRET });
+        let status = self.in_lua(|stack| lua!(stack.lua_pcall(arguments, results, 0)));
+        self.room = self.room.max(self.top());
+        status == ffi::LUA_OK
+    }
+
+    /// Makes the arguments ordinary values, after a `true` in the first slot.
+    pub fn unpin_after_true(&mut self) {
+        assert!(!self.has_lent_arguments.get());
+        self.push_boolean(true);
+        lua!(self.lua_insert(1));
+        self.pinned = 0;
+    }
+
+    /// Lends out whoever the code runs for.
+    #[inline]
+    pub fn host<R>(&mut self, work: impl FnOnce(&mut dyn Host, &mut Self) -> R) -> R {
+        let mut host = self.shared.host.take().expect("a host runs no Lua code");
+        // SAFETY: `run` borrows the host for as long as code runs, and it was just taken out.
+        let result = work(unsafe { host.as_mut() }, self);
+        self.shared.host.set(Some(host));
+        result
+    }
+
+    /// Runs a native. Returns the number of its results, or `None` with its error on top.
+    #[inline]
+    pub(super) fn serve(&mut self, native: Native) -> Option<c_int> {
+        let was_in_lua = self.shared.is_in_lua.replace(false);
+        let outcome = native(self).and_then(|()| {
+            let is_over = self.shared.heap_bytes.get() > self.max_heap_bytes();
+            if is_over { Err(Raise::NO_MEMORY) } else { Ok(self.top() - self.pinned) }
+        });
+        let results = outcome.map_err(|raise| self.push_error(raise)).ok();
+        self.shared.is_in_lua.set(was_in_lua);
+        results
+    }
+
+    #[cold]
+    fn push_error(&mut self, raise: Raise) {
+        self.truncate(self.pinned);
+        match raise {
+            Raise::Reply(text) => self.push_wrapped("err", &*text),
+            Raise::Message(text) => {
+                lua!(self.luaL_where(1));
+                self.push_string(&*text);
+                lua!(self.lua_concat(2));
+            }
+        }
+    }
+
+    /// `protected` must catch Lua's errors.
+    #[inline]
+    fn in_lua(&mut self, protected: impl FnOnce(&Self) -> c_int) -> c_int {
+        self.shared.is_in_lua.set(true);
+        let status = protected(self);
+        self.shared.is_in_lua.set(false);
+        status
+    }
+}

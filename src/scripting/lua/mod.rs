@@ -1,0 +1,237 @@
+//! A safe interface to Lua 5.1's stack, without an allocation or a protected call for each value.
+//!
+//! Lua reports errors with `longjmp`, which must not cross Rust code that has anything to drop. So
+//! nothing that [`Stack`] does can raise one:
+//!
+//! - The allocator refuses only while Lua code runs. Rust code may pass the limit, and learns of it
+//!   from [`Stack::reserve`].
+//! - All table access is raw, and there is no full userdata, hence no finalizer. Lua code runs only
+//!   under `lua_pcall`.
+//! - A [`Native`] returns its error, and a trampoline raises it once everything is dropped.
+
+#![allow(unsafe_code)]
+
+/// Calls Lua on this stack.
+macro_rules! lua {
+    ($stack:ident.$function:ident($($argument:expr),*)) => {
+        // SAFETY: the state is live, and the method has checked what the head of `stack` lists.
+        unsafe { ffi::$function($stack.state $(, $argument)*) }
+    };
+}
+
+mod calls;
+mod stack;
+
+use std::alloc::{self, Layout};
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::{self, NonNull};
+
+use mlua_sys::{self as ffi, lua_State};
+
+pub use self::stack::{Handle, Slot, Stack, Value};
+use super::api::Host;
+
+const INSTRUCTIONS_PER_CHECKPOINT: c_int = 10_000;
+/// Below this no table can reach the size at which Lua raises an error instead of growing it.
+const MAX_HEAP_BYTES: usize = i32::MAX as usize;
+/// Garbage beyond this is collected at once, since an idle interpreter collects none.
+const KEPT_GARBAGE_BYTES: usize = 4 << 20;
+const ERROR_HANDLER: Slot = 1;
+const ALIGNMENT: usize = align_of::<f64>();
+
+/// A function that Lua can call. It returns whatever it leaves above its arguments.
+pub type Native = fn(&mut Stack) -> Outcome;
+pub type Outcome<T = ()> = Result<T, Raise>;
+
+/// An error for Lua.
+#[derive(Debug)]
+pub enum Raise {
+    /// A string, which is given the script's line in front.
+    Message(Cow<'static, str>),
+    /// The text of an error reply, as the table `{err = text}`.
+    Reply(Cow<'static, str>),
+}
+
+impl Raise {
+    pub const NO_MEMORY: Self = Self::Reply(Cow::Borrowed("ERR not enough memory"));
+
+    pub fn message(text: impl Into<Cow<'static, str>>) -> Self {
+        Self::Message(text.into())
+    }
+
+    pub fn reply(text: impl Into<Cow<'static, str>>) -> Self {
+        Self::Reply(text.into())
+    }
+}
+
+/// What callbacks can reach through the allocator's pointer.
+#[derive(Default)]
+struct Shared {
+    heap_bytes: Cell<usize>,
+    max_heap_bytes: Cell<usize>,
+    is_in_lua: Cell<bool>,
+    /// Set for the length of [`Stack::run`], and taken out while it is borrowed.
+    host: Cell<Option<NonNull<dyn Host>>>,
+    /// Where the error that ended the run was raised.
+    error_place: Cell<Option<String>>,
+}
+
+pub struct Lua {
+    state: *mut lua_State,
+    shared: NonNull<Shared>,
+    live_bytes: usize,
+}
+
+// SAFETY: a state refers to nothing of its thread's, and has no host between calls.
+unsafe impl Send for Lua {}
+
+impl Lua {
+    /// With the base, coroutine, table, string, math and os libraries, as they come.
+    pub fn new() -> Self {
+        let shared = NonNull::from(Box::leak(Box::<Shared>::default()));
+        // SAFETY: `shared` outlives the state. Opening a library fails only for lack of memory, and
+        // outside Lua code the allocator does not refuse.
+        let state = unsafe {
+            let state = ffi::lua_newstate(allocate, shared.as_ptr().cast());
+            let (base, table, string) =
+                (ffi::luaopen_base, ffi::luaopen_table, ffi::luaopen_string);
+            for open in [base, table, string, ffi::luaopen_math, ffi::luaopen_os] {
+                ffi::lua_pushcfunction(state, open);
+                ffi::lua_call(state, 0, 0);
+            }
+            ffi::lua_pushcfunction(state, note_error_place);
+            ffi::lua_sethook(state, Some(hook), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECKPOINT);
+            state
+        };
+        Self { state, shared, live_bytes: 0 }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.shared().heap_bytes.get()
+    }
+
+    /// Lends out the stack, and empties it afterwards.
+    #[inline]
+    pub fn enter<R>(&mut self, max_heap_bytes: u64, work: impl FnOnce(&mut Stack) -> R) -> R {
+        let max_heap_bytes = max_heap_bytes.min(MAX_HEAP_BYTES as u64) as usize;
+        self.shared().max_heap_bytes.set(max_heap_bytes);
+        // SAFETY: the state is ours and at rest, with only the error handler on its stack.
+        let mut stack = unsafe { Stack::new(self.state) };
+        stack.reserve_base();
+        let result = work(&mut stack);
+        stack.truncate(ERROR_HANDLER);
+        let allowed = (2 * self.live_bytes + KEPT_GARBAGE_BYTES).min(max_heap_bytes / 4 * 3);
+        if self.heap_bytes() > allowed {
+            // SAFETY: there are no finalizers, so collecting runs no code.
+            unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
+            self.live_bytes = self.heap_bytes();
+        }
+        result
+    }
+
+    fn shared(&self) -> &Shared {
+        // SAFETY: it is freed only on drop, and never borrowed mutably.
+        unsafe { self.shared.as_ref() }
+    }
+}
+
+impl Drop for Lua {
+    fn drop(&mut self) {
+        // SAFETY: both were made in `new`, and the state, which uses the other, goes first.
+        unsafe {
+            ffi::lua_close(self.state);
+            drop(Box::from_raw(self.shared.as_ptr()));
+        }
+    }
+}
+
+unsafe extern "C" fn allocate(
+    shared: *mut c_void,
+    block: *mut c_void,
+    old_bytes: usize,
+    new_bytes: usize,
+) -> *mut c_void {
+    // SAFETY: this is the pointer that the state was made with.
+    let shared = unsafe { &*shared.cast::<Shared>() };
+    let total = (shared.heap_bytes.get() - old_bytes).saturating_add(new_bytes);
+    if new_bytes > old_bytes && total > shared.max_heap_bytes.get() && shared.is_in_lua.get() {
+        return ptr::null_mut();
+    }
+    shared.heap_bytes.set(total);
+    let layout = |bytes| Layout::from_size_align(bytes, ALIGNMENT).expect("it is near the limit");
+    // SAFETY: Lua passes a block with the size that it last asked for, or null with size 0.
+    let moved = unsafe {
+        match (old_bytes, new_bytes) {
+            (0, 0) => return ptr::null_mut(),
+            (_, 0) => {
+                alloc::dealloc(block.cast(), layout(old_bytes));
+                return ptr::null_mut();
+            }
+            (0, _) => alloc::alloc(layout(new_bytes)),
+            _ => alloc::realloc(block.cast(), layout(old_bytes), new_bytes),
+        }
+    };
+    if moved.is_null() {
+        alloc::handle_alloc_error(layout(new_bytes));
+    }
+    moved.cast()
+}
+
+/// Runs `native` for Lua, and returns the number of its results or raises its error.
+///
+/// # Safety
+///
+/// Lua must have just called the caller, which must have nothing to drop.
+#[inline]
+unsafe fn enter_native(state: *mut lua_State, native: Native) -> c_int {
+    // SAFETY: Lua gives every callback `LUA_MINSTACK` free slots.
+    let mut stack = unsafe { Stack::new(state) };
+    match stack.serve(native) {
+        Some(results) => results,
+        // SAFETY: the error is on the stack, and `stack` has no destructor.
+        None => unsafe { ffi::lua_error(state) },
+    }
+}
+
+/// The closure's first upvalue is a [`Native`].
+unsafe extern "C-unwind" fn call_native(state: *mut lua_State) -> c_int {
+    // SAFETY: `Stack` makes every such closure, and scripts cannot reach upvalues.
+    unsafe {
+        let native = ffi::lua_touserdata(state, ffi::lua_upvalueindex(1));
+        enter_native(state, std::mem::transmute::<*mut c_void, Native>(native))
+    }
+}
+
+/// The same, after which the C function in the second upvalue is given the arguments.
+unsafe extern "C-unwind" fn call_guarded(state: *mut lua_State) -> c_int {
+    // SAFETY: as above. The function has no upvalues of its own, so it can run in this frame.
+    unsafe {
+        let results = call_native(state);
+        ffi::lua_pop(state, results);
+        ffi::lua_tocfunction(state, ffi::lua_upvalueindex(2)).map_or(0, |guarded| guarded(state))
+    }
+}
+
+unsafe extern "C-unwind" fn hook(state: *mut lua_State, _: *mut ffi::lua_Debug) {
+    // SAFETY: a count hook is a callback that may raise errors.
+    unsafe { enter_native(state, |stack| stack.host(|host, _| host.checkpoint())) };
+}
+
+/// The error handler of a run. It leaves the error as it is.
+unsafe extern "C-unwind" fn note_error_place(state: *mut lua_State) -> c_int {
+    // SAFETY: the record is plain data, which `lua_getinfo` fills with a terminated name.
+    unsafe {
+        let mut frame: ffi::lua_Debug = std::mem::zeroed();
+        let is_known = (1..=2).any(|level| {
+            ffi::lua_getstack(state, level, &mut frame) != 0
+                && ffi::lua_getinfo(state, c"Sl".as_ptr(), &mut frame) != 0
+                && frame.currentline > 0
+        });
+        let source = CStr::from_ptr(frame.short_src.as_ptr()).to_string_lossy();
+        let place = is_known.then(|| format!("@{source}:{}", frame.currentline));
+        Stack::new(state).shared.error_place.set(place);
+    }
+    1
+}

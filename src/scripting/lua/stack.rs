@@ -1,0 +1,400 @@
+//! The values of one call.
+//!
+//! Lua checks nothing, so this does: a slot is always positive, which Lua reads as "none" when it is
+//! past the top; a table operation asserts its table; a push asserts its room. About 20 slots are
+//! free at the start, and code that recurses calls [`Stack::reserve`]. Arguments are pinned: they
+//! cannot be popped, so their bytes can be borrowed while the stack changes above them.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr;
+
+use mlua_sys::{self as ffi, LUA_MINSTACK, LUA_REGISTRYINDEX, lua_State};
+
+use super::{Native, Outcome, Raise, Shared, call_guarded, call_native};
+
+/// A position on the stack, from 1.
+pub type Slot = c_int;
+
+/// A value that is kept from the collector.
+pub struct Handle(c_int);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Value<'a> {
+    Nil,
+    Boolean(bool),
+    Number(f64),
+    String(&'a [u8]),
+    Table,
+    Function,
+    /// `cjson.null`.
+    Null,
+    Coroutine,
+}
+
+pub struct Stack<'a> {
+    pub(super) state: *mut lua_State,
+    pub(super) shared: &'a Shared,
+    pub(super) pinned: Slot,
+    pub(super) has_lent_arguments: Cell<bool>,
+    pub(super) room: Slot,
+}
+
+/// Reading.
+impl<'a> Stack<'a> {
+    /// # Safety
+    ///
+    /// `state` must belong to a [`Lua`](super::Lua) for `'a`, with `LUA_MINSTACK` slots free.
+    #[inline]
+    pub(super) unsafe fn new(state: *mut lua_State) -> Self {
+        let mut shared = ptr::null_mut();
+        // SAFETY: the allocator's pointer is the state's `Shared`.
+        let (shared, top) = unsafe {
+            ffi::lua_getallocf(state, &mut shared);
+            (&*shared.cast::<Shared>(), ffi::lua_gettop(state))
+        };
+        let room = top + LUA_MINSTACK;
+        Self { state, shared, pinned: top, has_lent_arguments: Cell::new(false), room }
+    }
+
+    #[inline]
+    pub fn top(&self) -> Slot {
+        lua!(self.lua_gettop())
+    }
+
+    #[inline]
+    pub fn argument_count(&self) -> Slot {
+        self.pinned
+    }
+
+    #[inline]
+    pub fn get(&self, slot: Slot) -> Value<'_> {
+        self.read(slot)
+    }
+
+    /// Like [`get`](Self::get), but a string stays readable for the rest of the call.
+    #[inline]
+    pub fn argument(&self, slot: Slot) -> Value<'a> {
+        self.has_lent_arguments.set(true);
+        if slot > self.pinned { Value::Nil } else { self.read(slot) }
+    }
+
+    /// A string argument. A number is turned into one.
+    pub fn text_argument(&mut self, slot: Slot) -> Option<&'a [u8]> {
+        if let Value::Number(_) = self.argument(slot) {
+            lua!(self.lua_tolstring(slot, ptr::null_mut()));
+        }
+        match self.argument(slot) {
+            Value::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// A number, or a string that spells one.
+    pub fn number(&self, slot: Slot) -> Option<f64> {
+        assert!(slot > 0);
+        (lua!(self.lua_isnumber(slot)) != 0).then(|| lua!(self.lua_tonumber(slot)))
+    }
+
+    pub fn type_name(&self, slot: Slot) -> &'static str {
+        assert!(slot > 0);
+        // SAFETY: the names are constants of Lua's.
+        let name = unsafe { CStr::from_ptr(ffi::luaL_typename(self.state, slot)) };
+        name.to_str().unwrap_or_default()
+    }
+
+    pub fn max_heap_bytes(&self) -> usize {
+        self.shared.max_heap_bytes.get()
+    }
+
+    /// The callers tie `'v` to the time for which the slot cannot change.
+    #[inline]
+    fn read<'v>(&self, slot: Slot) -> Value<'v> {
+        assert!(slot > 0);
+        match lua!(self.lua_type(slot)) {
+            ffi::LUA_TSTRING => {
+                let mut len = 0;
+                let start = lua!(self.lua_tolstring(slot, &mut len));
+                // SAFETY: a string neither moves nor changes while it is on the stack.
+                Value::String(unsafe { std::slice::from_raw_parts(start.cast(), len) })
+            }
+            ffi::LUA_TNUMBER => Value::Number(lua!(self.lua_tonumber(slot))),
+            ffi::LUA_TBOOLEAN => Value::Boolean(lua!(self.lua_toboolean(slot)) != 0),
+            ffi::LUA_TTABLE => Value::Table,
+            ffi::LUA_TFUNCTION => Value::Function,
+            ffi::LUA_TLIGHTUSERDATA => Value::Null,
+            ffi::LUA_TTHREAD => Value::Coroutine,
+            _ => Value::Nil,
+        }
+    }
+}
+
+/// Pushing and popping. What pushes returns the new slot.
+impl Stack<'_> {
+    /// Makes room for a few more values, unless the stack or the heap is at its limit.
+    #[inline]
+    pub fn reserve(&mut self) -> Outcome {
+        const SLOTS: Slot = 8;
+        if self.shared.heap_bytes.get() > self.max_heap_bytes() {
+            return Err(Raise::NO_MEMORY);
+        }
+        let wanted = self.top() + SLOTS;
+        if wanted > self.room {
+            if lua!(self.lua_checkstack(SLOTS)) == 0 {
+                return Err(Raise::message("stack overflow"));
+            }
+            self.room = wanted;
+        }
+        Ok(())
+    }
+
+    /// Outside any call, the error handler has taken one of the slots that Lua provides.
+    pub(super) fn reserve_base(&mut self) {
+        assert!(lua!(self.lua_checkstack(LUA_MINSTACK)) != 0);
+    }
+
+    #[inline]
+    pub fn truncate(&mut self, top: Slot) {
+        assert!((self.pinned..=self.top()).contains(&top));
+        lua!(self.lua_settop(top));
+    }
+
+    #[inline]
+    pub fn pop(&mut self) {
+        self.truncate(self.top() - 1);
+    }
+
+    /// Moves the top value down to `slot`, and those from there on up.
+    pub fn insert(&mut self, slot: Slot) {
+        assert!((self.pinned + 1..=self.top()).contains(&slot));
+        lua!(self.lua_insert(slot));
+    }
+
+    /// Moves the top value down to `slot`, and drops those from there on.
+    pub fn settle(&mut self, slot: Slot) {
+        self.insert(slot);
+        self.truncate(slot);
+    }
+
+    #[inline]
+    pub fn push_nil(&mut self) {
+        self.next_slot();
+        lua!(self.lua_pushnil());
+    }
+
+    #[inline]
+    pub fn push_boolean(&mut self, value: bool) {
+        self.next_slot();
+        lua!(self.lua_pushboolean(value.into()));
+    }
+
+    #[inline]
+    pub fn push_number(&mut self, value: impl Into<f64>) {
+        self.next_slot();
+        let value = value.into();
+        lua!(self.lua_pushnumber(value));
+    }
+
+    #[inline]
+    pub fn push_string(&mut self, value: impl AsRef<[u8]>) {
+        self.next_slot();
+        let value = value.as_ref();
+        lua!(self.lua_pushlstring(value.as_ptr().cast(), value.len()));
+    }
+
+    pub fn push_null(&mut self) {
+        self.next_slot();
+        lua!(self.lua_pushlightuserdata(ptr::null_mut()));
+    }
+
+    /// A table with room for that many elements and fields.
+    #[inline]
+    pub fn push_table(&mut self, elements: usize, fields: u8) -> Slot {
+        const MAX_PRESIZED: usize = 1 << 16;
+        let (slot, elements) = (self.next_slot(), elements.min(MAX_PRESIZED) as c_int);
+        lua!(self.lua_createtable(elements, fields.into()));
+        slot
+    }
+
+    /// The table `{name = text}`.
+    #[inline]
+    pub fn push_wrapped(&mut self, name: &str, text: impl AsRef<[u8]>) {
+        let table = self.push_table(0, 1);
+        self.push_string(name);
+        self.push_string(text);
+        lua!(self.lua_rawset(table));
+    }
+
+    pub fn push_copy(&mut self, slot: Slot) -> Slot {
+        let copy = self.next_slot();
+        assert!((1..copy).contains(&slot));
+        lua!(self.lua_pushvalue(slot));
+        copy
+    }
+
+    pub fn push_native(&mut self, native: Native) {
+        self.next_slot();
+        lua!(self.lua_pushlightuserdata(native as *mut c_void));
+        lua!(self.lua_pushcclosure(call_native, 1));
+    }
+
+    /// Pushes a function that lets `guard` refuse the arguments before the built-in in `slot`
+    /// gets them.
+    pub fn push_guarded(&mut self, slot: Slot, guard: Native) {
+        self.next_slot();
+        lua!(self.lua_pushlightuserdata(guard as *mut c_void));
+        self.push_copy(slot);
+        assert!(lua!(self.lua_iscfunction(slot)) != 0);
+        assert!(lua!(self.lua_getupvalue(slot, 1)).is_null());
+        lua!(self.lua_pushcclosure(call_guarded, 2));
+    }
+
+    pub fn push_globals(&mut self) -> Slot {
+        let slot = self.next_slot();
+        lua!(self.lua_pushvalue(ffi::LUA_GLOBALSINDEX));
+        slot
+    }
+
+    /// A table that scripts cannot reach.
+    pub fn push_registry(&mut self) -> Slot {
+        let slot = self.next_slot();
+        lua!(self.lua_pushvalue(LUA_REGISTRYINDEX));
+        slot
+    }
+
+    /// Pops a value and keeps it.
+    pub fn keep(&mut self) -> Handle {
+        self.assert_poppable(1);
+        self.next_slot();
+        Handle(lua!(self.luaL_ref(LUA_REGISTRYINDEX)))
+    }
+
+    #[inline]
+    pub fn push_kept(&mut self, handle: &Handle) -> Slot {
+        let slot = self.next_slot();
+        lua!(self.lua_rawgeti_(LUA_REGISTRYINDEX, handle.0));
+        slot
+    }
+
+    pub fn release(&mut self, handle: Handle) {
+        self.next_slot();
+        lua!(self.luaL_unref(LUA_REGISTRYINDEX, handle.0));
+    }
+
+    #[inline]
+    pub(super) fn next_slot(&self) -> Slot {
+        let slot = self.top() + 1;
+        assert!(slot <= self.room);
+        slot
+    }
+
+    #[inline]
+    fn assert_poppable(&self, count: Slot) {
+        assert!(self.top() - count >= self.pinned);
+    }
+}
+
+/// Tables, without their metamethods. What sets pops the value.
+impl Stack<'_> {
+    #[inline]
+    pub fn push_field(&mut self, table: Slot, name: &str) -> Slot {
+        self.assert_table(table);
+        self.push_string(name);
+        lua!(self.lua_rawget_(table));
+        self.top()
+    }
+
+    #[inline]
+    pub fn push_element(&mut self, table: Slot, index: i32) -> Slot {
+        self.assert_table(table);
+        let slot = self.next_slot();
+        lua!(self.lua_rawgeti_(table, index));
+        slot
+    }
+
+    /// Lua's `#`.
+    pub fn length(&self, table: Slot) -> usize {
+        self.assert_table(table);
+        lua!(self.lua_objlen(table))
+    }
+
+    #[inline]
+    pub fn set_field(&mut self, table: Slot, name: &str) {
+        self.assert_store(table, 1);
+        self.push_string(name);
+        lua!(self.lua_insert(-2));
+        lua!(self.lua_rawset(table));
+    }
+
+    #[inline]
+    pub fn set_element(&mut self, table: Slot, index: i32) {
+        self.assert_store(table, 1);
+        lua!(self.lua_rawseti_(table, index));
+    }
+
+    /// Pops a value and the key below it.
+    pub fn set(&mut self, table: Slot) -> Outcome {
+        self.assert_store(table, 2);
+        match self.get(self.top() - 1) {
+            Value::Nil => return Err(Raise::message("table index is nil")),
+            Value::Number(key) if key.is_nan() => return Err(Raise::message("table index is NaN")),
+            _ => lua!(self.lua_rawset(table)),
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` the slots of each key and its value. It must leave the key in its
+    /// slot and add nothing to the table, or Lua could not find its place again.
+    pub fn for_each_pair(
+        &mut self,
+        table: Slot,
+        mut visit: impl FnMut(&mut Self, Slot, Slot) -> Outcome,
+    ) -> Outcome {
+        self.assert_table(table);
+        self.reserve()?;
+        self.push_nil();
+        let key = self.top();
+        while lua!(self.lua_next(table)) != 0 {
+            visit(self, key, key + 1)?;
+            self.truncate(key);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn push_metatable(&mut self, slot: Slot) -> Option<Slot> {
+        assert!(slot > 0);
+        let metatable = self.next_slot();
+        (lua!(self.lua_getmetatable(slot)) != 0).then_some(metatable)
+    }
+
+    pub fn set_metatable(&mut self, table: Slot) {
+        self.assert_store(table, 1);
+        self.assert_table(self.top());
+        lua!(self.lua_setmetatable(table));
+    }
+
+    /// Pops the table that code compiled from now on has as its globals.
+    pub fn set_globals(&mut self) {
+        self.assert_poppable(1);
+        self.assert_table(self.top());
+        lua!(self.lua_replace(ffi::LUA_GLOBALSINDEX));
+    }
+
+    /// Pops a value into the place of an argument that is a table.
+    pub fn replace_table(&mut self, table: Slot) {
+        self.assert_store(table, 1);
+        lua!(self.lua_replace(table));
+    }
+
+    #[inline]
+    fn assert_table(&self, slot: Slot) {
+        assert!(slot > 0 && lua!(self.lua_type(slot)) == ffi::LUA_TTABLE);
+    }
+
+    #[inline]
+    fn assert_store(&self, table: Slot, popped: Slot) {
+        self.assert_table(table);
+        self.assert_poppable(popped);
+    }
+}

@@ -1,0 +1,96 @@
+//! Lua scripts and functions.
+//!
+//! Both run in a round's tail, on borrowed shards. Each shard thread has an interpreter for scripts,
+//! which compiles them from a shared [`cache`] as they are first run there. A script borrows every
+//! shard unless [`proof`] shows that it keeps to its declared keys.
+//!
+//! Functions share one interpreter, because a library's variables last from call to call. Whoever
+//! uses it holds every shard, so nobody waits for it, and a library cannot be replaced between the
+//! routing of a call and its running.
+//!
+//! [`lua`] is the only part that touches Lua's C interface.
+
+mod api;
+mod busy;
+mod cache;
+mod convert;
+mod flags;
+mod functions;
+mod libraries;
+mod lua;
+mod proof;
+mod run;
+mod sandbox;
+pub mod scripts;
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard};
+
+use crossbeam_utils::CachePadded;
+
+pub use self::busy::{Kind, Overruns};
+use self::cache::Cache;
+pub use self::cache::Sha;
+pub use self::functions::{Functions, Policy};
+pub use self::run::Invocation;
+
+/// What a thread that runs scripts needs for the deepest nesting that the sandbox allows.
+pub const STACK_BYTES: usize = 16 << 20;
+
+/// What the threads share.
+pub struct Scripting {
+    pub cache: Cache,
+    pub overruns: Overruns,
+    functions: Mutex<Functions>,
+    /// Readable while a function runs, unlike `functions`.
+    pub function_count: AtomicUsize,
+    pub library_count: AtomicUsize,
+    function_heap_bytes: AtomicUsize,
+    /// For each thread's interpreter.
+    script_heap_bytes: Vec<CachePadded<AtomicUsize>>,
+}
+
+impl Scripting {
+    pub fn new(threads: usize) -> Self {
+        Self {
+            cache: Cache::default(),
+            overruns: Overruns::default(),
+            functions: Mutex::default(),
+            function_count: AtomicUsize::new(0),
+            library_count: AtomicUsize::new(0),
+            function_heap_bytes: AtomicUsize::new(0),
+            script_heap_bytes: (0..threads).map(|_| CachePadded::default()).collect(),
+        }
+    }
+
+    /// The caller must hold every shard.
+    pub fn with_functions<R>(&self, work: impl FnOnce(&mut Functions) -> R) -> R {
+        let mut functions = lock(&self.functions);
+        let result = work(&mut functions);
+        let (libraries, count, heap_bytes) = functions.sizes();
+        self.library_count.store(libraries, Relaxed);
+        self.function_count.store(count, Relaxed);
+        self.function_heap_bytes.store(heap_bytes, Relaxed);
+        result
+    }
+
+    /// By their names in `INFO memory`.
+    pub fn memory_figures(&self) -> Vec<(&'static str, usize)> {
+        let script_heaps = self.script_heap_bytes.iter().map(|bytes| bytes.load(Relaxed)).sum();
+        let (scripts, script_bytes) = self.cache.sizes();
+        vec![
+            ("used_memory_lua", script_heaps),
+            ("used_memory_vm_eval", script_heaps),
+            ("used_memory_vm_functions", self.function_heap_bytes.load(Relaxed)),
+            ("used_memory_scripts_eval", script_bytes),
+            ("number_of_cached_scripts", scripts),
+            ("number_of_functions", self.function_count.load(Relaxed)),
+            ("number_of_libraries", self.library_count.load(Relaxed)),
+        ]
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("a panic aborts the process")
+}

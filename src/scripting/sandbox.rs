@@ -1,0 +1,351 @@
+//! What scripts can reach.
+//!
+//! An interpreter serves many scripts, so none may change what the next one sees. Lua 5.1 has no
+//! read-only tables: each shared one is *sealed* behind an empty proxy, and the built-ins that
+//! bypass metatables are guarded. Other guards keep out arguments that Lua does not check itself.
+
+use std::ffi::CString;
+
+use super::libraries::{self, Arguments};
+use super::lua::{Handle, Lua, Native, Outcome, Raise, Slot, Stack, Value};
+use super::{api, convert};
+
+const REMOVED: [&str; 6] = ["dofile", "getfenv", "loadfile", "newproxy", "print", "setfenv"];
+const READ_ONLY: &str = "Attempt to modify a readonly table";
+/// Lua's matcher recurses for each repetition and capture.
+const MAX_PATTERN_BRANCHES: usize = 5000;
+const MAX_UNPACKED: f64 = 8000.0;
+
+/// Names in the registry.
+const PLAIN_NEXT: &str = "plain next";
+const GUARDED_NEXT: &str = "guarded next";
+const SHOWN_METATABLE: &str = "shown metatable";
+/// Marks the metatable of a proxy.
+const SEALED: &str = "__sealed";
+
+pub struct Sandbox {
+    pub lua: Lua,
+    /// The table behind `_G`.
+    pub globals: Handle,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let mut lua = Lua::new();
+        let globals = lua.enter(u64::MAX, furnish);
+        Self { lua, globals }
+    }
+}
+
+/// Makes the table that `globals` keeps the one behind `_G`, for code already compiled too.
+pub fn switch_globals(stack: &mut Stack, globals: &Handle) {
+    let proxy = stack.push_globals();
+    let metatable = stack.push_metatable(proxy).expect("the globals are sealed");
+    stack.push_kept(globals);
+    stack.set_field(metatable, "__index");
+    stack.truncate(proxy - 1);
+}
+
+pub fn add_natives(stack: &mut Stack, table: Slot, natives: &[(&str, Native)]) {
+    for &(name, native) in natives {
+        stack.push_native(native);
+        stack.set_field(table, name);
+    }
+}
+
+/// Makes it an error to read a name that `table` lacks.
+pub fn refuse_unknown_names(stack: &mut Stack, table: Slot) {
+    let metatable = stack.push_table(0, 1);
+    stack.push_native(|stack| {
+        let name = String::from_utf8_lossy(stack.text(2)?);
+        Err(Raise::message(format!(
+            "Script attempted to access nonexistent global variable '{name}'"
+        )))
+    });
+    stack.set_field(metatable, "__index");
+    stack.set_metatable(table);
+}
+
+/// Replaces the table on top with a read-only proxy.
+pub fn seal(stack: &mut Stack) {
+    let table = stack.top();
+    let proxy = stack.push_table(0, 0);
+    let metatable = stack.push_table(0, 4);
+    stack.push_copy(table);
+    stack.set_field(metatable, "__index");
+    stack.push_native(|_| Err(Raise::message(READ_ONLY)));
+    stack.set_field(metatable, "__newindex");
+    stack.push_boolean(true);
+    stack.set_field(metatable, SEALED);
+    push_registered(stack, SHOWN_METATABLE);
+    // The first proxy is the one that `getmetatable` shows for all, itself included.
+    if stack.get(metatable + 1) == Value::Nil {
+        stack.pop();
+        stack.push_copy(proxy);
+    }
+    stack.set_field(metatable, "__metatable");
+    stack.set_metatable(proxy);
+    stack.settle(table);
+}
+
+fn furnish(stack: &mut Stack) -> Handle {
+    push_shown_metatable(stack, None);
+    register(stack, SHOWN_METATABLE);
+    let globals = stack.push_globals();
+    restrict_base(stack, globals);
+    restrict_libraries(stack, globals);
+    libraries::add_all(stack, globals);
+    let redis = api::push_for_running(stack);
+    stack.push_copy(redis);
+    stack.set_field(globals, "server");
+    stack.set_field(globals, "redis");
+
+    refuse_unknown_names(stack, globals);
+    let proxy = stack.push_copy(globals);
+    seal(stack);
+    stack.push_copy(proxy);
+    stack.set_field(globals, "_G");
+    stack.set_globals();
+    stack.keep()
+}
+
+/// A sealed table to show in place of a metatable. Its `__index` is `index`, or else itself.
+fn push_shown_metatable(stack: &mut Stack, index: Option<Slot>) {
+    let table = stack.push_table(0, 1);
+    let proxy = stack.push_copy(table);
+    seal(stack);
+    stack.push_copy(index.unwrap_or(proxy));
+    stack.set_field(table, "__index");
+    stack.settle(table);
+}
+
+fn restrict_base(stack: &mut Stack, globals: Slot) {
+    for name in REMOVED {
+        stack.push_nil();
+        stack.set_field(globals, name);
+    }
+    stack.push_field(globals, "next");
+    register(stack, PLAIN_NEXT);
+    let guards: [(&str, Native); 5] = [
+        ("next", look_behind_seal),
+        ("rawget", look_behind_seal),
+        ("rawset", refuse_sealed),
+        ("setmetatable", refuse_sealed),
+        ("unpack", refuse_huge_range),
+    ];
+    guard(stack, globals, &guards);
+    stack.push_field(globals, "next");
+    register(stack, GUARDED_NEXT);
+    let replaced: [(&str, Native); 5] = [
+        ("pairs", pairs),
+        ("pcall", pcall),
+        ("xpcall", xpcall),
+        ("load", load),
+        ("loadstring", loadstring),
+    ];
+    add_natives(stack, globals, &replaced);
+}
+
+fn restrict_libraries(stack: &mut Stack, globals: Slot) {
+    // Each coroutine counts its instructions afresh, so a tree of short ones would never be checked.
+    let checkpoint: Native = |stack| stack.host(|host, _| host.checkpoint());
+    let patterns: [(&str, Native); 5] = [
+        ("find", refuse_deep_search),
+        ("gfind", refuse_deep_pattern),
+        ("gmatch", refuse_deep_pattern),
+        ("gsub", refuse_deep_pattern),
+        ("match", refuse_deep_pattern),
+    ];
+    let libraries: [(&str, &[(&str, Native)]); 4] = [
+        ("coroutine", &[("create", checkpoint), ("wrap", checkpoint)]),
+        ("math", &[]),
+        ("string", &patterns),
+        ("table", &[("insert", refuse_sealed)]),
+    ];
+    for (name, guards) in libraries {
+        let library = stack.push_field(globals, name);
+        guard(stack, library, guards);
+        if name == "math" {
+            add_natives(stack, library, libraries::RANDOM);
+        }
+        seal(stack);
+        stack.set_field(globals, name);
+    }
+
+    let os = stack.push_field(globals, "os");
+    let clock_only = stack.push_table(0, 1);
+    stack.push_field(os, "clock");
+    stack.set_field(clock_only, "clock");
+    seal(stack);
+    stack.set_field(globals, "os");
+
+    let string = stack.push_field(globals, "string");
+    stack.push_string("");
+    let metatable = stack.push_metatable(string + 1).expect("strings have methods");
+    push_shown_metatable(stack, Some(string));
+    stack.set_field(metatable, "__metatable");
+    stack.truncate(os - 1);
+}
+
+fn guard(stack: &mut Stack, table: Slot, guards: &[(&str, Native)]) {
+    for &(name, guard) in guards {
+        let original = stack.push_field(table, name);
+        stack.push_guarded(original, guard);
+        stack.set_field(table, name);
+        stack.pop();
+    }
+}
+
+fn register(stack: &mut Stack, name: &str) {
+    let registry = stack.push_registry();
+    stack.push_copy(registry - 1);
+    stack.set_field(registry, name);
+    stack.truncate(registry - 2);
+}
+
+fn push_registered(stack: &mut Stack, name: &str) {
+    let registry = stack.push_registry();
+    stack.push_field(registry, name);
+    stack.settle(registry);
+}
+
+/// If the first argument is a proxy, pushes its metatable among other things.
+fn seal_of_argument(stack: &mut Stack) -> Option<Slot> {
+    let metatable = (stack.argument(1) == Value::Table).then(|| stack.push_metatable(1))??;
+    let mark = stack.push_field(metatable, SEALED);
+    (stack.get(mark) != Value::Nil).then_some(metatable)
+}
+
+fn refuse_sealed(stack: &mut Stack) -> Outcome {
+    seal_of_argument(stack).map_or(Ok(()), |_| Err(Raise::message(READ_ONLY)))
+}
+
+fn look_behind_seal(stack: &mut Stack) -> Outcome {
+    if let Some(metatable) = seal_of_argument(stack) {
+        stack.push_field(metatable, "__index");
+        stack.replace_table(1);
+    }
+    Ok(())
+}
+
+/// Lua counts the range in an `int`.
+fn refuse_huge_range(stack: &mut Stack) -> Outcome {
+    if stack.argument(1) != Value::Table {
+        return Ok(());
+    }
+    let first = stack.number(2).unwrap_or(1.0);
+    let last = stack.number(3).unwrap_or_else(|| stack.length(1) as f64);
+    let fits = |index: f64| index.abs() < f64::from(i32::MAX);
+    if fits(first) && fits(last) && last - first < MAX_UNPACKED {
+        return Ok(());
+    }
+    Err(Raise::message("too many results to unpack"))
+}
+
+fn refuse_deep_search(stack: &mut Stack) -> Outcome {
+    let is_plain = !matches!(stack.argument(4), Value::Nil | Value::Boolean(false));
+    if is_plain { Ok(()) } else { refuse_deep_pattern(stack) }
+}
+
+fn refuse_deep_pattern(stack: &mut Stack) -> Outcome {
+    if let Value::String(pattern) = stack.argument(2)
+        && pattern.len() > MAX_PATTERN_BRANCHES
+        && pattern.iter().filter(|byte| b"?*+-()".contains(byte)).count() > MAX_PATTERN_BRANCHES
+    {
+        return Err(Raise::message("pattern too complex"));
+    }
+    Ok(())
+}
+
+fn pairs(stack: &mut Stack) -> Outcome {
+    if stack.argument(1) != Value::Table {
+        return Err(stack.wrong_type(1, "table"));
+    }
+    let next = if seal_of_argument(stack).is_some() { GUARDED_NEXT } else { PLAIN_NEXT };
+    stack.truncate(stack.argument_count());
+    push_registered(stack, next);
+    stack.push_copy(1);
+    stack.push_nil();
+    Ok(())
+}
+
+/// Like Redis's, it gives the text of an error reply. It cannot catch the end of a killed script.
+fn pcall(stack: &mut Stack) -> Outcome {
+    if stack.argument_count() == 0 {
+        return Err(stack.wrong_type(1, "value"));
+    }
+    stack.unpin_after_true();
+    if !stack.try_call(2, false) {
+        replace_true_with_false(stack)?;
+        if stack.get(2) == Value::Table && convert::push_text_field(stack, 2, "err").is_some() {
+            stack.settle(2);
+        }
+    }
+    Ok(())
+}
+
+/// The handler runs after the stack has unwound. Lua would run it inside the hook that raised the
+/// error, where nothing could interrupt it.
+fn xpcall(stack: &mut Stack) -> Outcome {
+    if stack.argument_count() < 2 {
+        return Err(stack.wrong_type(2, "value"));
+    }
+    stack.push_boolean(true);
+    let function = stack.push_copy(1);
+    if !stack.try_call(function, false) {
+        replace_true_with_false(stack)?;
+        let handler = stack.push_copy(2);
+        stack.push_copy(function);
+        stack.try_call(handler, true);
+        stack.settle(function);
+    }
+    Ok(())
+}
+
+/// Below the error of a failed call, unless the script is to end.
+fn replace_true_with_false(stack: &mut Stack) -> Outcome {
+    stack.host(|host, _| host.checkpoint())?;
+    let status = stack.top() - 1;
+    stack.settle(status);
+    stack.push_boolean(false);
+    stack.insert(status);
+    Ok(())
+}
+
+fn loadstring(stack: &mut Stack) -> Outcome {
+    let source = stack.text(1)?;
+    push_compiled(stack, source, source);
+    Ok(())
+}
+
+fn load(stack: &mut Stack) -> Outcome {
+    if stack.argument(1) != Value::Function {
+        return Err(stack.wrong_type(1, "function"));
+    }
+    let mut source = Vec::new();
+    loop {
+        stack.host(|host, _| host.checkpoint())?;
+        let piece = stack.push_copy(1);
+        match (stack.try_call(piece, true), stack.get(piece)) {
+            (true, Value::Nil | Value::String([])) => break,
+            (true, Value::String(text)) => source.extend_from_slice(text),
+            _ => return Err(Raise::message("reader function must return a string")),
+        }
+        stack.pop();
+        stack.check_size(source.len())?;
+    }
+    stack.pop();
+    push_compiled(stack, &source, b"=(load)");
+    Ok(())
+}
+
+/// Pushes a function, or nil and an error. The second argument may name it.
+fn push_compiled(stack: &mut Stack, source: &[u8], default_name: &[u8]) {
+    const MAX_NAME_BYTES: usize = 80;
+    let name = stack.text_argument(2).unwrap_or(default_name);
+    let name = CString::new(&name[..name.len().min(MAX_NAME_BYTES)]).unwrap_or_default();
+    if let Err(message) = stack.compile(source, &name) {
+        stack.push_nil();
+        stack.push_string(message);
+    }
+}
