@@ -19,7 +19,11 @@ fn evaluate(client: &mut Client, conversation: &str) {
 pub fn overrun(server: &Server, command: &str) -> (Client, Client) {
     let (mut runner, mut other) = (server.client(), server.client());
     other.talk("CONFIG SET lua-time-limit 10 => OK");
+    let warnings = || server.log().matches("is still running").count();
+    let earlier = warnings();
     runner.send(request(command));
+    // A command that was read together with the script would wait for its end.
+    eventually("the script overruns", || warnings() > earlier);
     eventually("the server is busy", || other.ask("PING").starts_with("-BUSY"));
     (runner, other)
 }
