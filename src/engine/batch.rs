@@ -67,6 +67,10 @@ impl Replies {
         start..self.ends[self.read - 1]
     }
 
+    pub fn rewind(&mut self) {
+        self.read = 0;
+    }
+
     pub fn clear(&mut self, keep_bytes: usize) {
         self.buffer.clear(keep_bytes);
         self.ends.clear();

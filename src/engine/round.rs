@@ -49,6 +49,8 @@ struct Step {
 /// One connection's part of a round.
 pub struct Sender {
     pub connection: usize,
+    /// It had its replies while the tail was still running.
+    pub is_answered: bool,
     steps: Range<usize>,
 }
 
@@ -113,7 +115,7 @@ impl Round {
             std::mem::replace(&mut self.first_open_step, self.steps.len())..self.steps.len();
         let any = !steps.is_empty();
         if any {
-            self.senders.push(Sender { connection, steps });
+            self.senders.push(Sender { connection, is_answered: false, steps });
         }
         any
     }
@@ -167,15 +169,9 @@ impl Round {
     #[inline]
     pub fn collect(&mut self, sender: usize, out: &mut Reply) {
         let mut sum = 0;
-        for &Step { source, action, count } in &self.steps[self.senders[sender].steps.clone()] {
-            let replies = match source {
-                Source::Shard(shard) => {
-                    let batch = self.batches[usize::from(shard)].as_mut();
-                    &mut batch.expect("every batch is back").work.replies
-                }
-                Source::Tail => &mut self.tail.replies,
-                Source::Immediate => &mut self.immediate,
-            };
+        for index in self.senders[sender].steps.clone() {
+            let Step { source, action, count } = self.steps[index];
+            let replies = self.replies(source);
             if matches!(action, Use::Send | Use::Drop) {
                 let range = replies.next(count as usize);
                 if action == Use::Send {
@@ -193,6 +189,40 @@ impl Round {
                     out.integer(std::mem::take(&mut sum));
                 }
             }
+        }
+    }
+
+    pub fn waits_for_tail(&self, sender: usize) -> bool {
+        self.steps[self.senders[sender].steps.clone()]
+            .iter()
+            .any(|step| step.source == Source::Tail)
+    }
+
+    /// Takes a sender's turn without collecting anything. The tail need not have run.
+    pub fn pass_over(&mut self, sender: usize) {
+        for index in self.senders[sender].steps.clone() {
+            let Step { source, count, .. } = self.steps[index];
+            if source != Source::Tail {
+                self.replies(source).next(count as usize);
+            }
+        }
+    }
+
+    /// Lets collecting start again from the first sender.
+    pub fn rewind(&mut self) {
+        self.batches.iter_mut().flatten().for_each(|batch| batch.work.replies.rewind());
+        self.immediate.rewind();
+    }
+
+    #[inline]
+    fn replies(&mut self, source: Source) -> &mut Replies {
+        match source {
+            Source::Shard(shard) => {
+                let batch = self.batches[usize::from(shard)].as_mut();
+                &mut batch.expect("every batch is back").work.replies
+            }
+            Source::Tail => &mut self.tail.replies,
+            Source::Immediate => &mut self.immediate,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use rustix::process::{Signal, kill_process};
+use rustix::process::{Signal, WaitOptions, kill_process, waitpid};
 
 use crate::harness::{Client, OOM, Server, eventually, request, show};
 
@@ -19,11 +19,7 @@ fn evaluate(client: &mut Client, conversation: &str) {
 pub fn overrun(server: &Server, command: &str) -> (Client, Client) {
     let (mut runner, mut other) = (server.client(), server.client());
     other.talk("CONFIG SET lua-time-limit 10 => OK");
-    let warnings = || server.log().matches("is still running").count();
-    let earlier = warnings();
     runner.send(request(command));
-    // A command that was read together with the script would wait for its end.
-    eventually("the script overruns", || warnings() > earlier);
     eventually("the server is busy", || other.ask("PING").starts_with("-BUSY"));
     (runner, other)
 }
@@ -160,6 +156,25 @@ fn an_endless_script_can_be_killed_whatever_it_catches() {
             other.talk("GET k => nil\nSCRIPT KILL => -NOTBUSY...");
         }
     }
+}
+
+#[test]
+fn clients_that_were_read_together_with_an_endless_script_are_answered() {
+    let server = Server::start("--shards 1 --lua-time-limit 10");
+    let [mut before, mut runner, mut after] = [(); 3].map(|()| server.client());
+    runner.talk("MSET a 1 b 2 => OK");
+    [&mut before, &mut after].into_iter().for_each(|client| client.talk("PING => PONG"));
+    // All three requests are there when the server next looks.
+    kill_process(server.pid(), Signal::STOP).unwrap();
+    waitpid(Some(server.pid()), WaitOptions::UNTRACED).unwrap();
+    before.send(request("GET a"));
+    runner.send([request("GET b"), request(r#"EVAL "while true do end" 0"#)].concat());
+    after.send(request("ECHO c"));
+    kill_process(server.pid(), Signal::CONT).unwrap();
+    assert_eq!([before.receive(), after.receive()].each_ref().map(show), ["'1'", "'c'"]);
+    eventually("the script is killed", || after.ask("SCRIPT KILL") == "OK");
+    assert_eq!(show(&runner.receive()), "'2'");
+    assert!(show(&runner.receive()).starts_with("-ERR Script killed by user"));
 }
 
 #[test]

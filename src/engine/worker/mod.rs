@@ -115,9 +115,10 @@ impl Worker {
         }
     }
 
-    /// One turn that never sleeps, from inside a command that runs for long.
-    fn nested_turn(&mut self) {
+    /// One turn that never sleeps, from inside a command of `unfinished` that runs for long.
+    fn nested_turn(&mut self, unfinished: &mut Round) {
         self.is_nested = true;
+        self.answer_bystanders(unfinished);
         self.turn(&mut Events::with_capacity(64));
         self.is_nested = false;
     }

@@ -105,18 +105,39 @@ impl Worker {
             self.run_tail(&mut round);
         }
         for sender in 0..round.senders.len() {
-            round.collect(sender, &mut self.output);
-            let slot = round.senders[sender].connection;
-            let connection = &mut self.connections[slot];
-            connection.in_round = false;
-            let sent = match round.overflowed(sender) {
-                true => Err(Fault::OutputLimit),
-                false => connection.send(&mut self.output, &self.context),
-            };
-            self.output.clear(KEPT_OUTPUT_BYTES);
-            self.review(slot, sent);
+            match round.senders[sender].is_answered {
+                true => round.pass_over(sender),
+                false => self.answer(&mut round, sender),
+            }
         }
         round.clear();
         self.spare_rounds.push(round);
+    }
+
+    /// Answers those who have nothing in a tail that runs for long. One of them may want to stop it.
+    pub(super) fn answer_bystanders(&mut self, round: &mut Round) {
+        for sender in 0..round.senders.len() {
+            if round.senders[sender].is_answered || round.waits_for_tail(sender) {
+                round.pass_over(sender);
+            } else {
+                round.senders[sender].is_answered = true;
+                self.answer(round, sender);
+            }
+        }
+        round.rewind();
+    }
+
+    #[inline]
+    fn answer(&mut self, round: &mut Round, sender: usize) {
+        round.collect(sender, &mut self.output);
+        let slot = round.senders[sender].connection;
+        let connection = &mut self.connections[slot];
+        connection.in_round = false;
+        let sent = match round.overflowed(sender) {
+            true => Err(Fault::OutputLimit),
+            false => connection.send(&mut self.output, &self.context),
+        };
+        self.output.clear(KEPT_OUTPUT_BYTES);
+        self.review(slot, sent);
     }
 }

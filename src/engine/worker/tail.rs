@@ -1,5 +1,7 @@
 //! Running a round's tail with the shards that it borrowed.
 
+use std::mem::take;
+
 use proto::{Args, Reply};
 use shard::command::{DataHandler, Result};
 use shard::observe::{Waiter, serve_waiters};
@@ -17,10 +19,12 @@ impl Worker {
         let server = self.context.server;
         let layout = &server.layout;
         round.gather_loans();
-        if std::mem::take(&mut round.rebalances) {
+        if take(&mut round.rebalances) {
             server.rebalancing.take_turn(&server.config(), &mut round.loans);
         }
-        let Round { tail, senders, loans: shards, .. } = round;
+        // These leave the round, so that a long command can answer the rest of it.
+        let (mut tail, mut loans) = (take(&mut round.tail), take(&mut round.loans));
+        let shards = &mut loans;
         serve_waiters(shards, layout);
         for window in tail.windows() {
             for shard in shards.iter_mut().filter(|_| window.len() > 1) {
@@ -28,7 +32,7 @@ impl Worker {
                 shard.prefetch(keys.filter(|(_, key)| layout.shard_of(key) == number));
             }
             tail.run(window, |op, args, out| {
-                let slot = senders[usize::from(op.origin.sender)].connection;
+                let slot = round.senders[usize::from(op.origin.sender)].connection;
                 let probe = Probe::new(self.context.server, self.number);
                 let result =
                     probe.run(op.command, &op.origin.caller, args, || match op.command.handler {
@@ -36,7 +40,7 @@ impl Worker {
                             self.run_data(slot, shards, (op, handler), args, out)
                         }
                         Handler::Server(handler, _) => {
-                            self.run_server(slot, shards, (op, handler), args, out)
+                            self.run_server(slot, round, shards, (op, handler), args, out)
                         }
                     });
                 serve_waiters(shards, layout);
@@ -46,6 +50,7 @@ impl Worker {
             });
         }
         shards.drain(..).for_each(|shard| self.holder.end_loan(shard));
+        (round.tail, round.loans) = (tail, loans);
     }
 
     fn run_data(
@@ -74,6 +79,7 @@ impl Worker {
     fn run_server(
         &mut self,
         slot: usize,
+        round: &mut Round,
         shards: &mut [Box<Shard>],
         (op, handler): (&Op, Run),
         args: Args,
@@ -90,7 +96,7 @@ impl Worker {
             session: &mut session,
             caller: op.origin.caller,
             shards,
-            serve_others: &mut || self.nested_turn(),
+            serve_others: &mut || self.nested_turn(round),
         };
         let result = handler(&mut call, args, out);
         self.connections[slot].restore_session(session);
