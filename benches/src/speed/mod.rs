@@ -36,7 +36,10 @@ struct Sample {
 }
 
 pub fn cases() -> Vec<Case> {
-    [cases::cases(), hashes_sets::cases(), lists_zsets::cases(), scripts::cases()].into_iter().flatten().collect()
+    [cases::cases(), hashes_sets::cases(), lists_zsets::cases(), scripts::cases()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Prints the table, and returns how many cases failed.
