@@ -30,6 +30,7 @@ FILLERS = {
     "sorted-set": ("ZADD", "{n} {n}"),
     "geo": ("GEOADD", "13.{n}1 38.{n}1 {n}"),
 }
+SCRIPTS = ["return redis.pcall(unpack(ARGV))", "return redis.call(unpack(ARGV))"]
 
 
 def read_syntax(client):
@@ -140,7 +141,15 @@ class Generator:
                 words.append(self.value(slot, outline) if slot.islower() else slot)
         if self.chance(0.15):
             self.damage(words)
-        return make_repeatable([*name, *words], self.lifetimes)
+        commands = make_repeatable([*name, *words], self.lifetimes)
+        return (
+            [self.script(words) for words in commands] if self.chance(0.1) else commands
+        )
+
+    def script(self, words):
+        """Runs a command through Lua, declaring only some of its keys."""
+        keys = [word for word in words if ":" in word and self.chance(0.7)]
+        return ["EVAL", self.random.choice(SCRIPTS), str(len(keys)), *keys, *words]
 
     def expand(self, arguments, repeats):
         """Picks one form of a syntax: its tokens, and the lower-case names of its values."""
