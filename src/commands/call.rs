@@ -34,7 +34,7 @@ impl Call<'_> {
         out: &mut Reply,
     ) -> Result {
         let (probe, caller) = (Probe::new(self.server, self.session.client.thread()), self.caller);
-        permit::when_run(self.server, self.config, self.session, command, args)
+        permit::when_run(self, command, args)
             .inspect_err(|error| probe.reject(Some(command), error))?;
         probe.run(command, &caller, args, || self.dispatch(command, args, out))
     }

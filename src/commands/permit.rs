@@ -6,7 +6,7 @@
 use proto::Args;
 use shard::command::{Error, Flags, Result};
 
-use super::{ECHOED_BYTES, Entry, Session, Transaction, client, echo};
+use super::{Call, ECHOED_BYTES, Entry, Session, Transaction, client, echo};
 use crate::acl::{Denial, Refusal, User};
 use crate::clock;
 use crate::config::Config;
@@ -68,15 +68,9 @@ fn runs_while_busy(command: &Entry, args: Args) -> bool {
 
 /// The part that is checked for each command of a transaction or a script as it runs.
 #[inline]
-pub fn when_run(
-    server: &Server,
-    config: &Config,
-    session: &Session,
-    command: &Entry,
-    args: Args,
-) -> Result {
-    let in_exec = session.last_command.is_some_and(|last| last.spec.name == "exec");
-    check_user(server, config, session, if in_exec { "multi" } else { "lua" }, (command, args))
+pub fn when_run(call: &Call, command: &Entry, args: Args) -> Result {
+    let context = if call.caller.in_script { "lua" } else { "multi" };
+    check_user(call.server, call.config, call.session, context, (command, args))
 }
 
 #[inline]

@@ -124,6 +124,7 @@ impl Session {
             no_touch: self.no_touch,
             tracks: self.caching.tracks(),
             admitted: false,
+            in_script: false,
         }
     }
 

@@ -45,6 +45,7 @@ impl Monitors {
         }
         let source = match server.clients.get(caller.client).as_deref().map(|of| &of.endpoints.peer)
         {
+            _ if caller.in_script => "lua".into(),
             Some(path @ Address::Unix(_)) => format!("unix:{path}"),
             Some(address) => address.to_string(),
             None => String::new(),

@@ -86,7 +86,7 @@ impl Program<'_> {
     ) -> Result {
         // `SELECT` acts on the session, which may have moved on, and must not outlast the script.
         let (caller, session_db) = (call.caller, call.session.db);
-        (call.session.db, call.caller.admitted) = (caller.db, false);
+        (call.session.db, call.caller.admitted, call.caller.in_script) = (caller.db, false, true);
         let result = self.admit(call, invocation).and_then(|()| {
             let Sandbox { lua, globals } = sandbox;
             lua.enter(call.config.lua_memory_limit, |stack| {

@@ -23,6 +23,7 @@ pub struct Caller {
     pub no_touch: bool,
     /// The command is part of one that was already admitted, so it makes room but is not refused.
     pub admitted: bool,
+    pub in_script: bool,
 }
 
 pub struct Keyspace<'a> {
