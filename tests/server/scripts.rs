@@ -127,8 +127,9 @@ fn the_cache_is_bounded_and_a_flush_reaches_every_thread() {
 fn a_full_shard_refuses_a_script_at_its_start_or_its_first_write() {
     let server = Server::start("--shards 2");
     server.client().talk(&format!(
-        r##"CONFIG SET maxmemory 2 => OK
-        EVAL "return redis.call('exists', KEYS[1])" 1 k => 0
+        r##"SET k 0 => OK
+        CONFIG SET maxmemory 2 => OK
+        EVAL "return redis.call('exists', KEYS[1])" 1 k => 1
         EVAL "return redis.pcall('set', KEYS[1], 1)" 1 k => {OOM}
         MULTI => OK
         EVAL "return redis.pcall('set', KEYS[1], 1)" 1 k => QUEUED
