@@ -21,6 +21,8 @@ const PAUSE_AT_OUTPUT_BYTES: usize = 1 << 20;
 const BYTES_PER_TURN: usize = 1 << 20;
 /// Replies up to this size wait for those of the commands that have already arrived.
 const CORKED_BYTES: usize = 16 << 10;
+/// Under any limit, a client can still get the replies that it needs to raise it.
+const MIN_OUTPUT_LIMIT_BYTES: u64 = 16 << 10;
 const QUERY_BYTES_BEFORE_AUTH: u64 = 1 << 20;
 /// Values that replies point at count against a client only once it has read nothing for this long.
 const STALLED_AFTER_MS: u64 = 1000;
@@ -237,7 +239,8 @@ impl Connection {
             return Ok(());
         }
         let hard_limit = self.output_limit(context).hard;
-        if hard_limit > 0 && (self.outbox.len() + replies.len()) as u64 >= hard_limit {
+        let pending = (self.outbox.len() + replies.len()) as u64;
+        if hard_limit > 0 && pending >= hard_limit.max(MIN_OUTPUT_LIMIT_BYTES) {
             return Err(Fault::OutputLimit);
         }
         if self.outbox.is_empty() {
