@@ -24,7 +24,7 @@ pub mod types;
 mod value;
 
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
-pub use keyspace::{Caller, Keyspace};
+pub use keyspace::{Caller, Keyspace, prefetch_across};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
 pub use rebalance::Rebalancer;
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};

@@ -153,6 +153,11 @@ fn exec(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     if transaction.failed {
         return Err(Error::fixed("EXECABORT Transaction discarded because of previous errors."));
     }
+    let (db, layout) = (call.caller.db, &call.server.layout);
+    let keys = transaction.commands().flat_map(|(command, args)| {
+        command.spec.key_indexes(args).map(move |index| (db, args.at(index)))
+    });
+    shard::prefetch_across(call.shards, layout, keys);
     admit(call, &transaction).map_err(|error| aborted_by(&error))?;
     if tripped {
         out.null_array();

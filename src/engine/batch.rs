@@ -145,6 +145,17 @@ impl Work {
         )
     }
 
+    /// The same with every key, which takes longer to work out.
+    pub fn all_keys(&self, range: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
+        self.ops[range].iter().flat_map(|op| {
+            let args = self.requests.get(op.request);
+            op.command
+                .spec
+                .key_indexes(args)
+                .map(move |index| (op.origin.caller.db, args.at(index)))
+        })
+    }
+
     /// The ops in groups small enough to prefetch together.
     #[inline]
     pub fn windows(&self) -> impl Iterator<Item = Range<usize>> + use<> {

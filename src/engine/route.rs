@@ -19,7 +19,9 @@ pub struct Router<'a> {
     config: &'a Config,
     session: &'a mut Session,
     round: &'a mut Round,
-    /// Nothing about the connection or the server calls for special treatment.
+    /// Nothing about the connection or the server can keep a command from running.
+    is_unrestricted: bool,
+    /// Nor does the port that it came to make a difference.
     is_plain: bool,
     /// Once one command is in the tail, those after it must follow it there.
     in_tail: bool,
@@ -42,6 +44,7 @@ impl<'a> Router<'a> {
             config,
             session,
             round,
+            is_unrestricted: false,
             is_plain: false,
             // A monitor must see a connection's commands in their order, whatever their shards.
             in_tail: server.observer.monitors.any(),
@@ -82,13 +85,18 @@ impl<'a> Router<'a> {
         limits: Limits,
         quota: usize,
     ) -> u64 {
-        let is_steady = self.is_plain && !self.in_tail && self.session.is_steady();
+        let is_steady = self.is_unrestricted && !self.in_tail && self.session.is_steady();
         let Some(command @ &Entry { handler: Handler::Data(_), only_key: Some(key), .. }) =
             self.session.last_command.filter(|_| is_steady)
         else {
             return 0;
         };
         let (layout, origin, round) = (&self.server.layout, self.origin(), &mut *self.round);
+        // A cluster node takes only its own keys, and no `MOVE`.
+        let node = self.session.own_shard.filter(|_| self.config.cluster_enabled);
+        if node.is_some() && command.spec.name == "move" {
+            return 0;
+        }
         let (most, mut taken) = (quota.saturating_sub(self.weight), 0);
         while taken < most && reader.parse(limits) == Ok(true) {
             let args = reader.args();
@@ -96,6 +104,9 @@ impl<'a> Router<'a> {
                 break;
             }
             let shard = layout.shard_of(&args[key]);
+            if node.is_some_and(|node| node != shard) {
+                break;
+            }
             round.batch(shard).work.push(command, args, origin);
             round.expect(Source::Shard(shard as u8), Use::Send);
             reader.consume();
@@ -149,9 +160,9 @@ impl<'a> Router<'a> {
 
     #[inline]
     fn review_plainness(&mut self) {
-        self.is_plain = self.session.own_shard.is_none()
-            && self.server.pause.held() == Held::Nothing
+        self.is_unrestricted = self.server.pause.held() == Held::Nothing
             && permit::is_unrestricted(self.server, self.config, self.session);
+        self.is_plain = self.is_unrestricted && self.session.own_shard.is_none();
     }
 
     #[inline]

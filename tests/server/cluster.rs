@@ -28,6 +28,15 @@ fn a_node_serves_its_own_slots_and_redirects_the_rest() {
 }
 
 #[test]
+fn each_command_of_a_pipeline_is_served_or_redirected_on_its_own() {
+    let (_server, [mut zero, ..]) = cluster("");
+    let replies = zero.pipeline(["INCR b", "INCR b", "INCR a", "INCR b", "MOVE b 1", "MOVE b 1"]);
+    let starts: Vec<_> = replies.iter().filter_map(|reply| reply.split(' ').next()).collect();
+    assert_eq!(starts, ["1", "2", "-MOVED", "3", "-ERR", "-ERR"]);
+    zero.talk("GET b => '3'");
+}
+
+#[test]
 fn there_is_only_database_zero() {
     let (_server, [mut zero, ..]) = cluster("");
     zero.talk(

@@ -5,6 +5,7 @@ mod collections;
 mod running;
 mod whole;
 
+pub use self::running::prefetch_across;
 use crate::command::{Error, Result};
 use crate::layout::Layout;
 use crate::observe::{Class, Wait};

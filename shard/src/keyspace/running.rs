@@ -1,10 +1,12 @@
 //! Running a command, and what blocking commands add to that.
 
+use arrayvec::ArrayVec;
 use proto::{Args, Reply};
 
 use super::Keyspace;
 use crate::command::{DataHandler, Flags, Result, Spec};
 use crate::observe::Wait;
+use crate::{Layout, PREFETCH_WINDOW, Shard};
 
 impl<'a> Keyspace<'a> {
     /// Every data command runs through here, whoever sent it.
@@ -62,5 +64,20 @@ impl<'a> Keyspace<'a> {
                 shard.observers.track(key, client, max_keys);
             }
         }
+    }
+}
+
+/// [`Shard::prefetch`] for keys of any of the `shards` that are held.
+pub fn prefetch_across<'k>(
+    shards: &mut [Box<Shard>],
+    layout: &Layout,
+    keys: impl Iterator<Item = (usize, &'k [u8])>,
+) {
+    const MOST_KEYS: usize = 2 * PREFETCH_WINDOW;
+    let routed = keys.take(MOST_KEYS).map(|(db, key)| (layout.shard_of(key), db, key));
+    let routed: ArrayVec<_, MOST_KEYS> = routed.collect();
+    for shard in shards.iter_mut().filter(|_| routed.len() > 1) {
+        let number = shard.number();
+        shard.prefetch(routed.iter().filter(|key| key.0 == number).map(|&(_, db, key)| (db, key)));
     }
 }

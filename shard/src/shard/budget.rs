@@ -257,6 +257,6 @@ impl Shard {
 #[inline]
 fn reserve(limit: usize) -> usize {
     const TINY_LIMIT_BYTES: usize = 128 << 10;
-    let least = if limit < TINY_LIMIT_BYTES { 1 } else { 2 * SEGMENT_BYTES };
+    let least = if limit < TINY_LIMIT_BYTES { 64 } else { 2 * SEGMENT_BYTES };
     (limit / 256).clamp(least, 64 << 10)
 }

@@ -21,6 +21,9 @@ fn half_full() -> Cache {
 
 #[test]
 fn every_growing_command_is_refused_by_a_full_shard() {
+    let mut source = Cache::new(1);
+    source.call("SET k 2");
+    let restore = format!("restore b 0 {} REPLACE", show(&source.call("DUMP k")));
     let requests = [
         "set b 2",
         "set b 2 NX",
@@ -81,6 +84,7 @@ fn every_growing_command_is_refused_by_a_full_shard() {
         "xsetid {b}new 1-1",
         "xgroup CREATE {b}new group $ MKSTREAM",
         "xgroup CREATECONSUMER {b}new group consumer",
+        &restore,
         "copy a {b}new",
         "copy none b",
         "rename a b",

@@ -5,7 +5,7 @@ use std::mem::take;
 use proto::{Args, Reply};
 use shard::command::{DataHandler, Result};
 use shard::observe::{Waiter, serve_waiters};
-use shard::{Keyspace, Shard};
+use shard::{Keyspace, Shard, prefetch_across};
 
 use super::Worker;
 use crate::commands::{Call, Handler, Run, visible_shards};
@@ -27,10 +27,7 @@ impl Worker {
         let shards = &mut loans;
         serve_waiters(shards, layout);
         for window in tail.windows() {
-            for shard in shards.iter_mut().filter(|_| window.len() > 1) {
-                let (keys, number) = (tail.keys(window.clone()), shard.number());
-                shard.prefetch(keys.filter(|(_, key)| layout.shard_of(key) == number));
-            }
+            prefetch_across(shards, layout, tail.all_keys(window.clone()));
             tail.run(window, |op, args, out| {
                 let slot = round.senders[usize::from(op.origin.sender)].connection;
                 let probe = Probe::new(self.context.server, self.number);
