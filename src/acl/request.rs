@@ -11,7 +11,8 @@ use crate::commands::Entry;
 pub enum Denial<'a> {
     Command,
     Key(usize, &'a [u8]),
-    UnnamedKeys,
+    /// The keys that this option of `SORT` would read.
+    UnnamedKeys(&'static str),
     Channel(usize, &'a [u8]),
 }
 
@@ -21,7 +22,7 @@ impl<'a> Denial<'a> {
         match self {
             Self::Command => ("command", command.spec.name.as_bytes()),
             Self::Key(_, key) => ("key", key),
-            Self::UnnamedKeys => ("key", b"*"),
+            Self::UnnamedKeys(_) => ("key", b"*"),
             Self::Channel(_, channel) => ("channel", channel),
         }
     }
@@ -40,8 +41,8 @@ impl<'a> Denial<'a> {
     pub fn in_brief(self, user: &str, command: &Entry) -> String {
         match self {
             Self::Command => format!("NOPERM {}", self.in_full(user, command)),
-            Self::UnnamedKeys => {
-                "ERR BY or GET option of SORT denied due to insufficient ACL permissions.".into()
+            Self::UnnamedKeys(option) => {
+                format!("ERR {option} option of SORT denied due to insufficient ACL permissions.")
             }
             _ => format!("NOPERM No permissions to access a {}", self.object(command).0),
         }
@@ -68,10 +69,12 @@ pub fn key_accesses<'a>(
     })
 }
 
-/// `SORT` with patterns.
-pub fn reads_unnamed_keys(command: &Entry, args: Args) -> bool {
-    matches!(command.spec.name, "sort" | "sort_ro")
-        && command.spec.reach_for(args) == Reach::AllShards
+/// The option by which a `SORT` reads keys that it does not name.
+pub fn pattern_option(command: &Entry, args: Args) -> Option<&'static str> {
+    let has_patterns = matches!(command.spec.name, "sort" | "sort_ro")
+        && command.spec.reach_for(args) == Reach::AllShards;
+    let sorts_by = || args.iter_from(2).any(|arg| arg.eq_ignore_ascii_case(b"by"));
+    has_patterns.then(|| if sorts_by() { "BY" } else { "GET" })
 }
 
 /// The channels that a request publishes or subscribes to, and whether they are patterns.

@@ -4,7 +4,7 @@ use proto::{Args, glob};
 use shard::command::{Categories, Flags, KeyAccess};
 
 use super::has_gap;
-use super::request::{Denial, channels, key_accesses, reads_unnamed_keys};
+use super::request::{Denial, channels, key_accesses, pattern_option};
 use crate::commands::{self, Entry};
 
 pub(super) const SYNTAX: &str = "Syntax error";
@@ -96,8 +96,8 @@ impl Selector {
                 return Err(Denial::Key(position, key));
             }
             let reads_all = self.key_patterns.iter().any(|keys| keys.reads && keys.pattern == b"*");
-            if !reads_all && reads_unnamed_keys(command, args) {
-                return Err(Denial::UnnamedKeys);
+            if !reads_all && let Some(option) = pattern_option(command, args) {
+                return Err(Denial::UnnamedKeys(option));
             }
         }
         let (names, are_patterns) = channels(command, args);

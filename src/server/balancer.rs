@@ -18,6 +18,8 @@ use crate::engine::Message;
 
 const BUSY_PERIOD: Duration = Duration::from_millis(50);
 const IDLE_PERIOD: Duration = Duration::from_millis(250);
+/// Traffic comes in bursts, so the short period outlasts it by this much.
+const WATCHFUL_FOR: Duration = Duration::from_secs(2);
 /// Shares of a period: spent waiting for the CPU by a crowded thread, running by a saturated one,
 /// and running by all threads when the server counts as idle.
 const CROWDED_WAIT: f64 = 0.1;
@@ -82,7 +84,7 @@ fn watch(server: &Server) {
         threads.clone().map(|n| placement.cpu_times(n).unwrap_or_default()).collect()
     };
     let commands = || server.total(|stats| &stats.commands);
-    let (mut policy, mut period) = (Policy::default(), IDLE_PERIOD);
+    let (mut policy, mut period, mut last_busy) = (Policy::default(), BUSY_PERIOD, Instant::now());
     loop {
         let (began, before, commands_before) = (Instant::now(), sample(), commands());
         thread::sleep(period);
@@ -96,8 +98,10 @@ fn watch(server: &Server) {
                 wait: share(after[n].1, before[n].1),
             })
             .collect();
-        let is_idle = loads.iter().map(|load| load.run).sum::<f64>() < IDLE_RUN;
-        period = if is_idle { IDLE_PERIOD } else { BUSY_PERIOD };
+        if loads.iter().map(|load| load.run).sum::<f64>() >= IDLE_RUN {
+            last_busy = Instant::now();
+        }
+        period = if last_busy.elapsed() < WATCHFUL_FOR { BUSY_PERIOD } else { IDLE_PERIOD };
         let rate = commands().saturating_sub(commands_before) as f64 / elapsed.as_secs_f64();
         if let Some(thread) = policy.thread_to_switch(&loads, rate, elapsed) {
             placement.serving[thread].fetch_not(Relaxed);
@@ -137,6 +141,8 @@ struct Load {
 struct Policy {
     since_switch: Duration,
     rest: Duration,
+    /// In the last period, a crowded thread's work would have fitted elsewhere.
+    was_crowded: bool,
     /// Commands a second when a thread last began to rest.
     rate_at_rest: f64,
 }
@@ -151,10 +157,12 @@ impl Policy {
             .filter(|(n, _)| *n != most_waiting)
             .map(|(_, load)| 1.0 - load.run - load.wait / 2.0)
             .sum();
-        let switched = if crowded.wait > CROWDED_WAIT
+        let is_crowded = crowded.wait > CROWDED_WAIT
             && crowded.run < spare + CROWDED_WAIT
-            && serving().count() > 1
-        {
+            && serving().count() > 1;
+        // One period proves little: if a burst began or ended in it, any load looks light.
+        let stays_crowded = std::mem::replace(&mut self.was_crowded, is_crowded) && is_crowded;
+        let switched = if stays_crowded {
             let rest = if self.since_switch < MAX_REST { self.rest * 2 } else { MIN_REST };
             self.rest = rest.clamp(MIN_REST, MAX_REST);
             self.rate_at_rest = rate;
@@ -191,14 +199,16 @@ mod tests {
         assert_eq!(switch(policy, [serving(0.5, 0.01), serving(0.4, 0.02)]), None);
         assert_eq!(switch(policy, [serving(0.8, 0.1), serving(0.7, 0.25)]), None);
         assert_eq!(switch(policy, [RESTING, serving(0.2, 0.5)]), None);
-        assert_eq!(switch(policy, [serving(0.55, 0.02), serving(0.35, 0.3)]), Some(1));
+        let crowded = [serving(0.55, 0.02), serving(0.35, 0.3)];
+        assert_eq!([switch(policy, crowded), switch(policy, crowded)], [None, Some(1)]);
     }
 
     #[test]
     fn a_thread_returns_on_saturation_and_later_each_time_that_fails() {
         let policy = &mut Policy::default();
         let mut periods_of_rest = || {
-            assert_eq!(switch(policy, [serving(0.35, 0.3), serving(0.55, 0.02)]), Some(0));
+            let crowded = [serving(0.35, 0.3), serving(0.55, 0.02)];
+            assert_eq!([switch(policy, crowded), switch(policy, crowded)], [None, Some(0)]);
             (1..).find(|_| switch(policy, [RESTING, serving(0.97, 0.0)]) == Some(0))
         };
         assert_eq!([(); 3].map(|()| periods_of_rest()), [Some(4), Some(8), Some(16)]);

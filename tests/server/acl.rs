@@ -38,7 +38,7 @@ fn one_selector_must_allow_the_whole_command() {
         SET b 1 GET => -NOPERM No permissions to access a key
         SET a 1 => -NOPERM No permissions to access a key
         MGET a b => -NOPERM No permissions to access a key
-        SORT a GET b* => -ERR BY or GET option of SORT denied...",
+        SORT a GET b* => -ERR GET option of SORT denied...",
     );
 }
 
