@@ -15,6 +15,8 @@ const MAX_ARGS_BEFORE_AUTH: i64 = 10;
 const MAX_BULK_BYTES_BEFORE_AUTH: u64 = 16 * 1024;
 /// The room offered to one read.
 const READ_BYTES: usize = 64 * 1024;
+/// Large values tend to follow one another, and what is read along with the header is copied.
+const READ_BYTES_BEFORE_BLOB: usize = 4096;
 /// An argument this long is read straight into an allocation of its own.
 const BLOB_BYTES: usize = 32 * 1024;
 /// A blob's capacity is at most this many times the bytes received of it.
@@ -66,6 +68,8 @@ pub struct RequestReader {
     blobs: Vec<Blob>,
     blob_bytes: usize,
     arriving: Option<ArrivingBlob>,
+    /// The last request had a blob.
+    expects_blob: bool,
     /// Nothing can be parsed past an error.
     error: Option<ProtocolError>,
 }
@@ -82,7 +86,10 @@ impl RequestReader {
     pub fn room(&mut self) -> &mut Vec<u8> {
         if self.arriving.is_none() {
             self.drop_consumed();
-            if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 2 {
+            if self.expects_blob && self.buffer.is_empty() {
+                self.buffer.shrink_to(READ_BYTES_BEFORE_BLOB);
+                self.buffer.reserve(READ_BYTES_BEFORE_BLOB);
+            } else if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 2 {
                 self.buffer.reserve(READ_BYTES);
             }
         }
@@ -142,6 +149,7 @@ impl RequestReader {
         let parsed = std::mem::take(&mut self.parsed);
         self.start += parsed;
         self.spans.clear();
+        self.expects_blob = !self.blobs.is_empty();
         self.blobs.clear();
         parsed + std::mem::take(&mut self.blob_bytes)
     }

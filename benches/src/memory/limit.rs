@@ -33,7 +33,8 @@ pub fn shifting_sizes(contender: &Contender) -> Figures {
 pub fn lowered(contender: &Contender) -> Figures {
     const LOWERED: u64 = 100 * MB;
     let server = start_lru(contender, 400 * MB)?;
-    server.sweep(SET, 0..3_600_000, 100)?;
+    // A peer may refuse a few of these while its table grows.
+    load::sweep(server.port, Template::parse(SET, 100)?, 0..3_600_000)?;
     let mut client = server.connect()?;
     let (rss_bytes, latency) = probe::during(&server, || {
         client.set_maxmemory(LOWERED)?;
