@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use proto::{SLOT_COUNT, parse_i64};
 use shard::{Claim, Layout, LayoutError};
 
+use super::values::words;
 use super::{Config, Conflict, Key};
 
 /// A start-up directive that exists only as `shard.N.<name>`. Its value is a list of words.
@@ -35,10 +36,6 @@ static SLOTS: ClaimDirective = ClaimDirective {
         })
     },
 };
-
-fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
-}
 
 fn slot_range(word: &[u8]) -> Option<RangeInclusive<usize>> {
     let slot = |text| usize::try_from(parse_i64(text)?).ok().filter(|&slot| slot < SLOT_COUNT);

@@ -8,6 +8,7 @@ use strum::{Display, VariantArray};
 
 use super::error::{Origin, printable_name};
 use super::load::{read_bounded, unreadable};
+use super::values::words;
 use super::{Config, Error, rewrite, syntax};
 use crate::acl::Users;
 
@@ -46,10 +47,7 @@ impl Config {
         let mut declarations = Vec::new();
         for (line, number) in syntax::lines(&text).zip(1..) {
             let origin = Origin::Line(path.clone(), number);
-            let mut words = syntax::split_bom(line.text)
-                .1
-                .split(u8::is_ascii_whitespace)
-                .filter(|word| !word.is_empty());
+            let mut words = words(syntax::split_bom(line.text).1);
             match words.next() {
                 None | Some([b'#', ..]) => {}
                 Some(first) if first.eq_ignore_ascii_case(b"user") => {

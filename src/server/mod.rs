@@ -28,7 +28,7 @@ pub use self::pause::{Held, Pause};
 use self::pubsub::PubSub;
 use self::reaper::Reaper;
 use self::rebalancing::Rebalancing;
-pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes};
+pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes, percent};
 use self::tracking::Tracking;
 use crate::config::Config;
 use crate::engine::{Mailbox, Message, Station};

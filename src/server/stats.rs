@@ -75,3 +75,7 @@ pub fn human_bytes(bytes: u64) -> String {
         }
     }
 }
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}

@@ -1,7 +1,6 @@
 //! The connection to the server being watched.
 
-use std::io::{BufReader, ErrorKind, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::{BufReader, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
@@ -67,13 +66,7 @@ impl Link {
         let Target { host, port, socket, .. } = &self.target;
         let socket: Socket = match socket {
             Some(path) => std::os::unix::net::UnixStream::connect(path)?.into(),
-            None => {
-                let mut stream = Err(ErrorKind::AddrNotAvailable.into());
-                for address in (host.as_str(), *port).to_socket_addrs()? {
-                    stream = stream.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT));
-                }
-                stream?.into()
-            }
+            None => replay::live::connect(host, *port, TIMEOUT)?.into(),
         };
         socket.set_read_timeout(Some(TIMEOUT))?;
         socket.set_write_timeout(Some(TIMEOUT))?;

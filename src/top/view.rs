@@ -8,7 +8,7 @@ use shard::Victims;
 
 use super::history::{History, Rates};
 use super::sample::{Figures, Sample};
-use crate::server::human_bytes;
+use crate::server::{human_bytes, percent};
 
 const TEXT_WIDTH: u16 = 120;
 /// The heading and the table's titles, each with a blank line before or after.
@@ -265,10 +265,6 @@ fn forecast(cell: &Cell) -> Line<'static> {
 
 fn notable(rate: f64, color: Color) -> Line<'static> {
     if rate > 0.0 { count(rate).fg(color).into() } else { "0".dim().into() }
-}
-
-fn percent(ratio: f64) -> String {
-    format!("{:.1}%", 100.0 * ratio)
 }
 
 /// At most six characters, such as `950` or `12.3k`. Anything above zero shows as at least 1.

@@ -1,7 +1,7 @@
 //! A pipelining client that follows a cluster's redirections. A lone server is a cluster that
 //! never redirects.
 
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
@@ -47,6 +47,15 @@ impl Info {
     }
 }
 
+/// Tries each of the host's addresses in turn, for `timeout` at most.
+pub fn connect(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
+    let mut stream = Err(io::ErrorKind::AddrNotAvailable.into());
+    for address in (host, port).to_socket_addrs()? {
+        stream = stream.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+    }
+    stream
+}
+
 struct Node {
     address: String,
     input: BufReader<TcpStream>,
@@ -60,11 +69,7 @@ impl Node {
     fn connect(address: &str, credentials: Option<&Credentials>) -> Result<Self> {
         let (host, port) = address.rsplit_once(':').context("expected HOST:PORT")?;
         let port: u16 = port.parse().context("expected HOST:PORT")?;
-        let mut stream = Err(std::io::ErrorKind::AddrNotAvailable.into());
-        for candidate in (host.trim_matches(['[', ']']), port).to_socket_addrs()? {
-            stream = stream.or_else(|_| TcpStream::connect_timeout(&candidate, TIMEOUT));
-        }
-        let stream = stream?;
+        let stream = connect(host.trim_matches(['[', ']']), port, TIMEOUT)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(TIMEOUT))?;
         stream.set_write_timeout(Some(TIMEOUT))?;

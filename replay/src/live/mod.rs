@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use proto::Value;
 
-pub use self::cluster::Credentials;
 use self::cluster::{Cluster, Command};
+pub use self::cluster::{Credentials, connect};
 use crate::report::{Outcome, ShardOutcome};
 use crate::{Op, Request, Stream};
 

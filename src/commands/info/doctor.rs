@@ -5,7 +5,7 @@ use shard::command::Result;
 use shard::{Report, Stats, Victims};
 
 use crate::commands::Call;
-use crate::server::human_bytes;
+use crate::server::{human_bytes, percent};
 
 const SAMPLED_KEYS: usize = 256;
 /// Fewer keys than this prove nothing.
@@ -196,8 +196,4 @@ fn better_limit(patient @ Patient { report, .. }: &Patient) -> Option<String> {
 
 fn fullness(report: &Report) -> Option<f64> {
     report.settings.maxmemory.map(|limit| report.used_memory as f64 / limit.max(1) as f64)
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
 }
