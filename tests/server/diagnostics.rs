@@ -2,7 +2,7 @@
 
 use proto::Value;
 
-use crate::harness::{Client, Fields, KB, Server, eventually, request, show};
+use crate::harness::{Client, Fields, Server, eventually, request, show};
 
 /// The logged commands, the newest first.
 fn slow_commands(client: &mut Client, count: i32) -> Vec<String> {
@@ -17,11 +17,8 @@ fn calls(client: &mut Client, command: &str) -> [usize; 3] {
     ["calls", "rejected_calls", "failed_calls"].map(|name| fields.number(name))
 }
 
-/// Takes some milliseconds on any machine.
-fn run_slow_command(client: &mut Client) {
-    client.fill("long", 0..2, 4 * KB);
-    client.talk("LCS long0 long1 LEN => 4096");
-}
+/// A script that takes ten milliseconds however fast the machine is.
+const SLOW: &str = "local from = os.clock() repeat until os.clock() > from + 0.01";
 
 #[test]
 fn the_slow_log_shortens_and_redacts() {
@@ -61,10 +58,10 @@ fn the_slow_log_shortens_and_redacts() {
 fn a_slow_command_is_never_missed() {
     let server = Server::start("--slowlog-log-slower-than 2000 --latency-monitor-threshold 2");
     let mut client = server.client();
-    client.pipeline(["LCS a b"; 1000]);
+    client.pipeline(["EVAL return 0"; 1000]);
     client.talk("SLOWLOG RESET => OK");
-    run_slow_command(&mut client);
-    assert!(slow_commands(&mut client, -1).contains(&"['LCS', 'long0', 'long1', 'LEN']".into()));
+    client.talk(&format!("EVAL '{SLOW}' 0 => nil"));
+    assert!(slow_commands(&mut client, -1).contains(&format!("['EVAL', '{SLOW}', '0']")));
     client.talk(
         "CONFIG SET latency-monitor-threshold 0 => OK
          LATENCY LATEST => [['command', ...
@@ -74,7 +71,7 @@ fn a_slow_command_is_never_missed() {
          LATENCY RESET nope command => 1
          LATENCY HISTORY command => []
          LATENCY GRAPH command => -ERR No samples available for event 'command'
-         LATENCY HISTOGRAM nope LCS => ['lcs', ['calls', 1001, 'histogram_usec', [...",
+         LATENCY HISTOGRAM nope EVAL => ['eval', ['calls', 1001, 'histogram_usec', [...",
     );
 }
 
