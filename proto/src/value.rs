@@ -6,12 +6,16 @@ const MAX_DEPTH: usize = 64;
 const MAX_LINE_BYTES: u64 = 1024 * 1024;
 
 /// Appends one request to `out`.
-pub fn write_request(out: &mut Vec<u8>, args: &[impl AsRef<[u8]>]) {
+pub fn write_request(
+    out: &mut Vec<u8>,
+    args: impl IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>,
+) {
     let header = |out: &mut Vec<u8>, kind, len: usize| {
         out.push(kind);
         out.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
         out.extend_from_slice(b"\r\n");
     };
+    let args = args.into_iter();
     header(out, b'*', args.len());
     for arg in args {
         header(out, b'$', arg.as_ref().len());

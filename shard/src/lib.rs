@@ -12,6 +12,7 @@ pub mod command;
 pub mod commands;
 mod evict;
 mod forecast;
+mod journal;
 mod keyspace;
 mod layout;
 pub mod observe;
@@ -24,11 +25,15 @@ pub mod types;
 mod value;
 
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
+pub use journal::{Bond, Effect, Journal};
 pub use keyspace::{Caller, Keyspace, prefetch_across};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
 pub use rebalance::Rebalancer;
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
-pub use shard::{DatabaseReport, Deadline, Draft, Garbage, Removal, Report, Shard, Stats, Taken};
+pub use shard::{
+    DatabaseReport, Deadline, Draft, Garbage, LoadError, Loaded, Removal, Report, Role, Shard,
+    Stats, Taken,
+};
 pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};
 pub use value::{Entry, Object, Stored, Text, Value};
 

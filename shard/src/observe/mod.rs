@@ -77,6 +77,7 @@ pub struct Observers {
     pub(crate) events: Vec<Event>,
     /// The client whose command is running.
     pub(crate) actor: u64,
+    pub(crate) changes: u64,
 }
 
 impl Observers {
@@ -87,6 +88,7 @@ impl Observers {
 
     #[inline(always)]
     pub(crate) fn changed(&mut self, db: usize, key: &[u8]) {
+        self.changes += 1;
         if self.active {
             self.tell_of_change(db, key, self.actor);
         }

@@ -1,8 +1,11 @@
 //! Redis's RDB encoding.
 //!
 //! ```text
+//! file              the items of a file, around its values
+//! image             keys on their way into a file
 //! payload           a body with its version and checksum
-//! encode, decode    one value, after its [`Form`]
+//! encode, decode,
+//! skip              one value, after its [`Form`]
 //! stream            the forms of streams, in both directions
 //! compact           listpacks and ziplists, which travel inside strings
 //! Writer, Reader    lengths and strings
@@ -15,16 +18,21 @@
 mod compact;
 mod decode;
 mod encode;
+pub mod file;
 mod form;
+mod image;
 pub mod payload;
 mod reader;
+mod skip;
 mod stream;
 mod writer;
 
 pub use self::decode::decode;
 pub use self::encode::{encode, version_for};
 pub use self::form::Form;
+pub(crate) use self::image::Image;
 pub use self::reader::Reader;
+pub use self::skip::skip;
 pub use self::writer::Writer;
 
 /// Why some bytes cannot be read.
@@ -38,6 +46,10 @@ pub enum Error {
     Unsupported(u8),
     #[error("Bad data format: the stream's entries share field names that are too long")]
     Inflated,
+    #[error("it is not an RDB file")]
+    NotRdb,
+    #[error("RDB version {0} is not supported")]
+    Version(u16),
 }
 
 pub type Result<T = ()> = std::result::Result<T, Error>;

@@ -4,7 +4,7 @@ use crc::{CRC_64_REDIS, Crc, Table};
 
 use super::{Error, Reader, Result, Writer};
 
-static CRC64: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
+pub static CRC64: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
 
 /// The format of Redis 7.2, the last that Redis and Valkey share.
 pub const COMMON_VERSION: u16 = 11;
@@ -28,9 +28,12 @@ pub fn open(payload: &[u8]) -> Result<(u16, Reader<'_>)> {
     let (summed, checksum) = payload.split_last_chunk().ok_or(Error::Footer)?;
     let (body, version) = summed.split_last_chunk().ok_or(Error::Footer)?;
     let version = u16::from_le_bytes(*version);
-    let is_known = version <= LATEST_REDIS_VERSION || version == VALKEY_VERSION;
-    if !is_known || CRC64.checksum(summed) != u64::from_le_bytes(*checksum) {
+    if !is_known(version) || CRC64.checksum(summed) != u64::from_le_bytes(*checksum) {
         return Err(Error::Footer);
     }
     Ok((version, Reader::new(body)))
+}
+
+pub(super) fn is_known(version: u16) -> bool {
+    version <= LATEST_REDIS_VERSION || version == VALKEY_VERSION
 }

@@ -11,11 +11,12 @@ const MAX_LZF_BYTES: usize = i32::MAX as usize;
 
 pub struct Reader<'a> {
     rest: &'a [u8],
+    ran_out: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes }
+        Self { rest: bytes, ran_out: false }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -26,18 +27,27 @@ impl<'a> Reader<'a> {
         self.rest.len()
     }
 
+    /// Whether the last error may only mean that more bytes are needed.
+    pub fn ran_out(&self) -> bool {
+        self.ran_out
+    }
+
+    #[inline]
     pub fn byte(&mut self) -> Result<u8> {
-        self.rest.split_off_first().copied().ok_or(Error::Corrupt)
+        self.array().map(|[byte]| byte)
     }
 
+    #[inline]
     pub fn bytes(&mut self, len: usize) -> Result<&'a [u8]> {
-        self.rest.split_off(..len).ok_or(Error::Corrupt)
+        self.rest.split_off(..len).ok_or_else(|| {
+            self.ran_out = true;
+            Error::Corrupt
+        })
     }
 
+    #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (array, rest) = self.rest.split_first_chunk().ok_or(Error::Corrupt)?;
-        self.rest = rest;
-        Ok(*array)
+        self.bytes(N).map(|bytes| bytes.try_into().expect("it has that length"))
     }
 
     /// A little-endian signed integer of one to eight bytes.
@@ -65,6 +75,14 @@ impl<'a> Reader<'a> {
             }
         };
         Ok(self.signed(width)?.to_string().into_bytes().into())
+    }
+
+    pub fn skip_string(&mut self) -> Result {
+        if self.rest.first() != Some(&prefix::LZF) {
+            return self.string().map(drop);
+        }
+        let (_prefix, compressed_len, _len) = (self.byte()?, self.length()?, self.length()?);
+        self.bytes(compressed_len as usize).map(drop)
     }
 
     /// Unix milliseconds.

@@ -13,6 +13,14 @@ impl Writer {
         self.bytes
     }
 
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
     pub fn byte(&mut self, byte: u8) {
         self.bytes.push(byte);
     }

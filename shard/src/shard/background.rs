@@ -87,7 +87,8 @@ impl Shard {
     #[inline]
     pub(super) fn drop_empty_database(&mut self) -> bool {
         let empty = self.first_database(|database| database.len() == 0);
-        empty.map(|db| self.garbage.push(Box::new(self.databases.remove(db)))).is_some()
+        let removed = empty.map(|db| Box::new(self.remove_database(db)));
+        removed.map(|database| self.garbage.push(database)).is_some()
     }
 
     /// Closes some holes in a fragmented database, if there is one.

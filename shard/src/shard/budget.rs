@@ -227,7 +227,7 @@ impl Shard {
     }
 
     #[inline]
-    fn is_exhausted(&self, db: usize) -> bool {
+    pub(super) fn is_exhausted(&self, db: usize) -> bool {
         self.databases.get(db).is_some_and(Database::is_exhausted)
     }
 

@@ -306,7 +306,7 @@ impl Shard {
         self.observers.forget_tracked();
         for number in doomed {
             self.announce_replacement(number, &[number]);
-            let Some(database) = self.databases.remove(number) else { continue };
+            let Some(database) = self.remove_database(number) else { continue };
             if lazily && database.used_bytes() >= LAZY_FLUSH_BYTES {
                 self.garbage.push(Box::new(database));
             }

@@ -6,8 +6,10 @@ mod collections;
 mod fields;
 mod history;
 mod keys;
+mod loading;
 mod report;
 mod sampling;
+mod saving;
 
 use ahash::RandomState;
 use rand::rngs::SmallRng;
@@ -16,9 +18,12 @@ use rand::{RngExt, SeedableRng};
 pub(crate) use self::budget::Demand;
 pub use self::collections::Draft;
 pub use self::keys::{Deadline, Removal, Taken};
+pub use self::loading::{LoadError, Loaded};
 pub use self::report::{DatabaseReport, Report, Stats};
+use self::saving::Saving;
 use crate::evict::{Evictor, Tracker};
 use crate::forecast::Forecaster;
+use crate::journal::Journal;
 use crate::observe::{Class, Observers};
 use crate::settings::Settings;
 use crate::store::Databases;
@@ -27,9 +32,22 @@ use crate::value::Object;
 /// Something large that has left the shard and only waits to be dropped.
 pub type Garbage = Box<dyn Send>;
 
+/// Who decides which keys expire and which are evicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The shard does.
+    Master,
+    /// Its master does. Meanwhile it hides the keys that have expired, and has no limit.
+    Replica,
+    /// It is applying another server's effects, or its own earlier ones. Nothing expires, is hidden,
+    /// is evicted or is refused, since a later effect may need it.
+    Replaying,
+}
+
 pub struct Shard {
     number: usize,
     settings: Settings,
+    role: Role,
     now: u64,
     databases: Databases,
     tracker: Tracker,
@@ -39,7 +57,9 @@ pub struct Shard {
     garbage: Vec<Garbage>,
     /// Where a packed collection is changed.
     scratch: Vec<u8>,
+    saving: Option<Saving>,
     pub observers: Observers,
+    pub journal: Journal,
     pub stats: Stats,
 }
 
@@ -51,6 +71,7 @@ impl Shard {
         Self {
             number,
             settings,
+            role: Role::Master,
             now,
             databases: Databases::new(RandomState::with_seeds(a, b, c, d)),
             tracker: Tracker::new(settings, SmallRng::from_rng(&mut rng), now),
@@ -59,7 +80,9 @@ impl Shard {
             rng,
             garbage: Vec::new(),
             scratch: Vec::new(),
+            saving: None,
             observers: Observers::default(),
+            journal: Journal::default(),
             stats: Stats::default(),
         }
     }
@@ -81,6 +104,20 @@ impl Shard {
         self.tracker.configure(settings);
         self.forecaster.configure(settings, self.now);
         self.observers.limit_tracking(settings.max_tracked_keys);
+    }
+
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    pub fn set_role(&mut self, role: Role) {
+        self.role = role;
+    }
+
+    /// Counts the changes that commands have made to keys. Expiry and eviction are not among them.
+    #[inline]
+    pub fn changes(&self) -> u64 {
+        self.observers.changes
     }
 
     pub fn now(&self) -> u64 {

@@ -112,6 +112,11 @@ impl Databases {
         self.existing.iter().map(|(number, database)| (*number, database))
     }
 
+    /// For changes that leave their sizes alone.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut Database)> {
+        self.existing.iter_mut().map(|(number, database)| (*number, database))
+    }
+
     #[inline]
     pub fn key_count(&self) -> usize {
         self.iter().map(|(_, database)| database.len()).sum()

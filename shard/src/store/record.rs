@@ -16,6 +16,8 @@ const DEADLINE_MASK: u32 = SHORT_DEADLINE | LONG_DEADLINE;
 const LONG_LENGTHS: u32 = 4;
 const FORM_SHIFT: u32 = 3;
 const FORM_MASK: u32 = 3 << FORM_SHIFT;
+/// See [`Database::begin_capture`](super::Database::begin_capture).
+const EPOCH: u32 = 1 << 5;
 const USAGE_SHIFT: u32 = 6;
 /// Six bytes of milliseconds reach the year 10889.
 const SHORT_DEADLINE_BYTES: usize = 6;
@@ -44,6 +46,7 @@ pub enum Form {
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub form: Form,
+    pub epoch: bool,
     pub usage: Usage,
     pub deadline: Option<u64>,
     pub key: &'a [u8],
@@ -74,7 +77,8 @@ impl<'a> Record<'a> {
             1 => Form::HeapIndex,
             _ => Form::Packed,
         };
-        Self { form, usage: usage(slot), deadline, key, payload: &rest[..payload_len] }
+        let epoch = header & EPOCH != 0;
+        Self { form, epoch, usage: usage(slot), deadline, key, payload: &rest[..payload_len] }
     }
 
     #[inline]
@@ -90,6 +94,7 @@ impl<'a> Record<'a> {
         let stamp = self.deadline.unwrap_or(0).to_le_bytes();
         let mut header =
             self.usage.0 << USAGE_SHIFT | (self.form as u32) << FORM_SHIFT | deadline_flag;
+        header |= u32::from(self.epoch) * EPOCH;
         // The deadline goes in at full width; the key and payload overwrite what is too much.
         let lengths_end = if has_long_lengths(key_len, payload_len) {
             header |= LONG_LENGTHS;
@@ -142,6 +147,16 @@ pub fn usage(slot: &[u8]) -> Usage {
 pub fn set_usage(slot: &mut [u8], usage: Usage) {
     let flags = header(slot) & ((1 << USAGE_SHIFT) - 1);
     slot[..HEADER_BYTES].copy_from_slice(&(usage.0 << USAGE_SHIFT | flags).to_le_bytes());
+}
+
+/// Returns the epoch that it had.
+#[inline(always)]
+pub fn swap_epoch(slot: &mut [u8], epoch: bool) -> bool {
+    let old = header(slot) & EPOCH != 0;
+    if old != epoch {
+        slot[0] ^= EPOCH as u8;
+    }
+    old
 }
 
 #[inline(always)]

@@ -186,7 +186,7 @@ impl Index<&str> for Fields {
 
 pub fn request(line: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
-    proto::write_request(&mut bytes, &proto::words::split(line.as_bytes()).unwrap());
+    proto::write_request(&mut bytes, proto::words::split(line.as_bytes()).unwrap());
     bytes
 }
 

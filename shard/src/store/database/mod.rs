@@ -1,12 +1,14 @@
 //! One numbered database of one shard: the table, slab and heap kept in step.
 
 mod audit;
+mod capture;
 mod compaction;
 mod write;
 
 use ahash::RandomState;
 use rand::Rng;
 
+use self::capture::Capture;
 use super::field_index::FieldIndex;
 use super::heap::{Heap, HeapIndex};
 use super::record::{self, Form, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage};
@@ -36,6 +38,8 @@ pub struct Database {
     hand: Hand,
     volatile_bytes: usize,
     deadline_sum: u128,
+    epoch: bool,
+    capture: Option<Box<Capture>>,
 }
 
 #[derive(Default)]
@@ -66,6 +70,8 @@ impl Database {
             hand: Hand::default(),
             volatile_bytes: 0,
             deadline_sum: 0,
+            epoch: false,
+            capture: None,
         }
     }
 
@@ -250,7 +256,7 @@ impl Database {
 
 #[inline(always)]
 fn entry_in<'a>(slot: &'a [u8], heap: &'a Heap) -> Entry<'a> {
-    let Record { form, usage, deadline, mut key, payload } = Record::read(slot);
+    let Record { form, usage, deadline, mut key, payload, .. } = Record::read(slot);
     let mut bytes = slot.len();
     let value = match form {
         Form::String => Value::Inline(payload),

@@ -40,6 +40,7 @@ impl Database {
         deadline: Option<u64>,
         usage: Usage,
     ) -> Option<Object> {
+        existing.inspect(|found| self.preserve(found.handle));
         if let (Some(found), Stored::Inline(text)) = (existing, &value)
             && self.overwrite_in_place(found, text, deadline, usage)
         {
@@ -50,7 +51,8 @@ impl Database {
             None => existing.into_iter().for_each(|found| self.unindex(found.handle)),
         }
         let displaced = existing.and_then(|found| self.retire(found.handle));
-        let record = Record { form: Form::String, usage, deadline, key, payload: &[] };
+        let record =
+            Record { form: Form::String, epoch: self.epoch, usage, deadline, key, payload: &[] };
         if let Stored::Inline(payload) | Stored::Packed(payload) = &value
             && fits_record(key.len(), payload.len())
         {
@@ -72,6 +74,7 @@ impl Database {
     }
 
     pub fn set_deadline(&mut self, found: Found, deadline: Option<u64>) {
+        self.preserve(found.handle);
         self.uncount(found.handle);
         let slot = self.records.slab.get_mut(found.handle);
         if record::overwrite_deadline(slot, deadline) {
@@ -85,11 +88,13 @@ impl Database {
 
     /// The bytes of a string that lives in its record.
     pub fn inline_mut(&mut self, found: Found) -> &mut [u8] {
+        self.preserve(found.handle);
         record::payload_mut(self.records.slab.get_mut(found.handle))
     }
 
     /// Changes a value that lives on the heap.
     pub fn change_object<R>(&mut self, found: Found, change: impl FnOnce(&mut Object) -> R) -> R {
+        self.preserve(found.handle);
         let index = self.records.heap_index(found.handle).expect("the value is on the heap");
         let deadline = self.uncount(found.handle);
         let result = self.records.heap.change(&index, change);
@@ -195,6 +200,7 @@ impl Database {
 
     #[inline]
     fn unlink(&mut self, found: Found) -> Option<Object> {
+        self.preserve(found.handle);
         self.unindex(found.handle);
         let displaced = self.retire(found.handle);
         self.records.slab.free(found.handle);
