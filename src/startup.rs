@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::SIGHUP;
 use signal_hook::iterator::Signals;
 
-use crate::commands::Snapshot;
+use crate::commands::Overview;
 use crate::config::Config;
 use crate::engine::{Message, Worker};
 use crate::net::{self, Acceptor, Listeners};
@@ -52,7 +52,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         threads.push(builder.spawn(move || Worker::new(server, number, poll).run())?);
     }
     // Taking it shows that every shard serves.
-    let first_snapshot = Snapshot::gather(server);
+    let first_overview = Overview::gather(server);
     balancer::start(server)?;
     rates::start(server)?;
     metrics::start(server, metrics_sockets)?;
@@ -62,7 +62,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         warn!("cannot write the pidfile {}: {error}", path.display());
     }
     info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&config));
-    systemd::report_ready(server, &first_snapshot)?;
+    systemd::report_ready(server, &first_overview)?;
     reload::start(server, args.to_vec(), hangups)?;
 
     acceptor.run()?;

@@ -13,7 +13,7 @@ use log::warn;
 pub use sd_notify::NotifyState as State;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::commands::Snapshot;
+use crate::commands::Overview;
 use crate::server::{Server, human_bytes};
 
 const SOCKET_VARIABLE: &str = "NOTIFY_SOCKET";
@@ -42,18 +42,18 @@ fn send(states: &[State]) -> io::Result<()> {
 
 /// Says that the server is ready, then keeps the status line fresh and the watchdog fed.
 ///
-/// A snapshot passes through every thread and every shard, so one that is stuck ends the feeding.
-pub fn report_ready(server: &'static Server, snapshot: &Snapshot) -> io::Result<()> {
+/// An overview passes through every thread and every shard, so one that is stuck ends the feeding.
+pub fn report_ready(server: &'static Server, overview: &Overview) -> io::Result<()> {
     if env::var_os(SOCKET_VARIABLE).is_none() {
         return Ok(());
     }
-    notify(&[State::Ready, State::Status(&status(snapshot))]);
+    notify(&[State::Ready, State::Status(&status(overview))]);
     let watchdog = sd_notify::watchdog_enabled();
     let period = watchdog.map_or(STATUS_PERIOD, |limit| STATUS_PERIOD.min(limit / 4));
     thread::Builder::new().name("systemd".into()).spawn(move || {
         loop {
             thread::sleep(period);
-            let status = status(&Snapshot::gather(server));
+            let status = status(&Overview::gather(server));
             let states = [Some(State::Status(&status)), watchdog.map(|_| State::Watchdog)];
             notify(&Vec::from_iter(states.into_iter().flatten()));
         }
@@ -61,14 +61,14 @@ pub fn report_ready(server: &'static Server, snapshot: &Snapshot) -> io::Result<
     Ok(())
 }
 
-fn status(snapshot: &Snapshot) -> String {
-    let all = snapshot.scope(None);
+fn status(overview: &Overview) -> String {
+    let all = overview.scope(None);
     let (keys, used) = (all.sum_databases(|of| of.keys), human_bytes(all.used_memory()));
     let limit = match all.maxmemory() {
         0 => "with no limit".into(),
         bytes => format!("of {}", human_bytes(bytes)),
     };
-    format!("{keys} keys, {used} {limit}, {} clients", snapshot.clients)
+    format!("{keys} keys, {used} {limit}, {} clients", overview.clients)
 }
 
 /// The sockets that the manager opened for this process. Only the first call finds them.

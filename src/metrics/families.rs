@@ -1,4 +1,4 @@
-//! Which metrics there are, and where in a snapshot each comes from.
+//! Which metrics there are, and where in an overview each comes from.
 
 use std::fmt;
 
@@ -8,14 +8,14 @@ use prometheus_client::metrics::MetricType;
 use shard::LIMIT_FACTORS;
 
 use crate::VERSION;
-use crate::commands::{Entry, ShardFigures, Snapshot};
+use crate::commands::{Entry, Overview, ShardFigures};
 use crate::observe::Totals;
 
 /// A counter's name ends in `_total`; anything else is a gauge.
 type Row<Subject> = (&'static str, &'static str, fn(&Subject) -> Option<f64>);
 
 #[rustfmt::skip]
-const SERVER: &[Row<Snapshot>] = &[
+const SERVER: &[Row<Overview>] = &[
     ("uptime_seconds", "Time since the start.",
         |of| Some(of.uptime.as_secs_f64())),
     ("cpu_seconds_total", "CPU time of the process.",
@@ -90,8 +90,8 @@ const COMMAND: &[Row<(&Entry, Totals)>] = &[
         |(_, of)| Some((of.failed + of.rejected) as f64)),
 ];
 
-fn counter(snapshot: &Snapshot, name: &str) -> Option<f64> {
-    snapshot.counters.iter().find(|(known, _)| *known == name).map(|(_, count)| *count as f64)
+fn counter(overview: &Overview, name: &str) -> Option<f64> {
+    overview.counters.iter().find(|(known, _)| *known == name).map(|(_, count)| *count as f64)
 }
 
 type Labels = Vec<(&'static str, String)>;
@@ -107,19 +107,19 @@ struct Family {
 pub struct Families(Vec<Family>);
 
 impl Families {
-    pub fn of(snapshot: &Snapshot) -> Self {
+    pub fn of(overview: &Overview) -> Self {
         let shard = |of: &ShardFigures| ("shard", of.report.number.to_string());
         let policy = |of: &ShardFigures| ("policy", of.report.settings.policy.to_string());
         let mut all = Self::default();
         all.add("build_info", "The version.", [(vec![("version", VERSION.into())], 1.0)]);
-        all.add_rows(SERVER, std::slice::from_ref(snapshot), |_| Vec::new());
-        let policies = snapshot.shards.iter().map(|of| (vec![shard(of), policy(of)], 1.0));
+        all.add_rows(SERVER, std::slice::from_ref(overview), |_| Vec::new());
+        let policies = overview.shards.iter().map(|of| (vec![shard(of), policy(of)], 1.0));
         all.add("policy_info", "The eviction policy.", policies);
-        all.add_rows(SHARD, &snapshot.shards, |of| vec![shard(of)]);
-        all.add_forecasts(&snapshot.shards);
-        let commands = snapshot.observer.commands();
+        all.add_rows(SHARD, &overview.shards, |of| vec![shard(of)]);
+        all.add_forecasts(&overview.shards);
+        let commands = overview.observer.commands();
         all.add_rows(COMMAND, &commands, |(of, _)| vec![("command", of.spec.name.into())]);
-        let errors = snapshot.observer.errors().by_code.into_iter();
+        let errors = overview.observer.errors().by_code.into_iter();
         let errors = errors.map(|(code, count)| (vec![("code", code)], count as f64));
         all.add("errors_total", "Error replies, by their first word.", errors);
         all

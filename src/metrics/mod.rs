@@ -1,6 +1,6 @@
 //! `metrics-port`: `/metrics` for Prometheus, and `/healthz`.
 //!
-//! One thread serves both. Each answer comes from a fresh snapshot, which has passed through every
+//! One thread serves both. Each answer comes from a fresh overview, which has passed through every
 //! shard thread and every shard, so a server that answers is one that works.
 
 mod families;
@@ -17,7 +17,7 @@ use socket2::Socket;
 
 use self::families::Families;
 use self::http::{HttpServer, Response};
-use crate::commands::{PendingSnapshot, Snapshot};
+use crate::commands::{Overview, PendingOverview};
 use crate::net::is_kept_out;
 use crate::server::{Address, Server};
 
@@ -37,7 +37,7 @@ pub fn start(server: &'static Server, sockets: Vec<Socket>) -> io::Result<()> {
 struct Pages {
     server: &'static Server,
     /// While this is out, no other is asked for, so that requests cannot pile up on a stuck shard.
-    overdue: Option<PendingSnapshot>,
+    overdue: Option<PendingOverview>,
 }
 
 impl Pages {
@@ -51,23 +51,23 @@ impl Pages {
             _ => return Response::text("404 Not Found", "try /metrics or /healthz"),
         };
         let stuck = || Response::text("503 Service Unavailable", "a shard is not answering");
-        self.snapshot().map_or_else(stuck, page)
+        self.overview().map_or_else(stuck, page)
     }
 
-    fn snapshot(&mut self) -> Option<Snapshot> {
+    fn overview(&mut self) -> Option<Overview> {
         if let Some(overdue) = &mut self.overdue {
             overdue.wait(Duration::ZERO)?;
         }
-        let mut pending = Snapshot::request(self.server);
-        let snapshot = pending.wait(PATIENCE);
-        self.overdue = snapshot.is_none().then_some(pending);
-        snapshot
+        let mut pending = Overview::request(self.server);
+        let overview = pending.wait(PATIENCE);
+        self.overdue = overview.is_none().then_some(pending);
+        overview
     }
 }
 
-fn metrics(snapshot: Snapshot) -> Response {
+fn metrics(overview: Overview) -> Response {
     let mut registry = Registry::with_prefix("slotcache");
-    registry.register_collector(Box::new(Families::of(&snapshot)));
+    registry.register_collector(Box::new(Families::of(&overview)));
     let mut body = String::new();
     prometheus_text::encode(&mut body, &registry).expect("writing to a string cannot fail");
     Response { status: "200 OK", content_type: prometheus_text::CONTENT_TYPE, body }

@@ -1,14 +1,14 @@
 //! The sections about clients and what they have done.
 
-use super::{Scope, Snapshot, Text};
+use super::{Overview, Scope, Text};
 
-pub fn clients(scope @ Scope { snapshot, .. }: Scope, text: &mut Text) {
-    text.field("connected_clients", snapshot.clients);
-    text.field("maxclients", snapshot.config.maxclients);
-    text.field("blocked_clients", snapshot.blocked_clients);
-    text.field("tracking_clients", snapshot.tracking_clients);
-    text.field("pubsub_clients", snapshot.subscribed_clients);
-    text.field("watching_clients", snapshot.watching_clients);
+pub fn clients(scope @ Scope { overview, .. }: Scope, text: &mut Text) {
+    text.field("connected_clients", overview.clients);
+    text.field("maxclients", overview.config.maxclients);
+    text.field("blocked_clients", overview.blocked_clients);
+    text.field("tracking_clients", overview.tracking_clients);
+    text.field("pubsub_clients", overview.subscribed_clients);
+    text.field("watching_clients", overview.watching_clients);
     text.field("total_watched_keys", scope.sum(|of| of.observed.watched as u64));
     text.field("total_blocking_keys", scope.sum(|of| of.observed.awaited as u64));
     text.field("total_blocking_keys_on_nokey", scope.sum(|of| of.observed.awaited_if_lost as u64));
@@ -17,19 +17,19 @@ pub fn clients(scope @ Scope { snapshot, .. }: Scope, text: &mut Text) {
 pub fn stats(scope: Scope, text: &mut Text) {
     let commands = match scope.shard {
         Some(_) => scope.sum(|of| of.stats.commands),
-        None => scope.snapshot.commands,
+        None => scope.overview.commands,
     };
     text.field("total_commands_processed", commands);
-    scope.snapshot.counters.iter().for_each(|(name, count)| text.field(name, count));
+    scope.overview.counters.iter().for_each(|(name, count)| text.field(name, count));
     text.field("expired_subkeys", scope.sum(|of| of.stats.expired_subkeys));
     text.field("expired_keys", scope.sum(|of| of.stats.expired_keys));
     text.field("evicted_keys", scope.sum(|of| of.stats.evicted_keys));
     text.field("keyspace_hits", scope.sum(|of| of.stats.keyspace_hits));
     text.field("keyspace_misses", scope.sum(|of| of.stats.keyspace_misses));
-    scope.snapshot.table_sizes.iter().for_each(|(name, size)| text.field(name, size));
+    scope.overview.table_sizes.iter().for_each(|(name, size)| text.field(name, size));
     text.field("oom_rejections", scope.sum(|of| of.stats.oom_rejections));
     scope.insights().iter().for_each(|(name, value)| text.field(name, value));
-    let Snapshot { rates, observer, .. } = scope.snapshot;
+    let Overview { rates, observer, .. } = scope.overview;
     text.field("total_error_replies", observer.errors().total);
     text.field("instantaneous_ops_per_sec", format_args!("{:.0}", rates.commands));
     text.field("instantaneous_input_kbps", format_args!("{:.2}", rates.input_bytes / 1024.0));

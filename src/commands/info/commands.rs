@@ -3,8 +3,8 @@
 
 use super::{Scope, Text};
 
-pub fn stats(Scope { snapshot, .. }: Scope, text: &mut Text) {
-    for (command, totals) in snapshot.observer.commands() {
+pub fn stats(Scope { overview, .. }: Scope, text: &mut Text) {
+    for (command, totals) in overview.observer.commands() {
         let (calls, usec, mean) = (totals.calls, totals.micros(), totals.mean_micros());
         let (rejected, failed) = (totals.rejected, totals.failed);
         text.field(
@@ -17,18 +17,18 @@ pub fn stats(Scope { snapshot, .. }: Scope, text: &mut Text) {
     }
 }
 
-pub fn errors(Scope { snapshot, .. }: Scope, text: &mut Text) {
-    for (code, count) in snapshot.observer.errors().by_code {
+pub fn errors(Scope { overview, .. }: Scope, text: &mut Text) {
+    for (code, count) in overview.observer.errors().by_code {
         text.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
     }
 }
 
-pub fn latencies(Scope { snapshot, .. }: Scope, text: &mut Text) {
-    let percentiles = &snapshot.config.latency_percentiles;
-    if !snapshot.config.latency_tracking || percentiles.is_empty() {
+pub fn latencies(Scope { overview, .. }: Scope, text: &mut Text) {
+    let percentiles = &overview.config.latency_percentiles;
+    if !overview.config.latency_tracking || percentiles.is_empty() {
         return;
     }
-    for (command, totals) in snapshot.observer.commands() {
+    for (command, totals) in overview.observer.commands() {
         let Some(times) = totals.histogram else { continue };
         let micros = |percentile| times.value_at_percentile(percentile) as f64 / 1e3;
         let parts: Vec<_> = percentiles.iter().map(|&p| format!("p{p}={:.3}", micros(p))).collect();

@@ -2,20 +2,20 @@
 
 use shard::{DatabaseReport, Stats};
 
-use super::snapshot::ShardFigures;
+use super::overview::ShardFigures;
 use super::{Scope, Text};
 
 /// Always the whole server.
-pub fn shards(Scope { snapshot, .. }: Scope, text: &mut Text) {
-    for figures @ ShardFigures { report, slots, cpu, .. } in &snapshot.shards {
-        let shard = snapshot.scope(Some(report.number));
+pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {
+    for figures @ ShardFigures { report, slots, cpu, .. } in &overview.shards {
+        let shard = overview.scope(Some(report.number));
         let cpu = cpu.map_or(-1, |cpu| cpu as i64);
         let (keys, expires) = (figures.keys(), figures.expires());
         let insights = shard.insights().map(|(name, value)| format!(",{name}={value}")).concat();
         let (used, limit, policy) = (report.used_memory, shard.maxmemory(), report.settings.policy);
         let Stats { evicted_keys, expired_keys, keyspace_hits, keyspace_misses, .. } = report.stats;
         let Stats { oom_rejections, commands, .. } = report.stats;
-        let port = snapshot.config.shard_port(report.number);
+        let port = overview.config.shard_port(report.number);
         let port = port.map(|port| format!(",port={port}")).unwrap_or_default();
         text.field(
             format_args!("shard{}", report.number),

@@ -3,17 +3,17 @@
 use proto::{Args, Reply};
 use shard::command::{Error, Result};
 
-use super::{Scope, Snapshot, Text};
+use super::{Overview, Scope, Text};
 use crate::commands::Call;
 use crate::server::human_bytes;
 
 pub fn section(scope: Scope, text: &mut Text) {
-    let snapshot = scope.snapshot;
+    let overview = scope.overview;
     let table_bytes = scope.sum_databases(|of| of.table_bytes);
     for (name, bytes) in [
         ("used_memory", scope.used_memory()),
-        ("used_memory_rss", snapshot.resident_bytes),
-        ("total_system_memory", snapshot.config.system_memory()),
+        ("used_memory_rss", overview.resident_bytes),
+        ("total_system_memory", overview.config.system_memory()),
         ("maxmemory", scope.maxmemory()),
     ] {
         text.field(name, bytes);
@@ -22,15 +22,15 @@ pub fn section(scope: Scope, text: &mut Text) {
     text.field("maxmemory_policy", policy(scope));
     text.field("used_memory_overhead", table_bytes);
     text.field("used_memory_dataset", scope.used_memory().saturating_sub(table_bytes));
-    snapshot.scripting.iter().for_each(|(name, value)| text.field(name, value));
-    let (ratio, bytes) = fragmentation(snapshot);
+    overview.scripting.iter().for_each(|(name, value)| text.field(name, value));
+    let (ratio, bytes) = fragmentation(overview);
     text.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
     text.field("mem_fragmentation_bytes", bytes);
     text.field("mem_slab_holes", scope.sum_databases(|of| of.hole_bytes));
-    text.field("mem_not_counted_for_evict", snapshot.client_bytes);
-    text.field("mem_clients_normal", snapshot.client_bytes);
+    text.field("mem_not_counted_for_evict", overview.client_bytes);
+    text.field("mem_clients_normal", overview.client_bytes);
     text.field("mem_allocator", "mimalloc");
-    text.field("lazyfree_pending_objects", snapshot.unfreed_objects);
+    text.field("lazyfree_pending_objects", overview.unfreed_objects);
 }
 
 fn policy(scope: Scope) -> String {
@@ -43,22 +43,22 @@ fn policy(scope: Scope) -> String {
 }
 
 /// How the process's resident memory compares to what the shards hold: a ratio and a difference.
-fn fragmentation(snapshot: &Snapshot) -> (f64, i64) {
-    let (resident, used) = (snapshot.resident_bytes, snapshot.scope(None).used_memory());
+fn fragmentation(overview: &Overview) -> (f64, i64) {
+    let (resident, used) = (overview.resident_bytes, overview.scope(None).used_memory());
     (resident as f64 / used.max(1) as f64, resident as i64 - used as i64)
 }
 
 pub fn stats(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let snapshot = Snapshot::take(call.server, call.shards);
-    let scope = snapshot.scope(call.session.own_shard);
+    let overview = Overview::take(call.server, call.shards);
+    let scope = overview.scope(call.session.own_shard);
     let (used, databases) = (scope.used_memory(), scope.databases());
     let (keys, overhead) =
         (scope.sum_databases(|of| of.keys), scope.sum_databases(|of| of.table_bytes));
     let dataset = used.saturating_sub(overhead);
-    let (ratio, bytes) = fragmentation(&snapshot);
+    let (ratio, bytes) = fragmentation(&overview);
     out.map(9 + databases.len());
     out.field("total.allocated").integer(used);
-    out.field("clients.normal").integer(snapshot.client_bytes);
+    out.field("clients.normal").integer(overview.client_bytes);
     for database in databases {
         out.field(&format!("db.{}", database.number)).map(1);
         out.field("overhead.hashtable.main").integer(database.table_bytes);

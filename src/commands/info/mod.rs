@@ -1,6 +1,6 @@
 //! `INFO` and `MEMORY STATS`.
 //!
-//! Both print one [`Snapshot`]. To add a section, write a function and give it a row in
+//! Both print one [`Overview`]. To add a section, write a function and give it a row in
 //! [`SECTIONS`].
 
 mod activity;
@@ -9,16 +9,16 @@ mod doctor;
 mod forecast;
 mod keyspace;
 mod memory;
+mod overview;
 mod process;
-mod snapshot;
 
 use std::fmt::{Display, Write};
 
 use proto::{Args, Reply, parse_i64};
 use shard::command::{Categories, Family, Reach, Result};
 
-use self::snapshot::Scope;
-pub use self::snapshot::{PendingSnapshot, ShardFigures, Snapshot};
+use self::overview::Scope;
+pub use self::overview::{Overview, PendingOverview, ShardFigures};
 use super::{Call, ServerHandler, in_order};
 
 pub static FAMILY: Family<ServerHandler> = Family {
@@ -96,7 +96,7 @@ impl Text {
 }
 
 fn info(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let snapshot = Snapshot::take(call.server, call.shards);
+    let overview = Overview::take(call.server, call.shards);
     let asks_for =
         |name: &str| args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
     let wants_all = asks_for("all") || asks_for("everything");
@@ -106,14 +106,14 @@ fn info(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     };
     let mut text = Text::default();
     for section in SECTIONS.iter().filter(is_wanted) {
-        text.section(section, snapshot.scope(call.session.own_shard));
+        text.section(section, overview.scope(call.session.own_shard));
     }
     let mut shards: Vec<_> = args.iter_from(1).filter_map(shard_named).collect();
     shards.sort_unstable();
     shards.dedup();
-    for shard in shards.into_iter().filter(|&shard| shard < snapshot.shards.len()) {
+    for shard in shards.into_iter().filter(|&shard| shard < overview.shards.len()) {
         for section in SECTIONS.iter().filter(|section| section.shown == Shown::PerShard) {
-            text.section(section, snapshot.scope(Some(shard)));
+            text.section(section, overview.scope(Some(shard)));
         }
     }
     out.verbatim(&text.0);

@@ -6,23 +6,23 @@ use std::path::Path;
 use super::{Scope, Text};
 use crate::{REDIS_VERSION, VERSION};
 
-pub fn server(Scope { snapshot, shard }: Scope, text: &mut Text) {
+pub fn server(Scope { overview, shard }: Scope, text: &mut Text) {
     let system = rustix::system::uname();
     let os = [system.sysname(), system.release(), system.machine()];
     text.field("redis_version", REDIS_VERSION);
     text.field("slotcache_version", VERSION);
-    text.field("redis_mode", snapshot.config.mode());
+    text.field("redis_mode", overview.config.mode());
     text.field("os", os.map(|word| word.to_string_lossy()).join(" "));
     text.field("arch_bits", usize::BITS);
     text.field("process_id", std::process::id());
-    text.field("run_id", &snapshot.run_id);
-    let own_port = shard.and_then(|shard| snapshot.config.shard_port(shard));
-    text.field("tcp_port", own_port.unwrap_or(snapshot.config.port));
-    text.field("server_time_usec", snapshot.since_epoch.as_micros());
-    text.field("uptime_in_seconds", snapshot.uptime.as_secs());
-    text.field("uptime_in_days", snapshot.uptime.as_secs() / (24 * 60 * 60));
+    text.field("run_id", &overview.run_id);
+    let own_port = shard.and_then(|shard| overview.config.shard_port(shard));
+    text.field("tcp_port", own_port.unwrap_or(overview.config.port));
+    text.field("server_time_usec", overview.since_epoch.as_micros());
+    text.field("uptime_in_seconds", overview.uptime.as_secs());
+    text.field("uptime_in_days", overview.uptime.as_secs() / (24 * 60 * 60));
     text.field("executable", printable(env::current_exe().ok().as_deref()));
-    text.field("config_file", printable(snapshot.config.file.as_deref()));
+    text.field("config_file", printable(overview.config.file.as_deref()));
 }
 
 fn printable(path: Option<&Path>) -> String {
@@ -41,11 +41,11 @@ pub fn replication(_: Scope, text: &mut Text) {
     text.field("connected_slaves", 0);
 }
 
-pub fn cpu(Scope { snapshot, .. }: Scope, text: &mut Text) {
-    text.field("used_cpu_sys", format_args!("{:.6}", snapshot.system_cpu.as_secs_f64()));
-    text.field("used_cpu_user", format_args!("{:.6}", snapshot.user_cpu.as_secs_f64()));
+pub fn cpu(Scope { overview, .. }: Scope, text: &mut Text) {
+    text.field("used_cpu_sys", format_args!("{:.6}", overview.system_cpu.as_secs_f64()));
+    text.field("used_cpu_user", format_args!("{:.6}", overview.user_cpu.as_secs_f64()));
 }
 
-pub fn cluster(Scope { snapshot, .. }: Scope, text: &mut Text) {
-    text.field("cluster_enabled", u8::from(snapshot.config.cluster_enabled));
+pub fn cluster(Scope { overview, .. }: Scope, text: &mut Text) {
+    text.field("cluster_enabled", u8::from(overview.config.cluster_enabled));
 }

@@ -15,7 +15,7 @@ use crate::observe::rates::Rates;
 use crate::server::pubsub::Space;
 use crate::server::{Activity, Answer, Server};
 
-pub struct Snapshot {
+pub struct Overview {
     pub config: Arc<Config>,
     pub run_id: String,
     pub since_epoch: Duration,
@@ -75,28 +75,28 @@ impl ShardFigures {
 }
 
 /// The shards' reports, on their way to a thread that holds no shard.
-pub struct PendingSnapshot {
+pub struct PendingOverview {
     server: &'static Server,
     answers: Vec<Answer<Report>>,
     reports: Vec<Report>,
 }
 
-impl PendingSnapshot {
-    pub fn wait(&mut self, patience: Duration) -> Option<Snapshot> {
+impl PendingOverview {
+    pub fn wait(&mut self, patience: Duration) -> Option<Overview> {
         let deadline = Instant::now() + patience;
         for answer in &self.answers[self.reports.len()..] {
             self.reports.push(answer.wait_until(deadline)?);
         }
-        Some(Snapshot::new(self.server, self.reports.iter().cloned()))
+        Some(Overview::new(self.server, self.reports.iter().cloned()))
     }
 }
 
-impl Snapshot {
-    /// Asks every shard through its own thread, so the snapshot comes only if all of them work.
-    pub fn request(server: &'static Server) -> PendingSnapshot {
+impl Overview {
+    /// Asks every shard through its own thread, so the overview comes only if all of them work.
+    pub fn request(server: &'static Server) -> PendingOverview {
         let ask = |number| server.ask_shard(number, |shard| shard.report());
         let answers = (0..server.layout.shards()).map(ask).collect();
-        PendingSnapshot { server, answers, reports: Vec::new() }
+        PendingOverview { server, answers, reports: Vec::new() }
     }
 
     /// [`request`](Self::request), waiting for as long as it takes.
@@ -180,20 +180,20 @@ impl Snapshot {
     }
 
     pub fn scope(&self, shard: Option<usize>) -> Scope<'_> {
-        Scope { snapshot: self, shard }
+        Scope { overview: self, shard }
     }
 }
 
-/// A snapshot, with the shards' figures summed over all of them or taken from one.
+/// An overview, with the shards' figures summed over all of them or taken from one.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
-    pub snapshot: &'a Snapshot,
+    pub overview: &'a Overview,
     pub shard: Option<usize>,
 }
 
 impl<'a> Scope<'a> {
     pub fn shards(self) -> &'a [ShardFigures] {
-        let shards = &self.snapshot.shards;
+        let shards = &self.overview.shards;
         self.shard.map_or(shards, |shard| &shards[shard..=shard])
     }
 
