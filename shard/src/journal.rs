@@ -100,3 +100,13 @@ impl Journal {
 pub trait Words: IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator> {}
 
 impl<T: IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>> Words for T {}
+
+/// The words of `head`, then those of `tail`.
+pub(crate) fn joined<'w>(
+    head: &[&'w [u8]],
+    tail: impl ExactSizeIterator<Item = &'w [u8]>,
+) -> impl Words {
+    let len = head.len() + tail.len();
+    let mut words = head.iter().copied().chain(tail);
+    (0..len).map(move |_| words.next().expect("they were counted"))
+}

@@ -6,6 +6,7 @@ use proto::{Args, Reply};
 
 use super::parse::{Options, at_least, timeout_seconds};
 use crate::command::{Error, KeyRun, KeySpec, Result};
+use crate::keyspace::digits;
 use crate::observe::Wait;
 use crate::types::Collection;
 use crate::{Draft, Keyspace};
@@ -24,25 +25,27 @@ pub enum Patience {
     Blocking,
 }
 
-/// Runs `key [key ...] timeout`. `pop` writes the `reply_len` items that follow the key.
+/// Runs `key [key ...] timeout`. `pop` writes the `reply_len` items that follow the key, and
+/// `effect` names the command that does the same to one key.
 #[inline]
 pub fn pop_one<T: Collection>(
     keys: &mut Keyspace,
     args: Args,
     out: &mut Reply,
-    reply_len: usize,
+    (effect, reply_len): (&str, usize),
     pop: impl Fn(&mut Draft<T>, &mut Reply),
 ) -> Result {
     let last = args.len() - 1;
     let timeout = timeout_seconds(&args[last], keys.now())?;
-    if !pop_first(keys, args, 1..last, out, reply_len, pop)? {
-        keys.wait(Wait::new(T::KIND, 1..last, timeout));
+    match pop_first(keys, args, 1..last, out, reply_len, pop)? {
+        Some(key) => keys.record(&[effect.as_bytes(), key]),
+        None => keys.wait(Wait::new(T::KIND, 1..last, timeout)),
     }
     Ok(())
 }
 
 /// Runs `[timeout] numkeys key [key ...] end [COUNT count]`. `pop` writes the one item that
-/// follows the key.
+/// follows the key, and `effect` names the command that does the same to one key.
 #[inline]
 pub fn pop_many<T: Collection, End: Copy>(
     keys: &mut Keyspace,
@@ -50,6 +53,7 @@ pub fn pop_many<T: Collection, End: Copy>(
     out: &mut Reply,
     patience: Patience,
     parse_end: impl Fn(&[u8]) -> Result<End>,
+    effect: impl Fn(End) -> &'static str,
     pop: impl Fn(&mut Draft<T>, End, usize, &mut Reply),
 ) -> Result {
     let first = if patience == Patience::Blocking { 3 } else { 2 };
@@ -67,25 +71,28 @@ pub fn pop_many<T: Collection, End: Copy>(
     let timeout = (patience == Patience::Blocking).then(|| timeout_seconds(&args[1], keys.now()));
     let timeout = timeout.transpose()?;
 
-    let pop = |draft: &mut Draft<T>, out: &mut Reply| pop(draft, end, count.unwrap_or(1), out);
-    if !pop_first(keys, args, sources.clone(), out, 1, pop)?
-        && let Some(timeout) = timeout
-    {
-        keys.wait(Wait::new(T::KIND, sources, timeout));
+    let count = count.unwrap_or(1);
+    let pop = |draft: &mut Draft<T>, out: &mut Reply| pop(draft, end, count, out);
+    match (pop_first(keys, args, sources.clone(), out, 1, pop)?, timeout) {
+        (Some(key), _) if keys.is_recording() => {
+            keys.record(&[effect(end).as_bytes(), key, &digits(count)]);
+        }
+        (None, Some(timeout)) => keys.wait(Wait::new(T::KIND, sources, timeout)),
+        _ => {}
     }
     Ok(())
 }
 
-/// Pops from the first of the keys that exists and says so, or replies that none does.
+/// Pops from the first of the keys that exists and returns it, or replies that none does.
 #[inline]
-fn pop_first<T: Collection>(
+fn pop_first<'a, T: Collection>(
     keys: &mut Keyspace,
-    args: Args,
+    args: Args<'a>,
     sources: Range<usize>,
     out: &mut Reply,
     reply_len: usize,
     pop: impl Fn(&mut Draft<T>, &mut Reply),
-) -> Result<bool> {
+) -> Result<Option<&'a [u8]>> {
     for key in sources.map(|index| args.at(index)) {
         let serve = |draft: &mut Draft<T>| {
             if draft.existed() {
@@ -96,9 +103,9 @@ fn pop_first<T: Collection>(
             Ok(draft.existed())
         };
         if keys.is_offered(key) && keys.edit(key, serve)? {
-            return Ok(true);
+            return Ok(Some(key));
         }
     }
     out.null_array();
-    Ok(false)
+    Ok(None)
 }

@@ -2,7 +2,7 @@
 
 use super::{Caller, Keyspace};
 use crate::command::{Error, Result};
-use crate::shard::Demand;
+use crate::shard::{Deadline, Demand};
 
 impl Keyspace<'_> {
     /// Makes room for `key` to hold `value_len` bytes, or refuses. A command that can grow the
@@ -39,7 +39,7 @@ impl Keyspace<'_> {
     pub fn admit_edit(&mut self, key: &[u8], min_len: usize) -> Result {
         let old = self.peek(key).map(|entry| entry.value.string()).transpose()?;
         let capacity = old.map_or(min_len, |text| text.padded_capacity(min_len));
-        if min_len as u64 > self.shard(key).settings().max_string_bytes {
+        if min_len as u64 > self.max_string_bytes() {
             return Err(Error::fixed(
                 "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
             ));
@@ -55,6 +55,38 @@ impl Keyspace<'_> {
             return Ok(());
         }
         self.admit(key, 0)
+    }
+
+    /// Lets `change` add a little to the shard of `key`, and evicts for that afterwards. `change`
+    /// must record its effect, which would otherwise follow those evictions.
+    #[inline]
+    pub fn grow_unadmitted(&mut self, key: &[u8], change: impl FnOnce(&mut Self)) {
+        let used_before = self.shard(key).used_memory();
+        change(self);
+        self.shard(key).pay_for_growth(used_before);
+    }
+
+    /// Admits and stores a string that was made from the keys at `sources`. If making room evicts
+    /// one of those, the command could not be replayed, so its result is recorded instead.
+    pub fn set_derived<'k>(
+        &mut self,
+        key: &[u8],
+        (text, deadline): (Vec<u8>, Option<u64>),
+        sources: impl Iterator<Item = &'k [u8]> + Clone,
+    ) -> Result {
+        let present = |keys: &mut Self| {
+            let sources = sources.clone();
+            keys.is_recording().then(|| sources.filter(|key| keys.peek(key).is_some()).count())
+        };
+        let present_before = present(self);
+        self.admit(key, text.len())?;
+        let result = (present(self) != present_before).then(|| text.clone());
+        let deadline = deadline.map_or(Deadline::Clear, Deadline::At);
+        self.set(key, text.into(), deadline);
+        if let Some(text) = result {
+            self.record_set(key, &text, deadline);
+        }
+        Ok(())
     }
 
     /// For a growing command that turns out to have nothing to write. Evicts nothing.

@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use super::Keyspace;
 use crate::command::Result;
 use crate::observe::Class;
-use crate::types::hash::Hash;
+use crate::types::hash::{Hash, Live};
 use crate::types::{Collection, Owned, View};
 use crate::{Deadline, Draft, Removal, Value};
 
@@ -56,6 +56,7 @@ impl Keyspace<'_> {
     pub fn store<T: Collection>(&mut self, key: &[u8], collection: Owned<T>, event: &'static str) {
         if collection.is_spent() {
             self.remove(key, Removal::Implicit);
+            self.record(&[b"DEL", key]);
         } else {
             self.set(key, collection.into(), Deadline::Clear);
             self.notify(Class::of(T::KIND), event, key);
@@ -65,16 +66,23 @@ impl Keyspace<'_> {
 
 /// Hashes. Looking a large one up leaves expired fields in it if there are many.
 impl Keyspace<'_> {
-    /// [`read_as`](Self::read_as), with none of `names` expired. An absent key is the empty hash.
+    /// [`read_as`](Self::read_as) for a hash. An absent key is the empty one.
+    #[inline]
+    pub fn read_hash(&mut self, key: &[u8]) -> Result<Live<'_>> {
+        let horizon = self.horizon();
+        Ok(Live { all: self.read_as(key)?.unwrap_or(View::EMPTY), horizon })
+    }
+
+    /// [`read_hash`](Self::read_hash), after expiring whichever of `names` are due.
     #[inline]
     pub fn read_fields<'n>(
         &mut self,
         key: &[u8],
         names: impl Iterator<Item = &'n [u8]>,
-    ) -> Result<View<'_, Hash>> {
+    ) -> Result<Live<'_>> {
         let db = self.caller.db;
         self.shard(key).expire_fields(db, key, names);
-        Ok(self.read_as(key)?.unwrap_or(View::EMPTY))
+        self.read_hash(key)
     }
 
     /// [`edit`](Self::edit), with none of `names` expired.

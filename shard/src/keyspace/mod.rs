@@ -2,15 +2,18 @@
 
 mod admission;
 mod collections;
+mod recording;
 mod running;
 mod whole;
 
+use self::recording::Recording;
+pub(crate) use self::recording::digits;
 pub use self::running::prefetch_across;
 use crate::command::{Error, Result};
 use crate::layout::Layout;
 use crate::observe::{Class, Wait};
 use crate::settings::Settings;
-use crate::shard::{Deadline, Removal, Shard, Taken};
+use crate::shard::{Deadline, Removal, Role, Shard, Taken};
 use crate::value::{Entry, Stored, Text};
 
 /// Who a command runs for.
@@ -35,18 +38,36 @@ pub struct Keyspace<'a> {
     /// The key that a blocked command is being run again for.
     resumed_key: Option<&'a [u8]>,
     wait: Option<Box<Wait>>,
+    recording: Option<Recording>,
 }
 
-/// Single keys. An expired key is removed when it is met, and never shown.
+/// Single keys. An expired key is never shown.
 impl<'a> Keyspace<'a> {
     #[inline]
     pub fn new(shards: &'a mut [Box<Shard>], layout: &'a Layout, caller: Caller) -> Self {
-        Self { shards, layout, caller, resumed_key: None, wait: None }
+        Self { shards, layout, caller, resumed_key: None, wait: None, recording: None }
     }
 
     #[inline]
     pub fn now(&self) -> u64 {
         self.shards[0].now()
+    }
+
+    /// The time to hold deadlines against. None comes while effects are replayed.
+    #[inline]
+    pub fn horizon(&self) -> u64 {
+        self.shards[0].horizon()
+    }
+
+    #[inline]
+    pub fn role(&self) -> Role {
+        self.shards[0].role()
+    }
+
+    /// Effects that are replayed were held to the limit of the server that made them.
+    #[inline]
+    pub fn max_string_bytes(&self) -> u64 {
+        if self.role() == Role::Replaying { u64::MAX } else { self.settings().max_string_bytes }
     }
 
     /// For the settings that every shard shares.
@@ -134,19 +155,25 @@ impl<'a> Keyspace<'a> {
 
     /// Gives a key a deadline, or deletes it if that time has come. It is never refused.
     pub fn expire_at(&mut self, key: &[u8], deadline: u64) {
-        let db = self.caller.db;
-        if deadline <= self.now() {
+        let (db, deadline) = (self.caller.db, deadline.max(1));
+        if deadline <= self.horizon() {
             self.remove(key, Removal::Implicit);
-        } else {
-            self.shard(key).set_deadline(db, key, Some(deadline));
-            self.notify(Class::GENERIC, "expire", key);
+            return self.record(&[b"DEL", key]);
         }
+        self.grow_unadmitted(key, |keys| {
+            keys.shard(key).set_deadline(db, key, Some(deadline));
+            keys.notify(Class::GENERIC, "expire", key);
+            if keys.is_recording() {
+                keys.record(&[b"PEXPIREAT", key, &digits(deadline)]);
+            }
+        });
     }
 
     pub fn persist(&mut self, key: &[u8]) {
         let db = self.caller.db;
         self.shard(key).set_deadline(db, key, None);
         self.notify(Class::GENERIC, "persist", key);
+        self.record(&[b"PERSIST", key]);
     }
 
     /// Pads the string with zeros to `min_len` if it is shorter or absent, then lets `edit` change
@@ -179,6 +206,7 @@ impl<'a> Keyspace<'a> {
         self.shard(key).take(db, key)
     }
 
+    /// This evicts nothing: see [`grow_unadmitted`](Self::grow_unadmitted).
     pub fn put(&mut self, key: &[u8], taken: Taken) {
         let db = self.caller.db;
         self.shard(key).put(db, key, taken);

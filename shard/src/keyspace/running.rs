@@ -18,9 +18,37 @@ impl<'a> Keyspace<'a> {
         args: Args,
         out: &mut Reply,
     ) -> Result {
-        let result = handler(self, args, out);
+        let first = &self.shards[0];
+        let result = if first.journal.is_on | first.hides_expired {
+            self.run_replicated(spec, handler, args, out)
+        } else {
+            handler(self, args, out)
+        };
         if self.caller.tracks && spec.flags.contains(Flags::READONLY) {
             self.track(spec, args);
+        }
+        result
+    }
+
+    /// With the journal on, or on a replica. There a write removes the expired keys that it meets.
+    #[inline(never)]
+    fn run_replicated(
+        &mut self,
+        spec: &Spec,
+        handler: DataHandler,
+        args: Args,
+        out: &mut Reply,
+    ) -> Result {
+        let stops_hiding = self.shards[0].hides_expired && spec.flags.contains(Flags::WRITE);
+        if stops_hiding {
+            self.shards().for_each(|shard| shard.hides_expired = false);
+        }
+        let result = match self.shards[0].journal.is_on {
+            true => self.run_recorded(handler, args, out),
+            false => handler(self, args, out),
+        };
+        if stops_hiding {
+            self.shards().for_each(|shard| shard.hides_expired = true);
         }
         result
     }

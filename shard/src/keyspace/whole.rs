@@ -16,13 +16,29 @@ impl Keyspace<'_> {
 
     pub fn swap_databases(&mut self, first: usize, second: usize) {
         self.shards().for_each(|shard| shard.swap_databases(first, second));
+        self.shards[0].observers.changes += 1;
         self.shards[0].observers.announce_flush();
     }
 
     /// Empties one database, or all. `lazily` overrides `lazyfree-lazy-user-flush`.
     pub fn flush(&mut self, db: Option<usize>, lazily: Option<bool>) {
+        if self.shards[0].journal.is_on {
+            self.record_flush(db, lazily);
+        }
+        let changes_before = self.changes();
         self.shards().for_each(|shard| shard.flush(db, lazily));
+        self.shards[0].observers.changes += u64::from(self.changes() == changes_before);
         self.shards[0].observers.announce_flush();
+    }
+
+    fn record_flush(&mut self, db: Option<usize>, lazily: Option<bool>) {
+        if self.shards.len() < self.layout.shards() {
+            self.shards().for_each(|shard| shard.record_deletions(db));
+            return self.record_nothing();
+        }
+        let words = [if db.is_some() { "FLUSHDB" } else { "FLUSHALL" }, "ASYNC"];
+        let words = &words[..if lazily == Some(true) { 2 } else { 1 }];
+        self.append_effect(db.unwrap_or(self.caller.db), words);
     }
 
     /// Visits about `count` keys from `cursor` on, and returns the next cursor, or 0 at the end.
@@ -48,8 +64,10 @@ impl Keyspace<'_> {
     }
 
     pub fn random_key(&mut self) -> Option<Vec<u8>> {
+        /// Misses remove nothing on a replica, where every key may have expired.
+        const DRAWS_WHILE_HIDING: usize = 100;
         let db = self.caller.db;
-        loop {
+        for _ in 0..if self.shards[0].hides_expired { DRAWS_WHILE_HIDING } else { usize::MAX } {
             let total = Some(self.key_count()).filter(|&total| total > 0)?;
             let mut skipped = self.shards[0].random_below(total);
             let shard = self.shards.iter_mut().find(|shard| {
@@ -57,6 +75,18 @@ impl Keyspace<'_> {
             })?;
             if let Some(key) = shard.random_key(db) {
                 return Some(key);
+            }
+        }
+        self.first_key()
+    }
+
+    fn first_key(&self) -> Option<Vec<u8>> {
+        const KEYS_PER_STEP: usize = 1024;
+        let (mut cursor, mut first) = (0, None);
+        loop {
+            cursor = self.scan(cursor, KEYS_PER_STEP, |entry| _ = first.get_or_insert(entry.key));
+            if first.is_some() || cursor == 0 {
+                return first.map(<[u8]>::to_vec);
             }
         }
     }

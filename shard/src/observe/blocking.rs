@@ -16,7 +16,7 @@ use proto::{Args, Protocol, Reply, RequestId, Requests};
 use super::{Event, Observers};
 use crate::command::{DataHandler, Error, Spec};
 use crate::types::Kind;
-use crate::{Caller, Keyspace, Layout, Shard};
+use crate::{Bond, Caller, Keyspace, Layout, Shard};
 
 /// What a command that found nothing would wait for.
 pub struct Wait {
@@ -220,7 +220,9 @@ impl Observers {
 pub fn serve_waiters(shards: &mut [Box<Shard>], layout: &Layout) {
     while let Some(held) = shards.iter().position(|shard| shard.observers.has_ready_keys()) {
         if let Some((db, key)) = shards[held].observers.ready.pop_front() {
+            shards.iter_mut().for_each(|shard| shard.bond = Bond::Loose);
             serve_key(shards, layout, held, db, &key);
+            shards.iter_mut().for_each(|shard| shard.bond = Bond::Atomic);
         }
     }
 }

@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use super::keys::announce_removal;
-use super::{Removal, Shard, dispose};
+use super::{Removal, Role, Shard, dispose};
+use crate::journal::Bond;
 use crate::store::Database;
 
 const EVICTIONS_PER_STEP: usize = 64;
@@ -22,6 +23,7 @@ impl Shard {
         let due = self.databases.iter().filter_map(|(_, database)| {
             let field_deadline = database.fields().earliest().map(|(_, deadline)| deadline);
             let deadline = database.earliest_deadline().into_iter().chain(field_deadline).min();
+            let deadline = deadline.filter(|_| self.role == Role::Master);
             if is_untidy(database) {
                 Some(deadline.unwrap_or(self.now).min(self.now))
             } else {
@@ -59,6 +61,9 @@ impl Shard {
     /// if no deadline has passed.
     #[inline]
     pub(super) fn reclaim_expired(&mut self) -> bool {
+        if self.role != Role::Master {
+            return false;
+        }
         let now = self.now;
         let deadlines = self.databases.iter().filter_map(|(number, database)| {
             database.earliest_deadline().filter(|&at| at < now).map(|at| (at, number))
@@ -70,6 +75,7 @@ impl Shard {
                 now,
                 |entry| {
                     self.stats.expired_keys += 1;
+                    self.journal.record(Bond::Loose, db, [b"DEL", entry.key]);
                     announce_removal(
                         &mut self.observers,
                         &self.settings,

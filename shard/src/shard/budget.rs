@@ -57,7 +57,7 @@ impl Shard {
     #[inline]
     pub(crate) fn has_room(&self, db: usize, demand: Demand) -> bool {
         !self.is_exhausted(db)
-            && self.limit().is_none_or(|limit| {
+            && self.limit.is_none_or(|limit| {
                 self.used_memory().saturating_add(self.size_in(db, demand).max(reserve(limit)))
                     <= limit
             })
@@ -66,20 +66,18 @@ impl Shard {
     /// Whether `demand` fits if it may use the reserve.
     pub(crate) fn fits_limit(&self, db: usize, demand: Demand) -> bool {
         !self.is_exhausted(db)
-            && self
-                .limit()
-                .is_none_or(|limit| self.used_memory() + self.size_in(db, demand) <= limit)
+            && self.limit.is_none_or(|limit| self.used_memory() + self.size_in(db, demand) <= limit)
     }
 
     /// Evicts, as far as the policy allows, for a change that took no admission.
-    pub(super) fn pay_for_growth(&mut self, used_before: usize) {
-        let ceiling = self.limit().unwrap_or(usize::MAX).max(used_before);
+    pub(crate) fn pay_for_growth(&mut self, used_before: usize) {
+        let ceiling = self.limit.unwrap_or(usize::MAX).max(used_before);
         while self.used_memory() > ceiling && self.free_some() {}
     }
 
     /// Refuses a write that eviction cannot make room for. Evicts nothing.
     pub(crate) fn check(&mut self, db: usize, demand: Demand, replaced: Option<&[u8]>) -> Result {
-        let limit = self.limit().unwrap_or(usize::MAX);
+        let limit = self.limit.unwrap_or(usize::MAX);
         if demand.total() > limit {
             self.stats.oom_rejections += 1;
             return Err(self.too_large(demand, limit));
@@ -106,7 +104,7 @@ impl Shard {
 
     /// Reclaims and evicts until `demand` fits, as far as the policy allows.
     pub(crate) fn make_room(&mut self, db: usize, demand: Demand, replaced: Option<&[u8]>) {
-        let Some(limit) = self.limit() else { return };
+        let Some(limit) = self.limit else { return };
         // Far above a lowered limit, a write pays only for itself; background work does the rest.
         let ceiling = limit.max(self.used_memory());
         while self.needed(db, demand, replaced, limit).saturating_add(self.used_memory()) > ceiling
@@ -116,13 +114,13 @@ impl Shard {
 
     #[inline(always)]
     pub(crate) fn is_unbounded(&self, db: usize) -> bool {
-        self.limit().is_none() && !self.is_exhausted(db)
+        self.limit.is_none() && !self.is_exhausted(db)
     }
 
     /// Even a write that was admitted beforehand does not get to empty the shard in vain.
     #[inline]
     pub(crate) fn refuse_if_too_large(&mut self, demand: Demand) -> Result {
-        match self.limit() {
+        match self.limit {
             Some(limit) if demand.bytes > MAX_INLINE_VALUE_BYTES && demand.total() > limit => {
                 self.stats.oom_rejections += 1;
                 Err(self.too_large(demand, limit))
@@ -135,7 +133,7 @@ impl Shard {
     #[inline]
     pub fn is_full(&self) -> bool {
         let overflow = self
-            .limit()
+            .limit
             .map_or(0, |limit| (self.used_memory() + reserve(limit)).saturating_sub(limit));
         overflow > 0 && !self.can_evict(overflow)
     }
@@ -143,7 +141,7 @@ impl Shard {
     /// The largest write that this shard admits whatever it holds.
     #[inline]
     pub fn always_admitted_bytes(&self) -> usize {
-        match self.limit() {
+        match self.limit {
             _ if self.databases.iter().any(|(_, database)| database.is_exhausted()) => 0,
             None => usize::MAX,
             Some(limit) if self.settings.policy.victims() == Victims::All => {
@@ -156,7 +154,7 @@ impl Shard {
     /// Whether the shard is over its limit and can do something about it.
     pub(super) fn should_shrink(&self) -> bool {
         let victims = self.settings.policy.victims();
-        self.limit().is_some_and(|limit| self.used_memory() > limit)
+        self.limit.is_some_and(|limit| self.used_memory() > limit)
             && self.databases.iter().any(|(_, database)| eligible_len(database, victims) > 0)
     }
 
@@ -229,11 +227,6 @@ impl Shard {
     #[inline]
     pub(super) fn is_exhausted(&self, db: usize) -> bool {
         self.databases.get(db).is_some_and(Database::is_exhausted)
-    }
-
-    #[inline]
-    fn limit(&self) -> Option<usize> {
-        self.settings.maxmemory.map(|bytes| bytes as usize)
     }
 
     #[cold]

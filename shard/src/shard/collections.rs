@@ -57,10 +57,11 @@ impl<T> DerefMut for Draft<T> {
 }
 
 impl Shard {
-    /// The value of a key that has just been looked up, and so has not expired.
+    /// The value of a key that has just been looked up.
     pub(crate) fn value(&self, db: usize, key: &[u8]) -> Option<Value<'_>> {
         let database = self.databases.get(db)?;
-        Some(database.entry(database.find(key, self.databases.hash(key))?.0).value)
+        let entry = database.entry(database.find(key, self.databases.hash(key))?.0);
+        (!database.is_expired(&entry, self.horizon)).then_some(entry.value)
     }
 
     #[inline]

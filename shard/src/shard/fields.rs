@@ -3,11 +3,13 @@
 //! While a database has a field that is due, looking a hash up first removes its expired fields,
 //! and background work looks up the hash that is most overdue. A hash with no other fields goes
 //! as a whole, in O(1). A large one that lives on loses only a few at a time, so commands have the
-//! fields that they name expired too, and skip expired ones when they list them.
+//! fields that they name expired too, and skip expired ones when they list them. A replica
+//! removes none for a read, so commands that read must always skip them.
 
 use std::any::Any;
 
 use super::{Shard, dispose};
+use crate::journal::{Bond, joined};
 use crate::observe::{Class, NO_CLIENT};
 use crate::store::Found;
 use crate::types::hash::{self, Hash};
@@ -16,7 +18,17 @@ use crate::value::Object;
 
 const FIELDS_PER_LOOKUP: usize = 32;
 
+/// Is shown the name of each field that is removed.
+type Witness<'a> = &'a mut dyn FnMut(&[u8]);
+
 impl Shard {
+    /// Whether a key is anything but a hash whose fields have all expired.
+    #[cold]
+    pub(super) fn has_live_fields(&mut self, db: usize, found: Found) -> bool {
+        let hash = self.databases.touch(db).entry(found).value.as_hash();
+        !hash.is_some_and(|hash| hash.is_expired(self.horizon))
+    }
+
     /// Finds `key` again after removing some of its expired fields, if it has any.
     #[cold]
     pub(super) fn expire_some_fields(
@@ -26,7 +38,9 @@ impl Shard {
         found: Found,
     ) -> Option<Found> {
         let now = self.now;
-        self.remove_fields(db, key, found, |hash| hash.remove_expired(now, FIELDS_PER_LOOKUP))
+        self.remove_fields(db, key, found, |hash, witness| {
+            hash.remove_expired(now, FIELDS_PER_LOOKUP, witness)
+        })
     }
 
     /// Removes whichever of these fields have expired.
@@ -38,9 +52,10 @@ impl Shard {
         names: impl Iterator<Item = &'n [u8]>,
     ) {
         let now = self.now;
-        self.expire_backlog(db, key, |hash| {
+        self.expire_backlog(db, key, |hash, witness| {
             for name in names {
                 if hash.get(name).is_some_and(|field| field.is_expired(now)) {
+                    witness(name);
                     hash.remove(name);
                 }
             }
@@ -49,7 +64,7 @@ impl Shard {
 
     pub(crate) fn expire_all_fields(&mut self, db: usize, key: &[u8]) {
         let now = self.now;
-        self.expire_backlog(db, key, |hash| hash.remove_expired(now, usize::MAX));
+        self.expire_backlog(db, key, |hash, witness| hash.remove_expired(now, usize::MAX, witness));
     }
 
     /// Removes expired fields of one hash. Returns false if no field is due.
@@ -61,13 +76,16 @@ impl Shard {
             return false;
         };
         let key = key.to_vec();
+        let bond = std::mem::replace(&mut self.bond, Bond::Loose);
         self.peek(db, &key);
+        self.bond = bond;
         true
     }
 
     #[inline]
-    fn expire_backlog(&mut self, db: usize, key: &[u8], remove: impl FnOnce(&mut Hash)) {
-        if self.databases.get(db).is_some_and(|database| database.fields().is_due(self.now))
+    fn expire_backlog(&mut self, db: usize, key: &[u8], remove: impl FnOnce(&mut Hash, Witness)) {
+        if self.databases.get(db).is_some_and(|database| database.fields().is_due(self.horizon))
+            && !self.hides_expired
             && let Some((found, _)) = self.target(db, key).existing
         {
             self.remove_fields(db, key, found, remove);
@@ -80,7 +98,7 @@ impl Shard {
         db: usize,
         key: &[u8],
         found: Found,
-        remove: impl FnOnce(&mut Hash),
+        remove: impl FnOnce(&mut Hash, Witness),
     ) -> Option<Found> {
         let (now, key_hash) = (self.now, self.databases.hash(key));
         let entry = self.databases.touch(db).entry(found);
@@ -88,7 +106,13 @@ impl Shard {
             return Some(found);
         };
         let (len, deadline, usage) = (view.len(), entry.deadline, entry.usage);
-        let mut left = 0;
+        let (mut left, mut names) = (0, Vec::new());
+        let is_recorded = self.journal.is_on;
+        let mut witness = |name: &[u8]| names.extend(is_recorded.then(|| name.to_vec()));
+        if is_recorded && view.is_packed() {
+            let expired = view.iter().filter(|field| field.is_expired(now));
+            expired.for_each(|field| witness(field.name.text(&mut itoa::Buffer::new())));
+        }
         let displaced = match view {
             _ if view.is_expired(now) => {
                 self.databases.change(db, |database| database.remove(found))
@@ -105,7 +129,7 @@ impl Shard {
                     if let Object::Collection(large) = object
                         && let Some(hash) = (&mut **large as &mut dyn Any).downcast_mut::<Hash>()
                     {
-                        remove(hash);
+                        remove(hash, &mut witness);
                         left = hash.len();
                     }
                     None
@@ -113,6 +137,12 @@ impl Shard {
             }),
         };
         dispose(&mut self.garbage, displaced, self.settings.lazyfree.expire);
+        if !names.is_empty() {
+            let names = names.iter().map(Vec::as_slice);
+            self.journal.record(self.bond, db, joined(&[b"HDEL", key], names));
+        } else if left == 0 {
+            self.journal.record(self.bond, db, [b"DEL", key]);
+        }
         self.announce_fields(db, key, len - left, left == 0);
         Some(self.databases.get(db)?.find(key, key_hash)?.0)
     }

@@ -1,4 +1,5 @@
-//! Looking keys up and changing them. No expired key gets past here.
+//! Looking keys up and changing them. No expired key gets past here: it is removed, or on a
+//! replica hidden from all but writes.
 
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use rand::RngExt;
 use super::{Shard, dispose};
 use crate::command::{Error, Result};
 use crate::evict::{Access, Footprint};
+use crate::journal::Bond;
 use crate::observe::{Class, NO_CLIENT, Observers};
 use crate::settings::Settings;
 use crate::store::{Found, Hash, ScanCursor, Usage};
@@ -51,17 +53,35 @@ pub(super) struct Target<'k> {
     pub existing: Option<(Found, Option<u64>)>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Intent {
+    Read,
+    Write,
+}
+
 impl Shard {
     #[inline(always)]
-    fn find(&mut self, db: usize, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
+    fn find(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        hash: Hash,
+        intent: Intent,
+    ) -> Option<(Found, Option<u64>)> {
         let seen = self.databases.take_sighting(hash);
         let database = self.databases.get(db)?;
         let (found, deadline) = database.find_again(key, hash, seen)?;
-        if deadline.is_some_and(|deadline| deadline < self.now) {
-            self.delete(db, found, Removal::Expired);
+        let hides = || intent == Intent::Read && self.hides_expired;
+        if deadline.is_some_and(|deadline| deadline < self.horizon) {
+            if !hides() {
+                self.delete(db, found, Removal::Expired);
+            }
             return None;
         }
-        if database.fields().is_due(self.now) {
+        if database.fields().is_due(self.horizon) {
+            if hides() {
+                return self.has_live_fields(db, found).then_some((found, deadline));
+            }
             return Some((self.expire_some_fields(db, key, found)?, deadline));
         }
         Some((found, deadline))
@@ -69,7 +89,7 @@ impl Shard {
 
     #[inline(never)]
     fn find_key(&mut self, db: usize, key: &[u8]) -> Option<Found> {
-        Some(self.find(db, key, self.databases.hash(key))?.0)
+        Some(self.find(db, key, self.databases.hash(key), Intent::Read)?.0)
     }
 
     /// Looks a key up without leaving a trace.
@@ -83,7 +103,7 @@ impl Shard {
     #[inline(never)]
     pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
         let hash = self.databases.hash(key);
-        let Some((found, _)) = self.find(db, key, hash) else {
+        let Some((found, _)) = self.find(db, key, hash, Intent::Read) else {
             self.stats.keyspace_misses += 1;
             self.sample_read(db, hash, None);
             self.notify(Class::KEY_MISS, "keymiss", db, key);
@@ -103,8 +123,8 @@ impl Shard {
 
     #[inline]
     pub(crate) fn set(&mut self, db: usize, key: &[u8], value: Stored, deadline: Deadline) {
-        if matches!(deadline, Deadline::At(at) if at < self.now) {
-            self.remove(db, key, Removal::Expired);
+        if matches!(deadline, Deadline::At(at) if at < self.horizon) {
+            self.observers.changes += u64::from(self.remove(db, key, Removal::Expired));
             return;
         }
         let target = self.target(db, key);
@@ -134,11 +154,9 @@ impl Shard {
     pub(crate) fn set_deadline(&mut self, db: usize, key: &[u8], deadline: Option<u64>) {
         if let Target { hash, existing: Some((found, _)), .. } = self.target(db, key) {
             self.note_access(db, found, Access::Write);
-            let before = self.used_memory();
             self.databases.change(db, |database| database.set_deadline(found, deadline));
             self.sample_change(db, key, hash, Access::Write);
             self.observers.changed(db, key);
-            self.pay_for_growth(before);
         }
     }
 
@@ -198,15 +216,14 @@ impl Shard {
 
     pub(crate) fn put(&mut self, db: usize, key: &[u8], taken: Taken) {
         let deadline = taken.deadline.map_or(Deadline::Clear, Deadline::At);
-        let (before, target) = (self.used_memory(), self.target(db, key));
+        let target = self.target(db, key);
         self.store(&target, taken.value, deadline, Some(taken.usage));
-        self.pay_for_growth(before);
     }
 
     #[inline(never)]
     pub(super) fn target<'k>(&mut self, db: usize, key: &'k [u8]) -> Target<'k> {
         let hash = self.databases.hash(key);
-        Target { db, key, hash, existing: self.find(db, key, hash) }
+        Target { db, key, hash, existing: self.find(db, key, hash, Intent::Write) }
     }
 
     #[inline(never)]
@@ -265,6 +282,10 @@ impl Shard {
                 lazyfree.eviction
             }
         };
+        if self.journal.is_on && matches!(removal, Removal::Expired | Removal::Evicted) {
+            let bond = if removal == Removal::Evicted { Bond::Loose } else { self.bond };
+            self.journal.record(bond, db, [b"DEL", self.databases.touch(db).entry(found).key]);
+        }
         if self.observers.is_active() || !self.settings.notified.is_empty() {
             let key = self.databases.touch(db).entry(found).key;
             announce_removal(&mut self.observers, &self.settings, db, key, removal);
@@ -301,10 +322,9 @@ impl Shard {
     /// Empties one database, or all. `lazily` overrides `lazyfree-lazy-user-flush`.
     pub fn flush(&mut self, db: Option<usize>, lazily: Option<bool>) {
         let lazily = lazily.unwrap_or(self.settings.lazyfree.user_flush);
-        let numbers = self.databases.iter().map(|(number, _)| number);
-        let doomed: Vec<_> = numbers.filter(|&number| db.is_none_or(|db| db == number)).collect();
         self.observers.forget_tracked();
-        for number in doomed {
+        for number in self.existing_databases(db) {
+            self.observers.changes += self.len(number) as u64;
             self.announce_replacement(number, &[number]);
             let Some(database) = self.remove_database(number) else { continue };
             if lazily && database.used_bytes() >= LAZY_FLUSH_BYTES {
@@ -315,6 +335,27 @@ impl Shard {
         if self.databases.key_count() == 0 {
             self.forecaster.restart(self.now);
         }
+    }
+
+    /// Records a [`flush`](Self::flush) as the deletion of each key that it is about to remove.
+    pub(crate) fn record_deletions(&mut self, db: Option<usize>) {
+        for number in self.existing_databases(db) {
+            let database = &*self.databases.touch(number);
+            let mut cursor = Some(ScanCursor::default());
+            while let Some(at) = cursor {
+                let mut words = vec![&b"DEL"[..]];
+                cursor = database.scan(at, usize::MAX, |entry| words.push(entry.key));
+                if words.len() > 1 {
+                    self.journal.record(self.bond, number, words);
+                }
+            }
+        }
+    }
+
+    /// `None` stands for all.
+    fn existing_databases(&self, db: Option<usize>) -> Vec<usize> {
+        let numbers = self.databases.iter().map(|(number, _)| number);
+        numbers.filter(|&number| db.is_none_or(|db| db == number)).collect()
     }
 
     pub(crate) fn swap_databases(&mut self, first: usize, second: usize) {
@@ -347,14 +388,14 @@ impl Shard {
         let mut passed = 0;
         let next = database.scan(cursor, wanted, |entry| {
             passed += 1;
-            if !database.is_expired(&entry, self.now) {
+            if !database.is_expired(&entry, self.horizon) {
                 visit(entry);
             }
         });
         (passed, next)
     }
 
-    /// A random key of a database that is not empty. If that key had expired it is removed instead.
+    /// A random key of a database that is not empty, unless that key has expired.
     pub(crate) fn random_key(&mut self, db: usize) -> Option<Vec<u8>> {
         let database = self.databases.get(db)?;
         let key = database.entry(database.random(&mut self.rng)).key.to_vec();

@@ -23,7 +23,7 @@ pub use self::report::{DatabaseReport, Report, Stats};
 use self::saving::Saving;
 use crate::evict::{Evictor, Tracker};
 use crate::forecast::Forecaster;
-use crate::journal::Journal;
+use crate::journal::{Bond, Journal};
 use crate::observe::{Class, Observers};
 use crate::settings::Settings;
 use crate::store::Databases;
@@ -49,6 +49,14 @@ pub struct Shard {
     settings: Settings,
     role: Role,
     now: u64,
+    /// Deadlines before this have passed. It is `now`, except that none has while replaying.
+    horizon: u64,
+    /// `maxmemory`, if the role lets it apply.
+    limit: Option<usize>,
+    /// Whether reads pass over what has expired instead of removing it.
+    pub(crate) hides_expired: bool,
+    /// That of the effects of the work under way.
+    pub(crate) bond: Bond,
     databases: Databases,
     tracker: Tracker,
     evictor: Evictor,
@@ -73,6 +81,10 @@ impl Shard {
             settings,
             role: Role::Master,
             now,
+            horizon: now,
+            limit: limit_of(&settings, Role::Master),
+            hides_expired: false,
+            bond: Bond::Atomic,
             databases: Databases::new(RandomState::with_seeds(a, b, c, d)),
             tracker: Tracker::new(settings, SmallRng::from_rng(&mut rng), now),
             evictor: Evictor::new(SmallRng::from_rng(&mut rng)),
@@ -101,6 +113,7 @@ impl Shard {
             self.evictor.forget_candidates();
         }
         self.settings = settings;
+        self.limit = limit_of(&settings, self.role);
         self.tracker.configure(settings);
         self.forecaster.configure(settings, self.now);
         self.observers.limit_tracking(settings.max_tracked_keys);
@@ -112,6 +125,9 @@ impl Shard {
 
     pub fn set_role(&mut self, role: Role) {
         self.role = role;
+        self.limit = limit_of(&self.settings, role);
+        self.hides_expired = role == Role::Replica;
+        self.update_horizon();
     }
 
     /// Counts the changes that commands have made to keys. Expiry and eviction are not among them.
@@ -128,7 +144,18 @@ impl Shard {
     #[inline]
     pub fn set_time(&mut self, now: u64) {
         self.now = now;
+        self.update_horizon();
         self.tracker.advance(now);
+    }
+
+    #[inline]
+    pub(crate) fn horizon(&self) -> u64 {
+        self.horizon
+    }
+
+    #[inline]
+    fn update_horizon(&mut self) {
+        self.horizon = if self.role == Role::Replaying { 0 } else { self.now };
     }
 
     /// Exact, and O(1).
@@ -161,6 +188,10 @@ impl Shard {
         let recount: usize = self.databases.iter().map(|(_, database)| database.used_bytes()).sum();
         assert_eq!(recount + self.tracker.bytes(), self.used_memory());
     }
+}
+
+fn limit_of(settings: &Settings, role: Role) -> Option<usize> {
+    settings.maxmemory.filter(|_| role == Role::Master).map(|bytes| bytes as usize)
 }
 
 #[inline]

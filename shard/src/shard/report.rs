@@ -1,6 +1,6 @@
 //! A shard's figures.
 
-use super::Shard;
+use super::{Role, Shard};
 use crate::forecast::Forecast;
 use crate::observe::ObservedKeys;
 use crate::settings::Settings;
@@ -76,6 +76,7 @@ impl Shard {
             .collect();
         databases.sort_by_key(|database| database.number);
         let deadlines = self.databases.iter().filter_map(|(_, of)| of.earliest_deadline());
+        let deadlines = deadlines.filter(|_| self.role == Role::Master);
         Report {
             expiry_lag_ms: deadlines.min().map_or(0, |deadline| self.now.saturating_sub(deadline)),
             observed: self.observers.counts(),

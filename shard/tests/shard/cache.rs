@@ -85,8 +85,8 @@ impl Cache {
         };
         let mut held: Vec<_> = self.shards.extract_if(.., is_held).collect();
         self.out.clear(MB);
-        let result =
-            handler(&mut Keyspace::new(&mut held, &self.layout, self.caller), args, &mut self.out);
+        let mut keys = Keyspace::new(&mut held, &self.layout, self.caller);
+        let result = keys.execute(spec, *handler, args, &mut self.out);
         self.shards.append(&mut held);
         self.shards.sort_by_key(|shard| shard.number());
 

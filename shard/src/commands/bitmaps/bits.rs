@@ -38,6 +38,6 @@ pub fn setbit(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 
 /// The byte that holds the bit that a command names, and the bit's mask there.
 fn locate(keys: &Keyspace, args: Args) -> Result<(usize, u8)> {
-    let offset = bit_offset(&args[2], 1, keys.settings().max_string_bytes)?;
+    let offset = bit_offset(&args[2], 1, keys.max_string_bytes())?;
     Ok((offset / 8, 0x80 >> (offset % 8)))
 }

@@ -6,7 +6,7 @@ use proto::{Args, Reply};
 use crate::command::{Error, Result};
 use crate::commands::parse::Word;
 use crate::observe::Class;
-use crate::{Deadline, Keyspace, Removal};
+use crate::{Keyspace, Removal};
 
 /// The result is made in blocks that stay in the CPU's cache while each source passes over them.
 const BLOCK_BYTES: usize = 8 << 10;
@@ -39,8 +39,7 @@ pub fn bitop(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         keys.refuse_if_full(destination)?;
         keys.remove(destination, Removal::Implicit);
     } else {
-        keys.admit(destination, len)?;
-        keys.set(destination, result.into(), Deadline::Clear);
+        keys.set_derived(destination, (result, None), args.iter_from(3))?;
         keys.notify(Class::STRING, "set", destination);
     }
     out.integer(len);

@@ -58,7 +58,7 @@ fn parse(keys: &Keyspace, args: Args) -> Result<Vec<Step>> {
     let mut overflow = Overflow::Wrap;
     let mut at = 2;
     while let Some(word) = args.get(at).map(Word::new) {
-        let field = || Field::parse(&args[at + 1], &args[at + 2], keys.settings().max_string_bytes);
+        let field = || Field::parse(&args[at + 1], &args[at + 2], keys.max_string_bytes());
         let (field, action) = match (word.name(), args.len() - at - 1) {
             (b"get", 2..) => (field()?, Action::Get),
             (b"set", 3..) => (field()?, Action::Set(integer(&args[at + 3])?)),

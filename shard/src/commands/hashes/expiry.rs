@@ -2,6 +2,7 @@
 
 use proto::{Args, Reply};
 
+use super::effects::{Retimed, record_deadline, record_kept_deadline};
 use super::options::{self, Exchange, strict_fields, type_first};
 use super::read::reply_value;
 use crate::command::Result;
@@ -18,7 +19,7 @@ const CHANGED: i64 = 1;
 const DELETED: i64 = 2;
 
 pub fn hexpire(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm) -> Result {
-    let now = keys.now();
+    let (now, horizon, mut retimed) = (keys.now(), keys.horizon(), Retimed::new(keys));
     let (deadline, condition, names) = type_first(keys, args, options::expire(args, form, now))?;
     keys.edit_fields(&args[1], names.clone(), |hash| {
         out.array(names.len());
@@ -28,11 +29,16 @@ pub fn hexpire(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm)
                 Some(old) if condition.is_some_and(|wanted| !wanted.holds(old, deadline)) => {
                     CONDITION_UNMET
                 }
-                Some(_) => expire(hash, name, deadline, now),
+                Some(_) => {
+                    retimed.note(name);
+                    expire(hash, name, deadline, horizon)
+                }
             });
         }
         Ok(())
-    })
+    })?;
+    retimed.record(keys, &args[1], Deadline::At(deadline));
+    Ok(())
 }
 
 pub fn hpersist(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
@@ -60,7 +66,7 @@ pub fn httl(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm) ->
 }
 
 pub fn hgetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let now = keys.now();
+    let (now, horizon, mut retimed) = (keys.now(), keys.horizon(), Retimed::new(keys));
     let Exchange { deadline, fields, .. } =
         type_first(keys, args, Exchange::parse(args, now, false))?;
     let names = fields.map(|at| args.at(at));
@@ -70,21 +76,26 @@ pub fn hgetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             let field = hash.view().get(name);
             reply_value(field, out);
             match deadline.filter(|_| field.is_some()) {
-                Some(Deadline::At(deadline)) => _ = expire(hash, name, deadline, now),
-                Some(_) => _ = persist(hash, name),
-                None => {}
+                Some(Deadline::At(deadline)) => _ = expire(hash, name, deadline, horizon),
+                Some(_) if persist(hash, name) == CHANGED => {}
+                _ => continue,
             }
+            retimed.note(name);
         }
         Ok(())
-    })
+    })?;
+    retimed.record(keys, &args[1], deadline.unwrap_or(Deadline::Keep));
+    Ok(())
 }
 
 pub fn hsetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let now = keys.now();
-    let Exchange { deadline, must_exist, fields } = Exchange::parse(args, now, true)?;
+    let Exchange { deadline, must_exist, fields } = Exchange::parse(args, keys.now(), true)?;
     let deadline = deadline.unwrap_or(Deadline::Clear);
     let names = fields.clone().step_by(2).map(|at| args.at(at));
-    keys.admit_growth(&args[1], growth(fields.clone().map(|at| args.at(at))))?;
+    let pairs = fields.clone().map(|at| args.at(at));
+    let has_come = matches!(deadline, Deadline::At(at) if at <= keys.horizon());
+    let mut kept = (keys.is_recording() && deadline == Deadline::Keep).then(Vec::new);
+    keys.admit_growth(&args[1], growth(pairs.clone()))?;
     keys.edit_fields(&args[1], names.clone(), |hash| {
         let is_allowed = must_exist.is_none_or(|must_exist| {
             names.clone().all(|name| hash.view().get(name).is_some() == must_exist)
@@ -94,8 +105,8 @@ pub fn hsetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             return Ok(());
         }
         hash.changed("hset");
-        if matches!(deadline, Deadline::At(at) if at <= now) {
-            names.for_each(|name| _ = hash.remove(name));
+        if has_come {
+            names.clone().for_each(|name| _ = hash.remove(name));
             hash.changed("hdel");
             return Ok(());
         }
@@ -103,13 +114,28 @@ pub fn hsetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         if let Deadline::At(_) = deadline {
             hash.changed("hexpire");
         }
+        if let Some(kept) = &mut kept {
+            kept.extend(
+                names.clone().filter_map(|name| Some((name, hash.view().get(name)?.deadline?))),
+            );
+        }
         Ok(())
-    })
+    })?;
+    if !has_come {
+        keys.record_list(&[b"HSET", &args[1]], pairs);
+    }
+    if keys.is_recording() && deadline != Deadline::Clear {
+        record_deadline(keys, &args[1], names, deadline);
+    }
+    for (name, deadline) in kept.into_iter().flatten() {
+        record_kept_deadline(keys, &args[1], name, deadline);
+    }
+    Ok(())
 }
 
 /// For a field that exists.
-fn expire(hash: &mut Draft<Hash>, name: &[u8], deadline: u64, now: u64) -> i64 {
-    if deadline <= now {
+fn expire(hash: &mut Draft<Hash>, name: &[u8], deadline: u64, horizon: u64) -> i64 {
+    if deadline <= horizon {
         hash.remove(name);
         hash.changed("hdel");
         return DELETED;

@@ -1,5 +1,6 @@
 //! The hash commands.
 
+mod effects;
 mod expiry;
 mod options;
 mod read;

@@ -164,7 +164,7 @@ fn deadline(form: TimeForm, arg: &[u8], now: u64, command: &[u8]) -> Result<u64>
         return Err(Error::fixed("ERR invalid expire time, must be >= 0"));
     }
     let deadline = form.instant(amount, now, command)?.unsigned_abs();
-    if deadline > MAX_DEADLINE { Err(invalid_time(command)) } else { Ok(deadline) }
+    if deadline > MAX_DEADLINE { Err(invalid_time(command)) } else { Ok(deadline.max(1)) }
 }
 
 fn unknown(word: Word) -> Error {

@@ -3,11 +3,10 @@
 use proto::{Args, Protocol, Reply};
 use rand::RngExt;
 
-use crate::Keyspace;
 use crate::command::Result;
 use crate::commands::members::{Picks, parse_scan, reply_scan};
-use crate::types::View;
 use crate::types::hash::{Field, Hash};
+use crate::{Keyspace, Role};
 
 pub fn hget(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     reply_value(read_field(keys, args)?, out);
@@ -33,7 +32,10 @@ pub fn hmget(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn hlen(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    out.integer(read(keys, args)?.len());
+    // A master is busy removing expired fields, and counts them meanwhile, as Redis does.
+    let is_exact = keys.role() == Role::Replica;
+    let hash = keys.read_hash(&args[1])?;
+    out.integer(if is_exact { hash.count() } else { hash.all.len() });
     Ok(())
 }
 
@@ -56,19 +58,21 @@ pub fn hrandfield(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let picks = (args.len() > 2).then(|| Picks::parse_with(args, "withvalues")).transpose()?;
     let mut rng = keys.rng();
     keys.expire_all_fields(&args[1]);
-    let hash = read(keys, args)?;
+    let hash = keys.read_hash(&args[1])?;
+    let (len, position) = (hash.count(), hash.positions());
     let Some((picks, with_values)) = picks else {
-        match hash.len() {
+        match len {
             0 => out.null(),
-            len => hash.at(rng.random_range(0..len)).name.reply(out),
+            len => hash.all.at(position(rng.random_range(0..len))).name.reply(out),
         }
         return Ok(());
     };
     let is_nested = with_values && out.protocol() == Protocol::Resp3;
-    out.array(picks.count(hash.len())? * if with_values && !is_nested { 2 } else { 1 });
-    let unpacked: Option<Vec<_>> = hash.is_packed().then(|| hash.iter().collect());
-    picks.reply(hash.len(), rng, out, |at, out| {
-        let field = unpacked.as_ref().map_or_else(|| hash.at(at), |fields| fields[at]);
+    out.array(picks.count(len)? * if with_values && !is_nested { 2 } else { 1 });
+    let unpacked: Option<Vec<_>> = hash.all.is_packed().then(|| hash.iter().collect());
+    picks.reply(len, rng, out, |at, out| {
+        let field =
+            unpacked.as_ref().map_or_else(|| hash.all.at(position(at)), |fields| fields[at]);
         if is_nested {
             out.array(2);
         }
@@ -78,7 +82,7 @@ pub fn hrandfield(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn hscan(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let now = keys.now();
+    let horizon = keys.horizon();
     let found = parse_scan(args, true, || keys.read_as::<Hash>(&args[1]))?;
     let Some((hash, scan, novalues)) = found else {
         reply_scan(0, out, |_| 0);
@@ -86,7 +90,7 @@ pub fn hscan(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     };
     let (fields, cursor) = hash.scan(scan.cursor, scan.count);
     let fields = fields.filter(|field| {
-        !field.is_expired(now) && scan.matches(field.name.text(&mut itoa::Buffer::new()))
+        !field.is_expired(horizon) && scan.matches(field.name.text(&mut itoa::Buffer::new()))
     });
     reply_scan(cursor, out, |out| fields.map(|field| reply_field(field, !novalues, out)).sum());
     Ok(())
@@ -109,12 +113,6 @@ fn reply_field(field: Field, with_value: bool, out: &mut Reply) -> usize {
     1 + usize::from(with_value)
 }
 
-/// An absent key is the empty hash.
-#[inline]
-fn read<'a>(keys: &'a mut Keyspace, args: Args) -> Result<View<'a, Hash>> {
-    Ok(keys.read_as(&args[1])?.unwrap_or(View::EMPTY))
-}
-
 #[inline]
 fn read_field<'a>(keys: &'a mut Keyspace, args: Args) -> Result<Option<Field<'a>>> {
     Ok(keys.read_fields(&args[1], [&args[2]].into_iter())?.get(&args[2]))
@@ -128,10 +126,8 @@ fn list(
     header: impl FnOnce(&mut Reply, usize),
     reply: impl Fn(Field, &mut Reply),
 ) -> Result {
-    let now = keys.now();
-    let hash = read(keys, args)?;
-    let fields = hash.iter().filter(|field| !field.is_expired(now));
-    header(out, if hash.has_expired_fields(now) { fields.clone().count() } else { hash.len() });
-    fields.for_each(|field| reply(field, out));
+    let hash = keys.read_hash(&args[1])?;
+    header(out, hash.count());
+    hash.iter().for_each(|field| reply(field, out));
     Ok(())
 }

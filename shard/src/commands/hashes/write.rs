@@ -2,6 +2,7 @@
 
 use proto::{Args, Reply, parse_i64};
 
+use super::effects::record_kept_deadline;
 use super::options::{strict_fields, type_first};
 use super::read::reply_value;
 use crate::command::{Error, Result};
@@ -48,7 +49,8 @@ pub fn hincrby(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         let sum = sum.checked_add(increment).ok_or(Error::OVERFLOW)?;
         out.integer(sum);
         Ok(itoa::Buffer::format(digits, sum))
-    })
+    })?;
+    Ok(())
 }
 
 pub fn hincrbyfloat(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
@@ -56,13 +58,18 @@ pub fn hincrbyfloat(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result 
     if LongDouble::ZERO.plus(increment).is_err() {
         return Err(Error::fixed("ERR value is NaN or Infinity"));
     }
-    replace_value(keys, args, "hincrbyfloat", |old| {
+    let (sum, deadline) = replace_value(keys, args, "hincrbyfloat", |old| {
         let old = LongDouble::parse(old.text(&mut itoa::Buffer::new()));
         let old = old.ok_or(Error::fixed("ERR hash value is not a float"))?;
         let sum = old.plus(increment)?.to_string();
         out.bulk(&sum);
         Ok(sum)
-    })
+    })?;
+    keys.record(&[b"HSET", &args[1], &args[2], sum.as_bytes()]);
+    if let Some(deadline) = deadline {
+        record_kept_deadline(keys, &args[1], &args[2], deadline);
+    }
+    Ok(())
 }
 
 pub fn hdel(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
@@ -80,14 +87,16 @@ pub fn hgetdel(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let names = type_first(keys, args, strict_fields(args))?;
     keys.edit_fields(&args[1], names.clone(), |hash| {
         out.array(names.len());
-        for name in names {
+        for name in names.clone() {
             reply_value(hash.view().get(name), out);
             if hash.remove(name) {
                 hash.changed("hdel");
             }
         }
         Ok(())
-    })
+    })?;
+    keys.record_list(&[b"HDEL", &args[1]], names);
+    Ok(())
 }
 
 /// Counts the new fields.
@@ -104,20 +113,23 @@ fn set_pairs(keys: &mut Keyspace, args: Args, command: &str) -> Result<usize> {
     })
 }
 
-/// Stores what `make` makes of a field's value, which starts at zero. The deadline stays.
+/// Stores what `make` makes of a field's value, which starts at zero. Returns that, and the
+/// deadline, which stays.
 #[inline]
 fn replace_value<V: AsRef<[u8]>>(
     keys: &mut Keyspace,
     args: Args,
     event: &'static str,
     make: impl FnOnce(Element) -> Result<V>,
-) -> Result {
+) -> Result<(V, Option<u64>)> {
     let name = &args[2];
     keys.admit_growth(&args[1], growth(args.iter_from(2)))?;
     keys.edit_fields(&args[1], [name].into_iter(), |hash| {
-        let value = make(hash.view().get(name).map_or(Element::Integer(0), |field| field.value))?;
+        let old = hash.view().get(name);
+        let deadline = old.and_then(|field| field.deadline);
+        let value = make(old.map_or(Element::Integer(0), |field| field.value))?;
         hash.set(name, value.as_ref(), Deadline::Keep);
         hash.changed(event);
-        Ok(())
+        Ok((value, deadline))
     })
 }

@@ -16,7 +16,7 @@ use self::sketch::Sketch;
 use super::Command;
 use crate::command::{Categories, DataHandler, Family, KeySpec, Result};
 use crate::observe::Class;
-use crate::{Deadline, Entry, Keyspace};
+use crate::{Entry, Keyspace};
 
 pub static FAMILY: Family<DataHandler> = Family {
     group: "hyperloglog",
@@ -56,7 +56,7 @@ fn pfadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         let is_changed = entry.is_none() || matches!(bytes, Cow::Owned(_));
         if is_changed {
             let (bytes, deadline) = (bytes.into_owned(), entry.and_then(|entry| entry.deadline));
-            store(keys, key, bytes, deadline)?;
+            keys.set_derived(key, (bytes, deadline), [key].into_iter())?;
         }
         is_changed
     };
@@ -89,7 +89,7 @@ fn pfmerge(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let entry = keys.peek(key);
     let bytes = entry.map_or(Ok(Sketch::EMPTY), sketch_of)?.with_registers(&union, any_is_dense);
     let deadline = entry.and_then(|entry| entry.deadline);
-    store(keys, key, bytes, deadline)?;
+    keys.set_derived(key, (bytes, deadline), args.iter_from(1))?;
     keys.notify(Class::STRING, "pfadd", key);
     out.ok();
     Ok(())
@@ -119,11 +119,4 @@ fn merge_all(keys: &mut Keyspace, args: Args, union: &mut Registers) -> Result<b
 
 fn sketch_of(entry: Entry<'_>) -> Result<Sketch<'_>> {
     Sketch::new(entry.value.string()?.bytes())
-}
-
-/// The key's `deadline` is passed in because making room may evict the key.
-fn store(keys: &mut Keyspace, key: &[u8], bytes: Vec<u8>, deadline: Option<u64>) -> Result {
-    keys.admit(key, bytes.len())?;
-    keys.set(key, bytes.into(), deadline.map_or(Deadline::Clear, Deadline::At));
-    Ok(())
 }

@@ -7,20 +7,25 @@ use proto::{Args, Reply};
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, TimeForm, integer};
 use crate::evict::History;
+use crate::keyspace::digits;
 use crate::observe::Class;
 use crate::rdb::{self, Form, Writer, payload};
-use crate::{Deadline, Keyspace, Removal, Stored};
+use crate::types::hash::Live;
+use crate::{Deadline, Keyspace, Removal, Stored, Value};
 
 pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.expire_all_fields(&args[1]);
+    let horizon = keys.horizon();
     let Some(entry) = keys.read(&args[1]) else {
         out.null();
         return Ok(());
     };
-    let mut body = Writer::default();
-    body.byte(Form::of(entry.value) as u8);
-    rdb::encode(entry.value, &mut body);
-    let payload = Arc::new(payload::seal(body, rdb::version_for(entry.value)));
+    let payload = Arc::new(match entry.value.as_hash() {
+        Some(all) if all.has_expired_fields(horizon) => {
+            seal(Stored::from(Live { all, horizon }.to_owned()).as_value())
+        }
+        _ => seal(entry.value),
+    });
     out.blob(&payload, 0..payload.len());
     Ok(())
 }
@@ -37,14 +42,19 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         0 => None,
         _ => Some(time_form.deadline(&args[2], now, &args[0])?),
     };
-    let value = unseal(&args[3])?;
-    if deadline.is_some_and(|deadline| deadline <= now) {
+    let (version, value) = unseal(&args[3])?;
+    if deadline.is_some_and(|deadline| deadline <= keys.horizon()) {
         keys.remove(key, Removal::Implicit);
+        keys.record(&[b"DEL", key]);
     } else {
         keys.admit(key, value.as_value().bytes())?;
+        // Redis and Valkey cannot read each other's later versions.
+        let is_resealed = keys.is_recording() && version > payload::COMMON_VERSION;
+        let resealed = is_resealed.then(|| seal(value.as_value()));
         // The key is a new one, which inherits no usage from the one that it replaces.
         keys.shard(key).remove(db, key, Removal::Implicit);
         keys.set(key, value, deadline.map_or(Deadline::Clear, Deadline::At));
+        record_restore(keys, args, resealed.as_deref().unwrap_or(&args[3]), deadline, time_form);
         if let Some(history) = history {
             keys.shard(key).set_history(db, key, history);
         }
@@ -54,10 +64,34 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     Ok(())
 }
 
-fn unseal(payload: &[u8]) -> rdb::Result<Stored<'_>> {
+fn record_restore(
+    keys: &mut Keyspace,
+    args: Args,
+    payload: &[u8],
+    deadline: Option<u64>,
+    time_form: TimeForm,
+) {
+    if keys.is_recording() {
+        let time = digits(deadline.unwrap_or(0));
+        let mut words = vec![b"RESTORE", &args[1], &time, payload];
+        words.extend(args.iter_from(4));
+        words.extend((deadline.is_some() && time_form == TimeForm::Px).then_some(&b"ABSTTL"[..]));
+        keys.record(&words);
+    }
+}
+
+fn seal(value: Value) -> Vec<u8> {
+    let mut body = Writer::default();
+    body.byte(Form::of(value) as u8);
+    rdb::encode(value, &mut body);
+    payload::seal(body, rdb::version_for(value))
+}
+
+/// With its version.
+fn unseal(payload: &[u8]) -> rdb::Result<(u16, Stored<'_>)> {
     let (version, mut body) = payload::open(payload)?;
     let value = rdb::decode(Form::numbered(body.byte()?, version)?, &mut body)?;
-    if body.is_empty() { Ok(value) } else { Err(rdb::Error::Corrupt) }
+    if body.is_empty() { Ok((version, value)) } else { Err(rdb::Error::Corrupt) }
 }
 
 struct Terms {

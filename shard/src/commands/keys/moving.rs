@@ -14,13 +14,13 @@ const NO_SUCH_KEY: Error = Error::fixed("ERR no such key");
 const SAME_OBJECT: Error = Error::fixed("ERR source and destination objects are the same");
 
 pub fn rename(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    change_name(keys, &args[1], &args[2], true)?;
+    change_name(keys, args, true)?;
     out.ok();
     Ok(())
 }
 
 pub fn renamenx(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    out.flag(change_name(keys, &args[1], &args[2], false)?);
+    out.flag(change_name(keys, args, false)?);
     Ok(())
 }
 
@@ -37,9 +37,12 @@ pub fn move_to_database(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Res
     }
     out.flag(taken.is_some());
     if let Some(taken) = taken {
-        keys.in_db(db, |keys| keys.put(key, taken));
-        keys.notify(Class::GENERIC, "move_from", key);
-        keys.in_db(db, |keys| keys.notify(Class::GENERIC, "move_to", key));
+        keys.grow_unadmitted(key, |keys| {
+            keys.in_db(db, |keys| keys.put(key, taken));
+            keys.notify(Class::GENERIC, "move_from", key);
+            keys.in_db(db, |keys| keys.notify(Class::GENERIC, "move_to", key));
+            keys.record_verbatim(args);
+        });
     }
     Ok(())
 }
@@ -77,7 +80,8 @@ pub fn copy(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 /// Says whether the key has a new name.
-fn change_name(keys: &mut Keyspace, from: &[u8], to: &[u8], replace: bool) -> Result<bool> {
+fn change_name(keys: &mut Keyspace, args: Args, replace: bool) -> Result<bool> {
+    let (from, to) = (&args[1], &args[2]);
     let bytes = keys.peek(from).ok_or(NO_SUCH_KEY)?.value.bytes();
     if from == to || (!replace && keys.peek(to).is_some()) {
         return Ok(false);
@@ -88,8 +92,11 @@ fn change_name(keys: &mut Keyspace, from: &[u8], to: &[u8], replace: bool) -> Re
         keys.admit_within_shard(to)?;
     }
     let taken = keys.take(from).ok_or(NO_SUCH_KEY)?;
-    keys.put(to, taken);
-    keys.notify(Class::GENERIC, "rename_from", from);
-    keys.notify(Class::GENERIC, "rename_to", to);
+    keys.grow_unadmitted(to, |keys| {
+        keys.put(to, taken);
+        keys.notify(Class::GENERIC, "rename_from", from);
+        keys.notify(Class::GENERIC, "rename_to", to);
+        keys.record_verbatim(args);
+    });
     Ok(true)
 }

@@ -52,22 +52,28 @@ pub fn pop(keys: &mut Keyspace, args: Args, out: &mut Reply, end: End) -> Result
 }
 
 pub fn blocking_pop(keys: &mut Keyspace, args: Args, out: &mut Reply, end: End) -> Result {
-    popping::pop_one(keys, args, out, 1, |list, out| pop_elements(list, end, 1, out))
+    popping::pop_one(keys, args, out, (pop_command(end), 1), |list, out| {
+        pop_elements(list, end, 1, out)
+    })
 }
 
 pub fn multi_pop(keys: &mut Keyspace, args: Args, out: &mut Reply, patience: Patience) -> Result {
-    popping::pop_many(keys, args, out, patience, parse_end, pop_array)
+    popping::pop_many(keys, args, out, patience, parse_end, pop_command, pop_array)
 }
 
 /// `LMOVE` and `BLMOVE`.
 pub fn lmove(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let ends = (parse_end(&args[3])?, parse_end(&args[4])?);
-    move_or_wait(keys, args, out, ends, args.get(5))
+    move_or_wait(keys, args, out, ends, args.get(5))?;
+    keys.record_list(&[b"LMOVE"], args.iter_from(1).take(4));
+    Ok(())
 }
 
 /// `RPOPLPUSH` and `BRPOPLPUSH`.
 pub fn rpoplpush(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    move_or_wait(keys, args, out, (End::Right, End::Left), args.get(3))
+    move_or_wait(keys, args, out, (End::Right, End::Left), args.get(3))?;
+    keys.record(&[b"RPOPLPUSH", &args[1], &args[2]]);
+    Ok(())
 }
 
 fn move_or_wait(
@@ -145,6 +151,10 @@ fn discard(list: &mut Draft<List>, end: End, count: usize) {
 
 fn pop_event(end: End) -> &'static str {
     if end == End::Left { "lpop" } else { "rpop" }
+}
+
+fn pop_command(end: End) -> &'static str {
+    if end == End::Left { "LPOP" } else { "RPOP" }
 }
 
 fn parse_end(arg: &[u8]) -> Result<End> {

@@ -62,9 +62,11 @@ pub fn spop(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         reply_all(set, out);
         keys.notify(Class::SET, "spop", key);
         keys.remove(key, Removal::Implicit);
+        keys.record(&[b"DEL", key]);
         return Ok(());
     }
     let mut rng = keys.rng();
+    let mut members = keys.is_recording().then(Vec::new);
     keys.edit::<Set, _>(key, |set| {
         let len = set.view().len();
         let popped = count.unwrap_or(1).min(len);
@@ -75,12 +77,18 @@ pub fn spop(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         }
         for left in (len - popped..len).rev() {
             let position = rng.random_range(0..=left);
-            set.view().at(position).reply(out);
+            let member = set.view().at(position);
+            member.reply(out);
+            if let Some(members) = &mut members {
+                members.push(member.text(&mut itoa::Buffer::new()).to_vec());
+            }
             set.remove_at(position);
             set.changed("spop");
         }
         Ok(())
-    })
+    })?;
+    keys.record_in_parts(&[b"SREM", key], &members.unwrap_or_default());
+    Ok(())
 }
 
 /// Counts the members that `apply` made a difference for.

@@ -2,11 +2,12 @@
 
 use proto::{Args, Reply, parse_i64};
 
+use super::deliveries::{Deliveries, deliver};
 use super::{edit_group, ids, no_key_or_group, reply_each};
-use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, at_least};
 use crate::types::stream::{Delivery, Entry, Group, Id, Log, Name};
+use crate::{Keyspace, Role};
 
 /// `XAUTOCLAIM` looks at this many pending entries for each one that it may return.
 const ATTEMPTS_PER_CLAIM: usize = 10;
@@ -23,13 +24,15 @@ pub fn xack(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 
 pub fn xclaim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let now = keys.now();
-    claim_in_group(keys, args, |log, group| {
+    // The server whose effects are replayed may have a clock that is ahead.
+    let latest = if keys.role() == Role::Replaying { u64::MAX } else { now };
+    claim_in_group(keys, args, |log, group, deliveries| {
         let mut terms = Terms::new(args, now, "XCLAIM")?;
         let ids: Vec<_> = args.iter_from(5).map_while(|arg| ids::exact(arg).ok()).collect();
-        let last_id = terms.read_options(Options::new(args, 5 + ids.len()))?;
+        let last_id = terms.read_options(Options::new(args, 5 + ids.len()), latest)?;
         let is_moved = last_id > group.last_id;
         group.last_id = group.last_id.max(last_id);
-        let mut claim = Claim::new(log, group, &args[3], terms);
+        let mut claim = Claim::new(log, group, deliveries, &args[3], terms);
         let entries = ids.into_iter().filter_map(|id| match claim.attempt(id) {
             Attempt::Claimed(entry) => Some(entry),
             Attempt::Deleted | Attempt::Refused => None,
@@ -54,8 +57,8 @@ pub fn xautoclaim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             return Err(Error::fixed(BAD_COUNT));
         }
     }
-    claim_in_group(keys, args, |log, group| {
-        let mut claim = Claim::new(log, group, &args[3], terms);
+    claim_in_group(keys, args, |log, group, deliveries| {
+        let mut claim = Claim::new(log, group, deliveries, &args[3], terms);
         let (mut claimed, mut deleted) = (Vec::new(), Vec::new());
         let mut cursor = claim.next_pending(start);
         for _ in 0..count * ATTEMPTS_PER_CLAIM {
@@ -79,10 +82,12 @@ pub fn xautoclaim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 fn claim_in_group(
     keys: &mut Keyspace,
     args: Args,
-    claim: impl FnOnce(&Log, &mut Group) -> Result<bool>,
+    claim: impl FnOnce(&Log, &mut Group, &mut Deliveries) -> Result<bool>,
 ) -> Result {
     let (key, name) = (&args[1], &args[2]);
-    let found = edit_group(keys, (key, name), |log, group| Ok(((), claim(log, group)?)))?;
+    let found = deliver(keys, (key, name), &args[3], |log, group, deliveries| {
+        Ok(((), claim(log, group, deliveries)?))
+    })?;
     found.ok_or_else(|| no_key_or_group(key, name, ""))
 }
 
@@ -111,10 +116,10 @@ impl Terms {
         })
     }
 
-    /// Reads the options of `XCLAIM`, and returns its `LASTID`.
-    fn read_options(&mut self, mut options: Options) -> Result<Id> {
+    /// Reads the options of `XCLAIM`, and returns its `LASTID`. No delivery is after `latest`.
+    fn read_options(&mut self, mut options: Options, latest: u64) -> Result<Id> {
         let (now, mut last_id) = (self.now, Id::MIN);
-        let past = |time: Option<u64>| time.map_or(now, |time| time.min(now));
+        let past = |time: Option<u64>| time.map_or(now, |time| time.min(latest));
         while let Some(word) = options.word() {
             let unrecognized = || {
                 let word = String::from_utf8_lossy(word.raw);
@@ -151,6 +156,7 @@ fn number(arg: &[u8], what: &str, command: &str) -> Result<i64> {
 struct Claim<'a> {
     log: &'a Log,
     group: &'a mut Group,
+    deliveries: &'a mut Deliveries,
     consumer: Name,
     terms: Terms,
     is_changed: bool,
@@ -164,8 +170,21 @@ enum Attempt<'a> {
 }
 
 impl<'a> Claim<'a> {
-    fn new(log: &'a Log, group: &'a mut Group, consumer: &[u8], terms: Terms) -> Self {
-        Self { log, consumer: group.see(consumer, terms.now), group, terms, is_changed: false }
+    fn new(
+        log: &'a Log,
+        group: &'a mut Group,
+        deliveries: &'a mut Deliveries,
+        consumer: &[u8],
+        terms: Terms,
+    ) -> Self {
+        Self {
+            log,
+            consumer: group.see(consumer, terms.now),
+            group,
+            deliveries,
+            terms,
+            is_changed: false,
+        }
     }
 
     fn next_pending(&self, start: Id) -> Option<Id> {
@@ -175,9 +194,10 @@ impl<'a> Claim<'a> {
     fn attempt(&mut self, id: Id) -> Attempt<'a> {
         let terms = self.terms;
         let Some(entry) = self.log.get(id) else {
-            let was_pending = self.group.acknowledge(id);
-            self.is_changed |= was_pending;
-            return if was_pending { Attempt::Deleted } else { Attempt::Refused };
+            let Some(delivery) = self.group.pending().get(&id) else { return Attempt::Refused };
+            self.deliveries.note(id, delivery);
+            self.is_changed |= self.group.acknowledge(id);
+            return Attempt::Deleted;
         };
         let deliveries = match self.group.pending().get(&id) {
             Some(delivery) if delivery.idle_ms(terms.now) >= terms.min_idle_ms => delivery.count,
@@ -186,8 +206,10 @@ impl<'a> Claim<'a> {
         };
         let count =
             terms.delivery_count.unwrap_or(deliveries.saturating_add((!terms.just_ids).into()));
-        let consumer = self.consumer.clone();
-        self.group.assign(id, Delivery { consumer, time: terms.delivery_time, count });
+        let delivery =
+            Delivery { consumer: self.consumer.clone(), time: terms.delivery_time, count };
+        self.deliveries.note(id, &delivery);
+        self.group.assign(id, delivery);
         self.group.mark_active(&self.consumer, terms.now);
         self.is_changed = true;
         Attempt::Claimed(entry)

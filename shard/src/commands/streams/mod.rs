@@ -1,6 +1,7 @@
 //! The stream commands.
 
 mod claim;
+mod deliveries;
 mod groups;
 mod ids;
 mod info;

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use proto::{Args, Protocol, Reply};
 
-use super::{edit_group, ids, limit, no_key_or_group, read_stream, reply_entries};
+use super::deliveries::{Deliveries, deliver};
+use super::{ids, limit, no_key_or_group, read_stream, reply_entries};
 use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::parse::{Word, integer, timeout_ms};
@@ -63,14 +64,14 @@ pub fn xreadgroup(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let is_served = request.serve(keys, out, |keys, index, out| {
         let (key, id) = request.stream(index);
         let history = history_start(id)?;
-        let is_served = edit_group(keys, (key, name), |log, group| {
+        let is_served = deliver(keys, (key, name), consumer, |log, group, deliveries| {
             let consumer = group.see(consumer, now);
             // Calling this a change would wake the reader that is about to wait.
             if history.is_none() && log.top_id() <= group.last_id {
                 return Ok((false, false));
             }
             begin_stream(key, out);
-            let mut reader = Reader { log, group, consumer, now, count: request.count };
+            let mut reader = Reader { log, group, deliveries, consumer, now, count: request.count };
             let is_changed = match history {
                 Some(start) => reader.deliver_again(start, out),
                 None => reader.deliver_new(request.tracks_deliveries, out),
@@ -220,6 +221,7 @@ fn begin_stream(key: &[u8], out: &mut Reply) {
 struct Reader<'a> {
     log: &'a Log,
     group: &'a mut Group,
+    deliveries: &'a mut Deliveries,
     consumer: Name,
     now: u64,
     count: usize,
@@ -262,6 +264,8 @@ impl Reader<'_> {
     }
 
     fn assign(&mut self, id: Id, count: u64) {
-        self.group.assign(id, Delivery { consumer: self.consumer.clone(), time: self.now, count });
+        let delivery = Delivery { consumer: self.consumer.clone(), time: self.now, count };
+        self.deliveries.note(id, &delivery);
+        self.group.assign(id, delivery);
     }
 }

@@ -6,8 +6,9 @@ use super::ids::{self, Wanted};
 use super::{NO_SUCH_KEY, limit};
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, Word, integer};
+use crate::keyspace::digits;
 use crate::types::stream::{Id, Log, Stream, Threshold, Trim, Words};
-use crate::{Draft, Keyspace};
+use crate::{Draft, Keyspace, Role};
 
 const MAX_ENTRY_BYTES: usize = 1 << 30;
 /// Unless told otherwise, an approximate trim drops this many full nodes at most.
@@ -15,7 +16,7 @@ const DEFAULT_TRIMMED_NODES: usize = 100;
 
 pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (key, now) = (&args[1], keys.now());
-    let node_entries = keys.shard(key).settings().stream_node_entries;
+    let node_entries = keys.settings().stream_node_entries;
     let (mut trimming, mut may_create, mut at) = (Trimming::default(), true, 2);
     let wanted = loop {
         match args.get(at) {
@@ -28,7 +29,7 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             Some(id) => break Wanted::parse(id)?,
         }
     };
-    let trim = trimming.finish(node_entries)?;
+    let trim = trimming.finish(keys)?;
     let words = args.iter_from(at + 1);
     if words.len() == 0 || words.len() % 2 == 1 {
         return Err(Error::arity("xadd"));
@@ -41,21 +42,29 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         return Err(Error::fixed("ERR Elements are too large to be stored"));
     }
     keys.admit_growth(key, fields.stored_bytes() + size_of::<Stream>())?;
-    keys.edit(key, |draft: &mut Draft<Stream>| {
+    let added = keys.edit(key, |draft: &mut Draft<Stream>| {
         if !may_create && !draft.existed() {
             out.null();
-            return Ok(());
+            return Ok(None);
         }
         let log = &mut draft.stream_or_new().log;
         let id = wanted.after(log.last_id, now)?;
         log.append(id, &fields, node_entries);
         draft.changed("xadd");
-        if let Some(trim) = trim {
-            apply(trim, draft);
-        }
         id.reply(out);
-        Ok(())
-    })
+        Ok(Some((id, trim.and_then(|trim| apply(trim, draft)))))
+    })?;
+    if let Some((id, trimmed)) = added.filter(|_| keys.is_recording()) {
+        id.spell(|id| match trimmed {
+            Some(Trimmed { left, .. }) => {
+                let left = digits(left);
+                let fields = args.iter_from(at + 1);
+                keys.record_list(&[b"XADD", key, b"MAXLEN", b"=", &left, id], fields);
+            }
+            None => keys.record_list(&[b"XADD", key, id], args.iter_from(at + 1)),
+        });
+    }
+    Ok(())
 }
 
 pub fn xtrim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
@@ -68,18 +77,27 @@ pub fn xtrim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             "ERR syntax error, XTRIM must be called with a trimming strategy",
         ));
     }
-    let node_entries = keys.shard(&args[1]).settings().stream_node_entries;
-    let trim = trimming.finish(node_entries)?.ok_or(Error::SYNTAX)?;
-    out.integer(keys.edit(&args[1], |draft| Ok(apply(trim, draft)))?);
+    let trim = trimming.finish(keys)?.ok_or(Error::SYNTAX)?;
+    let trimmed = keys.edit(&args[1], |draft| Ok(apply(trim, draft)))?;
+    out.integer(trimmed.map_or(0, |trimmed| trimmed.dropped));
+    if let Some(Trimmed { left, .. }) = trimmed {
+        keys.record(&[b"XTRIM", &args[1], b"MAXLEN", b"=", &digits(left)]);
+    }
     Ok(())
 }
 
-fn apply(trim: Trim, draft: &mut Draft<Stream>) -> usize {
-    let dropped = draft.stream().map_or(0, |stream| stream.log.trim(trim));
-    if dropped > 0 {
-        draft.changed("xtrim");
-    }
-    dropped
+#[derive(Clone, Copy)]
+struct Trimmed {
+    dropped: usize,
+    /// The effect names this, since an approximate trim depends on how entries lie in nodes.
+    left: usize,
+}
+
+/// `None` if it dropped nothing.
+fn apply(trim: Trim, draft: &mut Draft<Stream>) -> Option<Trimmed> {
+    let log = &mut draft.stream()?.log;
+    let trimmed = Trimmed { dropped: log.trim(trim), left: log.len() };
+    (trimmed.dropped > 0).then_some(trimmed).inspect(|_| draft.changed("xtrim"))
 }
 
 /// The trimming options, as far as they have been read.
@@ -94,6 +112,9 @@ impl Trimming {
     /// Takes the option at `args[at]` if it is one of these, and says where the next one is.
     fn read(&mut self, args: Args, at: usize) -> Result<Option<usize>> {
         let word = Word::new(&args[at]);
+        if word.name() == b"keepref" {
+            return Ok(Some(at + 1));
+        }
         let Some(mut value) = args.get(at + 1) else { return Ok(None) };
         if word.name() == b"limit" {
             let count = Some(integer(value)?).filter(|&count| count >= 0);
@@ -124,8 +145,11 @@ impl Trimming {
         Ok(Some(next))
     }
 
-    fn finish(self, node_entries: usize) -> Result<Option<Trim>> {
+    fn finish(self, keys: &Keyspace) -> Result<Option<Trim>> {
+        let node_entries = keys.settings().stream_node_entries;
         let approximate = match self.limit {
+            // Redis and Valkey leave the limit in when they make a trim exact.
+            Some(_) if !self.is_approximate && keys.role() == Role::Replaying => None,
             Some(1..) if self.threshold.is_none() => {
                 return Err(Error::fixed(
                     "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",

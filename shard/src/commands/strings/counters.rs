@@ -2,11 +2,11 @@
 
 use proto::{Args, Reply};
 
-use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::long_double::LongDouble;
 use crate::commands::parse::integer;
 use crate::observe::Class;
+use crate::{Deadline, Keyspace};
 
 const MAX_INTEGER_BYTES: usize = "-9223372036854775808".len();
 
@@ -36,12 +36,14 @@ pub fn decrby(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 pub fn incrbyfloat(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let float = |text: &[u8]| LongDouble::parse(text).ok_or(Error::NOT_FLOAT);
     keys.admit(&args[1], LongDouble::MAX_TEXT_BYTES)?;
+    let sum = &mut String::new();
     keys.replace_string(&args[1], |old| {
         let old = old.map_or(Ok(LongDouble::ZERO), |text| float(&text))?;
-        let sum = old.plus(float(&args[2])?)?.to_string();
-        out.bulk(&sum);
-        Ok(sum.into_bytes().into())
+        *sum = old.plus(float(&args[2])?)?.to_string();
+        Ok(sum.as_bytes().to_vec().into())
     })?;
+    out.bulk(&sum);
+    keys.record_set(&args[1], sum.as_bytes(), Deadline::Keep);
     keys.notify(Class::STRING, "incrbyfloat", &args[1]);
     Ok(())
 }

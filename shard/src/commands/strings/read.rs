@@ -31,6 +31,7 @@ pub fn mget(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 pub fn getdel(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     get(keys, args, out)?;
     keys.remove(&args[1], Removal::Implicit);
+    keys.record(&[b"DEL", &args[1]]);
     Ok(())
 }
 

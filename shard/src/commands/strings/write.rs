@@ -33,6 +33,7 @@ pub fn set(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     }
     if passes {
         store(keys, key, Stored::argument(args, 2), deadline);
+        keys.record_set(key, &args[2], deadline);
     }
     Ok(())
 }
@@ -56,6 +57,7 @@ pub fn getset(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.admit(&args[1], args[2].len())?;
     get(keys, args, out)?;
     store(keys, &args[1], Stored::argument(args, 2), Deadline::Clear);
+    keys.record_set(&args[1], &args[2], Deadline::Clear);
     Ok(())
 }
 
@@ -79,7 +81,12 @@ pub fn msetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     }
     let options = SetOptions::parse(Options::new(args, end), Dialect::Msetex)?;
     let deadline = options.deadline(Deadline::Clear, keys.now(), &args[0])?;
-    out.flag(set_pairs(keys, args, 2..end, options.condition, deadline)?);
+    let is_stored = set_pairs(keys, args, 2..end, options.condition, deadline)?;
+    // As one `SET` each, which older servers know too.
+    for index in (2..end).step_by(2).filter(|_| is_stored) {
+        keys.record_set(&args[index], &args[index + 1], deadline);
+    }
+    out.flag(is_stored);
     Ok(())
 }
 
@@ -94,11 +101,13 @@ pub fn delex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         }
         _ => return Err(Error::arity("delex")),
     }
+    keys.record(&[b"DEL", &args[1]]);
     Ok(())
 }
 
 pub fn delifeq(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     out.flag(delete_if(keys, &args[1], Some(Comparison::EQUAL), &args[2], Error::WRONG_TYPE)?);
+    keys.record(&[b"DEL", &args[1]]);
     Ok(())
 }
 
@@ -113,6 +122,10 @@ fn overwrite(
     let key = &args[1];
     keys.admit(key, args[value_index].len())?;
     store(keys, key, Stored::argument(args, value_index), deadline);
+    // A plain `SET` is its own effect.
+    if args.len() > 3 {
+        keys.record_set(key, &args[value_index], deadline);
+    }
     out.ok();
     Ok(())
 }

@@ -147,7 +147,7 @@ pub fn pop(keys: &mut Keyspace, args: Args, out: &mut Reply, order: Order) -> Re
 }
 
 pub fn blocking_pop(keys: &mut Keyspace, args: Args, out: &mut Reply, order: Order) -> Result {
-    popping::pop_one(keys, args, out, 2, |zset, out| {
+    popping::pop_one(keys, args, out, (pop_command(order), 2), |zset, out| {
         pop_members(zset, order, 1, Listing::Flat, out)
     })
 }
@@ -158,9 +158,21 @@ pub fn multi_pop(keys: &mut Keyspace, args: Args, out: &mut Reply, patience: Pat
         b"max" => Ok(Order::Descending),
         _ => Err(Error::SYNTAX),
     };
-    popping::pop_many(keys, args, out, patience, parse_end, |zset, order, count, out| {
-        pop_array(zset, order, count, Listing::Pairs, out);
-    })
+    popping::pop_many(
+        keys,
+        args,
+        out,
+        patience,
+        parse_end,
+        pop_command,
+        |zset, order, count, out| {
+            pop_array(zset, order, count, Listing::Pairs, out);
+        },
+    )
+}
+
+fn pop_command(order: Order) -> &'static str {
+    if order == Order::Ascending { "ZPOPMIN" } else { "ZPOPMAX" }
 }
 
 fn pop_array(

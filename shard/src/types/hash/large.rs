@@ -161,14 +161,24 @@ impl Hash {
         self.pairs.find(name).map(|position| self.remove_at(position)).is_ok()
     }
 
-    /// Removes up to `limit` expired fields, the earliest first.
-    pub(crate) fn remove_expired(&mut self, now: u64, limit: usize) {
+    /// Removes up to `limit` expired fields, the earliest first, and shows `witness` their names.
+    pub(crate) fn remove_expired(
+        &mut self,
+        now: u64,
+        limit: usize,
+        mut witness: impl FnMut(&[u8]),
+    ) {
         for _ in 0..limit {
             let Some(timer) = self.timers.earliest().filter(|timer| timer.deadline < now) else {
                 return;
             };
+            witness(self.pairs[timer.field as usize].key());
             self.remove_at(timer.field as usize);
         }
+    }
+
+    pub(super) fn visit_expired(&self, now: u64, mut visit_position: impl FnMut(usize)) {
+        self.timers.visit_due(0, now, &mut |timer| visit_position(timer.field as usize));
     }
 
     #[inline]

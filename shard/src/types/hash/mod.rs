@@ -1,15 +1,17 @@
 //! Hashes, whose fields may each have a deadline.
 //!
-//! Nothing here hides an expired field. The shard removes them: all of a [small](small) hash's
+//! Only [`Live`] hides an expired field. The shard removes them: all of a [small](small) hash's
 //! whenever its key is looked up, and a [large](large) one's a few at a time.
 
 mod large;
+mod live;
 mod small;
 mod timers;
 
 use either::Either::{Left, Right};
 
 pub use self::large::Hash;
+pub use self::live::Live;
 pub(crate) use self::small::{has_deadlines, without_expired};
 use super::packed::Element;
 use super::{Owned, View};

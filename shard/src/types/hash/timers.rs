@@ -37,6 +37,20 @@ impl Timers {
         (0..self.len().min(3)).map(|index| self.0[index].deadline).max()
     }
 
+    /// Visits the timers before `now` in the subtree at `index`, and few others.
+    pub fn visit_due(&self, index: usize, now: u64, visit: &mut impl FnMut(Timer)) {
+        if index >= self.len() {
+            return;
+        }
+        if self.0[index].deadline < now {
+            visit(self.0[index]);
+        } else if holds_earliest(index) {
+            return;
+        }
+        self.visit_due(2 * index + 1, now, visit);
+        self.visit_due(2 * index + 2, now, visit);
+    }
+
     pub fn push(&mut self, timer: Timer, moved: impl FnMut(u32, usize)) {
         self.0.push(timer);
         self.settle(self.len() - 1, moved);
@@ -101,7 +115,7 @@ impl Timers {
     /// The lower, the better a timer suits the level of `place`.
     fn rank(&self, index: usize, place: usize) -> u64 {
         let deadline = self.0[index].deadline;
-        if (place + 1).ilog2().is_multiple_of(2) { deadline } else { !deadline }
+        if holds_earliest(place) { deadline } else { !deadline }
     }
 
     fn swap(&mut self, first: usize, second: usize, moved: &mut impl FnMut(u32, usize)) {
@@ -117,6 +131,10 @@ impl Index<usize> for Timers {
     fn index(&self, index: usize) -> &Timer {
         &self.0[index]
     }
+}
+
+fn holds_earliest(index: usize) -> bool {
+    (index + 1).ilog2().is_multiple_of(2)
 }
 
 fn parent(index: usize) -> usize {
