@@ -7,6 +7,7 @@ mod ids;
 mod info;
 mod range;
 mod read;
+mod references;
 mod write;
 
 use proto::{Args, Reply};

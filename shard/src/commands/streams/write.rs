@@ -3,6 +3,7 @@
 use proto::{Args, Reply};
 
 use super::ids::{self, Wanted};
+use super::references::References;
 use super::{NO_SUCH_KEY, limit};
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, Word, integer};
@@ -17,7 +18,7 @@ const DEFAULT_TRIMMED_NODES: usize = 100;
 pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (key, now) = (&args[1], keys.now());
     let node_entries = keys.settings().stream_node_entries;
-    let (mut trimming, mut may_create, mut at) = (Trimming::default(), true, 2);
+    let (mut trimming, mut may_create, mut at) = (Trimming::new(keys), true, 2);
     let wanted = loop {
         match args.get(at) {
             None | Some(b"*") => break Wanted::Any,
@@ -26,10 +27,14 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
                 may_create = false;
                 at += 1;
             }
+            // The server that made this effect has already found that the entry is no repeat.
+            Some(word) if trimming.is_replayed && word.eq_ignore_ascii_case(b"idmp") => at += 3,
+            Some(word) if trimming.is_replayed && word.eq_ignore_ascii_case(b"idmpauto") => at += 2,
             Some(id) => break Wanted::parse(id)?,
         }
     };
-    let trim = trimming.finish(keys)?;
+    let references = trimming.references;
+    let trim = trimming.finish(node_entries)?;
     let words = args.iter_from(at + 1);
     if words.len() == 0 || words.len() % 2 == 1 {
         return Err(Error::arity("xadd"));
@@ -52,9 +57,11 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         log.append(id, &fields, node_entries);
         draft.changed("xadd");
         id.reply(out);
-        Ok(Some((id, trim.and_then(|trim| apply(trim, draft)))))
+        Ok(Some((id, trim.and_then(|trim| apply(trim, references, draft)))))
     })?;
-    if let Some((id, trimmed)) = added.filter(|_| keys.is_recording()) {
+    if let Some((id, trimmed)) =
+        added.filter(|_| keys.is_recording() && references == References::Kept)
+    {
         id.spell(|id| match trimmed {
             Some(Trimmed { left, .. }) => {
                 let left = digits(left);
@@ -68,7 +75,7 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn xtrim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let (mut trimming, mut at) = (Trimming::default(), 2);
+    let (mut trimming, mut at) = (Trimming::new(keys), 2);
     while at < args.len() {
         at = trimming.read(args, at)?.ok_or(Error::SYNTAX)?;
     }
@@ -77,10 +84,11 @@ pub fn xtrim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             "ERR syntax error, XTRIM must be called with a trimming strategy",
         ));
     }
-    let trim = trimming.finish(keys)?.ok_or(Error::SYNTAX)?;
-    let trimmed = keys.edit(&args[1], |draft| Ok(apply(trim, draft)))?;
+    let references = trimming.references;
+    let trim = trimming.finish(keys.settings().stream_node_entries)?.ok_or(Error::SYNTAX)?;
+    let trimmed = keys.edit(&args[1], |draft| Ok(apply(trim, references, draft)))?;
     out.integer(trimmed.map_or(0, |trimmed| trimmed.dropped));
-    if let Some(Trimmed { left, .. }) = trimmed {
+    if let Some(Trimmed { left, .. }) = trimmed.filter(|_| references == References::Kept) {
         keys.record(&[b"XTRIM", &args[1], b"MAXLEN", b"=", &digits(left)]);
     }
     Ok(())
@@ -94,9 +102,13 @@ struct Trimmed {
 }
 
 /// `None` if it dropped nothing.
-fn apply(trim: Trim, draft: &mut Draft<Stream>) -> Option<Trimmed> {
-    let log = &mut draft.stream()?.log;
-    let trimmed = Trimmed { dropped: log.trim(trim), left: log.len() };
+fn apply(trim: Trim, references: References, draft: &mut Draft<Stream>) -> Option<Trimmed> {
+    let stream = draft.stream()?;
+    let dropped = match references {
+        References::Kept => stream.log.trim(trim),
+        _ => references.trim(stream, trim.threshold),
+    };
+    let trimmed = Trimmed { dropped, left: stream.log.len() };
     (trimmed.dropped > 0).then_some(trimmed).inspect(|_| draft.changed("xtrim"))
 }
 
@@ -106,13 +118,22 @@ struct Trimming {
     threshold: Option<Threshold>,
     is_approximate: bool,
     limit: Option<i64>,
+    references: References,
+    is_replayed: bool,
 }
 
 impl Trimming {
+    fn new(keys: &Keyspace) -> Self {
+        Self { is_replayed: keys.role() == Role::Replaying, ..Self::default() }
+    }
+
     /// Takes the option at `args[at]` if it is one of these, and says where the next one is.
     fn read(&mut self, args: Args, at: usize) -> Result<Option<usize>> {
         let word = Word::new(&args[at]);
-        if word.name() == b"keepref" {
+        if self.is_replayed
+            && let Some(references) = References::named(word.name())
+        {
+            self.references = references;
             return Ok(Some(at + 1));
         }
         let Some(mut value) = args.get(at + 1) else { return Ok(None) };
@@ -145,11 +166,10 @@ impl Trimming {
         Ok(Some(next))
     }
 
-    fn finish(self, keys: &Keyspace) -> Result<Option<Trim>> {
-        let node_entries = keys.settings().stream_node_entries;
+    fn finish(self, node_entries: usize) -> Result<Option<Trim>> {
         let approximate = match self.limit {
             // Redis and Valkey leave the limit in when they make a trim exact.
-            Some(_) if !self.is_approximate && keys.role() == Role::Replaying => None,
+            Some(_) if !self.is_approximate && self.is_replayed => None,
             Some(1..) if self.threshold.is_none() => {
                 return Err(Error::fixed(
                     "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",
