@@ -282,7 +282,9 @@ impl Shard {
                 lazyfree.eviction
             }
         };
-        if self.journal.is_on && matches!(removal, Removal::Expired | Removal::Evicted) {
+        if !matches!(removal, Removal::Expired | Removal::Evicted) {
+            self.observers.changes += 1;
+        } else if self.journal.is_on {
             let bond = if removal == Removal::Evicted { Bond::Loose } else { self.bond };
             self.journal.record(bond, db, [b"DEL", self.databases.touch(db).entry(found).key]);
         }
@@ -417,7 +419,8 @@ pub(super) fn announce_removal(
     let (class, name) = match removal {
         Removal::Expired => (Class::EXPIRED, "expired"),
         Removal::Evicted => (Class::EVICTED, "evicted"),
-        _ => return observers.changed(db, key),
+        _ if observers.is_active() => return observers.tell_of_change(db, key, observers.actor),
+        _ => return,
     };
     if observers.is_active() {
         observers.tell_of_change(db, key, NO_CLIENT);

@@ -51,13 +51,15 @@ pub fn hpersist(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn httl(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm) -> Result {
-    let now = keys.now();
+    let (now, horizon) = (keys.now(), keys.horizon());
     let names = type_first(keys, args, strict_fields(args))?;
     let hash = keys.read_fields(&args[1], names.clone())?;
     out.array(names.len());
     for name in names {
         match hash.get(name).map(|field| field.deadline) {
-            Some(Some(deadline)) if deadline > now => out.integer(form.amount_up(deadline, now)),
+            Some(Some(deadline)) if deadline > horizon => {
+                out.integer(form.amount_up(deadline, now))
+            }
             Some(None) => out.integer(NO_DEADLINE),
             _ => out.integer(NO_FIELD),
         }
