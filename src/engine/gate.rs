@@ -8,9 +8,7 @@
 //! needs it, it lies on a shelf in its gate, and the next sender takes it and runs its own batch
 //! instead of waking anyone. The invariant: a shard is shelved only while its inbox is empty.
 
-use std::sync::{Mutex, MutexGuard};
-
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use super::primitives::{Mutex, MutexGuard, Receiver, Sender, unbounded};
 
 pub struct Gate<Shard, Batch> {
     shelf: Mutex<Option<Shard>>,
@@ -22,6 +20,35 @@ impl<Shard, Batch> Gate<Shard, Batch> {
     pub fn new(shard: Shard) -> Self {
         let (sender, inbox) = unbounded();
         Self { shelf: Mutex::new(Some(shard)), sender, inbox }
+    }
+
+    /// Runs `first` and whatever else waits for the shard, then shelves it. `run` gives the shard
+    /// back unless the batch borrowed it.
+    ///
+    /// Returns the shard if batches still wait after `most` have run. Someone must serve it again.
+    #[inline]
+    pub fn serve(
+        &self,
+        mut shard: Shard,
+        mut first: Option<Batch>,
+        most: usize,
+        mut run: impl FnMut(Shard, Batch) -> Option<Shard>,
+    ) -> Option<Shard> {
+        let mut served = 0;
+        loop {
+            let batch = match first.take() {
+                Some(batch) => batch,
+                None => {
+                    shard = self.shelve(shard).err()?;
+                    if served >= most {
+                        return Some(shard);
+                    }
+                    self.next().expect("a shard that cannot be shelved has a batch waiting")
+                }
+            };
+            shard = run(shard, batch)?;
+            served += 1;
+        }
     }
 
     /// The next batch in line. Only the thread that has the shard may ask.
@@ -39,6 +66,10 @@ impl<Shard, Batch> Gate<Shard, Batch> {
         }
         *shelf = Some(shard);
         Ok(())
+    }
+
+    pub fn is_shelved(&self) -> bool {
+        self.lock().is_some()
     }
 
     #[inline]

@@ -112,23 +112,12 @@ impl Holder {
     /// Runs `first` and whatever else waits for a shard, then shelves it. If batches keep coming,
     /// the shard goes to its owner.
     #[inline]
-    pub fn serve(&mut self, mut shard: Box<Shard>, mut first: Option<Box<Batch>>) {
-        let number = shard.number();
-        let gate = &self.server.stations[number].gate;
-        for visited in 0.. {
-            let batch = match first.take() {
-                Some(batch) => batch,
-                None => {
-                    let Err(wanted) = gate.shelve(shard) else { return };
-                    shard = wanted;
-                    if visited >= BATCHES_PER_VISIT || self.run_now.len() >= SHARDS_PER_VISIT {
-                        return self.server.mailboxes[number].send(Message::Shard(shard, None));
-                    }
-                    gate.next().expect("a shard that cannot be shelved has a batch waiting")
-                }
-            };
-            let Some(kept) = self.run(shard, batch) else { return };
-            shard = kept;
+    pub fn serve(&mut self, shard: Box<Shard>, first: Option<Box<Batch>>) {
+        let (server, number) = (self.server, shard.number());
+        let gate = &server.stations[number].gate;
+        let most = if self.run_now.len() < SHARDS_PER_VISIT { BATCHES_PER_VISIT } else { 0 };
+        if let Some(shard) = gate.serve(shard, first, most, |shard, batch| self.run(shard, batch)) {
+            server.mailboxes[number].send(Message::Shard(shard, None));
         }
     }
 

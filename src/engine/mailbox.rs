@@ -1,12 +1,13 @@
 //! Messages for a thread that sleeps in a poll. Only a sleeping thread costs a system call.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
 use crossbeam_utils::CachePadded;
-use mio::{Events, Poll, Token, Waker};
+use mio::Token;
+
+use super::primitives::{AtomicBool, Events, Poll, Receiver, Sender, Waker, fence, unbounded};
 
 /// No connection has this token.
 const WAKER: Token = Token(usize::MAX);
