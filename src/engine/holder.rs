@@ -46,6 +46,11 @@ impl Station {
         Some(self.background_due.load(Relaxed)).filter(|&due| due != NEVER)
     }
 
+    /// Whether the shard has run its batch of every round that has taken its turn.
+    pub fn is_at_rest(&self) -> bool {
+        self.gate.is_shelved()
+    }
+
     /// Whether the shard has lately had to refuse any write.
     pub fn is_full(&self) -> bool {
         self.is_full.load(Relaxed)

@@ -26,6 +26,29 @@ fn waiters_are_served_in_order_before_the_next_command() {
 }
 
 #[test]
+fn a_waiter_prefers_its_earlier_keys_on_any_shards() {
+    let server = Server::start("--shards 2");
+    let mut client = server.client();
+    for [high, low] in [[0, 1], [1, 0]].map(|shards| shards.map(|shard| client.tag_of(shard))) {
+        let (push_high, push_low) = (&*format!("RPUSH {high} x"), &*format!("RPUSH {low} y"));
+        for pushes in [&[push_high, push_low][..], &["MULTI", push_low, push_high, "EXEC"]] {
+            let mut waiter = blocked(&server, &format!("BLPOP {high} {low} 0"));
+            client.pipeline(pushes);
+            assert_eq!(answer(&mut waiter), format!("['{high}', 'x']"));
+            client.talk(&format!("LPOP {low} => 'y'"));
+        }
+    }
+}
+
+#[test]
+fn a_reader_gets_every_stream_that_a_transaction_added_to() {
+    let server = Server::start("--shards 7");
+    let mut reader = blocked(&server, "XREAD BLOCK 0 STREAMS a b $ $");
+    server.client().pipeline(["MULTI", "XADD b 2 f v", "XADD a 1 f v", "EXEC"]);
+    assert_eq!(answer(&mut reader), "[['a', [['1-0', ['f', 'v']]]], ['b', [['2-0', ['f', 'v']]]]]");
+}
+
+#[test]
 fn a_move_to_another_shard_keeps_its_place_in_line() {
     let server = Server::start("--shards 4");
     let mut client = server.client();

@@ -35,8 +35,8 @@ pub struct Keyspace<'a> {
     shards: &'a mut [Box<Shard>],
     layout: &'a Layout,
     pub caller: Caller,
-    /// The key that a blocked command is being run again for.
-    resumed_key: Option<&'a [u8]>,
+    /// A blocked command is being run again, perhaps without some of its shards.
+    is_resumed: bool,
     wait: Option<Box<Wait>>,
     recording: Option<Recording>,
 }
@@ -45,7 +45,7 @@ pub struct Keyspace<'a> {
 impl<'a> Keyspace<'a> {
     #[inline]
     pub fn new(shards: &'a mut [Box<Shard>], layout: &'a Layout, caller: Caller) -> Self {
-        Self { shards, layout, caller, resumed_key: None, wait: None, recording: None }
+        Self { shards, layout, caller, is_resumed: false, wait: None, recording: None }
     }
 
     #[inline]

@@ -72,14 +72,17 @@ impl<'a> Keyspace<'a> {
     }
 
     /// Whether a blocking command may look at this one of the keys it would wait for. When it runs
-    /// again, only the key that changed is sure to be held.
+    /// again, only the shard of the key that changed is sure to be held.
     #[inline]
     pub fn is_offered(&self, key: &[u8]) -> bool {
-        self.resumed_key.is_none_or(|resumed| resumed == key)
+        !self.is_resumed || {
+            let number = self.layout.shard_of(key);
+            self.shards.iter().any(|shard| shard.number() == number)
+        }
     }
 
-    pub(crate) fn resume_at(&mut self, key: &'a [u8]) {
-        self.resumed_key = Some(key);
+    pub(crate) fn resume(&mut self) {
+        self.is_resumed = true;
     }
 
     #[cold]

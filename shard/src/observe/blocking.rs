@@ -1,9 +1,9 @@
 //! Clients that wait for keys.
 //!
 //! A blocking command that finds nothing asks to [`Wait`], and is queued at each of its keys. When
-//! one of those changes, whoever holds the shard runs the command again, for that key alone, right
-//! after the command that made the change. A waiter's lock is its one claim: a push on any shard,
-//! the timeout and a disconnect all compete for it, so it is answered once.
+//! one of those changes, whoever holds the shard runs the command again, with the keys that are
+//! held, right after the command that made the change. A waiter's lock is its one claim: a push on
+//! any shard, the timeout and a disconnect all compete for it, so it is answered once.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -53,6 +53,10 @@ pub struct Waiter {
     /// How many queues it is in.
     queued: AtomicUsize,
     needs_loan: AtomicBool,
+    /// One of its keys has held something that it was not served from.
+    was_passed_over: AtomicBool,
+    /// Whether a shard has run every batch that it was given so far.
+    is_at_rest: Box<dyn Fn(usize) -> bool + Send + Sync>,
     state: Mutex<State>,
 }
 
@@ -68,6 +72,8 @@ pub(super) struct Queue {
     waiters: VecDeque<Arc<Waiter>>,
     pub minding_loss: usize,
     is_ready: bool,
+    /// How many have joined since the whole queue was last passed over.
+    newcomers: usize,
 }
 
 impl Waiter {
@@ -78,6 +84,7 @@ impl Waiter {
         args: Args,
         timeout_reply: Reply,
         wait: Wait,
+        is_at_rest: impl Fn(usize) -> bool + Send + Sync + 'static,
     ) -> Arc<Self> {
         let mut words: Vec<_> = args.iter_from(0).collect();
         wait.replaced_args.iter().for_each(|(index, word)| words[*index] = word);
@@ -92,6 +99,8 @@ impl Waiter {
             protocol: timeout_reply.protocol(),
             queued: wait.keys.len().into(),
             needs_loan: false.into(),
+            was_passed_over: false.into(),
+            is_at_rest: Box::new(is_at_rest),
             destinations: written.map(|index| keyspace.layout().shard_of(&args[index])).collect(),
             keys: wait.keys,
             kind: wait.kind,
@@ -102,6 +111,7 @@ impl Waiter {
             let observers = &mut keyspace.shard(key).observers;
             let queue = observers.waiters.get_or_default(waiter.caller.db, key);
             queue.waiters.push_back(waiter.clone());
+            queue.newcomers += 1;
             queue.minding_loss += usize::from(waiter.minds_loss);
             observers.active = true;
         }
@@ -168,6 +178,18 @@ impl Waiter {
         self.state.lock().expect("a panic aborts the process")
     }
 
+    /// Whether it can be served from `key` with only these shards.
+    ///
+    /// A pop takes from the first of its keys that has anything, so those before `key` must be held
+    /// or known to be empty. A shard with batches still to run may have an earlier push among them.
+    fn can_resume(&self, shards: &[Box<Shard>], layout: &Layout, key: &[u8]) -> bool {
+        let is_held = |number| shards.iter().any(|shard| shard.number() == number);
+        let is_empty = |number| (self.is_at_rest)(number) && !self.was_passed_over.load(SeqCst);
+        let preferred = self.keys().take_while(|&other| other != key && self.kind != Kind::Stream);
+        self.destinations.iter().copied().all(is_held)
+            && preferred.map(|key| layout.shard_of(key)).all(|it| is_held(it) || is_empty(it))
+    }
+
     /// Runs the command for `key`. Returns whether it is done waiting.
     fn resume(&self, shards: &mut [Box<Shard>], layout: &Layout, key: &[u8]) -> bool {
         let mut state = self.state();
@@ -177,7 +199,7 @@ impl Waiter {
         let mut reply = Reply::default();
         reply.set_protocol(self.protocol);
         let mut keyspace = Keyspace::new(shards, layout, self.caller);
-        keyspace.resume_at(key);
+        keyspace.resume();
         match keyspace.execute(self.spec, self.handler, self.args(), &mut reply) {
             Ok(()) if keyspace.take_wait().is_some() => return false,
             Ok(()) => {}
@@ -201,6 +223,17 @@ impl Observers {
         {
             self.ready.push_back((db, key.to_vec()));
         }
+    }
+
+    /// Those behind `waiter` keep their turn: the key is looked at again under its loan.
+    fn ask_for_loan(&mut self, waiter: &Waiter, key: &[u8]) {
+        if let Some(queue) = self.waiters.get_mut(waiter.caller.db, key) {
+            for other in queue.waiters.iter().rev().take(std::mem::take(&mut queue.newcomers)) {
+                other.was_passed_over.store(true, SeqCst);
+            }
+        }
+        waiter.needs_loan.store(true, SeqCst);
+        self.events.push(Event::Unblocking { client: waiter.caller.client });
     }
 
     fn dequeue(&mut self, waiter: &Arc<Waiter>, key: &[u8]) {
@@ -239,15 +272,12 @@ fn serve_key(shards: &mut [Box<Shard>], layout: &Layout, held: usize, db: usize,
             queue.waiters.get(passed_over).filter(|_| kind.is_some() || queue.minding_loss > 0);
         let Some(waiter) = next.cloned() else { return };
         if kind != Some(waiter.kind) && !waiter.minds_loss {
+            waiter.was_passed_over.store(true, SeqCst);
             passed_over += 1;
             continue;
         }
-        let is_held = |number: &usize| shards.iter().any(|shard| shard.number() == *number);
-        if !waiter.destinations.iter().all(is_held) && waiter.is_waiting() {
-            // Those behind it keep their turn: the key is looked at again under its loan.
-            waiter.needs_loan.store(true, SeqCst);
-            let event = Event::Unblocking { client: waiter.caller.client };
-            return shards[held].observers.events.push(event);
+        if waiter.is_waiting() && !waiter.can_resume(shards, layout, key) {
+            return shards[held].observers.ask_for_loan(&waiter, key);
         }
         if waiter.resume(shards, layout, key) {
             shards[held].observers.dequeue(&waiter, key);

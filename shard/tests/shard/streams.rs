@@ -221,7 +221,14 @@ fn block(cache: &mut Cache, line: &str) -> Arc<Waiter> {
     let mut keys = Keyspace::new(&mut cache.shards, &cache.layout, cache.caller);
     keys.execute(&command.spec, command.handler, args, &mut Reply::default()).unwrap();
     let wait = keys.take_wait().expect("it did not block");
-    Waiter::enqueue(&mut keys, (&command.spec, command.handler), args, Reply::default(), wait)
+    Waiter::enqueue(
+        &mut keys,
+        (&command.spec, command.handler),
+        args,
+        Reply::default(),
+        wait,
+        |_| true,
+    )
 }
 
 /// The waiter's reply, if `line` leads to one.

@@ -66,8 +66,10 @@ impl Worker {
         keyspace.execute(spec, handler, args, out)?;
         if let Some(wait) = keyspace.take_wait() {
             let timeout_ms = wait.timeout_ms;
+            let (reply, stations) = (out.split_off(start), &self.context.server.stations);
+            let is_at_rest = |shard: usize| stations[shard].is_at_rest();
             let waiter =
-                Waiter::enqueue(&mut keyspace, (spec, handler), args, out.split_off(start), wait);
+                Waiter::enqueue(&mut keyspace, (spec, handler), args, reply, wait, is_at_rest);
             self.block(slot, waiter, timeout_ms);
         }
         Ok(())
