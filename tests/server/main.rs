@@ -24,6 +24,7 @@ mod ports;
 mod prefixes;
 mod pubsub;
 mod scripts;
+mod serializability;
 mod service;
 mod tools;
 mod transactions;
