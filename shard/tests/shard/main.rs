@@ -15,6 +15,7 @@ mod hyperloglog;
 mod keys;
 mod lists;
 mod model;
+mod replication;
 mod scan;
 mod sets;
 mod sort;

@@ -1,0 +1,142 @@
+//! A snapshot holds the data as it was at the cut, whatever happens while it is taken.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+use slotcache_shard::rdb::file::{Item, read_item};
+use slotcache_shard::rdb::{self, Reader};
+use slotcache_shard::{Loaded, Policy};
+
+use super::Effect;
+use super::contents::assert_same;
+use super::workload::{Workload, follower};
+use crate::cache::{Cache, KB};
+
+const VERSION: u16 = 12;
+
+impl Cache {
+    fn begin_snapshot(&mut self, keeps_expired: bool) {
+        self.shards.iter_mut().for_each(|shard| shard.begin_snapshot(keeps_expired));
+    }
+
+    /// Takes a step on each shard, and says whether any had work left.
+    fn save_some(&mut self, file: &mut Vec<Arc<Vec<u8>>>) -> bool {
+        let mut had_work = false;
+        for shard in &mut self.shards {
+            had_work |= shard.snapshot_step();
+            let (bytes, pieces) = (shard.saved_bytes(), shard.take_saved());
+            assert_eq!(pieces.iter().map(|piece| piece.len()).sum::<usize>(), bytes);
+            file.extend(pieces);
+        }
+        had_work
+    }
+
+    /// The pieces are joined only now, since a large string is shared with the shard until then.
+    fn finish_snapshot(&mut self, mut file: Vec<Arc<Vec<u8>>>) -> Vec<u8> {
+        while self.save_some(&mut file) {}
+        self.shards.iter_mut().for_each(|shard| shard.end_snapshot());
+        file.iter().flat_map(|piece| piece.iter().copied()).collect()
+    }
+
+    fn load(&mut self, file: &[u8]) -> Loaded {
+        let (mut input, mut db, mut total) = (Reader::new(file), None, Loaded::default());
+        while !input.is_empty() {
+            let start = file.len() - input.remaining();
+            match read_item(&mut input, VERSION).unwrap() {
+                Item::Select(number) => db = Some(number as usize),
+                Item::Key { key, form, .. } => {
+                    rdb::skip(form, &mut input).unwrap();
+                    let bytes = &file[start..file.len() - input.remaining()];
+                    let shard = &mut self.shards[self.layout.shard_of(&key)];
+                    let loaded = shard.load(db.unwrap(), bytes, VERSION).unwrap();
+                    total.keys += loaded.keys;
+                    total.expired += loaded.expired;
+                }
+                _ => panic!("a shard saves only keys"),
+            }
+        }
+        total
+    }
+}
+
+/// Adds or removes enough keys for segments to split or merge, and for records to move.
+fn churn(workload: &mut Workload, commands: usize) -> Vec<Effect> {
+    let template = match workload.rng.random_range(0..3) {
+        0 => "DEL %filler %filler %filler %filler %filler %filler %filler %filler",
+        1 => "MSETEX 3 %filler %value %filler 1 %filler 2 PX %ms",
+        _ => "MSET %filler %value %filler 1 %filler 2 %filler 3 %filler 4 %filler 5",
+    };
+    (0..commands).flat_map(|_| workload.run(template)).collect()
+}
+
+#[test]
+fn a_snapshot_and_the_effects_after_it_make_the_master() {
+    for seed in [0, 1, 2, 3, 4, 12] {
+        let mut workload = Workload::new(seed);
+        for round in 0..4 {
+            for _ in 0..200 {
+                workload.step();
+                workload.run("MSET %filler 1 %filler 2 %filler 3 %filler 4 %filler 5 %filler 6");
+            }
+            let at_cut = workload.master.everything();
+            workload.master.begin_snapshot(true);
+            let (mut file, mut effects) = (Vec::new(), Vec::new());
+            for turn in 0..5 {
+                effects.extend((0..workload.rng.random_range(0..80)).flat_map(|_| workload.step()));
+                effects.extend(churn(&mut workload, 60));
+                match (round, turn) {
+                    (1, 1) => {
+                        workload.master.shards.iter_mut().for_each(|it| it.abandon_snapshot())
+                    }
+                    (2, 0 | 1) => effects.extend(workload.run("SWAPDB 0 1|2")),
+                    (3, 0 | 2) => effects.extend(workload.run("FLUSHDB|FLUSHALL")),
+                    _ => _ = workload.master.save_some(&mut file),
+                }
+            }
+            let file = workload.master.finish_snapshot(file);
+            workload.master.shards.iter().for_each(|shard| shard.audit());
+            if round == 1 {
+                continue;
+            }
+            let (mut replica, context) = (follower(seed), format!("{seed}/{round}"));
+            assert_eq!(replica.load(&file).keys, at_cut.len() as u64, "{context}");
+            assert_same(&replica.everything(), &at_cut, &context);
+            replica.replay(&effects);
+            assert_same(&replica.everything(), &workload.master.everything(), &context);
+            replica.settle();
+        }
+    }
+}
+
+#[test]
+fn expired_keys_are_left_out_by_a_plain_save_and_by_a_master_that_loads() {
+    let mut cache = Cache::new(2);
+    cache.check("SET gone 1 PX 10 -> OK\n SET going 1 PX 30 -> OK\n SET stays 1 -> OK");
+    cache.advance(20);
+    cache.begin_snapshot(false);
+    cache.advance(20);
+    let file = cache.finish_snapshot(Vec::new());
+
+    let mut restarted = Cache::new(3);
+    restarted.advance(40);
+    let Loaded { keys, expired } = restarted.load(&file);
+    assert_eq!((keys, expired, restarted.keys("*")), (1, 1, vec!["stays".into()]));
+}
+
+#[test]
+fn a_master_loads_within_its_limit_unless_it_may_not_evict() {
+    let mut cache = Cache::new(1);
+    cache.set_many("key", 500, KB, "");
+    cache.begin_snapshot(false);
+    let file = cache.finish_snapshot(Vec::new());
+
+    let mut evicting = Cache::limited(200 * KB, Policy::AllkeysLru);
+    evicting.load(&file);
+    assert!(evicting.used_memory() <= 200 * KB);
+    assert_eq!(evicting.integer("DBSIZE") as u64 + evicting.evicted(), 500);
+    for policy in [Policy::Noeviction, Policy::VolatileLru] {
+        let mut keeping = Cache::limited(200 * KB, policy);
+        keeping.load(&file);
+        assert_eq!((keeping.integer("DBSIZE"), keeping.stat(|it| it.oom_rejections)), (500, 0));
+    }
+}
