@@ -19,6 +19,7 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (key, now) = (&args[1], keys.now());
     let node_entries = keys.settings().stream_node_entries;
     let (mut trimming, mut may_create, mut at) = (Trimming::new(keys), true, 2);
+    let mut is_idempotent = false;
     let wanted = loop {
         match args.get(at) {
             None | Some(b"*") => break Wanted::Any,
@@ -27,12 +28,21 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
                 may_create = false;
                 at += 1;
             }
-            // The server that made this effect has already found that the entry is no repeat.
-            Some(word) if trimming.is_replayed && word.eq_ignore_ascii_case(b"idmp") => at += 3,
-            Some(word) if trimming.is_replayed && word.eq_ignore_ascii_case(b"idmpauto") => at += 2,
+            Some(word)
+                if trimming.is_replayed
+                    && let Some(len) = idempotence_words(word) =>
+            {
+                is_idempotent = true;
+                at += len;
+            }
             Some(id) => break Wanted::parse(id)?,
         }
     };
+    // Redis spells out the id of an entry that it added, and passes a repeat on as it was sent.
+    if is_idempotent && wanted == Wanted::Any {
+        out.null();
+        return Ok(());
+    }
     let references = trimming.references;
     let trim = trimming.finish(node_entries)?;
     let words = args.iter_from(at + 1);
@@ -72,6 +82,15 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         });
     }
     Ok(())
+}
+
+/// The length of an option with which Redis 8 adds an entry only once.
+fn idempotence_words(option: &[u8]) -> Option<usize> {
+    match Word::new(option).name() {
+        b"idmp" => Some(3),
+        b"idmpauto" => Some(2),
+        _ => None,
+    }
 }
 
 pub fn xtrim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {

@@ -222,6 +222,7 @@ fn the_stream_effects_of_redis_are_accepted_only_in_a_replay() {
     cache.check(
         r#"XADD x IDMP producer token 1-0 f v -> "1-0"
         XADD x IDMPAUTO producer KEEPREF MAXLEN = 9 LIMIT 1 2-0 f v -> "2-0"
+        XADD x IDMP producer token * f v -> nil
         XADD x 3-0 f v -> "3-0"
         XADD x 4-0 f v -> "4-0"
         XADD x 5-0 f v -> "5-0"
