@@ -11,6 +11,7 @@
 //!
 //! `net` owns the sockets, `engine` turns requests into rounds and runs them on the shards,
 //! `commands` holds the commands that are not about data, and `server` is what all threads share.
+//! `effects` puts what they change in one order, for `persistence` and `replication`.
 //! `docs/architecture.md` tells the whole story.
 
 mod acl;
@@ -19,16 +20,21 @@ pub mod cli;
 mod clock;
 mod commands;
 pub mod config;
+mod effects;
 mod engine;
+mod files;
 mod logging;
 #[cfg(test)]
 mod manual;
 mod metrics;
 mod net;
 mod observe;
+mod persistence;
 mod reload;
+mod replication;
 mod scripting;
 mod server;
+mod shutdown;
 mod startup;
 mod systemd;
 mod top;

@@ -1,6 +1,7 @@
 //! From a config to a running server, and back down.
 
 use std::ffi::OsString;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::Context;
@@ -8,17 +9,20 @@ use log::{info, warn};
 use mio::Poll;
 use rand::seq::IndexedRandom;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use signal_hook::consts::SIGHUP;
+use signal_hook::consts::{SIGHUP, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use crate::commands::Overview;
 use crate::config::Config;
 use crate::engine::{Message, Worker};
-use crate::net::{self, Acceptor, Listeners};
+use crate::net::{self, Acceptor, Control, Listeners};
 use crate::observe::rates;
-use crate::server::{Server, balancer};
+use crate::persistence::{self, aof, keeper};
+use crate::server::{self, Answer, Server, balancer};
 use crate::systemd::{self, State};
 use crate::{VERSION, logging, metrics, reload, scripting};
+
+const QUICK_LOAD: Duration = Duration::from_millis(100);
 
 /// Runs the server until it is told to stop.
 pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
@@ -27,6 +31,8 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         systemd::take_sockets().context("cannot take the sockets that were passed in")?;
     let config = Config::load(args)?;
     let hangups = Signals::new([SIGHUP])?;
+    // A file that passes its size limit is then a failed write, like a full disk.
+    let _oversize = Signals::new([SIGXFSZ])?;
     std::env::set_current_dir(&config.dir)
         .with_context(|| format!("cannot change to the dir {}", config.dir.display()))?;
     logging::start(&config)?;
@@ -51,8 +57,6 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
             .stack_size(scripting::STACK_BYTES);
         threads.push(builder.spawn(move || Worker::new(server, number, poll).run())?);
     }
-    // Taking it shows that every shard serves.
-    let first_overview = Overview::gather(server);
     balancer::start(server)?;
     rates::start(server)?;
     metrics::start(server, metrics_sockets)?;
@@ -61,11 +65,23 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     {
         warn!("cannot write the pidfile {}: {error}", path.display());
     }
-    info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&config));
-    systemd::report_ready(server, &first_overview)?;
-    reload::start(server, args.to_vec(), hangups)?;
+    let (is_up, give) = Answer::new();
+    let args = args.to_vec();
+    server::spawn("start-up", move || match come_up(server, &addresses, args, hangups) {
+        Ok(()) => give(()),
+        Err(error) => {
+            server.acceptor.send(Control::Fail(error));
+            give(());
+        }
+    });
+    // Clients are spared a LOADING reply for a load that is over in a moment.
+    if persistence::has_files(&config) {
+        is_up.wait_until(Instant::now() + QUICK_LOAD);
+    } else {
+        is_up.wait();
+    }
 
-    acceptor.run()?;
+    let stopped = acceptor.run();
 
     systemd::notify(&[State::Stopping]);
     drop(acceptor);
@@ -77,8 +93,25 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     if let Some(path) = &config.pidfile {
         let _ = fs::remove_file(path);
     }
-    info!("stopped");
-    Ok(())
+    stopped.inspect(|()| info!("stopped"))
+}
+
+/// Loads the keys, and then starts what must wait for them.
+fn come_up(
+    server: &'static Server,
+    addresses: &str,
+    args: Vec<OsString>,
+    hangups: Signals,
+) -> anyhow::Result<()> {
+    aof::start_syncing(server);
+    persistence::restore(server)?;
+    keeper::start(server);
+    server.hold_all(|hold| hold.server.replication.follow_config(hold.server));
+    // Taking it shows that every shard serves.
+    let overview = Overview::gather(server);
+    info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&overview.config));
+    systemd::report_ready(server, &overview)?;
+    Ok(reload::start(server, args, hangups)?)
 }
 
 /// A lost shard must not leave a server that looks alive, whichever profile it was built with.

@@ -26,6 +26,12 @@ pub fn notify(states: &[State]) {
     }
 }
 
+/// For a start or a stop that takes long. It gets more time for as long as this is repeated.
+pub fn report_progress(status: &str) {
+    const EXTENSION_USEC: u32 = 60_000_000;
+    notify(&[State::Status(status), State::ExtendTimeoutUsec(EXTENSION_USEC)]);
+}
+
 /// `sd_notify::notify` would take `@name`, an abstract socket, for a file.
 fn send(states: &[State]) -> io::Result<()> {
     let Some(name) = env::var_os(SOCKET_VARIABLE) else { return Ok(()) };

@@ -159,6 +159,12 @@ impl RequestReader {
         self.start == self.buffer.len()
     }
 
+    /// What has been received from the start of the current request on, less its blobs.
+    #[inline]
+    pub fn unconsumed(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
     /// The memory taken by what has been received and not consumed.
     pub fn held_bytes(&self) -> usize {
         let arriving = self.arriving.as_ref().map_or(0, |blob| blob.bytes.len());

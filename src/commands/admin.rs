@@ -1,6 +1,5 @@
 //! Commands that run the server.
 
-use log::warn;
 use proto::{Args, Reply};
 use shard::Keyspace;
 use shard::Stats;
@@ -8,7 +7,7 @@ use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::{Word, integer};
 
 use super::{Call, ServerHandler, at_once, in_order};
-use crate::net::Control;
+use crate::shutdown::{self, Terms};
 use crate::{REDIS_VERSION, VERSION, clock, config};
 
 const ADMIN: &str = "admin noscript loading stale";
@@ -54,7 +53,8 @@ pub static FAMILY: Family<ServerHandler> = Family {
 };
 
 fn config_get(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let settings = call.config.get(&Vec::from_iter(args.iter_from(2)), call.session.own_shard);
+    let settings =
+        call.server.config().get(&Vec::from_iter(args.iter_from(2)), call.session.own_shard);
     out.map(settings.len());
     for (name, value) in settings {
         out.field(&name).bulk(value);
@@ -67,14 +67,14 @@ fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         return Err(Error::SYNTAX);
     }
     let changes: Vec<_> = args.iter_from(2).zip(args.iter_from(3)).step_by(2).collect();
-    let config = call.config.with(&changes, call.session.own_shard).map_err(refusal)?;
+    let config = call.server.config().with(&changes, call.session.own_shard).map_err(refusal)?;
     call.server.reconfigure(config, call.shards);
     out.ok();
     Ok(())
 }
 
 fn config_rewrite(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    call.config.rewrite().map_err(refusal)?;
+    call.server.config().rewrite().map_err(refusal)?;
     out.ok();
     Ok(())
 }
@@ -114,7 +114,7 @@ fn lolwut(_: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 /// Success has no reply: the connection closes.
-fn shutdown(call: &mut Call, args: Args, _: &mut Reply) -> Result {
+fn shutdown(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let [mut save, mut nosave, mut now, mut force, mut abort] = [false; 5];
     for arg in args.iter_from(1) {
         *match Word::new(arg).name() {
@@ -130,14 +130,12 @@ fn shutdown(call: &mut Call, args: Args, _: &mut Reply) -> Result {
         return Err(Error::SYNTAX);
     }
     if abort {
-        return Err(Error::fixed("ERR No shutdown in progress."));
+        shutdown::abort(call.server)?;
+        out.ok();
+        return Ok(());
     }
-    if save && !force {
-        warn!("not stopping on SHUTDOWN SAVE: there is no way to save the keys");
-        return Err(Error::fixed("ERR Errors trying to SHUTDOWN. Check logs."));
-    }
-    call.session.closing = true;
-    call.server.acceptor.send(Control::Shutdown);
+    let terms = Terms { saves: (save || nosave).then_some(save), now, force };
+    shutdown::begin(call.server, "SHUTDOWN", terms, Some(call.defer(None)));
     Ok(())
 }
 

@@ -1,13 +1,16 @@
 //! What a server command works on, and how one command runs others.
 
+use std::sync::Arc;
+
 use proto::{Args, Reply};
 use shard::command::Result;
-use shard::{Caller, Keyspace, Shard};
+use shard::{Bond, Caller, Keyspace, Shard};
 
 use super::{Entry, Handler, Session, Timing, confining_shard, permit};
 use crate::config::Config;
+use crate::effects;
 use crate::observe::Probe;
-use crate::server::{Server, events};
+use crate::server::{Deferred, Hold, Server, events};
 
 pub struct Call<'a> {
     pub server: &'static Server,
@@ -17,6 +20,7 @@ pub struct Call<'a> {
     pub caller: Caller,
     /// The shards that are held, in order. All of them, for a command whose reach is all shards.
     pub shards: &'a mut [Box<Shard>],
+    pub entry: &'a mut effects::Entry,
     /// Gives the thread's other connections a turn. A command that runs for long calls it.
     pub serve_others: &'a mut dyn FnMut(),
 }
@@ -24,6 +28,35 @@ pub struct Call<'a> {
 impl Call<'_> {
     pub fn keyspace(&mut self) -> Keyspace<'_> {
         Keyspace::new(self.shards, &self.server.layout, self.caller)
+    }
+
+    /// For a command whose reach is all shards.
+    pub fn hold(&mut self) -> Hold<'_> {
+        let thread = self.session.client.thread();
+        Hold { server: self.server, thread, shards: self.shards, entry: self.entry }
+    }
+
+    /// Whether the command is part of a transaction or a script.
+    pub fn is_nested(&self) -> bool {
+        self.caller.admitted || self.caller.in_script
+    }
+
+    /// Blocks the client until the returned reply is final. The command must be `InOrder`, not
+    /// nested, and write no reply of its own.
+    pub fn defer(&mut self, timeout_ms: Option<u64>) -> Arc<Deferred> {
+        let deferred = Deferred::new(self.session.client.id, self.session.protocol);
+        self.session.deferred = Some((deferred.clone(), timeout_ms));
+        deferred
+    }
+
+    /// Puts a command that is not about keys in the log.
+    #[inline]
+    pub fn record(&mut self, bond: Bond, args: Args) {
+        self.entry.absorb(self.shards);
+        self.entry.journal.record(bond, self.caller.db, args.iter_from(0));
+        if bond != Bond::Transient {
+            self.server.persistence.count_change();
+        }
     }
 
     /// Runs a command of a transaction or a script. Its shards must be held. It never blocks.
@@ -39,7 +72,8 @@ impl Call<'_> {
         probe.run(command, &caller, args, || self.dispatch(command, args, out))
     }
 
-    fn dispatch(&mut self, command: &'static Entry, args: Args, out: &mut Reply) -> Result {
+    /// Runs a command without asking whether it may.
+    pub fn dispatch(&mut self, command: &'static Entry, args: Args, out: &mut Reply) -> Result {
         match command.handler {
             Handler::Data(handler) => {
                 let layout = &self.server.layout;

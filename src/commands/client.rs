@@ -13,7 +13,7 @@ use super::{Call, ServerHandler, at_once, error_about, in_order};
 use crate::acl::Users;
 use crate::clock;
 use crate::server::tracking::Mode;
-use crate::server::{Address, Client, Server};
+use crate::server::{Address, Client, Peer, Server};
 
 const OWN: &str = "noscript loading stale";
 const ADMIN: &str = "admin noscript loading stale";
@@ -140,9 +140,11 @@ pub fn describe(server: &Server, client: &Client, now: u64) -> String {
     let (ends, activity) = (&client.endpoints, client.activity());
     let flags = [
         ('O', server.observer.monitors.includes(client)),
+        ('S', activity.peer == Some(Peer::Replica)),
+        ('M', activity.peer == Some(Peer::Master)),
         ('P', activity.is_subscriber()),
         ('x', activity.queued.is_some()),
-        ('b', activity.waiter.is_some()),
+        ('b', activity.blocker.is_some()),
         ('t', tracker.is_some()),
         ('R', tracker.as_ref().is_some_and(|tracker| tracker.is_broken)),
         ('B', tracker.as_ref().is_some_and(|tracker| tracker.mode == Mode::Broadcast)),
@@ -209,8 +211,8 @@ fn unblock(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     };
     let client = u64::try_from(integer(&args[2])?).ok().and_then(|id| call.server.clients.get(id));
     let unblocked = client.filter(|client| {
-        let waiter = client.activity().waiter.clone();
-        waiter.is_some_and(|waiter| waiter.give_up(with_error.then_some(UNBLOCKED)))
+        let blocker = client.activity().blocker.clone();
+        blocker.is_some_and(|blocker| blocker.give_up(with_error.then_some(UNBLOCKED)))
     });
     out.flag(unblocked.inspect(|client| client.alert(call.server)).is_some());
     Ok(())
@@ -270,12 +272,17 @@ fn from_address(address: &[u8]) -> Filter<'_> {
 }
 
 fn of_type(name: &[u8]) -> Result<Filter<'static>> {
-    match Word::new(name).name() {
-        b"normal" => Ok(Box::new(|client| !client.activity().is_subscriber())),
-        b"pubsub" => Ok(Box::new(|client| client.activity().is_subscriber())),
-        b"master" | b"replica" | b"slave" => Ok(Box::new(|_| false)),
-        _ => Err(error_about("ERR Unknown client type '{}'", name)),
-    }
+    let wanted = match Word::new(name).name() {
+        b"normal" => (None, false),
+        b"pubsub" => (None, true),
+        b"master" => (Some(Peer::Master), false),
+        b"replica" | b"slave" => (Some(Peer::Replica), false),
+        _ => return Err(error_about("ERR Unknown client type '{}'", name)),
+    };
+    Ok(Box::new(move |client| {
+        let activity = client.activity();
+        (activity.peer, activity.is_subscriber()) == wanted
+    }))
 }
 
 fn kill_matching(call: &mut Call, filters: &[Filter], skip_caller: bool) -> usize {

@@ -102,7 +102,7 @@ fn hello(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     out.field("proto").integer(protocol as u8);
     out.field("id").integer(call.session.client.id);
     out.field("mode").bulk(call.config.mode());
-    out.field("role").bulk("master");
+    out.field("role").bulk(if call.config.master.is_some() { "replica" } else { "master" });
     out.field("modules").array(0);
     Ok(())
 }

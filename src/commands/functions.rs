@@ -3,8 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, Reply, glob, parse_i64};
+use shard::Bond;
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::Word;
+use shard::rdb::file::{Item, read_item};
 use shard::rdb::{Writer, payload};
 
 use super::scripts::{READ_KEYS, READING, RUNNING, WRITTEN_KEYS, is_flush_mode, kill};
@@ -13,8 +15,6 @@ use crate::scripting::{Functions, Invocation, Kind, Policy};
 
 const CALL_SYNTAX: &str = "function numkeys [key [key ...]] [arg [arg ...]]";
 const ENGINE: &str = "LUA";
-/// What comes before each library in RDB.
-const LIBRARY_OPCODE: u8 = 245;
 
 pub static FAMILY: Family<ServerHandler> = Family {
     group: "scripting",
@@ -84,6 +84,7 @@ fn load(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let load =
         |functions: &mut Functions| functions.load(code, replace, call.config.lua_memory_limit);
     out.bulk(call.server.scripting.with_functions(load)?);
+    call.record(Bond::Atomic, args);
     Ok(())
 }
 
@@ -98,6 +99,7 @@ fn delete(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if !call.server.scripting.with_functions(|functions| functions.delete(&name)) {
         return Err(Error::fixed("ERR Library not found"));
     }
+    call.record(Bond::Atomic, args);
     out.ok();
     Ok(())
 }
@@ -108,6 +110,7 @@ fn flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         return Err(Error::fixed("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
     call.server.scripting.with_functions(|functions| *functions = Functions::default());
+    call.record(Bond::Atomic, args);
     out.ok();
     Ok(())
 }
@@ -115,10 +118,7 @@ fn flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 fn dump(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let mut body = Writer::default();
     call.server.scripting.with_functions(|functions| {
-        for (_, library) in functions.libraries() {
-            body.byte(LIBRARY_OPCODE);
-            body.string(&library.code);
-        }
+        functions.libraries().for_each(|(_, library)| body.library(&library.code));
     });
     out.bulk(payload::seal(body, payload::COMMON_VERSION));
     Ok(())
@@ -137,16 +137,17 @@ fn restore(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             ));
         }
     };
-    let (_, mut body) = payload::open(&args[2])?;
+    let (version, mut body) = payload::open(&args[2])?;
     let mut codes = Vec::new();
     while !body.is_empty() {
-        if body.byte()? != LIBRARY_OPCODE {
+        let Item::Library(code) = read_item(&mut body, version)? else {
             return Err(Error::fixed("ERR given type is not a function"));
-        }
-        codes.push(body.string()?);
+        };
+        codes.push(code);
     }
     let max_bytes = call.config.lua_memory_limit;
     call.server.scripting.with_functions(|functions| functions.add(&codes, policy, max_bytes))?;
+    call.record(Bond::Atomic, args);
     out.ok();
     Ok(())
 }

@@ -11,10 +11,12 @@ mod diagnostics;
 mod functions;
 mod info;
 pub mod permit;
+mod persistence;
 mod pubsub;
 #[cfg(test)]
 mod reference;
 mod registry;
+mod replication;
 mod scripts;
 mod session;
 mod tracking;
@@ -42,6 +44,9 @@ static FAMILIES: &[&Family<ServerHandler>] = &[
     &command::FAMILY,
     &acl::FAMILY,
     &admin::FAMILY,
+    &persistence::FAMILY,
+    &replication::FAMILY,
+    &replication::WAITING,
     &info::FAMILY,
     &diagnostics::FAMILY,
     &diagnostics::PAUSING,

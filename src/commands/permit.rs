@@ -1,7 +1,7 @@
 //! Whether a connection may run a command at present.
 //!
 //! The router skips [`when_parsed`] for as long as [`is_unrestricted`] holds, so every condition
-//! that the one tests must show in the other.
+//! that the one tests must show in the other, or in [`may_refuse_writes`] if it concerns only writes.
 
 use proto::Args;
 use shard::command::{Error, Flags, Result};
@@ -19,6 +19,61 @@ pub fn is_unrestricted(server: &Server, config: &Config, session: &Session) -> b
         && session.transaction.is_none()
         && !session.only_listens()
         && !server.is_busy()
+        && !server.persistence.is_loading()
+        && (config.master.is_none() || config.serves_stale_data)
+}
+
+/// Whether [`refuse_write`] has anything to test.
+#[inline]
+pub fn may_refuse_writes(server: &Server, config: &Config) -> bool {
+    config.master.is_some()
+        || config.min_replicas > 0
+        || server.persistence.refusal(config).is_some()
+}
+
+/// Whether the server is in a state to take writes. A transaction or a script is asked once.
+#[inline]
+pub fn refuse_write(server: &Server, config: &Config) -> Result {
+    if let Some(refusal) = server.persistence.refusal(config) {
+        return Err(refusal);
+    }
+    match config.master {
+        Some(_) if config.replica_read_only => {
+            Err(Error::fixed("READONLY You can't write against a read only replica."))
+        }
+        None if config.min_replicas > 0 && !has_enough_replicas(server, config) => {
+            Err(Error::fixed("NOREPLICAS Not enough good replicas to write."))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cold]
+fn has_enough_replicas(server: &Server, config: &Config) -> bool {
+    config.min_replicas_max_lag == 0
+        || server.log.with(|sinks| sinks.history.good_replicas(config)) >= config.min_replicas
+}
+
+/// What the state of the data forbids, for a command or for all those of a transaction.
+fn refuse_for_state(server: &Server, config: &Config, command: &Entry) -> Result {
+    let flags = command.spec.flags;
+    if flags.contains(Flags::WRITE) {
+        refuse_write(server, config)?;
+    }
+    // So that whoever watches the server hears of it.
+    if command.spec.name == "ping" {
+        server.persistence.refusal(config).map_or(Ok(()), Err)?;
+    }
+    let is_stale = || config.master.is_some() && !server.replication.is_link_up();
+    if !config.serves_stale_data && !flags.contains(Flags::STALE) && is_stale() {
+        return Err(Error::fixed(
+            "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
+        ));
+    }
+    if server.persistence.is_loading() && !flags.contains(Flags::LOADING) {
+        return Err(Error::fixed("LOADING Redis is loading the dataset in memory"));
+    }
+    Ok(())
 }
 
 /// For a command that a client has just sent, whether it is to run or to be queued.
@@ -43,6 +98,10 @@ pub fn when_parsed(
             "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
              RESET are allowed in this context"
         )));
+    }
+    refuse_for_state(server, config, command)?;
+    if let Some(queued) = session.transaction.as_ref().filter(|_| name == "exec") {
+        queued.commands().try_for_each(|(command, _)| refuse_for_state(server, config, command))?;
     }
     if server.is_busy() && !runs_while_busy(command, args) {
         return Err(server.scripting.overruns.refusal());

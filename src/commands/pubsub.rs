@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 use proto::{Args, Reply, glob};
-use shard::Text;
 use shard::command::{Categories, Error, Family, KeySpec, Result};
+use shard::{Bond, Text};
 
 use super::{Call, ServerHandler, Session, in_order, pipelined};
 use crate::server::Server;
@@ -165,6 +165,7 @@ fn publish(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result
     let shared = args.blob(2).cloned().or_else(copied);
     let message = shared.as_ref().map_or(Text::Inline(&args[2]), Text::Shared);
     out.integer(pubsub::publish(call.server, space, &args[1], message));
+    call.record(Bond::Transient, args);
     Ok(())
 }
 

@@ -12,7 +12,8 @@ use super::tracking::{Caching, stop_tracking};
 use super::transaction::{Transaction, Watches};
 use crate::acl::{DEFAULT_USER, User};
 use crate::config::Config;
-use crate::server::{Activity, Client, Server};
+use crate::replication::feed::Handshake;
+use crate::server::{Activity, Client, Deferred, Server};
 
 /// `CLIENT REPLY`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +48,9 @@ pub struct Session {
     pub caching: Caching,
     pub last_command: Option<&'static Entry>,
     pub commands: u64,
+    /// Set by a command whose reply comes later, with its timeout in milliseconds.
+    pub deferred: Option<(Arc<Deferred>, Option<u64>)>,
+    pub replica: Handshake,
 }
 
 impl Session {
@@ -68,6 +72,8 @@ impl Session {
             caching: Caching::default(),
             last_command: None,
             commands: 0,
+            deferred: None,
+            replica: Handshake::default(),
         }
     }
 

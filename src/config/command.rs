@@ -82,7 +82,7 @@ impl Config {
             config.users.require_password(&config.requirepass);
         }
         if sets("tls-") {
-            config.tls = config.load_tls()?;
+            (config.tls, config.tls_client) = config.load_tls()?;
         }
         Ok(config)
     }

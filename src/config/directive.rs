@@ -97,6 +97,8 @@ macro_rules! directives {
             pub users: crate::acl::Users,
             /// Present while `tls-port` is set.
             pub tls: Option<std::sync::Arc<rustls::ServerConfig>>,
+            /// Present while `tls-replication` is on.
+            pub tls_client: Option<std::sync::Arc<rustls::ClientConfig>>,
         }
 
         impl Config {
@@ -110,6 +112,7 @@ macro_rules! directives {
                     machine: $machine,
                     users: Default::default(),
                     tls: None,
+                    tls_client: None,
                 }
             }
         }

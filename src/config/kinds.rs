@@ -298,6 +298,12 @@ impl Kind<Vec<u8>> for Text {
 /// An IP address or a host name, or nothing. It goes into replies that clients split into words.
 pub struct Host;
 
+pub fn parse_host(text: &[u8]) -> Option<String> {
+    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b".:-_".contains(byte);
+    let is_host = text.len() <= 255 && text.iter().all(is_allowed);
+    is_host.then(|| String::from_utf8_lossy(text).into_owned())
+}
+
 impl Syntax for Host {
     fn describe(&self) -> String {
         "IP address, host name".into()
@@ -306,11 +312,7 @@ impl Syntax for Host {
 
 impl Kind<String> for Host {
     fn read(&self, text: &[u8], value: &mut String) -> Result<(), String> {
-        let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b".:-_".contains(byte);
-        if text.len() > 255 || !text.iter().all(is_allowed) {
-            return Err("argument must be an IP address or a host name".into());
-        }
-        *value = String::from_utf8_lossy(text).into_owned();
+        *value = parse_host(text).ok_or("argument must be an IP address or a host name")?;
         Ok(())
     }
 

@@ -114,7 +114,11 @@ impl Loader {
             return Err(refuse(reason));
         }
         let key = Key::find(name).ok_or_else(|| origin.error(unknown(name)))?;
-        let text = value(statement, key.is_list()).map_err(refuse)?;
+        let mut text = value(statement, key.is_list()).map_err(refuse)?;
+        // The first `save` replaces the default rules, and later ones add to it.
+        if name == b"save" && !text.is_empty() && self.origins.contains_key("save") {
+            text = [self.config.declared(key), text].join(&b' ');
+        }
         self.config.set(key, &text).map_err(refuse)?;
         self.origins.insert(key.to_string(), origin.clone());
         Ok(())
@@ -146,7 +150,7 @@ impl Loader {
 
     pub fn finish(mut self) -> Result<Config, Error> {
         let tls = self.config.check().and_then(|()| self.config.load_tls());
-        self.config.tls = tls.map_err(|Conflict { key, reason }| {
+        (self.config.tls, self.config.tls_client) = tls.map_err(|Conflict { key, reason }| {
             let origin = self.origins.get(&key.to_string()).unwrap_or(&Origin::CommandLine);
             origin.error(format_args!("{key}: {reason}"))
         })?;

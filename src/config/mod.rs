@@ -10,6 +10,7 @@
 mod budget;
 mod command;
 mod directive;
+mod durability;
 mod error;
 mod flags;
 mod ignored;
@@ -32,8 +33,9 @@ mod users;
 mod values;
 mod warnings;
 
+pub use durability::{Master, SyncPolicy, is_file_name};
 pub use error::{Error, printable_path};
-pub use kinds::parse_memory;
+pub use kinds::{parse_host, parse_memory};
 pub use reference::help;
 pub use reload::Reloaded;
 pub use table::Config;
@@ -120,10 +122,9 @@ impl Config {
             let key = Key::known(&format!("shard.{shard}.{name}"));
             return Err(Conflict { key, reason: self.no_such_shard(*shard) });
         }
-        for (name, value) in &self.ignored {
-            if let Some(reason) = ignored::refusal(name, value) {
-                return Err(Conflict { key: Key::known(name), reason });
-            }
+        if self.cluster_enabled && self.master.is_some() {
+            let reason = "a cluster cannot be a replica".into();
+            return Err(Conflict { key: Key::known("replicaof"), reason });
         }
         self.check_topology()?;
         self.check_budgets()

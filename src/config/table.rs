@@ -13,6 +13,7 @@ use shard::observe::Class;
 use strum::VariantArray;
 
 use super::directive::{Directive, directives, field};
+use super::durability::{FileName, HostAndPort, Master, SaveRule, SaveRules, SyncPolicy};
 use super::kinds::{
     Bytes, Choice, Clamped, Directory, File, Host, Integer, Kind, MB, MemoryOrPercent, Mode,
     OrAuto, Text, YesNo, ZeroIsNone,
@@ -74,6 +75,12 @@ directives! {
             Choice(ClientAuth::VARIANTS);
         /// The versions on offer, in one quoted value; empty for `TLSv1.2 TLSv1.3`.
         "tls-protocols" => pub(super) tls_protocols: Vec<u8> = Vec::new(), Text;
+        /// A replica reaches its master over TLS.
+        "tls-replication" => pub(super) tls_replication: bool = false, YesNo;
+        /// The certificate chain that it shows there; empty for `tls-cert-file`.
+        "tls-client-cert-file" => pub(super) tls_client_cert_file: Option<PathBuf> = None, File;
+        /// Its private key.
+        "tls-client-key-file" => pub(super) tls_client_key_file: Option<PathBuf> = None, File;
 
         /// Shards, each with its own thread.
         "shards" => pub shards: usize = machine.cpus.min(16), Integer(1, MAX_SHARDS as i64),
@@ -143,6 +150,60 @@ directives! {
         /// The directory that relative paths start from.
         "dir" => pub dir: PathBuf = machine.working_dir.clone(), Directory,
             protected(), default_is("the working directory");
+
+        /// Save a snapshot after so many seconds, if there have been so many changes; empty for never.
+        "save" => pub save_rules: Vec<SaveRule> = SaveRule::defaults(), SaveRules;
+        /// The snapshot's name in `dir`.
+        "dbfilename" => pub dbfilename: String = "dump.rdb".into(), FileName, protected();
+        /// Refuse writes while `save` has rules and the last snapshot has failed.
+        "stop-writes-on-bgsave-error" => pub stops_on_save_error: bool = true, YesNo;
+        /// Log every write to the append-only file, and load that at start-up.
+        "appendonly" => pub appendonly: bool = false, YesNo;
+        /// When that file is synced to the disk.
+        "appendfsync" => pub appendfsync: SyncPolicy = SyncPolicy::Everysec, Choice(SyncPolicy::VARIANTS);
+        /// The directory in `dir` that holds its parts.
+        "appenddirname" => pub appenddirname: String = "appendonlydir".into(), FileName, start_up_only();
+        /// What the names of its parts start with.
+        "appendfilename" => pub appendfilename: String = "appendonly.aof".into(), FileName, start_up_only();
+        /// Cut off a last command that is not whole, instead of refusing to start.
+        "aof-load-truncated" => pub loads_truncated_aof: bool = true, YesNo;
+        /// Growth since its last rewrite, in percent, that starts another; 0 never does.
+        "auto-aof-rewrite-percentage" => pub rewrite_percentage: u64 = 100, Integer(0, INT_MAX);
+        /// The size below which it is not rewritten.
+        "auto-aof-rewrite-min-size" => pub rewrite_min_bytes: u64 = 64 * MB, Bytes(0);
+        /// Seconds that a stopping master waits for its replicas to catch up.
+        "shutdown-timeout" => pub shutdown_timeout: u64 = 10, Integer(0, INT_MAX);
+
+        /// The master to follow. `REPLICAOF` changes it.
+        "replicaof|slaveof" => pub master: Option<Master> = None, HostAndPort, start_up_only();
+        /// The user to log in to the master as; empty for the default one.
+        "masteruser|primaryuser" => pub master_user: Vec<u8> = Vec::new(), Text;
+        /// That user's password; empty for none.
+        "masterauth|primaryauth" => pub master_password: Vec<u8> = Vec::new(), Text;
+        /// A replica refuses its clients' writes.
+        "replica-read-only|slave-read-only" => pub replica_read_only: bool = true, YesNo;
+        /// A replica that has lost its master still answers.
+        "replica-serve-stale-data|slave-serve-stale-data" => pub serves_stale_data: bool = true, YesNo;
+        /// Sentinel promotes the replica with the lowest number, and never one with 0.
+        "replica-priority|slave-priority" => pub replica_priority: u32 = 100, Integer(0, INT_MAX);
+        /// Sentinel tells its clients of this replica.
+        "replica-announced" => pub replica_announced: bool = true, YesNo;
+        /// The host that the master lists this replica under; empty for the one that it sees.
+        "replica-announce-ip|slave-announce-ip" => pub replica_announce_ip: String = String::new(), Host;
+        /// The port that it is listed under; 0 for its own.
+        "replica-announce-port|slave-announce-port" => pub replica_announce_port: u16 = 0, Integer(0, 65_535);
+        /// The latest writes that are kept for a replica that comes back.
+        "repl-backlog-size" => pub backlog_bytes: u64 = MB, Bytes(1);
+        /// Seconds without a replica after which a master stops keeping them; 0 for never.
+        "repl-backlog-ttl" => pub backlog_ttl: u64 = 3600, Integer(0, INT_MAX);
+        /// Seconds between a master's pings to its replicas.
+        "repl-ping-replica-period|repl-ping-slave-period" => pub ping_period: u64 = 10, Integer(1, INT_MAX);
+        /// Seconds of silence after which either end drops a replication link.
+        "repl-timeout" => pub repl_timeout: u64 = 60, Integer(1, INT_MAX);
+        /// A master with fewer replicas than this refuses writes.
+        "min-replicas-to-write|min-slaves-to-write" => pub min_replicas: usize = 0, Integer(0, INT_MAX);
+        /// Seconds of silence after which a replica no longer counts for that; 0 turns the check off.
+        "min-replicas-max-lag|min-slaves-max-lag" => pub min_replicas_max_lag: u64 = 10, Integer(0, INT_MAX);
 
         /// Move budget to the shards that need it, among those without a limit of their own.
         "shard-rebalance" => pub shard_rebalance: bool = false, YesNo;

@@ -5,13 +5,20 @@ use std::ops::Range;
 use proto::{Args, Mark, Protocol, Reply, RequestId, Requests};
 use shard::command::Result;
 use shard::observe::serve_waiters;
-use shard::{Caller, Keyspace, Layout, PREFETCH_WINDOW, Shard};
+use shard::{Caller, Journal, Keyspace, Layout, PREFETCH_WINDOW, Shard};
 
 use crate::commands::{Entry, Handler};
 use crate::observe::Probe;
+use crate::server::Hold;
+
+/// In a round's effects, errands and background work follow the commands of its batches, and the
+/// commands of its tail follow those.
+pub const AFTER_BATCHES: u32 = 1 << 31;
 
 /// Something that the server itself does with a shard.
 pub type Errand = Box<dyn FnOnce(&mut Shard) + Send>;
+/// The same with all of them at once.
+pub type Exclusive = Box<dyn FnOnce(&mut Hold) + Send>;
 
 /// One command, or one key's part of a command that was split.
 #[derive(Clone, Copy)]
@@ -36,6 +43,8 @@ pub struct Origin {
     pub protocol: Protocol,
     /// Which of the round's connections sent it.
     pub sender: u16,
+    /// Its place among the round's commands, from 1. The parts of a split command share theirs.
+    pub order: u32,
     /// It is in the tail, but sees only the shard whose own port it came to.
     pub own_shard_only: bool,
 }
@@ -182,6 +191,8 @@ pub struct Batch {
     /// The round's time, in Unix milliseconds.
     pub now: u64,
     pub work: Work,
+    /// The effects of all that the batch did. It is on if the round has a ticket.
+    pub journal: Journal,
     pub errands: Vec<Errand>,
     /// Asks for a slice of the shard's background work.
     pub background: bool,
@@ -194,6 +205,7 @@ impl Batch {
     #[inline]
     pub fn run(&mut self, shard: &mut Box<Shard>, layout: &Layout, probe: Probe) {
         shard.set_time(self.now);
+        shard.journal.is_on = self.journal.is_on;
         shard.stats.commands += self.work.ops.len() as u64;
         if self.origin != self.shard {
             shard.stats.forwarded_commands += self.work.ops.len() as u64;
@@ -206,6 +218,7 @@ impl Batch {
                 let Handler::Data(handler) = op.command.handler else {
                     unreachable!("only data commands are batched")
                 };
+                shard.journal.order = op.origin.order;
                 let shards = std::slice::from_mut(shard);
                 let mut keyspace = Keyspace::new(shards, layout, op.origin.caller);
                 let execute = || keyspace.execute(&op.command.spec, handler, args, out);
@@ -223,6 +236,7 @@ impl Batch {
                 result
             });
         }
+        shard.journal.order = AFTER_BATCHES;
         self.errands.drain(..).for_each(|errand| errand(shard));
     }
 }

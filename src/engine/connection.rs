@@ -6,14 +6,13 @@ use std::sync::Arc;
 use mio::{Registry, Token};
 use proto::{Limits, Reply};
 use shard::command::Error;
-use shard::observe::Waiter;
 
 use super::round::Round;
 use super::route::Router;
 use crate::commands::Session;
 use crate::config::OutputLimit;
 use crate::net::{Input, Outbox, ReaderPool, Stream};
-use crate::server::{Client, ConfigView, Server, ThreadStats};
+use crate::server::{Blocker, Client, ConfigView, Server, ThreadStats};
 
 /// With this much unread, a client's commands wait.
 const PAUSE_AT_OUTPUT_BYTES: usize = 1 << 20;
@@ -55,7 +54,7 @@ pub struct Context {
 }
 
 pub struct Blocked {
-    pub waiter: Arc<Waiter>,
+    pub blocker: Blocker,
     pub until_ms: Option<u64>,
 }
 

@@ -13,6 +13,7 @@ use super::batch::Batch;
 use super::gate::{self, Arrival, Gate};
 use super::worker::Message;
 use crate::clock;
+use crate::effects::Ticket;
 use crate::observe::Probe;
 use crate::server::{Server, events};
 
@@ -77,15 +78,22 @@ impl Holder {
     }
 
     /// Puts a round's batches in line, and runs those whose shard was on the shelf.
+    /// `take_ticket` runs while all the gates are held.
     #[inline]
-    pub fn submit(&mut self, batches: impl Iterator<Item = Box<Batch>>) {
+    pub fn submit(
+        &mut self,
+        batches: impl Iterator<Item = Box<Batch>>,
+        take_ticket: impl FnOnce() -> Option<Ticket>,
+    ) -> Option<Ticket> {
         let stations = &self.server.stations;
         let mut arrivals =
             batches.map(|batch| Arrival { gate: &stations[batch.shard].gate, batch });
-        gate::enqueue(
+        let (_, ticket) = gate::enqueue(
             &mut arrivals,
-            clock::unix_ms,
-            &|batch, now| batch.now = now,
+            || (clock::unix_ms(), take_ticket()),
+            &|batch, (now, ticket): (u64, Option<Ticket>)| {
+                (batch.now, batch.journal.is_on) = (now, ticket.is_some())
+            },
             &mut self.run_now,
         );
         if self.run_now.len() > SHARDS_PER_VISIT {
@@ -94,6 +102,7 @@ impl Holder {
         while let Some((shard, batch)) = self.run_now.pop() {
             self.serve(shard, Some(batch));
         }
+        ticket
     }
 
     /// Gives shards to those of their owners that are awake, so that they run in parallel. For a
@@ -142,6 +151,7 @@ impl Holder {
         if !batch.borrows && shard.observers.has_ready_keys() {
             serve_waiters(std::slice::from_mut(&mut shard), &self.server.layout);
         }
+        batch.journal.absorb(&mut shard.journal);
         self.publish(&mut shard);
         let mut kept = Some(shard);
         if batch.borrows {
@@ -155,13 +165,15 @@ impl Holder {
         kept
     }
 
-    /// Passes on what commands left behind: events, garbage, and changes to the station's hints.
+    /// Passes on what commands left behind: events, garbage, keys saved for a snapshot, and changes
+    /// to the station's hints.
     #[inline]
     fn publish(&self, shard: &mut Shard) {
         events::pass_on(self.server, shard);
         for garbage in shard.take_garbage() {
             self.server.reaper.discard(garbage);
         }
+        self.server.persistence.outlet.relieve(shard);
         let station = &self.server.stations[shard.number()];
         let admitted = shard.always_admitted_bytes();
         if admitted != station.always_admitted_bytes.load(Relaxed) {

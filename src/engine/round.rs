@@ -12,7 +12,8 @@ use std::ops::Range;
 use proto::Reply;
 use shard::Shard;
 
-use super::batch::{Batch, Replies, Work};
+use super::batch::{Batch, Exclusive, Replies, Work};
+use crate::effects::{Entry, Sealed, Ticket};
 
 /// What a round's buffers may keep for reuse, in all.
 const KEPT_BYTES: usize = 1 << 20;
@@ -64,8 +65,13 @@ pub struct Round {
     pub tail: Work,
     /// The borrowed shards, in ascending order, while the tail runs.
     pub loans: Vec<Box<Shard>>,
-    /// It borrows every shard for a turn of `shard-rebalance`, and does nothing else.
-    pub rebalances: bool,
+    /// It borrows every shard for this, and does nothing else.
+    pub exclusive: Option<Exclusive>,
+    /// How many commands it has been given.
+    pub commands: u32,
+    /// Its place in the log, if that is on.
+    pub ticket: Option<Ticket>,
+    pub entry: Entry,
     pub immediate: Replies,
     pub senders: Vec<Sender>,
     steps: Vec<Step>,
@@ -83,7 +89,10 @@ impl Round {
             away: 0,
             tail: Work::default(),
             loans: Vec::new(),
-            rebalances: false,
+            exclusive: None,
+            commands: 0,
+            ticket: None,
+            entry: Entry::default(),
             immediate: Replies::default(),
             senders: Vec::new(),
             steps: Vec::new(),
@@ -123,6 +132,11 @@ impl Round {
 
 /// Running.
 impl Round {
+    #[inline]
+    pub fn may_have_effects(&self) -> bool {
+        !self.touched.is_empty() || !self.tail.ops.is_empty()
+    }
+
     /// Takes the batches out, in ascending order of shard.
     #[inline]
     pub fn depart(&mut self) -> impl Iterator<Item = Box<Batch>> {
@@ -152,6 +166,16 @@ impl Round {
         let loans =
             self.touched.iter().filter_map(|&shard| self.batches[shard].as_mut()?.loan.take());
         self.loans.extend(loans);
+    }
+
+    /// Takes out all its effects.
+    pub fn seal(&mut self) -> Sealed {
+        let batches = self.touched.iter().flat_map(|&shard| &self.batches[shard]);
+        let sealed = self.entry.seal(batches.map(|batch| &batch.journal));
+        for &shard in &self.touched {
+            self.batches[shard].iter_mut().for_each(|batch| batch.journal.clear());
+        }
+        sealed
     }
 }
 
@@ -192,10 +216,9 @@ impl Round {
         }
     }
 
-    pub fn waits_for_tail(&self, sender: usize) -> bool {
-        self.steps[self.senders[sender].steps.clone()]
-            .iter()
-            .any(|step| step.source == Source::Tail)
+    /// Where a sender's replies come from.
+    pub fn sources(&self, sender: usize) -> impl Iterator<Item = Source> {
+        self.steps[self.senders[sender].steps.clone()].iter().map(|step| step.source)
     }
 
     /// Takes a sender's turn without collecting anything. The tail need not have run.
@@ -240,6 +263,6 @@ impl Round {
         self.senders.clear();
         self.steps.clear();
         self.steps.shrink_to(keep_bytes / size_of::<Step>());
-        self.first_open_step = 0;
+        (self.first_open_step, self.commands) = (0, 0);
     }
 }

@@ -21,7 +21,9 @@ pub struct Router<'a> {
     round: &'a mut Round,
     /// Nothing about the connection or the server can keep a command from running.
     is_unrestricted: bool,
-    /// Nor does the port that it came to make a difference.
+    /// Except, perhaps, a write.
+    checks_writes: bool,
+    /// Neither that nor the port that it came to makes a difference.
     is_plain: bool,
     /// Once one command is in the tail, those after it must follow it there.
     in_tail: bool,
@@ -45,6 +47,7 @@ impl<'a> Router<'a> {
             session,
             round,
             is_unrestricted: false,
+            checks_writes: false,
             is_plain: false,
             // A monitor must see a connection's commands in their order, whatever their shards.
             in_tail: server.observer.monitors.any(),
@@ -91,10 +94,12 @@ impl<'a> Router<'a> {
         else {
             return 0;
         };
-        let (layout, origin, round) = (&self.server.layout, self.origin(), &mut *self.round);
+        let (layout, mut origin, round) = (&self.server.layout, self.origin(), &mut *self.round);
         // A cluster node takes only its own keys, and no `MOVE`.
         let node = self.session.own_shard.filter(|_| self.config.cluster_enabled);
-        if node.is_some() && command.spec.name == "move" {
+        if (node.is_some() && command.spec.name == "move")
+            || (self.checks_writes && command.spec.flags.contains(Flags::WRITE))
+        {
             return 0;
         }
         let (most, mut taken) = (quota.saturating_sub(self.weight), 0);
@@ -107,11 +112,13 @@ impl<'a> Router<'a> {
             if node.is_some_and(|node| node != shard) {
                 break;
             }
+            origin.order += 1;
             round.batch(shard).work.push(command, args, origin);
             round.expect(Source::Shard(shard as u8), Use::Send);
             reader.consume();
             taken += 1;
         }
+        round.commands = origin.order;
         self.weight += taken;
         taken as u64
     }
@@ -119,6 +126,7 @@ impl<'a> Router<'a> {
     #[inline]
     pub fn route(&mut self, args: Args) {
         self.weight += 1;
+        self.round.commands += 1;
         self.session.begin_command();
         let command = match self.look_up(args) {
             Ok(command) => command,
@@ -162,7 +170,9 @@ impl<'a> Router<'a> {
     fn review_plainness(&mut self) {
         self.is_unrestricted = self.server.pause.held() == Held::Nothing
             && permit::is_unrestricted(self.server, self.config, self.session);
-        self.is_plain = self.is_unrestricted && self.session.own_shard.is_none();
+        self.checks_writes = permit::may_refuse_writes(self.server, self.config);
+        self.is_plain =
+            self.is_unrestricted && !self.checks_writes && self.session.own_shard.is_none();
     }
 
     #[inline]
@@ -353,6 +363,7 @@ impl<'a> Router<'a> {
             caller: self.session.caller(),
             session: self.session,
             shards: &mut [],
+            entry: &mut self.round.entry,
             serve_others: &mut || {},
         };
         self.round.immediate.push(protocol, |out| write(&mut call, out));
@@ -376,6 +387,7 @@ impl<'a> Router<'a> {
             caller: self.session.caller(),
             protocol: self.session.protocol,
             sender,
+            order: self.round.commands,
             own_shard_only: false,
         }
     }

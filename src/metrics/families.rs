@@ -42,6 +42,18 @@ const SERVER: &[Row<Overview>] = &[
         |of| counter(of, "total_net_input_bytes")),
     ("sent_bytes_total", "Bytes written to clients.",
         |of| counter(of, "total_net_output_bytes")),
+    ("loading", "1 while keys are being loaded.",
+        |of| Some(of.durability.is_loading.into())),
+    ("disk_failing", "1 if the last snapshot, or a write to the AOF, has failed.",
+        |of| Some((of.durability.has_save_failed || of.durability.has_aof_failed).into())),
+    ("last_save_timestamp_seconds", "When the last snapshot was saved, or else the server started.",
+        |of| Some(of.durability.status.saved_at.as_secs_f64())),
+    ("replicas", "Connected replicas.",
+        |of| Some(of.durability.log.replicas.len() as f64)),
+    ("replication_offset_bytes", "The length of the replication stream.",
+        |of| Some(of.durability.log.offset as f64)),
+    ("master_link_up", "On a replica, 1 while it follows its master.",
+        |of| of.durability.link.as_ref().map(|link| link.is_up().into())),
 ];
 
 #[rustfmt::skip]

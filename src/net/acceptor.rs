@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use log::{debug, info, warn};
+use log::{debug, warn};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use rustix::io::Errno;
@@ -19,6 +19,7 @@ use super::tls::Tls;
 use crate::config::Config;
 use crate::engine::Message;
 use crate::server::{Address, ConfigView, Endpoints, Server};
+use crate::shutdown::{self, Terms};
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
@@ -28,7 +29,9 @@ const PROTECTED: &str = "-DENIED slotcache is running in protected mode: no pass
 
 /// What other threads ask of the acceptor.
 pub enum Control {
-    Shutdown,
+    Stop,
+    /// The server cannot go on.
+    Fail(anyhow::Error),
 }
 
 pub struct Acceptor {
@@ -60,20 +63,24 @@ impl Acceptor {
     }
 
     /// Returns when the server should stop.
-    pub fn run(&mut self) -> io::Result<()> {
+    pub fn run(&mut self) -> anyhow::Result<()> {
         let mut events = Events::with_capacity(64);
         // Listeners are edge-triggered, so one that could not be drained must be remembered.
         let mut ready: Vec<usize> = Vec::new();
         loop {
             let timeout = || (!ready.is_empty()).then_some(RETRY_AFTER);
             self.server.acceptor.wait(&mut self.poll, &mut events, timeout)?;
-            if let Some(signal) = self.signals.pending().next() {
-                info!("stopping on {}", if signal == SIGINT { "SIGINT" } else { "SIGTERM" });
-                return Ok(());
+            for signal in self.signals.pending() {
+                if signal == SIGINT && self.server.shutdown.is_under_way() {
+                    anyhow::bail!("stopped at once by a second SIGINT");
+                }
+                let cause = if signal == SIGINT { "SIGINT" } else { "SIGTERM" };
+                shutdown::begin(self.server, cause, Terms::default(), None);
             }
-            if let Some(Control::Shutdown) = self.server.acceptor.receive() {
-                info!("stopping on SHUTDOWN");
-                return Ok(());
+            match self.server.acceptor.receive() {
+                Some(Control::Stop) => return Ok(()),
+                Some(Control::Fail(error)) => return Err(error),
+                None => {}
             }
             for Token(index) in events.iter().map(|event| event.token()) {
                 if index < self.listeners.len() && !ready.contains(&index) {

@@ -15,7 +15,6 @@ mod tally;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use proto::Args;
@@ -32,7 +31,7 @@ use self::tally::{Errors, Tally};
 use crate::clock;
 use crate::commands::Entry;
 use crate::config::Config;
-use crate::server::Server;
+use crate::server::{Locked, Server};
 
 /// A threshold under this is one that even a constant-time command may pass.
 const FINE_THRESHOLD: Duration = Duration::from_millis(1);
@@ -217,15 +216,5 @@ fn spike_threshold(config: &Config) -> Duration {
     match config.latency_threshold_ms {
         0 => Duration::MAX,
         millis => Duration::from_millis(millis),
-    }
-}
-
-/// A mutex that cannot be poisoned, since a panic aborts the process.
-#[derive(Default)]
-pub struct Locked<T>(Mutex<T>);
-
-impl<T> Locked<T> {
-    pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().expect("a panic aborts the process")
     }
 }

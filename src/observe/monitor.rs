@@ -9,9 +9,10 @@ use proto::Args;
 use shard::Caller;
 use shard::command::Flags;
 
-use super::{Locked, secrets};
+use super::secrets;
 use crate::clock;
 use crate::commands::Entry;
+use crate::server::Locked;
 use crate::server::{Address, Client, Server};
 
 #[derive(Default)]

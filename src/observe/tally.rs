@@ -8,9 +8,8 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use shard::command::Error;
 
-use super::Locked;
 use crate::commands::{self, Entry};
-use crate::server::Counter;
+use crate::server::{Counter, Locked};
 
 /// A sampled command is timed at least this often, and more often while it has had few calls.
 const MAX_CALLS_PER_SAMPLE: u64 = 256;

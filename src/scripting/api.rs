@@ -153,7 +153,7 @@ fn reply_text<'a>(stack: &mut Stack<'a>) -> Option<&'a [u8]> {
     None
 }
 
-/// There is no replica and no append-only file for the choice to affect.
+/// Every write is logged whatever the choice, so that replicas and files never drift from the data.
 fn set_repl(stack: &mut Stack) -> Outcome {
     match (stack.argument_count(), stack.number(1)) {
         (1, Some(0.0..=3.0)) => Ok(()),

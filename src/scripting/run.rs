@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use log::warn;
 use proto::{Args, DoubleText, Protocol, Reply, RequestId, Requests};
+use shard::Role;
 use shard::command::{Error, Flags, Reach, Result};
 
 use super::api::{Host, Request};
@@ -15,7 +16,7 @@ use super::flags::ScriptFlags;
 use super::libraries::Settings;
 use super::lua::{Handle, Outcome, Raise, Slot, Stack, Value};
 use super::sandbox::Sandbox;
-use crate::commands::{self, Call, Entry, Handler};
+use crate::commands::{self, Call, Entry, Handler, permit};
 use crate::observe::Probe;
 
 const KEPT_BUFFER_BYTES: usize = 16 << 10;
@@ -109,11 +110,22 @@ impl Program<'_> {
                 "ERR Can not execute a script with write flag using *_ro command.",
             ));
         }
+        if !flags.contains(ScriptFlags::NO_WRITES) {
+            refuse_write(call)?;
+        }
         if !flags.intersects(ScriptFlags::ALLOW_OOM | ScriptFlags::NO_WRITES) {
             invocation.refuse_if_full(call)?;
         }
         call.caller.admitted = true;
         Ok(())
+    }
+}
+
+/// What an old master or an old file replays as a script is never refused.
+fn refuse_write(call: &Call) -> Result {
+    match call.shards.first().map(|shard| shard.role()) {
+        Some(Role::Replaying) => Ok(()),
+        _ => permit::refuse_write(call.server, call.config),
     }
 }
 
@@ -301,6 +313,9 @@ impl<'a, 'c> Run<'a, 'c> {
     }
 
     fn prepare_write(&mut self, flags: Flags) -> Result {
+        if !self.has_written {
+            refuse_write(self.call)?;
+        }
         // The command checks its own keys. No later one is refused, so the others are checked now.
         if !self.call.caller.admitted
             && flags.contains(Flags::DENYOOM)

@@ -1,4 +1,4 @@
-//! Asking a shard something from a thread that holds none.
+//! Working with shards from a thread that holds none.
 
 use std::time::Instant;
 
@@ -6,12 +6,22 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use shard::Shard;
 
 use super::Server;
+use crate::effects::{Entry, Sinks};
+use crate::engine::Message;
 
 /// What an errand will return. It never comes if the server stops first.
 pub struct Answer<T> {
     receiver: Receiver<T>,
     /// Keeps the channel open, so that a stopping server is not told apart from a slow one.
     _sender: Sender<T>,
+}
+
+/// Every shard at one point in the order of rounds, and that point in the log.
+pub struct Hold<'a> {
+    pub server: &'static Server,
+    pub thread: usize,
+    pub shards: &'a mut [Box<Shard>],
+    pub entry: &'a mut Entry,
 }
 
 impl Server {
@@ -21,14 +31,48 @@ impl Server {
         shard: usize,
         question: impl FnOnce(&mut Shard) -> T + Send + 'static,
     ) -> Answer<T> {
-        let (sender, receiver) = bounded(1);
-        let answer = Answer { receiver, _sender: sender.clone() };
-        self.send_errand(shard, move |shard| drop(sender.send(question(shard))));
+        let (answer, give) = Answer::new();
+        self.send_errand(shard, move |shard| give(question(shard)));
         answer
+    }
+
+    /// Asks each shard on its own. A thread submits a round as soon as it has routed it, so the
+    /// answers also show that whatever was routed before has passed the gates.
+    pub fn ask_shards<T: Send + 'static>(&self, question: fn(&mut Shard) -> T) -> Vec<Answer<T>> {
+        (0..self.layout.shards()).map(|shard| self.ask_shard(shard, question)).collect()
+    }
+
+    /// Waits out the commands that were let through before something was forbidden.
+    pub fn quiesce(&self) {
+        self.ask_shards(|_| ()).iter().for_each(Answer::wait);
+    }
+
+    /// Has `work` run under a loan of every shard. Holds run in the order of asking.
+    pub fn hold_all<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Hold) -> T + Send + 'static,
+    ) -> Answer<T> {
+        let (answer, give) = Answer::new();
+        self.mailboxes[0].send(Message::Hold(Box::new(move |hold| give(work(hold)))));
+        answer
+    }
+
+    /// Runs `work` once the effects of all earlier rounds are in the sinks.
+    pub fn after_all_effects<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Sinks) -> T + Send + 'static,
+    ) -> T {
+        self.hold_all(|hold| hold.entry.then(work)).wait().wait()
     }
 }
 
-impl<T> Answer<T> {
+impl<T: Send> Answer<T> {
+    /// With the function that gives it.
+    pub fn new() -> (Self, impl FnOnce(T) + Send) {
+        let (sender, receiver) = bounded(1);
+        (Self { receiver, _sender: sender.clone() }, move |value| drop(sender.send(value)))
+    }
+
     pub fn wait(&self) -> T {
         self.receiver.recv().expect("the channel stays open")
     }

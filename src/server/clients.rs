@@ -9,9 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use dashmap::DashMap;
 use proto::{Protocol, Reply};
-use shard::observe::Waiter;
 
-use super::Server;
+use super::{Blocker, Server};
 use crate::acl::DEFAULT_USER;
 use crate::clock;
 use crate::commands::Entry;
@@ -34,12 +33,20 @@ impl fmt::Display for Address {
 }
 
 /// The two ends of a connection.
+#[derive(Clone)]
 pub struct Endpoints {
     pub peer: Address,
     pub local: Address,
     pub fd: i32,
     /// The shard whose own port it came to.
     pub shard: Option<usize>,
+}
+
+/// A client that is another server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Peer {
+    Master,
+    Replica,
 }
 
 pub struct Client {
@@ -72,7 +79,8 @@ pub struct Activity {
     pub protocol: Protocol,
     pub no_touch: bool,
     /// What it is blocked in.
-    pub waiter: Option<Arc<Waiter>>,
+    pub blocker: Option<Blocker>,
+    pub peer: Option<Peer>,
     /// How many commands its open transaction has queued.
     pub queued: Option<usize>,
     pub watched_keys: usize,
@@ -99,6 +107,22 @@ impl Activity {
 }
 
 impl Client {
+    pub fn new(id: u64, thread: usize, endpoints: Endpoints) -> Arc<Self> {
+        let now = clock::unix_ms();
+        Arc::new(Self {
+            id,
+            thread: thread.into(),
+            endpoints,
+            connected_at_ms: now,
+            activity: Mutex::new(Activity { last_active_ms: now, ..Activity::default() }),
+            memory: AtomicUsize::new(0),
+            no_evict: AtomicBool::new(false),
+            killed: AtomicBool::new(false),
+            alerted: AtomicBool::new(false),
+            pushes: Mutex::default(),
+        })
+    }
+
     /// The shard thread that serves it at present.
     pub fn thread(&self) -> usize {
         self.thread.load(SeqCst)
@@ -208,13 +232,13 @@ impl Clients {
         self.blocked.load(Relaxed)
     }
 
-    pub fn set_waiter(&self, client: &Client, waiter: Option<Arc<Waiter>>) {
+    pub fn set_blocker(&self, client: &Client, blocker: Option<Blocker>) {
         let mut activity = client.activity();
-        match waiter {
+        match blocker {
             Some(_) => self.blocked.fetch_add(1, Relaxed),
             None => self.blocked.fetch_sub(1, Relaxed),
         };
-        activity.waiter = waiter;
+        activity.blocker = blocker;
     }
 
     pub fn get(&self, id: u64) -> Option<Arc<Client>> {
@@ -230,19 +254,7 @@ impl Clients {
     }
 
     pub fn add(&self, thread: usize, endpoints: Endpoints) -> Arc<Client> {
-        let now = clock::unix_ms();
-        let client = Arc::new(Client {
-            id: self.last_id.fetch_add(1, Relaxed) + 1,
-            thread: thread.into(),
-            endpoints,
-            connected_at_ms: now,
-            activity: Mutex::new(Activity { last_active_ms: now, ..Activity::default() }),
-            memory: AtomicUsize::new(0),
-            no_evict: AtomicBool::new(false),
-            killed: AtomicBool::new(false),
-            alerted: AtomicBool::new(false),
-            pushes: Mutex::default(),
-        });
+        let client = Client::new(self.last_id.fetch_add(1, Relaxed) + 1, thread, endpoints);
         self.per_thread[thread].fetch_add(1, Relaxed);
         self.by_id.insert(client.id, client.clone());
         client

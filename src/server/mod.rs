@@ -2,8 +2,10 @@
 
 mod answer;
 pub mod balancer;
+mod blocker;
 mod clients;
 pub mod events;
+mod locked;
 mod pause;
 pub mod pubsub;
 mod reaper;
@@ -21,9 +23,11 @@ use crossbeam_utils::CachePadded;
 use mio::Poll;
 use shard::{Layout, Shard};
 
-pub use self::answer::Answer;
+pub use self::answer::{Answer, Hold};
 use self::balancer::Placement;
-pub use self::clients::{Activity, Address, Client, Clients, Endpoints};
+pub use self::blocker::{Blocker, Deferred};
+pub use self::clients::{Activity, Address, Client, Clients, Endpoints, Peer};
+pub use self::locked::Locked;
 pub use self::pause::{Held, Pause};
 use self::pubsub::PubSub;
 use self::reaper::Reaper;
@@ -31,10 +35,14 @@ use self::rebalancing::Rebalancing;
 pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes, percent};
 use self::tracking::Tracking;
 use crate::config::Config;
+use crate::effects::Log;
 use crate::engine::{Mailbox, Message, Station};
 use crate::net::Control;
 use crate::observe::Observer;
+use crate::persistence::Persistence;
+use crate::replication::{History, Replication};
 use crate::scripting::Scripting;
+use crate::shutdown::Shutdown;
 use crate::{acl, allocator, clock, logging};
 
 pub struct Server {
@@ -58,6 +66,10 @@ pub struct Server {
     pub pause: Pause,
     pub reaper: Reaper,
     pub rebalancing: Rebalancing,
+    pub log: Log,
+    pub persistence: Persistence,
+    pub replication: Replication,
+    pub shutdown: Shutdown,
     pub started: Instant,
     pub run_id: String,
     pub busy_commands: AtomicUsize,
@@ -79,7 +91,9 @@ impl Server {
             layout: config.layout(),
             stations: shards
                 .map(|(number, settings)| {
-                    Station::new(Shard::new(number, settings, rand::random(), now))
+                    let mut shard = Shard::new(number, settings, rand::random(), now);
+                    shard.set_role(config.role());
+                    Station::new(shard)
                 })
                 .collect(),
             mailboxes: shard_polls.iter().map(Mailbox::new).collect::<io::Result<_>>()?,
@@ -97,8 +111,12 @@ impl Server {
             pause: Pause::default(),
             reaper: Reaper::start()?,
             rebalancing: Rebalancing::default(),
+            log: Log::new(History::new(&config)),
+            persistence: Persistence::new(),
+            replication: Replication::default(),
+            shutdown: Shutdown::default(),
             started: Instant::now(),
-            run_id: format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>()),
+            run_id: random_id(),
             busy_commands: AtomicUsize::new(0),
             config: RwLock::new(Arc::new(config)),
             config_version: AtomicU64::new(0),
@@ -121,6 +139,11 @@ impl Server {
         let (old, new) = (self.config(), Arc::new(config));
         *self.config.write().expect("a panic aborts the process") = new.clone();
         self.config_version.fetch_add(1, Ordering::Release);
+        self.log.with(|sinks| {
+            sinks.history.configure(&new);
+            sinks.aof.iter_mut().for_each(|aof| aof.policy = new.appendfsync);
+        });
+        self.persistence.wake_keeper();
         if new.users != old.users {
             revocation::enforce(self, &new.users);
         }
@@ -147,6 +170,19 @@ impl Server {
     pub fn total(&self, counter: impl Fn(&ThreadStats) -> &Counter) -> u64 {
         self.thread_stats.iter().map(|stats| counter(stats).get()).sum()
     }
+}
+
+/// Forty hexadecimal digits.
+pub fn random_id() -> String {
+    format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>())
+}
+
+/// Starts a thread for a job that the server cannot do without.
+pub fn spawn(name: &str, job: impl FnOnce() + Send + 'static) {
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(job)
+        .expect("the system allows one more thread");
 }
 
 /// One thread's copy of the config, which it can read without a lock.

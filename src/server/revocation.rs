@@ -2,22 +2,25 @@
 
 use shard::command::Error;
 
-use super::Server;
 use super::pubsub::Space;
+use super::{Blocker, Peer, Server};
 use crate::acl::Users;
 use crate::commands;
 
 pub fn enforce(server: &Server, users: &Users) {
     for client in server.clients.list() {
-        let (name, waiter) = {
+        let (name, blocker) = {
             let activity = client.activity();
-            (activity.user_name().to_owned(), activity.waiter.clone())
+            if activity.peer == Some(Peer::Master) {
+                continue;
+            }
+            (activity.user_name().to_owned(), activity.blocker.clone())
         };
         let Some(user) = users.get(&name) else {
             client.kill(server);
             continue;
         };
-        if let Some(waiter) = waiter
+        if let Some(Blocker::Keys(waiter)) = blocker
             && let Ok(command) = commands::find(waiter.args(), None)
             && let Err(denial) = user.check(command, waiter.args())
             && waiter.give_up(Some(Error::new(denial.in_brief(&name, command))))

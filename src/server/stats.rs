@@ -58,10 +58,14 @@ counters! {
 }
 
 counters! {
-    /// Written by the acceptor.
+    /// Each is written by one thread at a time.
     ServerStats {
         connections_received,
         rejected_connections,
+        replayed_commands,
+        full_syncs,
+        partial_syncs,
+        refused_partial_syncs,
     }
 }
 

@@ -75,7 +75,9 @@ fn no_command_is_upset_by_extreme_arguments() {
     let extremes = ["''", "0", "-1", "2", "9223372036854775807", "-9223372036854775808", "a"];
     for name in client.names("COMMAND LIST") {
         // These end the conversation, or do not answer each request with one reply.
-        let unsuited = ["quit", "shutdown", "monitor", "client|pause"];
+        let unsuited = ["quit", "shutdown", "monitor", "client|pause", "sync", "psync"];
+        // Nor may the server be sent to look for a master.
+        let unsuited = [&unsuited[..], &["replicaof", "slaveof"]].concat();
         if unsuited.contains(&&*name) || name.ends_with("subscribe") {
             continue;
         }

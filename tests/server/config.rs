@@ -18,7 +18,7 @@ fn flags_override_a_file_as_people_save_it() {
 fn mistakes_and_missing_features_stop_start_up() {
     let typo = Server::refusal("hz 10\nmaxmemroy 1gb\n", "cache.conf");
     assert!(typo.contains("cache.conf:2: unknown directive 'maxmemroy'; did you mean 'maxmemory'"));
-    assert!(Server::refusal("", "--tls-port 1").contains("tls-cert-file: tls-port needs it"));
+    assert!(Server::refusal("", "--tls-port 1").contains("tls-cert-file: TLS needs it"));
     let limits = "--shards 2 --maxmemory 3mb --shard.0.maxmemory 2mb --shard.1.maxmemory 2mb";
     assert!(Server::refusal("", limits).contains("2mb (shard 0) + 2mb (shard 1) = 4mb"));
 }

@@ -65,8 +65,7 @@ fn shutdown_answers_the_commands_before_it_and_stops() {
     let mut client = server.client();
     client.talk(
         "SHUTDOWN ABORT => -ERR No shutdown in progress.
-         SHUTDOWN SAVE NOSAVE => -ERR syntax error
-         SHUTDOWN SAVE => -ERR Errors trying to SHUTDOWN. Check logs.",
+         SHUTDOWN SAVE NOSAVE => -ERR syntax error",
     );
     client.send([request("SET a b"), request("SHUTDOWN NOSAVE NOW"), request("PING")].concat());
     assert_eq!(client.rest(), "+OK\r\n");

@@ -1,6 +1,7 @@
 //! The built binary, over real sockets.
 
 mod acl;
+mod aof;
 mod bad_input;
 mod blocking;
 mod budgets;
@@ -23,8 +24,10 @@ mod metrics;
 mod ports;
 mod prefixes;
 mod pubsub;
+mod replication;
 mod scripts;
 mod serializability;
 mod service;
+mod snapshots;
 mod tools;
 mod transactions;

@@ -36,6 +36,8 @@ pub struct Report {
     pub settings: Settings,
     pub stats: Stats,
     pub used_memory: usize,
+    /// See [`Shard::changes`].
+    pub changes: u64,
     /// How long ago the earliest deadline that is yet to be dealt with passed.
     pub expiry_lag_ms: u64,
     pub observed: ObservedKeys,
@@ -84,6 +86,7 @@ impl Shard {
             settings: self.settings,
             stats: self.stats,
             used_memory: self.used_memory(),
+            changes: self.changes(),
             forecast: self.forecast(),
             databases,
         }

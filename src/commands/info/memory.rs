@@ -8,7 +8,7 @@ use crate::commands::Call;
 use crate::server::human_bytes;
 
 pub fn section(scope: Scope, text: &mut Text) {
-    let overview = scope.overview;
+    let (overview, durability) = (scope.overview, &scope.overview.durability);
     let table_bytes = scope.sum_databases(|of| of.table_bytes);
     for (name, bytes) in [
         ("used_memory", scope.used_memory()),
@@ -27,7 +27,14 @@ pub fn section(scope: Scope, text: &mut Text) {
     text.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
     text.field("mem_fragmentation_bytes", bytes);
     text.field("mem_slab_holes", scope.sum_databases(|of| of.hole_bytes));
-    text.field("mem_not_counted_for_evict", overview.client_bytes);
+    text.field(
+        "mem_not_counted_for_evict",
+        overview.client_bytes + durability.buffer_bytes() as u64,
+    );
+    text.field("mem_replication_backlog", durability.log.backlog_bytes);
+    text.field("mem_total_replication_buffers", durability.log.backlog_bytes);
+    text.field("mem_aof_buffer", durability.log.aof_buffer_bytes);
+    text.field("mem_snapshot_buffer", durability.snapshot_buffer_bytes);
     text.field("mem_clients_normal", overview.client_bytes);
     text.field("mem_allocator", "mimalloc");
     text.field("lazyfree_pending_objects", overview.unfreed_objects);

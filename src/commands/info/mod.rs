@@ -6,6 +6,7 @@
 mod activity;
 mod commands;
 mod doctor;
+mod durability;
 mod forecast;
 mod keyspace;
 mod memory;
@@ -66,9 +67,9 @@ const SECTIONS: &[Section] = &[
     Section { title: "Server", write: process::server, shown: Shown::ByDefault },
     Section { title: "Clients", write: activity::clients, shown: Shown::ByDefault },
     Section { title: "Memory", write: memory::section, shown: Shown::PerShard },
-    Section { title: "Persistence", write: process::persistence, shown: Shown::ByDefault },
+    Section { title: "Persistence", write: durability::persistence, shown: Shown::ByDefault },
     Section { title: "Stats", write: activity::stats, shown: Shown::PerShard },
-    Section { title: "Replication", write: process::replication, shown: Shown::ByDefault },
+    Section { title: "Replication", write: durability::replication, shown: Shown::ByDefault },
     Section { title: "CPU", write: process::cpu, shown: Shown::ByDefault },
     Section { title: "Commandstats", write: commands::stats, shown: Shown::OnRequest },
     Section { title: "Errorstats", write: commands::errors, shown: Shown::ByDefault },

@@ -8,6 +8,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 use shard::{DatabaseReport, Report, Shard, Victims};
 
+use super::durability::Durability;
 use crate::clock;
 use crate::config::Config;
 use crate::observe::Observer;
@@ -39,6 +40,7 @@ pub struct Overview {
     /// The other counters that belong to no shard, by their names in `INFO`.
     pub counters: Vec<(&'static str, u64)>,
     pub rates: Rates,
+    pub durability: Durability,
     pub shards: Vec<ShardFigures>,
     /// For the commands' figures, which are summed only if they are wanted.
     pub observer: &'static Observer,
@@ -94,8 +96,7 @@ impl PendingOverview {
 impl Overview {
     /// Asks every shard through its own thread, so the overview comes only if all of them work.
     pub fn request(server: &'static Server) -> PendingOverview {
-        let ask = |number| server.ask_shard(number, |shard| shard.report());
-        let answers = (0..server.layout.shards()).map(ask).collect();
+        let answers = server.ask_shards(|shard| shard.report());
         PendingOverview { server, answers, reports: Vec::new() }
     }
 
@@ -119,6 +120,8 @@ impl Overview {
         let rates = server.observer.rates.lock().clone();
         let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
+        let config = server.config();
+        let durability = Durability::of(server, &config, reports.iter().map(|of| of.changes));
         let mut slots = vec![0; reports.len()];
         server.layout.slot_ranges().for_each(|(range, shard)| slots[shard] += range.count());
         let shards = reports.into_iter().enumerate().map(|(number, report)| ShardFigures {
@@ -129,14 +132,14 @@ impl Overview {
             thread_load: rates.thread_loads.get(number).copied().unwrap_or(0.0),
         });
         Self {
-            config: server.config(),
+            config,
             run_id: server.run_id.clone(),
             since_epoch: clock::since_epoch(),
             uptime: server.started.elapsed(),
             system_cpu: duration(usage.system_time()),
             user_cpu: duration(usage.user_time()),
             resident_bytes: memory_stats::memory_stats().map_or(0, |of| of.physical_mem as u64),
-            clients: server.clients.len(),
+            clients: server.clients.len().saturating_sub(durability.log.replicas.len()),
             blocked_clients: server.clients.blocked(),
             subscribed_clients: count_clients(Activity::is_subscriber),
             watching_clients: count_clients(|activity| activity.watched_keys > 0),
@@ -151,7 +154,7 @@ impl Overview {
             ],
             client_bytes: server.clients.memory() as u64,
             scripting: server.scripting.memory_figures(),
-            commands: server.total(|of| &of.commands),
+            commands: server.total(|of| &of.commands) + server.stats.replayed_commands.get(),
             counters: [
                 ("total_connections_received", server.stats.connections_received.get()),
                 ("rejected_connections", server.stats.rejected_connections.get()),
@@ -159,6 +162,9 @@ impl Overview {
                 ("total_net_output_bytes", server.total(|of| &of.net_output_bytes)),
                 ("total_reads_processed", server.total(|of| &of.reads)),
                 ("total_writes_processed", server.total(|of| &of.writes)),
+                ("sync_full", server.stats.full_syncs.get()),
+                ("sync_partial_ok", server.stats.partial_syncs.get()),
+                ("sync_partial_err", server.stats.refused_partial_syncs.get()),
                 ("evicted_scripts", server.scripting.cache.evictions.get()),
                 ("evicted_clients", server.total(|of| &of.evicted_clients)),
                 (
@@ -175,6 +181,7 @@ impl Overview {
             .collect(),
             shards: shards.collect(),
             rates,
+            durability,
             observer: &server.observer,
         }
     }

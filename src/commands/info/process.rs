@@ -1,4 +1,4 @@
-//! The sections about the process and its role.
+//! The sections about the process.
 
 use std::env;
 use std::path::Path;
@@ -27,18 +27,6 @@ pub fn server(Scope { overview, shard }: Scope, text: &mut Text) {
 
 fn printable(path: Option<&Path>) -> String {
     path.map(crate::config::printable_path).unwrap_or_default()
-}
-
-/// Clients wait for `loading:0` before they send anything else.
-pub fn persistence(_: Scope, text: &mut Text) {
-    for idle in ["loading", "rdb_bgsave_in_progress", "aof_enabled", "aof_rewrite_in_progress"] {
-        text.field(idle, 0);
-    }
-}
-
-pub fn replication(_: Scope, text: &mut Text) {
-    text.field("role", "master");
-    text.field("connected_slaves", 0);
 }
 
 pub fn cpu(Scope { overview, .. }: Scope, text: &mut Text) {

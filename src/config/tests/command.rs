@@ -50,11 +50,8 @@ fn set_refuses_with_the_texts_of_redis() {
             "argument must be between 1048576 and 9223372036854775807 inclusive",
         ),
         ("shard.4.hz 1", "shard.4.hz", "there is no shard 4: the shards are numbered 0 to 3"),
-        (
-            "save '60 1'",
-            "save",
-            "slotcache does not support snapshots; use 'save \"\"' to run without",
-        ),
+        ("save '60 1 5'", "save", "Invalid save parameters"),
+        ("dbfilename x.rdb", "dbfilename", "can't set protected config"),
     ] {
         let expected =
             format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {reason}");

@@ -145,30 +145,29 @@ fn refusals_never_show_a_password() {
 #[test]
 fn directives_without_meaning_are_named_once_and_read_back() {
     let config = from_file(
-        "slave-read-only NO\nreplica-read-only No\nrepl-backlog-size 2mb\noom-score-adj-values 1 2 3",
+        "slave-lazy-flush YES\nreplica-lazy-flush Yes\nhll-sparse-max-bytes 2kb\noom-score-adj-values 1 2 3",
     );
     assert_eq!(
         config.ignored(),
-        ["oom-score-adj-values", "repl-backlog-size", "replica-read-only"]
+        ["hll-sparse-max-bytes", "oom-score-adj-values", "replica-lazy-flush"]
     );
-    assert_eq!(get(&config, "*-read-only"), ["replica-read-only=no", "slave-read-only=no"]);
-    assert_eq!(get(&config, "repl-backlog-size"), ["repl-backlog-size=2097152"]);
+    assert_eq!(get(&config, "*a-lazy-flush"), ["replica-lazy-flush=yes"]);
+    assert_eq!(get(&config, "slave-lazy-flush"), ["slave-lazy-flush=yes"]);
+    assert_eq!(get(&config, "hll-sparse-max-bytes"), ["hll-sparse-max-bytes=2048"]);
     assert_eq!(get(&config, "oom-score-adj-values"), ["oom-score-adj-values=1 2 3"]);
 }
 
 #[test]
-fn missing_safety_features_stop_start_up_if_they_end_up_on() {
-    for (on, off) in [
-        ("appendonly yes", "--appendonly NO"),
-        ("save 60 1", "--save ''"),
-        ("slaveof 127.0.0.1 6380", "--replicaof no one"),
-    ] {
-        let host = Host::new();
-        host.write("a.conf", format!("port 1\n{on}\nhz 5"));
-        let refusal = host.refusal("a.conf");
-        assert!(refusal.starts_with("a.conf:2: ") && refusal.contains("does not support"), "{on}");
-        assert!(host.start(&format!("a.conf {off}")).is_ok(), "{off}");
-    }
+fn save_rules_add_up_until_they_are_cleared() {
+    assert_eq!(get(&from_file("save 900 1\nsave 60 5"), "save"), ["save=900 1 60 5"]);
+    assert_eq!(get(&from_file("save 900 1\nsave \"\"\nsave 60 5"), "save"), ["save=60 5"]);
+    assert_eq!(file_refusal("save 0 1"), "a.conf:1: save: Invalid save parameters");
+    assert!(file_refusal("dbfilename ../a.rdb").ends_with("can't be a path, just a filename"));
+    assert!(file_refusal("cluster-enabled yes\nslaveof a 1").ends_with("cannot be a replica"));
+}
+
+#[test]
+fn missing_safety_features_stop_start_up() {
     for line in ["rename-command FLUSHALL \"\"", "loadmodule a.so"] {
         assert!(file_refusal(line).contains("does not support"), "{line}");
     }

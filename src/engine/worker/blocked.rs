@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
+use proto::Reply;
 use shard::observe::Waiter;
 
 use super::Worker;
 use crate::clock;
 use crate::engine::connection::{Blocked, Fault};
+use crate::server::{Blocker, Deferred};
 
 impl Worker {
-    pub(super) fn block(&mut self, slot: usize, waiter: Arc<Waiter>, timeout_ms: Option<u64>) {
+    pub(super) fn block(&mut self, slot: usize, blocker: Blocker, timeout_ms: Option<u64>) {
         let until_ms =
             timeout_ms.map(|timeout| clock::unix_ms().saturating_add(timeout).saturating_add(1));
         self.timeouts.extend(until_ms.map(|at| (at, slot)));
         let connection = &mut self.connections[slot];
-        self.context.server.clients.set_waiter(&connection.client, Some(waiter.clone()));
-        connection.blocked = Some(Blocked { waiter, until_ms });
+        self.context.server.clients.set_blocker(&connection.client, Some(blocker.clone()));
+        connection.blocked = Some(Blocked { blocker, until_ms });
     }
 
     pub(super) fn time_out_blocked(&mut self) {
@@ -26,36 +28,56 @@ impl Worker {
             self.connections[slot]
                 .blocked
                 .iter()
-                .for_each(|blocked| _ = blocked.waiter.give_up(None));
+                .for_each(|blocked| _ = blocked.blocker.give_up(None));
             self.review(slot, Ok(()));
         }
     }
 
     /// Sends the reply of a blocked connection if it has one, or takes the loan that it needs.
     pub(super) fn attend_to_blocked(&mut self, slot: usize) -> Result<(), Fault> {
-        let Some(waiter) = self.connections[slot].blocked.as_ref().map(|it| it.waiter.clone())
-        else {
-            return Ok(());
+        let blocker = self.connections[slot].blocked.as_ref().map(|it| it.blocker.clone());
+        let reply = match &blocker {
+            Some(Blocker::Keys(waiter)) => waiter.take_reply(),
+            Some(Blocker::Server(deferred)) => deferred.take_reply(),
+            None => None,
         };
-        if let Some(mut reply) = waiter.take_reply() {
-            self.unblock(slot);
-            let connection = &mut self.connections[slot];
-            if !connection.session().is_silent() {
-                return connection.send(&mut reply, &self.context);
+        match (reply, blocker) {
+            (Some(reply), Some(Blocker::Keys(_))) if self.context.server.log.has_aof() => {
+                self.unblock(slot);
+                self.hold_until_logged(slot, reply);
             }
-        } else if waiter.take_loan_request() {
-            self.revisit(&waiter, true);
+            (Some(mut reply), _) => {
+                self.unblock(slot);
+                let connection = &mut self.connections[slot];
+                if !connection.session().is_silent() {
+                    return connection.send(&mut reply, &self.context);
+                }
+            }
+            (None, Some(Blocker::Keys(waiter))) if waiter.take_loan_request() => {
+                self.revisit(&waiter, true);
+            }
+            (None, _) => {}
         }
         Ok(())
     }
 
+    /// What served it belongs to another client's round, which may not be in the file yet.
+    fn hold_until_logged(&mut self, slot: usize, reply: Reply) {
+        let server = self.context.server;
+        let deferred = Deferred::new(self.connections[slot].client.id, reply.protocol());
+        self.block(slot, Blocker::Server(deferred.clone()), None);
+        server.log.after_started_rounds(move || deferred.set(server, true, |out| *out = reply));
+    }
+
     pub(super) fn unblock(&mut self, slot: usize) {
         let connection = &mut self.connections[slot];
-        let Some(Blocked { waiter, until_ms }) = connection.blocked.take() else { return };
+        let Some(Blocked { blocker, until_ms }) = connection.blocked.take() else { return };
         connection.note_activity(&self.context);
-        self.context.server.clients.set_waiter(&connection.client, None);
+        self.context.server.clients.set_blocker(&connection.client, None);
         until_ms.map(|at| self.timeouts.remove(&(at, slot)));
-        if waiter.leave() {
+        if let Blocker::Keys(waiter) = blocker
+            && waiter.leave()
+        {
             self.revisit(&waiter, false);
         }
     }

@@ -5,6 +5,7 @@ use mio::Token;
 
 use super::{Message, Worker};
 use crate::engine::connection::{Connection, Context, Fault};
+use crate::replication::feed;
 use crate::server::Client;
 
 impl Worker {
@@ -127,8 +128,14 @@ impl Worker {
             None => debug!("client {id} is done"),
         }
         // Before the socket closes, so that whoever sees that sees the client gone.
-        connection.lend_session().release(server);
-        server.clients.remove(&connection.client);
+        let mut session = connection.lend_session();
+        session.release(server);
+        let is_replica = session.replica.request.is_some() && connection.fault.is_none();
+        if is_replica && connection.stream.deregister(self.poll.registry()).is_ok() {
+            feed::start(server, connection.stream, connection.client, session.replica);
+        } else {
+            server.clients.remove(&connection.client);
+        }
     }
 
     fn enforce_client_budget(&self) {

@@ -16,7 +16,7 @@ use proto::Reply;
 use shard::Shard;
 use slab::Slab;
 
-use super::batch::{Batch, Errand};
+use super::batch::{Batch, Errand, Exclusive};
 use super::connection::{Connection, Context};
 use super::holder::Holder;
 use super::round::Round;
@@ -46,6 +46,10 @@ pub enum Message {
     Shard(Box<Shard>, Option<Box<Batch>>),
     /// Something to do with this thread's shard.
     Errand(Errand),
+    /// Something to do with every shard at once.
+    Hold(Exclusive),
+    /// The log has this one of the thread's parked rounds.
+    Logged(usize),
     Stop,
 }
 
@@ -62,6 +66,8 @@ pub struct Worker {
     rounds: Slab<Box<Round>>,
     /// Rounds whose batches are all back.
     returned: VecDeque<Box<Round>>,
+    /// Rounds that have run, and whose replies wait for the log.
+    parked: Slab<Box<Round>>,
     spare_rounds: Vec<Box<Round>>,
     /// Where one connection's replies are gathered to be sent.
     output: Reply,
@@ -99,6 +105,7 @@ impl Worker {
             timeouts: BTreeSet::new(),
             rounds: Slab::new(),
             returned: VecDeque::new(),
+            parked: Slab::new(),
             spare_rounds: Vec::new(),
             output: Reply::default(),
             errands: Vec::new(),
@@ -187,6 +194,11 @@ impl Worker {
                     break;
                 }
                 Message::Errand(errand) => self.errands.push(errand),
+                Message::Hold(work) => self.start_exclusive(work),
+                Message::Logged(number) => {
+                    let round = self.parked.remove(number);
+                    self.answer_all(round);
+                }
                 Message::Stop => self.stopping = true,
             }
         }

@@ -1,8 +1,9 @@
 //! Starting rounds, and answering those that are back.
 
-use super::Worker;
+use super::{Message, Worker};
+use crate::engine::batch::Exclusive;
 use crate::engine::connection::Fault;
-use crate::engine::round::Round;
+use crate::engine::round::{Round, Source};
 
 /// A round closes at about this many ops or connections, so that replies keep flowing. Both grow
 /// with the number of shards, so that batches stay worth their trip.
@@ -55,11 +56,18 @@ impl Worker {
             && !self.is_nested
             && server.rebalancing.claim_turn(now)
         {
-            let mut round = self.new_round();
-            round.rebalances = true;
-            (0..server.layout.shards()).for_each(|shard| round.batch(shard).borrows = true);
-            self.submit(round);
+            self.start_exclusive(Box::new(|hold| {
+                hold.server.rebalancing.take_turn(&hold.server.config(), hold.shards);
+            }));
         }
+    }
+
+    pub(super) fn start_exclusive(&mut self, work: Exclusive) {
+        let mut round = self.new_round();
+        round.exclusive = Some(work);
+        let shards = self.context.server.layout.shards();
+        (0..shards).for_each(|shard| round.batch(shard).borrows = true);
+        self.submit(round);
     }
 
     pub(super) fn new_round(&mut self) -> Box<Round> {
@@ -72,10 +80,12 @@ impl Worker {
         let (origin, number) = (self.number, self.rounds.vacant_key());
         let allowance = self.context.config.client_budget;
         round.tail.reply_allowance = allowance;
-        self.holder.submit(round.depart().map(|mut batch| {
+        let log = Some(&self.context.server.log).filter(|_| round.may_have_effects());
+        let batches = round.depart().map(|mut batch| {
             (batch.origin, batch.round, batch.work.reply_allowance) = (origin, number, allowance);
             batch
-        }));
+        });
+        round.ticket = self.holder.submit(batches, || log?.take_ticket());
         if round.is_back() {
             self.returned.push_back(round);
         } else {
@@ -104,6 +114,23 @@ impl Worker {
         if !round.tail.ops.is_empty() || round.has_loans() {
             self.run_tail(&mut round);
         }
+        if (round.ticket.is_some() || round.entry.has_actions()) && !self.commit(&mut round) {
+            self.parked.insert(round);
+        } else {
+            self.answer_all(round);
+        }
+    }
+
+    /// Returns false if the round must be parked.
+    #[inline(never)]
+    fn commit(&mut self, round: &mut Round) -> bool {
+        let (server, thread, number) = (self.context.server, self.number, self.parked.vacant_key());
+        let release = move || server.mailboxes[thread].send(Message::Logged(number));
+        server.log.commit(round.ticket, round.seal(), release)
+    }
+
+    #[inline]
+    pub(super) fn answer_all(&mut self, mut round: Box<Round>) {
         for sender in 0..round.senders.len() {
             match round.senders[sender].is_answered {
                 true => round.pass_over(sender),
@@ -116,8 +143,10 @@ impl Worker {
 
     /// Answers those who have nothing in a tail that runs for long. One of them may want to stop it.
     pub(super) fn answer_bystanders(&mut self, round: &mut Round) {
+        let has_aof = self.context.server.log.has_aof();
+        let must_wait = |source| source == Source::Tail || (has_aof && source != Source::Immediate);
         for sender in 0..round.senders.len() {
-            if round.senders[sender].is_answered || round.waits_for_tail(sender) {
+            if round.senders[sender].is_answered || round.sources(sender).any(must_wait) {
                 round.pass_over(sender);
             } else {
                 round.senders[sender].is_answered = true;

@@ -9,45 +9,51 @@ use shard::{Keyspace, Shard, prefetch_across};
 
 use super::Worker;
 use crate::commands::{Call, Handler, Run, visible_shards};
-use crate::engine::batch::Op;
+use crate::effects::Entry;
+use crate::engine::batch::{AFTER_BATCHES, Op};
 use crate::engine::round::Round;
 use crate::observe::Probe;
-use crate::server::events;
+use crate::server::{Blocker, Hold, events};
 
 impl Worker {
     pub(super) fn run_tail(&mut self, round: &mut Round) {
         let server = self.context.server;
         let layout = &server.layout;
         round.gather_loans();
-        if take(&mut round.rebalances) {
-            server.rebalancing.take_turn(&server.config(), &mut round.loans);
-        }
         // These leave the round, so that a long command can answer the rest of it.
         let (mut tail, mut loans) = (take(&mut round.tail), take(&mut round.loans));
-        let shards = &mut loans;
+        let (shards, entry) = (&mut loans, &mut take(&mut round.entry));
+        entry.journal.is_on = round.ticket.is_some();
+        if let Some(work) = round.exclusive.take() {
+            work(&mut Hold { server, thread: self.number, shards, entry });
+            entry.begin_command(AFTER_BATCHES, shards);
+        }
         serve_waiters(shards, layout);
+        entry.absorb(shards);
         for window in tail.windows() {
             prefetch_across(shards, layout, tail.all_keys(window.clone()));
             tail.run(window, |op, args, out| {
                 let slot = round.senders[usize::from(op.origin.sender)].connection;
                 let probe = Probe::new(self.context.server, self.number);
+                entry.begin_command(AFTER_BATCHES + op.origin.order, shards);
                 let result =
                     probe.run(op.command, &op.origin.caller, args, || match op.command.handler {
                         Handler::Data(handler) => {
                             self.run_data(slot, shards, (op, handler), args, out)
                         }
                         Handler::Server(handler, _) => {
-                            self.run_server(slot, round, shards, (op, handler), args, out)
+                            self.run_server(slot, round, (shards, entry), (op, handler), args, out)
                         }
                     });
                 serve_waiters(shards, layout);
+                entry.absorb(shards);
                 // What one command published must not be overtaken by what the next does.
                 shards.iter_mut().for_each(|shard| events::pass_on(server, shard));
                 result
             });
         }
         shards.drain(..).for_each(|shard| self.holder.end_loan(shard));
-        (round.tail, round.loans) = (tail, loans);
+        (round.tail, round.loans, round.entry) = (tail, loans, take(entry));
     }
 
     fn run_data(
@@ -70,7 +76,7 @@ impl Worker {
             let is_at_rest = |shard: usize| stations[shard].is_at_rest();
             let waiter =
                 Waiter::enqueue(&mut keyspace, (spec, handler), args, reply, wait, is_at_rest);
-            self.block(slot, waiter, timeout_ms);
+            self.block(slot, Blocker::Keys(waiter), timeout_ms);
         }
         Ok(())
     }
@@ -79,7 +85,7 @@ impl Worker {
         &mut self,
         slot: usize,
         round: &mut Round,
-        shards: &mut [Box<Shard>],
+        (shards, entry): (&mut [Box<Shard>], &mut Entry),
         (op, handler): (&Op, Run),
         args: Args,
         out: &mut Reply,
@@ -95,10 +101,15 @@ impl Worker {
             session: &mut session,
             caller: op.origin.caller,
             shards,
+            entry,
             serve_others: &mut || self.nested_turn(round),
         };
         let result = handler(&mut call, args, out);
+        let deferred = session.deferred.take();
         self.connections[slot].restore_session(session);
+        if let Some((deferred, timeout_ms)) = deferred {
+            self.block(slot, Blocker::Server(deferred), timeout_ms);
+        }
         result
     }
 }

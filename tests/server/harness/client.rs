@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::io::{BufReader, ErrorKind, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::ops::{Index, Range};
 
@@ -41,6 +41,23 @@ impl Client {
     #[track_caller]
     pub fn receive(&mut self) -> Value {
         Value::read(&mut self.0).unwrap()
+    }
+
+    /// For a server that may die at any moment.
+    pub fn try_ask(&mut self, lines: &[String]) -> Option<Vec<String>> {
+        self.socket()
+            .write_all(&Vec::from_iter(lines.iter().flat_map(|line| request(line))))
+            .ok()?;
+        lines.iter().map(|_| Some(show(&Value::read(&mut self.0).ok()?))).collect()
+    }
+
+    /// Reads what follows `SYNC`, and leaves the stream of effects to be received.
+    pub fn skip_snapshot(&mut self) {
+        let mut line = String::new();
+        while line.trim().is_empty() {
+            self.0.read_line(&mut line).unwrap();
+        }
+        self.0.read_exact(&mut vec![0; line.trim()[1..].parse().unwrap()]).unwrap();
     }
 
     /// Waits for the server to close the connection, and returns what came before that.
@@ -144,6 +161,13 @@ impl Client {
     #[track_caller]
     pub fn figure(&mut self, name: &str) -> usize {
         self.info("").number(name)
+    }
+
+    /// Waits until a field of the default `INFO` has this value.
+    #[track_caller]
+    pub fn await_field(&mut self, name: &str, value: &str) {
+        let what = format!("{name} is {value}");
+        super::eventually(&what, || self.info("").0.get(name).is_some_and(|is| is == value));
     }
 
     /// A shard's line of `INFO shards`.

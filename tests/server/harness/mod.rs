@@ -1,6 +1,7 @@
 //! Starts servers and talks to them.
 
 mod client;
+pub mod data;
 mod server;
 
 use std::thread;

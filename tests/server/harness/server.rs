@@ -1,9 +1,9 @@
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tempfile::TempDir;
 
 use super::{Client, eventually};
@@ -54,9 +54,7 @@ impl Server {
         let mut from = PORTS.start;
         loop {
             let mut server = Self::spawn(text, flags, variables, claim_ports(from));
-            eventually("the server is ready or ends", || {
-                server.process.try_wait().unwrap().is_some() || server.log().contains("is ready")
-            });
+            server.comes_up();
             from = server.port + PORTS_PER_SERVER;
             let log = server.log();
             if !(server.port..from).any(|port| log.contains(&format!(":{port}: Address already"))) {
@@ -73,17 +71,49 @@ impl Server {
     ) -> Self {
         let directory = TempDir::new().unwrap();
         fs::write(directory.path().join("cache.conf"), text).unwrap();
-        let mut args = words(&flags.replace("{port+1}", &(port + 1).to_string()));
-        if !args.iter().any(|arg| arg == "--port") {
-            args.extend(["--port".into(), port.to_string()]);
-        }
-        let process = binary()
-            .args(args)
-            .envs(variables.iter().copied())
-            .current_dir(directory.path())
-            .stderr(File::create_new(directory.path().join("log")).unwrap())
-            .spawn();
-        Self { port, process: process.unwrap(), directory, _claim: claim }
+        let process = spawn_in(directory.path(), flags, variables, port);
+        Self { port, process, directory, _claim: claim }
+    }
+
+    /// Ends it as a crash would, unless it has ended already.
+    pub fn kill(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+
+    /// Kills it, and starts another on the same port and directory. Returns at once.
+    pub fn respawn(&mut self, flags: &str) {
+        self.kill();
+        self.process = spawn_in(self.directory.path(), flags, &[], self.port);
+    }
+
+    /// [`respawn`](Self::respawn), returning a client once it is ready.
+    #[track_caller]
+    pub fn restart(&mut self, flags: &str) -> Client {
+        self.respawn(flags);
+        assert!(self.comes_up(), "it did not start");
+        self.client()
+    }
+
+    /// What it says when it must not start again.
+    #[track_caller]
+    pub fn refusal_to_restart(&mut self, flags: &str) -> String {
+        self.respawn(flags);
+        assert!(!self.comes_up(), "it started");
+        assert_eq!(self.wait().code(), Some(1));
+        self.log()
+    }
+
+    fn comes_up(&mut self) -> bool {
+        eventually("the server is ready or ends", || {
+            self.process.try_wait().unwrap().is_some() || self.log().contains("is ready")
+        });
+        self.log().contains("is ready")
+    }
+
+    /// Its writes fail past this size of a file, as on a full disk. `None` frees the disk.
+    pub fn limit_files_to(&self, bytes: Option<u64>) {
+        prlimit(Some(self.pid()), Resource::Fsize, Rlimit { current: bytes, maximum: None })
+            .unwrap();
     }
 
     pub fn client(&self) -> Client {
@@ -119,7 +149,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
+        self.kill();
         if std::thread::panicking() {
             eprintln!("the server's log:\n{}", self.log());
         }
@@ -131,6 +161,21 @@ pub fn run_to_end(flags: &str) -> String {
     let output = binary().args(words(flags)).output().unwrap();
     assert!(output.status.success());
     String::from_utf8(output.stdout).unwrap()
+}
+
+fn spawn_in(directory: &Path, flags: &str, variables: &[(&str, &str)], port: u16) -> Child {
+    let mut args = words(&flags.replace("{port+1}", &(port + 1).to_string()));
+    if !args.iter().any(|arg| arg == "--port") {
+        args.extend(["--port".into(), port.to_string()]);
+    }
+    let log = File::create(directory.join("log")).unwrap();
+    binary()
+        .args(args)
+        .envs(variables.iter().copied())
+        .current_dir(directory)
+        .stderr(log)
+        .spawn()
+        .unwrap()
 }
 
 pub fn binary() -> Command {

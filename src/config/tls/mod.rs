@@ -1,17 +1,22 @@
 //! From the `tls-*` directives to what rustls needs.
 
+mod any_name;
+
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustls::client::WebPkiServerVerifier;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::version::{TLS12, TLS13};
-use rustls::{RootCertStore, ServerConfig, SupportedProtocolVersion};
+use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion};
 use strum::{Display, VariantArray};
 
+use self::any_name::AnyName;
 use super::error::printable_path;
 use super::{Config, Conflict, Key};
 
@@ -24,20 +29,24 @@ pub enum ClientAuth {
     Optional,
 }
 
+/// For the TLS port, and for the link to a master.
+type Sides = (Option<Arc<ServerConfig>>, Option<Arc<ClientConfig>>);
+
 impl Config {
-    /// Reads the certificates and the key, if TLS is on.
-    pub(super) fn load_tls(&self) -> Result<Option<Arc<ServerConfig>>, Conflict> {
+    /// Reads the certificates and the keys, for whichever side has TLS on.
+    pub(super) fn load_tls(&self) -> Result<Sides, Conflict> {
+        Ok((self.server_side()?, self.tls_replication.then(|| self.client_side()).transpose()?))
+    }
+
+    fn server_side(&self) -> Result<Option<Arc<ServerConfig>>, Conflict> {
         if self.tls_port == 0 {
             return Ok(None);
         }
         if self.cluster_enabled {
             return Err(blame("tls-port", "a cluster's nodes have plain ports only"));
         }
-        let chain = self.read("tls-cert-file", &self.tls_cert_file, certificates)?;
-        let key = self
-            .read("tls-key-file", &self.tls_key_file, |path| PrivateKeyDer::from_pem_file(path))?;
-        #[expect(deprecated, reason = "it lacks post-quantum key exchange, but builds in seconds")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let (chain, key) = self.identity("tls", &self.tls_cert_file, &self.tls_key_file)?;
+        let provider = provider();
         let checking = || {
             Ok(WebPkiClientVerifier::builder_with_provider(self.authorities()?, provider.clone()))
         };
@@ -57,6 +66,40 @@ impl Config {
             .map_err(|error| blame("tls-protocols", error))?;
         let tls = builder.with_client_cert_verifier(verifier).with_single_cert(chain, key);
         Ok(Some(Arc::new(tls.map_err(|error| blame("tls-key-file", error))?)))
+    }
+
+    fn client_side(&self) -> Result<Arc<ClientConfig>, Conflict> {
+        let verifier = WebPkiServerVerifier::builder_with_provider(self.authorities()?, provider());
+        let verifier = verifier.build().map_err(|_| {
+            blame(
+                "tls-replication",
+                "checking the master needs a tls-ca-cert-file or tls-ca-cert-dir",
+            )
+        })?;
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_protocol_versions(&self.tls_versions()?)
+            .map_err(|error| blame("tls-protocols", error))?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyName(verifier)));
+        let (chain, key) = match (&self.tls_client_cert_file, &self.tls_cert_file) {
+            (None, None) => return Ok(Arc::new(builder.with_no_client_auth())),
+            (None, file) => self.identity("tls", file, &self.tls_key_file)?,
+            (file, _) => self.identity("tls-client", file, &self.tls_client_key_file)?,
+        };
+        let tls = builder.with_client_auth_cert(chain, key);
+        Ok(Arc::new(tls.map_err(|error| blame("tls-replication", error))?))
+    }
+
+    /// From the directives `<prefix>-cert-file` and `<prefix>-key-file`.
+    fn identity(
+        &self,
+        prefix: &str,
+        cert_file: &Option<PathBuf>,
+        key_file: &Option<PathBuf>,
+    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Conflict> {
+        let chain = self.read(&format!("{prefix}-cert-file"), cert_file, certificates)?;
+        let read_key = |path: &Path| PrivateKeyDer::from_pem_file(path);
+        Ok((chain, self.read(&format!("{prefix}-key-file"), key_file, read_key)?))
     }
 
     fn authorities(&self) -> Result<Arc<RootCertStore>, Conflict> {
@@ -106,12 +149,16 @@ impl Config {
         path: &Option<PathBuf>,
         read: impl FnOnce(&Path) -> Result<T, E>,
     ) -> Result<T, Conflict> {
-        let path =
-            self.dir.join(path.as_ref().ok_or_else(|| blame(directive, "tls-port needs it"))?);
+        let path = self.dir.join(path.as_ref().ok_or_else(|| blame(directive, "TLS needs it"))?);
         read(&path).map_err(|error| {
             blame(directive, format_args!("cannot use {}: {error}", printable_path(&path)))
         })
     }
+}
+
+#[expect(deprecated, reason = "it lacks post-quantum key exchange, but builds in seconds")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn certificates(

@@ -1,0 +1,206 @@
+//! Commands for masters and replicas.
+
+use std::sync::Arc;
+
+use proto::{Args, Reply};
+use shard::command::{Categories, Error, Family, Reach, Result};
+use shard::commands::parse::{self, Word, integer};
+
+use super::{Call, ServerHandler, at_once, error_about, in_order};
+use crate::clock;
+use crate::config::{Master, parse_host};
+use crate::replication::feed::Request;
+use crate::replication::{self, Copies, LinkState, Wait};
+
+const SYNCING: &str = "admin noscript no_multi";
+const TARGET: &str = "<host port | NO ONE>";
+
+pub static FAMILY: Family<ServerHandler> = Family {
+    group: "server",
+    categories: Categories::empty(),
+    commands: &[
+        in_order("replicaof", 3, replicaof)
+            .flags("admin noscript stale")
+            .reach(Reach::AllShards)
+            .doc(TARGET, "Follows a master, or becomes one."),
+        in_order("slaveof", 3, replicaof)
+            .flags("admin noscript stale")
+            .reach(Reach::AllShards)
+            .doc(TARGET, "The older name of REPLICAOF."),
+        in_order("role", 1, role)
+            .flags("noscript loading stale fast")
+            .categories("admin dangerous")
+            .doc("", "Says whether the server is a master or a replica, and of whom."),
+        at_once("replconf", -1, replconf)
+            .flags("admin noscript loading stale allow_busy")
+            .doc("[option value [option value ...]]", "Describes a replica to its master."),
+        in_order("psync", -3, psync)
+            .flags(SYNCING)
+            .doc("replicationid offset", "Sends the stream from an offset, or a snapshot first."),
+        in_order("sync", 1, |call, _, _| become_replica(call, Request::Sync))
+            .flags(SYNCING)
+            .doc("", "Sends a snapshot, and then the stream."),
+    ],
+};
+
+pub static WAITING: Family<ServerHandler> = Family {
+    group: "generic",
+    categories: Categories::CONNECTION,
+    commands: &[
+        in_order("wait", 3, wait)
+            .flags("blocking")
+            .doc("numreplicas timeout", "Waits until replicas have applied the writes so far."),
+        in_order("waitaof", 4, waitaof).flags("blocking").doc(
+            "numlocal numreplicas timeout",
+            "Waits until the writes so far are synced to append-only files.",
+        ),
+    ],
+};
+
+fn replicaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    if call.config.cluster_enabled {
+        return Err(Error::fixed("ERR REPLICAOF not allowed in cluster mode."));
+    }
+    let master =
+        Master::parse(&args[1], &args[2]).map_err(|reason| Error::new(format!("ERR {reason}")))?;
+    if master != call.server.config().master {
+        replication::change_master(&mut call.hold(), master);
+    } else if master.is_some() {
+        out.status("OK Already connected to specified master");
+        return Ok(());
+    }
+    out.ok();
+    Ok(())
+}
+
+fn role(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+    let (offset, replicas): (_, Vec<_>) = call
+        .server
+        .log
+        .with(|sinks| (sinks.history.offset, sinks.history.online().cloned().collect()));
+    if let Some(link) = call.server.replication.link() {
+        let state = link.status().state;
+        out.array(5);
+        out.bulk("slave");
+        out.bulk(&link.master.host);
+        out.integer(link.master.port);
+        out.bulk(state.to_string());
+        out.integer(if state == LinkState::Connected { offset.cast_signed() } else { -1 });
+        return Ok(());
+    }
+    out.array(3);
+    out.bulk("master");
+    out.integer(offset);
+    out.array(replicas.len());
+    for replica in replicas {
+        out.array(3);
+        out.bulk(replica.host);
+        out.bulk(replica.port.to_string());
+        out.bulk(replica.applied.to_string());
+    }
+    Ok(())
+}
+
+fn replconf(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    if args.len().is_multiple_of(2) {
+        return Err(Error::SYNTAX);
+    }
+    let handshake = &mut call.session.replica;
+    for (option, value) in args.iter_from(1).zip(args.iter_from(2)).step_by(2) {
+        let is = |word: &str| value.eq_ignore_ascii_case(word.as_bytes());
+        match Word::new(option).name() {
+            b"listening-port" => {
+                handshake.port = integer(value)?.try_into().or(Err(Error::NOT_INTEGER))?
+            }
+            b"ip-address" => {
+                let host = parse_host(value)
+                    .ok_or(Error::fixed("ERR REPLCONF ip-address is not a host"))?;
+                handshake.host = Some(host);
+            }
+            b"capa" => {
+                handshake.takes_end_mark |= is("eof");
+                handshake.takes_new_id |= is("psync2");
+            }
+            b"rdb-only" => handshake.wants_only_snapshot = integer(value)? != 0,
+            b"rdb-filter-only" if is("functions") => handshake.wants_only_functions = true,
+            // A snapshot has the lowest version that its data allows, whoever it is for.
+            b"version" => {}
+            // Only a replica's reports count, and nobody's are answered.
+            b"ack" | b"getack" => return Ok(()),
+            _ => return Err(error_about("ERR Unrecognized REPLCONF option: {}", option)),
+        }
+    }
+    out.ok();
+    Ok(())
+}
+
+fn psync(call: &mut Call, args: Args, _: &mut Reply) -> Result {
+    if args.len() > 3 {
+        return Err(Error::SYNTAX);
+    }
+    let has = u64::try_from(integer(&args[2])?.saturating_sub(1)).ok().filter(|_| &args[1] != b"?");
+    become_replica(call, Request::Psync(has.map(|offset| (args[1].to_vec(), offset))))
+}
+
+/// The connection leaves its thread once its earlier replies are out.
+fn become_replica(call: &mut Call, request: Request) -> Result {
+    if call.config.master.is_some() && !call.server.replication.is_link_up() {
+        return Err(Error::fixed("NOMASTERLINK Can't SYNC while not connected with my master"));
+    }
+    if call.session.replica.wants_only_functions && !call.session.replica.wants_only_snapshot {
+        return Err(Error::fixed("ERR Filtered replica requires rdb-only"));
+    }
+    (call.session.replica.request, call.session.closing) = (Some(request), true);
+    Ok(())
+}
+
+fn wait(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    refuse_on_replica(call, "WAIT")?;
+    await_copies(call, Copies { local: None, replicas: integer(&args[1])? }, &args[2], out)
+}
+
+fn waitaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let local = integer(&args[1])?;
+    if !(0..=1).contains(&local) {
+        return Err(Error::fixed("ERR value is out of range, value must between 0 and 1"));
+    }
+    let replicas = integer(&args[2])?;
+    if replicas < 0 {
+        return Err(Error::fixed("ERR value is out of range, must be positive"));
+    }
+    refuse_on_replica(call, "WAITAOF")?;
+    if local > 0 && !call.config.appendonly {
+        return Err(Error::fixed(
+            "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
+        ));
+    }
+    await_copies(call, Copies { local: Some(local), replicas }, &args[3], out)
+}
+
+fn refuse_on_replica(call: &Call, command: &str) -> Result {
+    match call.config.master {
+        Some(_) => Err(Error::new(format!(
+            "ERR {command} cannot be used with replica instances. Please also note that writes to \
+             replicas are just local and are not propagated."
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn await_copies(call: &mut Call, wanted: Copies, timeout: &[u8], out: &mut Reply) -> Result {
+    let (server, timeout_ms) = (call.server, parse::timeout_ms(timeout, clock::unix_ms())?);
+    if call.is_nested() {
+        call.entry.absorb(call.shards);
+        let has_written = !call.entry.journal.is_empty();
+        server
+            .log
+            .with(|sinks| if has_written { wanted.none() } else { wanted.present(sinks) })
+            .reply(out);
+        return Ok(());
+    }
+    let reply = call.defer(timeout_ms);
+    reply.set(server, false, |out| wanted.none().reply(out));
+    let reply = Arc::downgrade(&reply);
+    call.entry.then(move |sinks| Wait::begin(server, sinks, wanted, reply));
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! Loading the append-only file at start-up.
+
+use std::fs::{File, OpenOptions};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use log::warn;
+use shard::rdb::file::has_magic;
+
+use super::Appender;
+use super::manifest::{Kind, Manifest};
+use crate::config::{Config, printable_path};
+use crate::effects::replay::{Framer, Replayer, Source};
+use crate::files;
+use crate::persistence::{Loading, load};
+use crate::server::{Address, Client, Endpoints};
+
+const BLOCK_BYTES: usize = 256 << 10;
+
+/// Loads the parts that the manifest lists, and goes on appending. Returns false if there are none.
+pub fn resume(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
+    let (server, mut manifest) = (loading.turn.server, Manifest::read(config)?);
+    files::remove_abandoned(&manifest.directory);
+    let parts: Vec<_> = manifest.parts.iter().filter(|part| part.kind != Kind::History).collect();
+    let Some(&last) = parts.last() else { return Ok(false) };
+    let paths: Vec<_> = parts.iter().map(|part| manifest.path(part)).collect();
+    if let Some(path) = paths.iter().find(|path| !path.exists()) {
+        bail!("cannot load {}: the manifest lists it, and it is missing", printable_path(path));
+    }
+    // Opening it first shows that no other server is halfway through a write.
+    let last = (last.kind == Kind::Increment).then(|| manifest.open(last)).transpose()?;
+    loading.expect(manifest.bytes());
+    loading.keep_everything();
+    for (index, path) in paths.iter().enumerate() {
+        // A rewrite lists its file a moment before the previous one is finished.
+        let is_empty =
+            |path: &std::path::PathBuf| path.metadata().is_ok_and(|file| file.len() == 0);
+        let is_last = paths[index + 1..].iter().all(is_empty);
+        let may_be_torn = is_last && (parts[index].kind == Kind::Increment || paths.len() == 1);
+        load_part(loading, config, path, may_be_torn)?;
+    }
+    let file = match last {
+        Some(file) => file,
+        None => {
+            let part = manifest.name_next(Kind::Increment);
+            let file = manifest.open(&part)?;
+            manifest.parts.push(part);
+            manifest.write().map(|()| file)?
+        }
+    };
+    let mut aof = Appender::new(server, file, server.log.demand_for_aof());
+    (aof.is_listed, aof.total_bytes) = (true, manifest.bytes());
+    server.persistence.status.lock().aof_base_bytes = aof.total_bytes;
+    server.log.with(|sinks| sinks.aof = Some(aof));
+    Ok(true)
+}
+
+/// Loads the one file that Redis 6 wrote instead, if it is there.
+pub fn load_single_file(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
+    let path = config.dir.join(&config.appendfilename);
+    let Ok(file) = path.metadata() else { return Ok(false) };
+    loading.expect(file.len());
+    loading.keep_everything();
+    load_part(loading, config, &path, true).map(|()| true)
+}
+
+fn load_part(
+    loading: &Loading,
+    config: &Config,
+    path: &Path,
+    may_be_torn: bool,
+) -> anyhow::Result<()> {
+    let name = printable_path(path);
+    let load = || {
+        let mut file = BufReader::with_capacity(BLOCK_BYTES, File::open(path)?);
+        let start =
+            if has_magic(file.fill_buf()?) { load(loading, &mut file, || {})?.bytes } else { 0 };
+        file.seek(SeekFrom::Start(start))?;
+        let framer = replay(loading, &mut file, start, path)?;
+        let (whole, len) = (framer.whole_bytes(), file.get_ref().metadata()?.len());
+        if whole == len {
+            return Ok(());
+        }
+        let offset = framer.parsed_bytes();
+        drop(framer);
+        ensure!(
+            may_be_torn,
+            "at offset {whole}: it ends inside a command, and is not the last part"
+        );
+        ensure!(
+            !ends_with_command(&mut file, offset, len)?,
+            "at offset {offset}: a length is wrong"
+        );
+        ensure!(
+            config.loads_truncated_aof,
+            "at offset {whole}: it ends inside a command, and aof-load-truncated is no"
+        );
+        warn!(
+            "{name} ends inside a command; cutting off the {} bytes from offset {whole}",
+            len - whole
+        );
+        let file = OpenOptions::new().write(true).open(path)?;
+        file.set_len(whole)?;
+        Ok(file.sync_all()?)
+    };
+    load().with_context(|| format!("cannot load {name}"))
+}
+
+fn replay(
+    loading: &Loading,
+    file: &mut impl BufRead,
+    start: u64,
+    path: &Path,
+) -> anyhow::Result<Framer> {
+    let (server, address) = (loading.turn.server, Address::Unix(path.into()));
+    let endpoints = Endpoints { peer: address.clone(), local: address, fd: -1, shard: None };
+    let mut replayer = Replayer::new(server, Client::new(0, 0, endpoints));
+    let mut framer = Framer::new(Source::File, start, 0, server.layout.databases());
+    while let mut block @ [_, ..] = file.fill_buf()? {
+        let len = block.len();
+        while let Some(run) = framer.next(&mut block)? {
+            replayer.start(run, |_| true)?;
+        }
+        file.consume(len);
+        loading.advance(len);
+    }
+    replayer.finish()?;
+    Ok(framer)
+}
+
+/// Whether a whole command ends the file, inside the unfinished one at `offset`. Then that one has
+/// not been cut short: a damaged length has swallowed those after it.
+fn ends_with_command(
+    file: &mut (impl Read + Seek),
+    offset: u64,
+    len: u64,
+) -> std::io::Result<bool> {
+    const SEARCHED_BYTES: u64 = 1 << 20;
+    const TRIES: usize = 64;
+    let mut tail = Vec::new();
+    file.seek(SeekFrom::Start(offset.max(len.saturating_sub(SEARCHED_BYTES))))?;
+    file.read_to_end(&mut tail)?;
+    let starts = (2..tail.len()).rev().filter(|&at| &tail[at - 2..=at] == b"\r\n*");
+    Ok(starts.take(TRIES).any(|at| Framer::is_one_command(&tail[at..])))
+}

@@ -1,0 +1,111 @@
+//! Replacing the parts of the append-only file by a new base.
+//!
+//! At every step the manifest lists files that hold all the data: the new file of effects is
+//! listed before anything goes into it, and the old parts stay until the new base has replaced them.
+
+use std::fs;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+use log::{info, warn};
+
+use super::manifest::{Kind, Manifest, Part};
+use super::{Appender, is_complete};
+use crate::config::{Config, printable_path};
+use crate::persistence::save::write_file;
+use crate::persistence::{Purpose, Snapshot, Status, Turn};
+use crate::server::Server;
+
+/// Either there is no file to append to yet, or it has grown enough.
+pub fn is_rewrite_due(server: &Server, config: &Config, status: &Status) -> bool {
+    let has_grown = |aof: &Appender| {
+        let growth = aof.total_bytes.saturating_sub(status.aof_base_bytes);
+        config.rewrite_percentage > 0
+            && aof.total_bytes > config.rewrite_min_bytes
+            && growth * 100 / status.aof_base_bytes.max(1) >= config.rewrite_percentage
+    };
+    config.appendonly
+        && status.rewrites.may_retry()
+        && server.log.with(|sinks| sinks.aof.as_ref().is_none_or(has_grown))
+}
+
+pub fn rewrite(turn: Turn) -> anyhow::Result<()> {
+    let started = Instant::now();
+    let rewritten = rewrite_in(&turn);
+    turn.server.persistence.status.lock().rewrites.note(started, rewritten.is_err());
+    match &rewritten {
+        Ok(()) => info!("rewrote the AOF in {:.2?}", started.elapsed()),
+        Err(error) => warn!("cannot rewrite the AOF: {error:#}"),
+    }
+    rewritten
+}
+
+/// With `appendonly no` it leaves only a base.
+pub fn rewrite_in(turn: &Turn) -> anyhow::Result<()> {
+    let (server, config) = (turn.server, turn.server.config());
+    let mut manifest = Manifest::read(&config)?;
+    fs::create_dir_all(&manifest.directory)
+        .with_context(|| format!("cannot create {}", printable_path(&manifest.directory)))?;
+    let base = manifest.name_next(Kind::Base);
+    let increment = config.appendonly.then(|| manifest.name_next(Kind::Increment));
+    let written = write_base(server, &mut manifest, &base, increment.as_ref());
+
+    let new: Vec<_> = [base].into_iter().chain(increment).collect();
+    let old = std::mem::replace(&mut manifest.parts, new.clone());
+    if let Err(error) = written {
+        server.log.with(|sinks| sinks.aof.take_if(|aof| !aof.is_listed));
+        remove(&manifest, new.iter().filter(|part| !old.contains(part)));
+        return Err(error);
+    }
+    // If this fails, it is not known which of the two lists is on the disk, so all files stay.
+    manifest
+        .write()
+        .inspect_err(|_| _ = server.log.with(|sinks| sinks.aof.take_if(|aof| !aof.is_listed)))?;
+    remove(&manifest, old.iter().filter(|part| !new.contains(part)));
+
+    let bytes = manifest.bytes();
+    server.persistence.status.lock().aof_base_bytes = bytes;
+    server.log.with(|sinks| {
+        if let Some(aof) = &mut sinks.aof {
+            (aof.is_listed, aof.total_bytes) = (true, bytes);
+            server.persistence.has_aof_failed.store(!aof.unwritten.is_empty(), Relaxed);
+        }
+    });
+    Ok(())
+}
+
+/// Takes a snapshot, and from that very point on appends to `increment`.
+fn write_base(
+    server: &'static Server,
+    manifest: &mut Manifest,
+    base: &Part,
+    increment: Option<&Part>,
+) -> anyhow::Result<()> {
+    let file = increment.map(|part| manifest.open(part)).transpose()?;
+    let continues = is_complete(server);
+    if let Some(part) = increment.filter(|_| continues) {
+        manifest.parts.push(part.clone());
+        manifest.write()?;
+    }
+    let demand = server.log.demand_for_aof();
+    let cut = server.hold_all(move |hold| {
+        let switched = hold.entry.then(move |sinks| match (file, &mut sinks.aof) {
+            (Some(file), Some(aof)) => aof.switch(file),
+            (Some(_), None) if continues => false,
+            (file, aof) => {
+                *aof = file.map(|file| Appender::new(server, file, demand));
+                true
+            }
+        });
+        (Snapshot::begin(hold, Purpose::AofBase), switched)
+    });
+    let (snapshot, switched) = cut.wait();
+    ensure!(switched.wait(), "the present file cannot be written");
+    write_file(snapshot, &manifest.path(base))
+}
+
+fn remove<'a>(manifest: &Manifest, parts: impl Iterator<Item = &'a Part>) {
+    // One that stays behind takes room, but is never read.
+    parts.for_each(|part| _ = fs::remove_file(manifest.path(part)));
+}

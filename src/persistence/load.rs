@@ -1,0 +1,162 @@
+//! Loading an RDB file. One thread reads it and deals out its keys, and every shard builds its own.
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::sync::atomic::Ordering::SeqCst;
+
+use anyhow::anyhow;
+use log::warn;
+use shard::{LoadError, Loaded, Role};
+
+use super::scan::Key;
+use super::{Contents, Progress, Turn, scan};
+use crate::scripting::Policy;
+use crate::server::{Answer, Server};
+
+const PARCEL_BYTES: usize = 64 << 10;
+/// Enough to keep every shard busy while the next block is read.
+const PARCELS_PER_SHARD: usize = 16;
+
+/// While this lives, clients get `LOADING`.
+pub struct Loading {
+    pub turn: Turn,
+}
+
+impl Loading {
+    pub fn begin(turn: Turn) -> Self {
+        turn.server.persistence.is_loading.store(true, SeqCst);
+        turn.server.persistence.status.lock().loaded = Loaded::default();
+        turn.server.quiesce();
+        Self { turn }
+    }
+
+    pub fn expect(&self, total_bytes: u64) {
+        let mut progress = Progress::new(total_bytes);
+        progress.advance(0);
+        self.turn.server.persistence.status.lock().loading = Some(progress);
+    }
+
+    pub fn advance(&self, bytes: usize) {
+        let mut status = self.turn.server.persistence.status.lock();
+        status.loading.iter_mut().for_each(|progress| progress.advance(bytes));
+    }
+
+    /// Keeps every key as it is loaded, because a log follows that may need it.
+    pub fn keep_everything(&self) {
+        let replay = |shard: &mut shard::Shard| shard.set_role(Role::Replaying);
+        self.turn.server.ask_shards(replay).iter().for_each(Answer::wait);
+    }
+}
+
+impl Drop for Loading {
+    fn drop(&mut self) {
+        let server = self.turn.server;
+        let resume = server.hold_all(|hold| {
+            let role = hold.server.config().role();
+            hold.shards.iter_mut().for_each(|shard| shard.set_role(role));
+        });
+        resume.wait();
+        server.persistence.status.lock().loading = None;
+        server.persistence.is_loading.store(false, SeqCst);
+    }
+}
+
+/// Adds the keys and libraries of `source` to the server. `heartbeat` is called now and then.
+pub fn load(
+    loading: &Loading,
+    source: impl Read,
+    mut heartbeat: impl FnMut(),
+) -> anyhow::Result<Contents> {
+    let server = loading.turn.server;
+    let mut dealer = Dealer::new(server);
+    let advance = |bytes| {
+        loading.advance(bytes);
+        heartbeat();
+        Ok(())
+    };
+    let scanned = scan(source, server.layout.databases(), |key| dealer.deal(key), advance);
+    // After an error too, so that no parcel arrives late.
+    let dealt = dealer.finish();
+    let mut contents = scanned.and_then(|contents| dealt.map(|()| contents))?;
+    for module in &contents.modules {
+        warn!("passing over the settings of the module {module}");
+    }
+    let libraries = std::mem::take(&mut contents.libraries);
+    if !libraries.is_empty() {
+        let added = server.hold_all(move |hold| {
+            let max_bytes = hold.server.config().lua_memory_limit;
+            hold.server
+                .scripting
+                .with_functions(|all| all.add(&libraries, Policy::Flush, max_bytes))
+        });
+        added.wait().map_err(|error| anyhow!("cannot load its functions: {error}"))?;
+    }
+    Ok(contents)
+}
+
+struct Dealer {
+    server: &'static Server,
+    /// For each shard.
+    parcels: Vec<Parcel>,
+    in_flight: VecDeque<Answer<Result<Loaded, LoadError>>>,
+}
+
+/// Keys of one database.
+#[derive(Clone, Default)]
+struct Parcel {
+    version: u16,
+    db: usize,
+    items: Vec<u8>,
+}
+
+impl Dealer {
+    fn new(server: &'static Server) -> Self {
+        let parcels = vec![Parcel::default(); server.layout.shards()];
+        Self { server, parcels, in_flight: VecDeque::new() }
+    }
+
+    #[inline]
+    fn deal(&mut self, Key { version, db, name, item }: Key) -> anyhow::Result<()> {
+        let shard = self.server.layout.shard_of(name);
+        let open = &self.parcels[shard];
+        if open.db != db || open.items.len() + item.len() > open.items.capacity() {
+            self.send(shard)?;
+            let items = Vec::with_capacity(item.len().max(PARCEL_BYTES));
+            self.parcels[shard] = Parcel { version, db, items };
+        }
+        self.parcels[shard].items.extend_from_slice(item);
+        // A very large value is not kept waiting, nor are several of them under way.
+        if item.len() > PARCEL_BYTES * PARCELS_PER_SHARD {
+            self.send(shard)?;
+            self.wait_until(self.parcels.len())?;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, shard: usize) -> anyhow::Result<()> {
+        let Parcel { version, db, items } = std::mem::take(&mut self.parcels[shard]);
+        if !items.is_empty() {
+            let load = move |shard: &mut shard::Shard| shard.load(db, &items, version);
+            self.in_flight.push_back(self.server.ask_shard(shard, load));
+        }
+        self.wait_until(PARCELS_PER_SHARD * self.parcels.len())
+    }
+
+    fn wait_until(&mut self, in_flight: usize) -> anyhow::Result<()> {
+        while self.in_flight.len() > in_flight
+            && let Some(answer) = self.in_flight.pop_front()
+        {
+            let Loaded { keys, expired } = answer.wait()?;
+            let total = &mut self.server.persistence.status.lock().loaded;
+            (total.keys, total.expired) = (total.keys + keys, total.expired + expired);
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> anyhow::Result<()> {
+        let sent = (0..self.parcels.len()).try_for_each(|shard| self.send(shard));
+        let loaded = sent.and_then(|()| self.wait_until(0));
+        self.in_flight.iter().for_each(|answer| drop(answer.wait()));
+        loaded
+    }
+}

@@ -1,0 +1,79 @@
+//! Start-up: finding the files, and loading them.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::time::Instant;
+
+use anyhow::Context;
+use log::{info, warn};
+
+use super::{Job, Loading, aof, load};
+use crate::config::{Config, printable_path};
+use crate::files;
+use crate::server::{Answer, Server};
+
+/// Whether [`restore`] may take a while.
+pub fn has_files(config: &Config) -> bool {
+    let names = [&config.dbfilename, &config.appenddirname, &config.appendfilename];
+    names.iter().any(|name| config.dir.join(name).exists())
+}
+
+/// After an error the server must not serve or save, and so stays loading.
+pub fn restore(server: &'static Server) -> anyhow::Result<()> {
+    let (config, persistence, started) = (server.config(), &server.persistence, Instant::now());
+    if !config.save_rules.is_empty()
+        && let Err(error) = tempfile::tempfile_in(&config.dir)
+    {
+        let (dir, reason) = (printable_path(&config.dir), error.kind());
+        warn!(
+            "cannot write in the dir {dir} ({reason}), so saving will fail; change dir, or set save \"\""
+        );
+    }
+    files::remove_abandoned(&config.dir);
+    let loading = Loading::begin(persistence.seize_turn(server, Job::Load));
+    match load_files(&loading, &config) {
+        Ok(false) => {}
+        Ok(true) => {
+            let keys = server.ask_shards(|shard| shard.report().databases);
+            let keys: usize = keys.iter().flat_map(Answer::wait).map(|part| part.keys).sum();
+            info!("loaded {keys} keys in {:.2?}", started.elapsed());
+        }
+        Err(error) => {
+            std::mem::forget(loading);
+            return Err(error);
+        }
+    }
+    let changes = server.ask_shards(|shard| shard.changes());
+    let changes = persistence.changes(changes.iter().map(Answer::wait));
+    persistence.status.lock().saved_changes = changes;
+    Ok(())
+}
+
+/// Says whether there were any.
+fn load_files(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
+    if config.appendonly && aof::resume(loading, config)? {
+        return Ok(true);
+    }
+    let is_found = (config.appendonly && aof::load_single_file(loading, config)?)
+        || load_dump(loading, config)?;
+    if config.appendonly {
+        aof::rewrite_in(&loading.turn)?;
+    }
+    Ok(is_found)
+}
+
+fn load_dump(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
+    let (server, path) = (loading.turn.server, config.dir.join(&config.dbfilename));
+    let failure = || format!("cannot load {}", printable_path(&path));
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        opened => opened.with_context(failure)?,
+    };
+    loading.expect(file.metadata()?.len());
+    let contents = load(loading, file, || {}).with_context(failure)?;
+    if config.master.is_some() && !contents.position.id.is_empty() {
+        let demand = server.log.demand_for_replicas();
+        server.log.with(|sinks| sinks.history.follow(contents.position, demand));
+    }
+    Ok(true)
+}

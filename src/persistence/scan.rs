@@ -1,0 +1,130 @@
+//! Reading through an RDB file, and cutting out its keys without building their values.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+
+use anyhow::{anyhow, bail, ensure};
+use shard::rdb::file::{Item, read_header, read_item};
+use shard::rdb::payload::CRC64;
+use shard::rdb::{self, Reader};
+
+use crate::replication::Position;
+
+const BLOCK_BYTES: usize = 1 << 20;
+/// Earlier versions end without a checksum.
+const FIRST_SUMMED_VERSION: u16 = 5;
+
+/// What a file holds apart from its keys.
+#[derive(Default)]
+pub struct Contents {
+    /// Its length. In an append-only file, commands may follow.
+    pub bytes: u64,
+    pub libraries: Vec<Vec<u8>>,
+    pub position: Position,
+    /// The modules whose settings were passed over.
+    pub modules: BTreeSet<String>,
+}
+
+pub struct Key<'a> {
+    pub version: u16,
+    pub db: usize,
+    pub name: &'a [u8],
+    /// All of its item, for [`Shard::load`](shard::Shard::load).
+    pub item: &'a [u8],
+}
+
+/// Shows `visit` every key, and tells `advance` of each block's length. Fails on whatever could not
+/// be loaded, short of damage inside a value.
+pub fn scan(
+    mut source: impl Read,
+    databases: usize,
+    mut visit: impl FnMut(Key) -> anyhow::Result<()>,
+    mut advance: impl FnMut(usize) -> anyhow::Result<()>,
+) -> anyhow::Result<Contents> {
+    let mut scan = Scan { contents: Contents::default(), version: None, db: 0, databases };
+    let (mut window, mut checksum) = (Vec::new(), CRC64.digest());
+    loop {
+        // An item that is cut off is read again, so the window doubles to keep that linear.
+        let wanted = window.len().max(BLOCK_BYTES);
+        window.reserve(wanted);
+        let is_at_end = source.by_ref().take(wanted as u64).read_to_end(&mut window)? < wanted;
+        let mut used = 0;
+        loop {
+            let (rest, offset) = (&window[used..], scan.contents.bytes + used as u64);
+            let mut input = Reader::new(rest);
+            match scan.step(rest, &mut input, &mut visit) {
+                Ok(Step::Item) => used = window.len() - input.remaining(),
+                Ok(Step::End { claimed }) => {
+                    checksum.update(&window[..=used]);
+                    // Zero says that the writer had checksums turned off.
+                    ensure!([0, checksum.finalize()].contains(&claimed), "its checksum is wrong");
+                    scan.contents.bytes += (window.len() - input.remaining()) as u64;
+                    return Ok(scan.contents);
+                }
+                Err(_) if input.ran_out() && !is_at_end => break,
+                Err(_) if input.ran_out() => bail!("it ends inside the item at offset {offset}"),
+                Err(error) if error.is::<shard::LoadError>() => return Err(error),
+                Err(error) => return Err(error.context(format!("at offset {offset}"))),
+            }
+        }
+        checksum.update(&window[..used]);
+        window.drain(..used);
+        scan.contents.bytes += used as u64;
+        advance(used)?;
+    }
+}
+
+struct Scan {
+    contents: Contents,
+    version: Option<u16>,
+    db: usize,
+    databases: usize,
+}
+
+enum Step {
+    Item,
+    End { claimed: u64 },
+}
+
+impl Scan {
+    /// Reads the item at the start of `bytes`, which `input` reads. On an error nothing has changed.
+    #[inline]
+    fn step(
+        &mut self,
+        bytes: &[u8],
+        input: &mut Reader,
+        visit: &mut impl FnMut(Key) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Step> {
+        let Some(version) = self.version else {
+            self.version = Some(read_header(input)?);
+            return Ok(Step::Item);
+        };
+        let shown = |key: &[u8]| key[..key.len().min(128)].escape_ascii().to_string();
+        match read_item(input, version)? {
+            Item::Key { key, form, .. } => {
+                rdb::skip(form, input)
+                    .map_err(|error| anyhow!("the key '{}': {error}", shown(&key)))?;
+                let item = &bytes[..bytes.len() - input.remaining()];
+                visit(Key { version, db: self.db, name: &key, item })?;
+            }
+            Item::ForeignKey { key, kind } => {
+                bail!(
+                    "the key '{}' has the type {kind}, which slotcache does not have",
+                    shown(&key)
+                )
+            }
+            Item::Select(db) if db < self.databases as u64 => self.db = db as usize,
+            Item::Select(db) => {
+                bail!("it has database {db}, and this server has only {}", self.databases)
+            }
+            Item::Aux { name, value } => self.contents.position.read(&name, &value),
+            Item::Library(code) => self.contents.libraries.push(code.into()),
+            Item::ModuleSettings(name) => _ = self.contents.modules.insert(name),
+            Item::Hint => {}
+            Item::End if bytes.len() - input.remaining() > 1 => bail!("a deadline has no key"),
+            Item::End if version < FIRST_SUMMED_VERSION => return Ok(Step::End { claimed: 0 }),
+            Item::End => return Ok(Step::End { claimed: u64::from_le_bytes(input.array()?) }),
+        }
+        Ok(Step::Item)
+    }
+}

@@ -1,0 +1,69 @@
+//! What persistence is doing and has done.
+
+use std::time::{Duration, Instant};
+
+use shard::Loaded;
+
+use super::Progress;
+use crate::clock;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Job {
+    Save,
+    Rewrite,
+    /// A snapshot for a replica.
+    Sync,
+    Load,
+}
+
+#[derive(Clone, Default)]
+pub struct Status {
+    /// The job that has the turn, and since when.
+    pub job: Option<(Job, Instant)>,
+    pub is_job_cancelled: bool,
+    pub is_save_scheduled: bool,
+    pub is_rewrite_scheduled: bool,
+    pub saves: Runs,
+    pub rewrites: Runs,
+    /// Of the last good snapshot, or else of the start: the Unix time and the count of changes.
+    pub saved_at: Duration,
+    pub saved_changes: u64,
+    pub loading: Option<Progress>,
+    pub loaded: Loaded,
+    /// The size of the AOF after its last rewrite.
+    pub aof_base_bytes: u64,
+    pub aof_error: String,
+}
+
+/// The runs of one kind of job.
+#[derive(Clone, Copy, Default)]
+pub struct Runs {
+    pub count: u64,
+    pub last_duration: Option<Duration>,
+    /// When the last one ended, if it failed.
+    pub failed_at: Option<Instant>,
+}
+
+impl Status {
+    pub(super) fn new() -> Self {
+        Self { saved_at: clock::since_epoch(), ..Self::default() }
+    }
+
+    /// For how long this job has had the turn.
+    pub fn running(&self, wanted: Job) -> Option<Duration> {
+        self.job.filter(|(job, _)| *job == wanted).map(|(_, since)| since.elapsed())
+    }
+}
+
+impl Runs {
+    pub(super) fn note(&mut self, started: Instant, has_failed: bool) {
+        self.count += 1;
+        self.last_duration = Some(started.elapsed());
+        self.failed_at = has_failed.then(Instant::now);
+    }
+
+    /// A disk that fails is not tried again at once.
+    pub(super) fn may_retry(&self) -> bool {
+        self.failed_at.is_none_or(|at| at.elapsed() >= Duration::from_secs(5))
+    }
+}

@@ -1,0 +1,159 @@
+//! A master's side of one replica: a snapshot if need be, then the stream.
+
+mod pipe;
+
+use std::io::{self, Seek, Write};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use log::{info, warn};
+
+use self::pipe::{Pipe, dropped};
+use super::{Replica, Stage};
+use crate::net::Stream;
+use crate::persistence::{Job, Purpose, Snapshot};
+use crate::server::{self, Address, Client, Peer, Server, random_id};
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// What a connection has said with `REPLCONF`, and then asked for.
+#[derive(Default)]
+pub struct Handshake {
+    pub host: Option<String>,
+    pub port: u16,
+    /// It takes a snapshot whose length is not known ahead.
+    pub takes_end_mark: bool,
+    /// It understands a new name for the stream that it continues.
+    pub takes_new_id: bool,
+    pub wants_only_snapshot: bool,
+    pub wants_only_functions: bool,
+    pub request: Option<Request>,
+}
+
+pub enum Request {
+    Sync,
+    /// The stream that it has, and how many bytes of it.
+    Psync(Option<(Vec<u8>, u64)>),
+}
+
+/// Takes over a connection whose handshake has a request.
+pub fn start(server: &'static Server, stream: Stream, client: Arc<Client>, handshake: Handshake) {
+    client.activity().peer = Some(Peer::Replica);
+    server::spawn("feed", move || {
+        let host = handshake.host.clone().unwrap_or_else(|| match &client.endpoints.peer {
+            Address::Tcp(address) => address.ip().to_canonical().to_string(),
+            Address::Unix(_) => "localhost".into(),
+        });
+        let name = format!("{host}:{}", handshake.port);
+        let fed = Pipe::new(server, stream, client.clone())
+            .and_then(|mut pipe| feed(server, &mut pipe, &handshake, host, &name));
+        server.log.with(|sinks| sinks.history.replicas.retain(|of| of.client != client.id));
+        server.clients.remove(&client);
+        fed.unwrap_or_else(|error| warn!("lost the replica {name}: {error}"));
+    });
+}
+
+fn feed(
+    server: &'static Server,
+    pipe: &mut Pipe,
+    handshake: &Handshake,
+    host: String,
+    name: &str,
+) -> io::Result<()> {
+    let (client, has) = match &handshake.request {
+        Some(Request::Psync(has)) => (pipe.client.id, has.as_ref()),
+        _ => (pipe.client.id, None),
+    };
+    let is_mute = matches!(handshake.request, Some(Request::Sync));
+    let continued = server.log.with(|sinks| {
+        let sent =
+            has.filter(|(id, offset)| sinks.history.can_continue(id, *offset)).map(|has| has.1);
+        sinks.history.replicas.push(Replica {
+            client,
+            host,
+            port: handshake.port,
+            stage: if sent.is_some() { Stage::Online } else { Stage::WaitBgsave },
+            sent,
+            applied: 0,
+            synced: None,
+            heard: Instant::now(),
+            is_mute,
+            over_soft_limit_since: None,
+            feed: pipe.mailbox.clone(),
+        });
+        // The lock makes this the counters' only writer.
+        server.stats.full_syncs.add(sent.is_none().into());
+        server.stats.partial_syncs.add(sent.is_some().into());
+        server.stats.refused_partial_syncs.add((sent.is_none() && has.is_some()).into());
+        sent.map(|_| sinks.history.id.clone())
+    });
+    if let Some(id) = continued {
+        info!("the replica {name} goes on from the backlog");
+        let id = if handshake.takes_new_id { format!(" {id}") } else { String::new() };
+        pipe.write_all(format!("+CONTINUE{id}\r\n").as_bytes())?;
+    } else {
+        info!("sending a snapshot to the replica {name}");
+        send_snapshot(server, pipe, handshake, is_mute)?;
+        if handshake.wants_only_snapshot {
+            return pipe.flush();
+        }
+        // It knows the end mark only as the last bytes that it has read.
+        if handshake.takes_end_mark {
+            pipe.await_first_ack()?;
+        }
+        pipe.update(|replica| (replica.stage, replica.heard) = (Stage::Online, Instant::now()))?;
+    }
+    let mut chunk = Vec::new();
+    loop {
+        chunk.clear();
+        server
+            .log
+            .with(|sinks| sinks.history.read(client, CHUNK_BYTES, &mut chunk))
+            .ok_or_else(dropped)?;
+        pipe.write_all(&chunk)?;
+        pipe.await_stream()?;
+    }
+}
+
+fn send_snapshot(
+    server: &'static Server,
+    pipe: &mut Pipe,
+    handshake: &Handshake,
+    is_mute: bool,
+) -> io::Result<()> {
+    let turn = loop {
+        match server.persistence.take_turn(server, Job::Sync, Duration::from_secs(1)) {
+            Ok(turn) => break turn,
+            Err(_) => pipe.write_all(b"\n").and_then(|()| pipe.look())?,
+        }
+    };
+    let purpose =
+        if handshake.wants_only_functions { Purpose::Functions } else { Purpose::Replica };
+    let (client, demand) = (pipe.client.id, server.log.demand_for_replicas());
+    let reads_on = !handshake.wants_only_snapshot;
+    let cut = server.hold_all(move |hold| {
+        let position = hold.entry.then(move |sinks| match reads_on {
+            true => sinks.history.start_reading(client, demand),
+            false => Some((sinks.history.id.clone(), sinks.history.offset)),
+        });
+        (Snapshot::begin(hold, purpose), position)
+    });
+    let (snapshot, position) = cut.wait();
+    let (id, offset) = position.wait().ok_or_else(dropped)?;
+    if !is_mute {
+        pipe.write_all(format!("+FULLRESYNC {id} {offset}\r\n").as_bytes())?;
+    }
+    if handshake.takes_end_mark {
+        let mark = random_id();
+        pipe.write_all(format!("$EOF:{mark}\r\n").as_bytes())?;
+        pipe.while_holding_turn(|pipe| snapshot.write(pipe))?;
+        drop(turn);
+        return pipe.write_all(mark.as_bytes());
+    }
+    let mut file = tempfile::tempfile_in(&server.config().dir)?;
+    snapshot.write(&file)?;
+    drop(turn);
+    pipe.write_all(format!("${}\r\n", file.stream_position()?).as_bytes())?;
+    file.rewind()?;
+    io::copy(&mut io::BufReader::with_capacity(CHUNK_BYTES, file), pipe).map(drop)
+}

@@ -1,0 +1,154 @@
+//! The socket to a master, as a blocking reader that keeps up the replica's reports as it waits.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use proto::write_request;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConnection, StreamOwned};
+
+use super::Link;
+use crate::server::{Address, Client, Endpoints, Peer, Server};
+
+/// How soon it notices that it is cancelled or killed, or has something new to report.
+const TICK: Duration = Duration::from_millis(100);
+const REPORT_PERIOD: Duration = Duration::from_secs(1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+trait Socket: Read + Write {}
+
+impl<T: Read + Write> Socket for T {}
+
+pub struct Wire {
+    server: &'static Server,
+    link: Arc<Link>,
+    socket: Box<dyn Socket>,
+    endpoints: Endpoints,
+    /// Present once the stream has begun.
+    client: Option<Arc<Client>>,
+    /// What was last reported as applied and as synced, and when.
+    reported: (u64, Option<u64>),
+    reported_at: Instant,
+    checked: Instant,
+}
+
+impl Wire {
+    pub fn connect(server: &'static Server, link: Arc<Link>) -> io::Result<Self> {
+        let (config, master) = (server.config(), &link.master);
+        let mut tcp = Err(ErrorKind::NotFound.into());
+        for address in (master.host.as_str(), master.port).to_socket_addrs()? {
+            tcp = tcp.or_else(|_: io::Error| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+        }
+        let mut tcp = tcp?;
+        let (peer, local) = (Address::Tcp(tcp.peer_addr()?), Address::Tcp(tcp.local_addr()?));
+        let endpoints = Endpoints { peer, local, fd: tcp.as_raw_fd(), shard: None };
+        tcp.set_nodelay(true)?;
+        tcp.set_write_timeout(Some(Duration::from_secs(config.repl_timeout)))?;
+        tcp.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+        let mut tls = None;
+        if let Some(settings) = config.tls_client.clone() {
+            let name = ServerName::try_from(master.host.clone()).map_err(io::Error::other)?;
+            tls.insert(ClientConnection::new(settings, name).map_err(io::Error::other)?)
+                .complete_io(&mut tcp)?;
+        }
+        tcp.set_read_timeout(Some(TICK))?;
+        let socket: Box<dyn Socket> = match tls {
+            Some(tls) => Box::new(StreamOwned::new(tls, tcp)),
+            None => Box::new(tcp),
+        };
+        let (reported, now) = ((0, None), Instant::now());
+        Ok(Self {
+            server,
+            link,
+            socket,
+            endpoints,
+            client: None,
+            reported,
+            reported_at: now,
+            checked: now,
+        })
+    }
+
+    pub fn send(&mut self, words: &[&[u8]]) -> io::Result<()> {
+        let mut request = Vec::new();
+        write_request(&mut request, words);
+        self.socket.write_all(&request)?;
+        self.socket.flush()
+    }
+
+    /// Shows the master that this replica is alive while it has nothing to report. A broken link
+    /// is left for the next read to find, so that a load is not given up for it.
+    pub fn keep_alive(&mut self) {
+        if self.reported_at.elapsed() >= TICK {
+            self.reported_at = Instant::now();
+            let _ = self.socket.write_all(b"\n").and_then(|()| self.socket.flush());
+        }
+    }
+
+    /// Returns the client that the master is listed as.
+    pub fn begin_stream(&mut self, offset: u64) -> io::Result<Arc<Client>> {
+        let client = self.client.insert(self.server.clients.add(0, self.endpoints.clone())).clone();
+        client.activity().peer = Some(Peer::Master);
+        self.acknowledge(offset).map(|()| client)
+    }
+
+    /// Reports that at least `applied` bytes of the stream have been applied.
+    pub fn acknowledge(&mut self, applied: u64) -> io::Result<()> {
+        let (logged, synced) = self.offsets();
+        self.reported = (applied.max(logged).max(self.reported.0), synced);
+        self.reported_at = Instant::now();
+        let (applied, synced) = (self.reported.0.to_string(), synced.map(|of| of.to_string()));
+        let mut words = vec![&b"REPLCONF"[..], b"ACK", applied.as_bytes()];
+        words.extend(synced.iter().flat_map(|synced| [b"FACK", synced.as_bytes()]));
+        self.send(&words)
+    }
+
+    fn offsets(&self) -> (u64, Option<u64>) {
+        self.server.log.with(|sinks| {
+            let aof = sinks.aof.as_ref().filter(|aof| aof.is_listed);
+            (sinks.history.offset, aof.map(|aof| aof.synced().offset))
+        })
+    }
+
+    fn tick(&mut self) -> io::Result<()> {
+        if self.link.is_cancelled() || self.client.as_ref().is_some_and(|client| client.is_killed())
+        {
+            return Err(io::Error::other("the link was killed"));
+        }
+        if self.client.is_some() && self.checked.elapsed() >= TICK / 2 {
+            self.checked = Instant::now();
+            if self.reported_at.elapsed() >= REPORT_PERIOD || self.offsets() != self.reported {
+                self.acknowledge(0)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Read for Wire {
+    /// Never returns 0: a master does not end its stream.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let started = Instant::now();
+        loop {
+            self.tick()?;
+            match self.socket.read(buffer) {
+                Ok(0) => return Err(io::Error::other("it hung up")),
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                read => return read.inspect(|_| self.link.status.lock().heard = Instant::now()),
+            }
+            if started.elapsed().as_secs() >= self.server.config().repl_timeout {
+                return Err(io::Error::other("it was silent for longer than repl-timeout"));
+            }
+        }
+    }
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        self.client.take().inspect(|client| self.server.clients.remove(client));
+    }
+}

@@ -1,0 +1,69 @@
+//! Replication, on Redis's protocol.
+//!
+//! ```text
+//!   master: Log ─▶ History ─▶ feed, a thread for each replica ══▶ link, a thread ─▶ replay ─▶ shards
+//!                                                                  └─▶ its own History ─▶ feeds
+//! ```
+//!
+//! A replica passes its master's bytes on unchanged, so every server of a tree counts the same
+//! offsets, and any of them can take over without a new snapshot.
+
+mod backlog;
+pub mod feed;
+mod history;
+mod link;
+mod position;
+mod wait;
+
+use std::sync::Arc;
+
+use log::info;
+
+pub use self::history::{History, Replica, Stage};
+pub use self::link::{Link, LinkState};
+pub use self::position::Position;
+pub use self::wait::{Copies, Wait};
+use crate::config::{Config, Master};
+use crate::server::{Hold, Locked, Server};
+
+#[derive(Default)]
+pub struct Replication {
+    link: Locked<Option<Arc<Link>>>,
+}
+
+impl Replication {
+    /// Present on a replica.
+    pub fn link(&self) -> Option<Arc<Link>> {
+        self.link.lock().clone()
+    }
+
+    pub fn is_link_up(&self) -> bool {
+        self.link().is_some_and(|link| link.is_up())
+    }
+
+    /// Starts the link that the config asks for, in place of any other. Every shard must be held.
+    pub fn follow_config(&self, server: &'static Server) {
+        let (mut link, master) = (self.link.lock(), server.config().master.clone());
+        if link.as_ref().map(|link| &link.master) != master.as_ref() {
+            link.take().inspect(|old| old.cancel());
+            *link = master.map(|master| Link::start(server, master));
+        }
+    }
+}
+
+/// `REPLICAOF`. A promotion is complete when this returns. A demotion is completed by the link,
+/// which can wait for the writes that were let through before it.
+pub fn change_master(hold: &mut Hold, master: Option<Master>) {
+    match &master {
+        Some(master) => info!("becoming a replica of {master}"),
+        None => info!("becoming a master"),
+    }
+    let mut config = Config::clone(&hold.server.config());
+    config.master = master;
+    if config.master.is_none() {
+        hold.entry.promotes = true;
+        hold.shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
+    }
+    hold.server.reconfigure(config, hold.shards);
+    hold.server.replication.follow_config(hold.server);
+}
