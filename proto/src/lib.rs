@@ -3,6 +3,7 @@
 //! Nothing here knows about keyspaces, sockets or threads.
 
 mod args;
+mod client;
 mod double;
 pub mod glob;
 mod number;
@@ -13,6 +14,7 @@ mod value;
 pub mod words;
 
 pub use args::{Args, Blob, RequestId, Requests};
+pub use client::{Client, Fields};
 pub use double::DoubleText;
 pub use number::parse_i64;
 pub use reply::{Mark, Protocol, Reply};

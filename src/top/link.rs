@@ -1,12 +1,11 @@
 //! The connection to the server being watched.
 
-use std::io::{BufReader, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
-use anyhow::{Context, Result, bail};
-use proto::{Value, write_request};
+use anyhow::{Context, Result};
+use proto::Client;
 use socket2::Socket;
 
 use super::sample::Sample;
@@ -35,7 +34,7 @@ pub struct Target {
 /// Connects when it is first used, and again after any failure.
 pub struct Link {
     target: Target,
-    connection: Option<BufReader<Socket>>,
+    connection: Option<Client<Socket>>,
 }
 
 impl Link {
@@ -48,16 +47,15 @@ impl Link {
             Some(connection) => connection,
             None => self.log_in().with_context(|| format!("cannot connect to {self}"))?,
         };
-        let info = ask(&mut connection, &["INFO"])?;
+        let info = connection.info()?;
         self.connection = Some(connection);
-        info.as_str().and_then(Sample::parse).context("this is not a slotcache server")
+        Sample::parse(&info).context("this is not a slotcache server")
     }
 
-    fn log_in(&self) -> Result<BufReader<Socket>> {
-        let mut connection = BufReader::new(self.connect()?);
+    fn log_in(&self) -> Result<Client<Socket>> {
+        let mut connection = Client::new(self.connect()?);
         if let Some(password) = self.target.password.as_deref() {
-            let words = [Some("AUTH"), self.target.user.as_deref(), Some(password)];
-            ask(&mut connection, &Vec::from_iter(words.into_iter().flatten()))?;
+            connection.log_in(self.target.user.as_deref(), password)?;
         }
         Ok(connection)
     }
@@ -80,15 +78,5 @@ impl fmt::Display for Link {
             Target { socket: Some(path), .. } => path.display().fmt(f),
             Target { host, port, .. } => write!(f, "{host}:{port}"),
         }
-    }
-}
-
-fn ask(connection: &mut BufReader<Socket>, words: &[&str]) -> Result<Value> {
-    let mut request = Vec::new();
-    write_request(&mut request, words);
-    connection.get_mut().write_all(&request)?;
-    match Value::read(connection).context("the server does not answer")? {
-        Value::Error(error) => bail!("{}", error.replace(char::is_control, "?")),
-        reply => Ok(reply),
     }
 }

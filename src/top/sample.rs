@@ -1,8 +1,8 @@
 //! The parts of one `INFO` reply that `top` shows.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use proto::Fields;
 use shard::Policy;
 
 pub const COUNTERS: [&str; 6] = [
@@ -40,27 +40,15 @@ pub struct Figures {
     pub counters: [u64; COUNTERS.len()],
 }
 
-struct Fields<'a>(HashMap<&'a str, &'a str>);
-
-impl<'a> Fields<'a> {
-    fn new(fields: impl Iterator<Item = &'a str>, separator: char) -> Self {
-        Self(fields.filter_map(|field| field.split_once(separator)).collect())
-    }
-
-    fn get<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
-        self.0.get(name)?.parse().ok()
-    }
-}
-
 impl Sample {
     pub fn parse(info: &str) -> Option<Self> {
-        let info = Fields::new(info.lines(), ':');
-        let lines = (0..).map_while(|number| info.0.get(&*format!("shard{number}")));
-        let shards = lines.map(|line| Figures::parse(&Fields::new(line.split(','), '=')));
+        let info = Fields::of_lines(info);
+        let lines = (0..).map_while(|number| info.text(&format!("shard{number}")));
+        let shards = lines.map(|line| Figures::parse(Fields::of_list(line)));
         let mut rows = shards.collect::<Option<Vec<_>>>()?;
         for (number, row) in rows.iter_mut().enumerate() {
-            row.forecast = info.0.get(&*format!("forecast{number}")).and_then(|line| {
-                let line = Fields::new(line.split(','), '=');
+            row.forecast = info.text(&format!("forecast{number}")).and_then(|line| {
+                let line = Fields::of_list(line);
                 Some([line.get("limit_x0.5")?, line.get("limit_x2")?])
             });
         }
@@ -78,7 +66,7 @@ impl Sample {
 }
 
 impl Figures {
-    fn parse(line: &Fields) -> Option<Self> {
+    fn parse(line: Fields) -> Option<Self> {
         Some(Self {
             policy: line.get("maxmemory_policy"),
             keys: line.get("keys")?,

@@ -1,12 +1,12 @@
 //! A pipelining client that follows a cluster's redirections. A lone server is a cluster that
 //! never redirects.
 
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use proto::{SLOT_COUNT, Value, key_slot, write_request};
+use proto::{Client, Fields, SLOT_COUNT, Value, key_slot};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTIONS: usize = 16;
@@ -31,19 +31,17 @@ pub struct Info(String);
 
 impl Info {
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+        Fields::of_lines(&self.0).text(name)
     }
 
     pub fn number(&self, name: &str) -> u64 {
-        self.text(name).and_then(|text| text.parse().ok()).unwrap_or(0)
+        Fields::of_lines(&self.0).get(name).unwrap_or(0)
     }
 
     /// In all databases.
     pub fn keys(&self) -> u64 {
-        let databases = self.0.lines().filter(|line| line.starts_with("db"));
-        let count =
-            |line: &str| line.split_once(":keys=")?.1.split(',').next()?.parse::<u64>().ok();
-        databases.filter_map(count).sum()
+        let databases = Fields::of_lines(&self.0).iter().filter(|(name, _)| name.starts_with("db"));
+        databases.filter_map(|(_, figures)| Fields::of_list(figures).get::<u64>("keys")).sum()
     }
 }
 
@@ -58,8 +56,7 @@ pub fn connect(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream
 
 struct Node {
     address: String,
-    input: BufReader<TcpStream>,
-    output: BufWriter<TcpStream>,
+    client: Client<TcpStream>,
     db: u16,
     /// As it was before the replay reached it.
     initial: Info,
@@ -73,65 +70,35 @@ impl Node {
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(TIMEOUT))?;
         stream.set_write_timeout(Some(TIMEOUT))?;
-        let mut node = Self {
-            address: address.into(),
-            input: BufReader::new(stream.try_clone()?),
-            output: BufWriter::with_capacity(64 << 10, stream),
-            db: 0,
-            initial: Info(String::new()),
-        };
-        match credentials {
-            Some(Credentials { user: Some(user), password }) => node.ask(&["AUTH", user, password]),
-            Some(Credentials { user: None, password }) => node.ask(&["AUTH", password]),
-            None => node.ask(&["PING"]),
-        }?;
-        node.initial = node.info()?;
-        Ok(node)
-    }
-
-    fn info(&mut self) -> Result<Info> {
-        Ok(Info(self.ask(&["INFO"])?.as_str().context("INFO gave no text")?.into()))
-    }
-
-    /// Runs one command. An error reply is an error.
-    fn ask(&mut self, words: &[&str]) -> Result<Value> {
-        self.send(words)?;
-        self.output.flush()?;
-        self.receive_success()
-    }
-
-    fn send(&mut self, words: &[impl AsRef<[u8]>]) -> Result<()> {
-        let mut request = Vec::new();
-        write_request(&mut request, words);
-        Ok(self.output.write_all(&request)?)
+        let mut client = Client::new(stream);
+        if let Some(Credentials { user, password }) = credentials {
+            client.log_in(user.as_deref(), password)?;
+        }
+        Ok(Self { address: address.into(), db: 0, initial: Info(client.info()?), client })
     }
 
     /// Sends a command after those that prepare for it, and says how many those were.
     fn send_command(&mut self, command: &Command, asking: bool) -> Result<usize> {
         let selecting = std::mem::replace(&mut self.db, command.db) != command.db;
         if selecting {
-            self.send(&["SELECT", &command.db.to_string()])?;
+            self.client.queue(&["SELECT", &command.db.to_string()])?;
         }
         if asking {
-            self.send(&["ASKING"])?;
+            self.client.queue(&["ASKING"])?;
         }
         let value = command.value_bytes.map(|len| vec![b'x'; len]);
         let mut words = vec![command.name.as_bytes(), command.key];
         words.extend(value.as_deref());
         words.extend(command.options.iter().map(String::as_bytes));
-        self.send(&words)?;
+        self.client.queue(&words)?;
         Ok(usize::from(selecting) + usize::from(asking))
     }
 
-    fn receive(&mut self) -> Result<Value> {
-        Value::read(&mut self.input).with_context(|| format!("no reply from {}", self.address))
-    }
-
-    fn receive_success(&mut self) -> Result<Value> {
-        match self.receive()? {
-            Value::Error(error) => bail!("the server answered: {}", error.escape_debug()),
-            reply => Ok(reply),
-        }
+    /// Reads the reply to a command that had `preludes`.
+    fn receive(&mut self, preludes: usize) -> Result<Value> {
+        let prepared = (0..preludes).try_for_each(|_| self.client.receive_success().map(drop));
+        let reply = prepared.and_then(|()| self.client.receive());
+        reply.with_context(|| format!("cannot use {}", self.address.escape_debug()))
     }
 }
 
@@ -160,7 +127,7 @@ impl Cluster {
     /// The figures of each node that owns slots, before the replay and now.
     pub fn figures(self) -> Result<Vec<(Info, Info)>> {
         let owning = self.nodes.into_iter().enumerate().filter(|(n, _)| self.owners.contains(n));
-        owning.map(|(_, mut node)| node.info().map(|now| (node.initial, now))).collect()
+        owning.map(|(_, mut node)| Ok((node.initial, Info(node.client.info()?)))).collect()
     }
 
     /// The commands' replies, in order.
@@ -176,10 +143,9 @@ impl Cluster {
                 let preludes = self.nodes[node].send_command(&commands[index], asked.is_some())?;
                 sent.push((index, slot, node, preludes));
             }
-            self.nodes.iter_mut().try_for_each(|node| node.output.flush())?;
+            self.nodes.iter_mut().try_for_each(|node| node.client.flush())?;
             for (index, slot, node, preludes) in sent {
-                (0..preludes).try_for_each(|_| self.nodes[node].receive_success().map(drop))?;
-                replies[index] = self.nodes[node].receive()?;
+                replies[index] = self.nodes[node].receive(preludes)?;
                 let Value::Error(error) = &replies[index] else { continue };
                 match error.split(' ').collect::<Vec<_>>()[..] {
                     ["MOVED", _, address] => {
@@ -198,7 +164,7 @@ impl Cluster {
     }
 
     fn learn_slots(&mut self) -> Result<()> {
-        let ranges = self.nodes[0].ask(&["CLUSTER", "SLOTS"])?;
+        let ranges = self.nodes[0].client.call(&["CLUSTER", "SLOTS"])?;
         let mut first_owner = None;
         for range in ranges.as_slice().unwrap_or_default() {
             let (slots, address) = slot_range(range).context("cannot read CLUSTER SLOTS")?;
