@@ -47,16 +47,17 @@ pub fn form(ports: Range<u16>) -> Result<()> {
     Ok(())
 }
 
-/// For each range of slots of the cluster on `port`, its node's port and the ids below `keys` whose
-/// keys are in it.
-pub fn partition(port: u16, keys: u32) -> Result<Vec<(u16, Vec<u32>)>> {
+/// For each range of slots of the cluster on `port`, its node's port and the ids that stand
+/// for the members of its keys.
+pub fn partition(port: u16, keys: u32, members: u32) -> Result<Vec<(u16, Vec<u32>)>> {
     let reply = Client::connect(port)?.call(&["CLUSTER", "SLOTS"])?;
     let slots: Vec<_> = (0..keys).map(|id| i64::from(key_slot(key(id).as_bytes()))).collect();
     let share = |range: &Value| {
         let [first, last, node, ..] = range.as_slice()? else { return None };
         let owned = first.as_integer()?..=last.as_integer()?;
         let port = node.as_slice()?.get(1)?.as_integer()?.try_into().ok()?;
-        Some((port, (0..keys).filter(|&id| owned.contains(&slots[id as usize])).collect()))
+        let is_owned = |id: &u32| owned.contains(&slots[(id / members) as usize]);
+        Some((port, (0..keys * members).filter(is_owned).collect()))
     };
     let shares = reply.as_slice().and_then(|ranges| ranges.iter().map(share).collect());
     shares.context("CLUSTER SLOTS gave no ranges")

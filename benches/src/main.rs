@@ -5,9 +5,13 @@ mod cluster;
 mod cpus;
 mod load;
 mod memory;
+mod probe;
+mod scale;
+mod scenario;
 mod server;
 mod speed;
 mod table;
+mod transport;
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
@@ -29,17 +33,17 @@ use server::Contender;
 #[derive(Parser)]
 struct Options {
     /// Run the cases that match any of these. A case matches if its name has every part of the
-    /// filter: `headline`, `one-core/get/p16`, `set/p64`, `memory`
+    /// filter: `headline`, `one-core/get/p16`, `set/p64`, `memory`, `wide/tls`, `scale`
     filters: Vec<String>,
     /// Print the names of the cases and stop
     #[arg(long)]
     list: bool,
-    /// Runs of each speed case on each server
-    #[arg(long, default_value = "5")]
-    runs: NonZeroUsize,
-    /// The length of one run
-    #[arg(long, default_value = "0.35", value_parser = parse_seconds)]
-    seconds: Duration,
+    /// Runs of each speed case on each server [default: 5, and 3 in the wide group]
+    #[arg(long)]
+    runs: Option<NonZeroUsize>,
+    /// The length of one run [default: 0.35, and 0.04 in the wide group]
+    #[arg(long, value_parser = parse_seconds)]
+    seconds: Option<Duration>,
     /// The slotcache binary
     #[arg(long, value_name = "PATH")]
     slotcache: Option<PathBuf>,
@@ -68,7 +72,9 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    let (mut cases, mut scenarios) = (speed::cases(), memory::scenarios());
+    let mut cases = speed::cases()?;
+    let mut scenarios: Vec<_> =
+        [memory::scenarios(), scale::scenarios()].into_iter().flatten().collect();
     let names = || {
         let scenarios = scenarios.iter().map(|scenario| &scenario.name);
         cases.iter().map(|case| &case.name).chain(scenarios)
@@ -82,6 +88,10 @@ fn run(options: &Options) -> Result<()> {
     }
     cases.retain(|case| options.selects(&case.name));
     scenarios.retain(|scenario| options.selects(&scenario.name));
+    for case in &mut cases {
+        case.runs = options.runs.map_or(case.runs, NonZeroUsize::get);
+        case.run_length = options.seconds.unwrap_or(case.run_length);
+    }
 
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
@@ -89,14 +99,14 @@ fn run(options: &Options) -> Result<()> {
 
     if let Some(port) = options.port {
         ensure!(cases.len() == 1, "--port runs one speed case, but {} match", cases.len());
-        return speed::profile(&cases[0], cpus, port, options.seconds, !options.no_preload);
+        return speed::profile(&cases[0], cpus, port, !options.no_preload);
     }
     let contenders = options.contenders(cpus)?;
     for contender in &contenders {
         writeln!(io::stdout(), "- {}: {}", contender.name, contender.version()?)?;
     }
-    let failures = speed::compare(&cases, &contenders, options.runs.get(), options.seconds)?
-        + memory::compare(&scenarios, &contenders)?;
+    let failures =
+        speed::compare(&cases, &contenders)? + scenario::compare(&scenarios, &contenders)?;
     ensure!(failures == 0, "{failures} of the cases could not be measured");
     Ok(())
 }

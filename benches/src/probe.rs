@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use hdrhistogram::Histogram;
 
-use super::Figure;
+use crate::scenario::Figure;
 use crate::server::Server;
 
 /// Without a pause, the quick replies between two stalls would crowd them out of the percentile.

@@ -14,6 +14,7 @@ use crate::client::{Client, TIMEOUT, number_field};
 use crate::cluster;
 use crate::cpus::{self, Cpus, Placement};
 use crate::load::{self, Tally, Template};
+use crate::transport::{Address, Transport};
 
 /// One of the programs being compared.
 pub struct Contender {
@@ -31,13 +32,20 @@ pub struct Launch<'a> {
     pub shards: Option<u32>,
     /// The nodes of a cluster: shards of one slotcache, or processes of a peer.
     pub nodes: Option<u16>,
+    /// What it listens on besides its TCP port.
+    pub transport: Transport,
     /// Further flags for every server, separated by spaces.
     pub flags: &'a str,
 }
 
 impl Launch<'_> {
-    pub const DEFAULT: Self =
-        Self { placement: Placement::Shared, shards: None, nodes: None, flags: "" };
+    pub const DEFAULT: Self = Self {
+        placement: Placement::Shared,
+        shards: None,
+        nodes: None,
+        transport: Transport::Tcp,
+        flags: "",
+    };
     pub const ONE_CORE: Self =
         Self { placement: Placement::Apart, shards: Some(1), ..Self::DEFAULT };
 }
@@ -52,30 +60,36 @@ impl Contender {
     /// Starts an empty server, and leaves this thread where its client belongs.
     pub fn start(&self, launch: Launch) -> Result<Server> {
         let nodes = launch.nodes.unwrap_or(1);
-        // A peer's nodes each need a second port, for the cluster bus.
+        // A peer's nodes each need a second port, for the cluster bus, and so does TLS.
         let port = cluster::free_ports(2 * nodes)?;
         let ports = port..port + if self.is_peer { nodes } else { 1 };
-        let mut server = Server { port, processes: Vec::new(), directory: TempDir::new()? };
+        let directory = TempDir::new()?;
+        let listener = launch.transport.prepare(directory.path(), port + 1)?;
+        let (address, flags) = listener.unwrap_or((Address::Tcp(port), Vec::new()));
+        let (processes, start_up_time) = (Vec::new(), Duration::ZERO);
+        let mut server = Server { port, address, start_up_time, nodes, processes, directory };
         let log_path = server.directory.path().join("log");
         let log = File::create(&log_path)?;
 
         self.cpus.move_to_server(launch.placement)?;
+        let started = Instant::now();
         for port in ports.clone() {
             let mut command = self.command(launch, port, server.directory.path());
+            command.args(flags.iter().flat_map(|(name, value)| [name, value.as_str()]));
             command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
             server.processes.push(command.spawn().context(self.cannot_run())?);
         }
         self.cpus.move_to_client(launch.placement)?;
 
-        let started = Instant::now();
         for (port, process) in ports.clone().zip(&mut server.processes) {
             while Client::connect(port).is_err() {
                 if process.try_wait()?.is_some() || started.elapsed() > TIMEOUT {
                     bail!("did not start; its log:\n{}", fs::read_to_string(log_path)?);
                 }
-                thread::sleep(Duration::from_millis(10));
+                thread::sleep(Duration::from_micros(100) + started.elapsed() / 100);
             }
         }
+        server.start_up_time = started.elapsed();
         if self.is_peer && launch.nodes.is_some() {
             cluster::form(ports)?;
         }
@@ -111,6 +125,11 @@ impl Contender {
 pub struct Server {
     /// Of the first node, in a cluster.
     pub port: u16,
+    /// For the transport that it was launched with.
+    pub address: Address,
+    /// From starting the process to its first reply.
+    pub start_up_time: Duration,
+    nodes: u16,
     processes: Vec<Child>,
     directory: TempDir,
 }
@@ -118,6 +137,14 @@ pub struct Server {
 impl Server {
     pub fn connect(&self) -> Result<Client> {
         Client::connect(self.port)
+    }
+
+    /// Deletes the keys of every node.
+    pub fn flush(&self) -> Result<()> {
+        for port in self.port..self.port + self.nodes {
+            Client::connect(port)?.call(&["FLUSHALL"])?;
+        }
+        Ok(())
     }
 
     /// Runs a [`Template`] once for each of `ids`. An error reply is an error.

@@ -54,8 +54,8 @@ impl Ids {
     }
 
     #[inline]
-    pub fn draw(&mut self) -> Digits {
-        digits(match self {
+    pub fn draw(&mut self) -> u32 {
+        match self {
             Self::Ascending { next } => std::mem::replace(next, *next + 1),
             Self::Uniform { rng, count } => {
                 ((u64::from(rng.next_u32()) * u64::from(*count)) >> 32) as u32
@@ -64,12 +64,12 @@ impl Ids {
                 *position = if *position + 1 == draws.len() { 0 } else { *position + 1 };
                 draws[*position]
             }
-        })
+        }
     }
 }
 
 #[inline]
-fn digits(id: u32) -> Digits {
+pub fn digits(id: u32) -> Digits {
     let pairs = [id / 1_000_000, id / 10_000 % 100, id / 100 % 100, id % 100];
     let lanes = pairs.iter().rev().fold(0, |lanes, &pair| lanes << 16 | u64::from(pair));
     // Below 100, multiplying by 103 and shifting by 10 divides by ten, here in four lanes at once.
@@ -93,7 +93,7 @@ mod tests {
     fn random_ids_cover_their_range_and_no_more() {
         for mut ids in [Ids::uniform(10), Ids::zipf(10).unwrap()] {
             let seen: std::collections::BTreeSet<_> = (0..1000).map(|_| ids.draw()).collect();
-            assert!(seen.into_iter().eq((0..10).map(digits)));
+            assert!(seen.into_iter().eq(0..10));
         }
     }
 }

@@ -10,14 +10,16 @@ mod template;
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use hdrhistogram::Histogram;
-use mio::net::TcpStream;
+use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 
-use crate::client::{Client, TIMEOUT};
+use crate::client::TIMEOUT;
+use crate::transport::{Address, Stream};
 use ids::Digits;
 pub use ids::{ID_LIMIT, Ids};
 use scanner::{Contents, Scanner};
@@ -91,21 +93,21 @@ impl Generator {
         connections: usize,
         depth: usize,
     ) -> Result<Self> {
-        Self::connect_to_nodes(vec![(port, ids)], operation, connections, depth)
+        Self::connect_to_nodes(vec![(Address::Tcp(port), ids)], operation, connections, depth)
     }
 
-    /// Deals the connections out to `nodes`, each a port and the ids that go there.
+    /// Deals the connections out to `nodes`, each an address and the ids that go there.
     pub fn connect_to_nodes(
-        nodes: Vec<(u16, Ids)>,
+        nodes: Vec<(Address, Ids)>,
         operation: Template,
         connections: usize,
         depth: usize,
     ) -> Result<Self> {
         let poll = Poll::new()?;
-        let (ports, ids): (Vec<_>, _) = nodes.into_iter().unzip();
+        let (addresses, ids): (Vec<_>, _) = nodes.into_iter().unzip();
         let connections = (0..connections).map(|index| {
-            let node = index % ports.len();
-            Connection::open(node, ports[node], &poll, Token(index))
+            let node = index % addresses.len();
+            Connection::open(node, &addresses[node], &poll, Token(index))
         });
         Ok(Self {
             connections: connections.collect::<Result<_>>()?,
@@ -161,7 +163,7 @@ impl Generator {
 
 struct Connection {
     node: usize,
-    stream: TcpStream,
+    stream: Stream,
     scanner: Scanner,
     ids: Vec<Digits>,
     unsent: Range<usize>,
@@ -170,11 +172,13 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(node: usize, port: u16, poll: &Poll, token: Token) -> Result<Self> {
-        let stream = Client::connect(port)?.into_stream();
-        stream.set_nonblocking(true)?;
-        let mut stream = TcpStream::from_std(stream);
-        poll.registry().register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
+    fn open(node: usize, address: &Address, poll: &Poll, token: Token) -> Result<Self> {
+        let mut stream = Stream::connect(address)?;
+        // Awaiting an answer keeps many connections from overflowing the server's backlog.
+        proto::Client::new(&mut stream).call(&["PING"])?;
+        stream.socket().set_nonblocking(true)?;
+        let source = &mut SourceFd(&stream.socket().as_raw_fd());
+        poll.registry().register(source, token, Interest::READABLE | Interest::WRITABLE)?;
         Ok(Self {
             node,
             stream,
@@ -194,7 +198,7 @@ impl Connection {
         let Requests { operation, pipeline, ids, .. } = requests;
         let ids = &mut ids[self.node];
         self.ids.clear();
-        self.ids.resize_with(depth * operation.blanks(), || ids.draw());
+        (0..depth).for_each(|_| operation.draw(ids, &mut self.ids));
         self.unsent = 0..depth * operation.encoded_len();
         self.awaited_replies = depth * operation.commands();
         self.began = now;
@@ -207,6 +211,7 @@ impl Connection {
             let Some(written) = unless_blocked(self.stream.write(bytes))? else { break };
             self.unsent.start += written;
         }
+        unless_blocked(self.stream.flush())?;
         Ok(())
     }
 
@@ -218,7 +223,7 @@ impl Connection {
             ensure!(self.is_waiting() && replies <= self.awaited_replies, "a reply to no request");
             self.awaited_replies -= replies;
             // A short read has drained the socket, so no second call is needed to learn that.
-            if !self.is_waiting() || len < buffer.len() {
+            if !self.is_waiting() || (len < buffer.len() && self.stream.drains_at_once()) {
                 return Ok(!self.is_waiting());
             }
         }
@@ -226,7 +231,7 @@ impl Connection {
     }
 }
 
-fn unless_blocked(transfer: io::Result<usize>) -> io::Result<Option<usize>> {
+fn unless_blocked<T>(transfer: io::Result<T>) -> io::Result<Option<T>> {
     match transfer {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
         other => other.map(Some),

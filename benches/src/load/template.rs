@@ -6,36 +6,55 @@
 //!
 //! - `{id}`: twelve digits, drawn anew for each occurrence
 //! - `{key}`: short for `key:{id}`
+//! - `{same}`: the operation's first `{key}` again
+//! - `{member}`: twelve digits that name one of the [members](Template::with_members) of the
+//!   latest key, and `{other}`: the next of them
 //! - `{value}`: filler of the load's value size
 
 use anyhow::Result;
-use memchr::memmem;
 
-use super::ids::Digits;
+use super::ids::{Digits, Ids, digits};
 
 /// The length of a `{key}`.
 pub const KEY_BYTES: usize = 16;
-
-const BLANK: &str = "\0\0\0\0\0\0\0\0";
 
 /// What `{key}` becomes.
 pub fn key(id: u32) -> String {
     format!("key:{id:012}")
 }
 
+/// Until it is patched, a blank is filled with its number here, which no command's text holds.
+#[derive(Clone, Copy, PartialEq, strum::FromRepr)]
+#[repr(u8)]
+enum Blank {
+    Id,
+    FirstId,
+    Member,
+    OtherMember,
+}
+
 pub struct Template {
     bytes: Vec<u8>,
-    blanks: Vec<usize>,
+    offsets: Vec<usize>,
+    blanks: Vec<Blank>,
     commands: usize,
+    members: u32,
 }
 
 impl Template {
     pub fn parse(text: &str, value_bytes: usize) -> Result<Self> {
         let value = "v".repeat(value_bytes);
-        let id = format!("0000{BLANK}");
+        let blank = |blank: Blank| {
+            format!("0000{}", char::from(blank as u8).to_string().repeat(size_of::<Digits>()))
+        };
         let expand = |word| -> Result<_> {
-            let word = String::from_utf8(word)?;
-            Ok(word.replace("{key}", "key:{id}").replace("{id}", &id).replace("{value}", &value))
+            Ok(String::from_utf8(word)?
+                .replace("{key}", "key:{id}")
+                .replace("{id}", &blank(Blank::Id))
+                .replace("{same}", &format!("key:{}", blank(Blank::FirstId)))
+                .replace("{member}", &blank(Blank::Member))
+                .replace("{other}", &blank(Blank::OtherMember))
+                .replace("{value}", &value))
         };
         let words = proto::words::split(text.as_bytes())?;
         let words = words.into_iter().map(expand).collect::<Result<Vec<_>>>()?;
@@ -48,7 +67,15 @@ impl Template {
     }
 
     fn encoded(bytes: Vec<u8>, commands: usize) -> Self {
-        Self { blanks: memmem::find_iter(&bytes, BLANK).collect(), bytes, commands }
+        let blank_bytes =
+            (0..bytes.len()).filter_map(|at| Some((at, Blank::from_repr(bytes[at])?)));
+        let (offsets, blanks) = blank_bytes.step_by(size_of::<Digits>()).unzip();
+        Self { bytes, offsets, blanks, commands, members: 1 }
+    }
+
+    /// Gives each key this many members. A drawn id then stands for a key and one of them.
+    pub fn with_members(self, members: u32) -> Self {
+        Self { members, ..self }
     }
 
     pub fn repeat(&self, times: usize) -> Self {
@@ -67,9 +94,29 @@ impl Template {
         self.commands
     }
 
+    /// Appends what one operation's blanks are to hold.
+    #[inline]
+    pub fn draw(&self, ids: &mut Ids, drawn: &mut Vec<Digits>) {
+        let (mut first, mut latest) = (None, 0);
+        drawn.extend(self.blanks.iter().map(|blank| {
+            digits(match blank {
+                Blank::Id => {
+                    latest = ids.draw();
+                    // A division costs a good part of what the generator spends on a `GET`.
+                    let id = if self.members > 1 { latest / self.members } else { latest };
+                    first.get_or_insert(id);
+                    id
+                }
+                Blank::FirstId => first.unwrap_or(0),
+                Blank::Member => latest % self.members,
+                Blank::OtherMember => (latest + 1) % self.members,
+            })
+        }));
+    }
+
     /// The encoded commands, with `ids` in their first blanks.
     pub fn patch(&mut self, ids: &[Digits]) -> &[u8] {
-        for (&offset, id) in self.blanks.iter().zip(ids) {
+        for (&offset, id) in self.offsets.iter().zip(ids) {
             self.bytes[offset..][..id.len()].copy_from_slice(id);
         }
         &self.bytes
@@ -91,5 +138,13 @@ mod tests {
         }
         assert_eq!((template.commands(), template.blanks()), (4, 2));
         assert_eq!(template.patch(&[*b"00000007", *b"12345678"]), expected);
+    }
+
+    #[test]
+    fn one_draw_names_a_key_and_its_members() {
+        let template = Template::parse("X {key} {member} {other} {key} {same}", 0).unwrap();
+        let mut drawn = Vec::new();
+        template.with_members(10).draw(&mut Ids::starting_at(39), &mut drawn);
+        assert_eq!(drawn, [3, 9, 0, 4, 3].map(digits));
     }
 }

@@ -8,13 +8,13 @@ mod clients;
 mod expiry;
 mod footprint;
 mod limit;
-mod probe;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use crate::probe;
+use crate::scenario::{Figure, Figures, Scenario};
 use crate::server::{Contender, Launch, Server};
 use crate::speed::{SET, SET_EX};
-use crate::table::{Table, verdict};
 
 const MB: u64 = 1 << 20;
 
@@ -53,78 +53,8 @@ pub fn scenarios() -> Vec<Scenario> {
         Scenario::new("clients/5000-idle", clients::many_idle),
         Scenario::new("clients/long-pipeline", clients::long_pipeline),
     ]);
+    scenarios.iter_mut().for_each(|scenario| scenario.name.insert_str(0, "memory/"));
     scenarios
-}
-
-/// The same labels in the same order, whichever contender they describe.
-type Figures = Result<Vec<Figure>>;
-
-pub struct Scenario {
-    pub name: String,
-    run: Box<dyn Fn(&Contender) -> Figures>,
-}
-
-impl Scenario {
-    fn new(name: &str, run: impl Fn(&Contender) -> Figures + 'static) -> Self {
-        Self { name: format!("memory/{name}"), run: Box::new(run) }
-    }
-}
-
-/// One measurement. Less is better.
-struct Figure {
-    label: &'static str,
-    value: f64,
-    target: Option<f64>,
-}
-
-impl Figure {
-    fn new(label: &'static str, value: f64) -> Self {
-        Self { label, value, target: None }
-    }
-
-    fn refused_writes(count: u64) -> Self {
-        Self::new("writes refused", count as f64).at_most(0.0)
-    }
-
-    fn at_most(self, target: f64) -> Self {
-        Self { target: Some(target), ..self }
-    }
-}
-
-/// Prints the table, and returns how many scenarios failed.
-pub fn compare(scenarios: &[Scenario], contenders: &[Contender]) -> Result<usize> {
-    let name_widths = scenarios.iter().map(|scenario| scenario.name.len());
-    let Some(name_width) = name_widths.max() else { return Ok(0) };
-    let mut columns = vec![("case", name_width), ("figure", 44)];
-    columns.extend(contenders.iter().map(|contender| (contender.name, 7)));
-    columns.extend([("at most", 0), ("verdict", 0)]);
-    let table = Table::begin("Memory, expiry and idle cost: one run on each server.", &columns)?;
-
-    let mut failures = 0;
-    for Scenario { name, run } in scenarios {
-        let results = contenders.iter().map(|contender| run(contender).context(contender.name));
-        match results.collect::<Result<Vec<_>>>() {
-            Ok(results) => {
-                (0..results[0].len()).try_for_each(|index| table.row(row(name, &results, index)))?
-            }
-            Err(error) => {
-                table.failure(name, &error)?;
-                failures += 1;
-            }
-        }
-    }
-    Ok(failures)
-}
-
-/// `results` holds slotcache's figures, then the peers'.
-fn row(name: &str, results: &[Vec<Figure>], index: usize) -> Vec<String> {
-    let number = |value: f64| ((value * 100.0).round() / 100.0).to_string();
-    let Figure { label, value, target } = results[0][index];
-    let mut cells = vec![name.to_owned(), label.to_owned()];
-    cells.extend(results.iter().map(|figures| number(figures[index].value)));
-    cells.push(target.map(number).unwrap_or_default());
-    cells.push(target.map_or("", |target| verdict(value <= target)).to_owned());
-    cells
 }
 
 fn start_lru(contender: &Contender, maxmemory: u64) -> Result<Server> {

@@ -1,7 +1,12 @@
 //! The speed cases: one row each.
 
-use crate::load::ID_LIMIT;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::load::{ID_LIMIT, Template};
 use crate::server::Launch;
+use crate::transport::Transport;
 
 pub fn cases() -> Vec<Case> {
     let mget = format!("MGET{}", " {key}".repeat(10));
@@ -75,6 +80,7 @@ pub const SHARED: Setup = Setup {
     launch: Launch::DEFAULT,
     preload: &[SET],
     keys: 1_000_000,
+    members: 1,
     value_bytes: 64,
 };
 const ONE_CORE: Setup = Setup { name: "one-core", launch: Launch::ONE_CORE, ..SHARED };
@@ -117,9 +123,10 @@ const CLUSTER: Setup =
 pub struct Setup {
     pub name: &'static str,
     pub launch: Launch<'static>,
-    /// Templates that run first: once for each key, or just once if they hold no id.
+    /// Templates that run first: once for each member of each key, or just once if they hold no id.
     pub preload: &'static [&'static str],
     pub keys: u32,
+    pub members: u32,
     pub value_bytes: usize,
 }
 
@@ -127,6 +134,11 @@ pub struct Case {
     pub name: String,
     pub setup: Setup,
     pub template: String,
+    /// Is loaded before the template runs.
+    pub script: Option<String>,
+    pub transport: Transport,
+    pub runs: usize,
+    pub run_length: Duration,
     pub depth: usize,
     pub connections: usize,
     /// Ids are drawn from below this.
@@ -138,21 +150,32 @@ pub struct Case {
     pub is_per_cpu_second: bool,
     /// Whether p99 must also be no worse than that peer's.
     pub is_headline: bool,
+    /// What the summary of the wide group counts it under.
+    pub interface: Option<&'static str>,
 }
 
 impl Setup {
+    pub fn parse(self, template: &str) -> Result<Template> {
+        Ok(Template::parse(template, self.value_bytes)?.with_members(self.members))
+    }
+
     pub fn case(self, name: &str, template: &str, depth: usize) -> Case {
         Case {
             name: format!("{}/{name}/p{depth}", self.name),
             setup: self,
             template: template.to_owned(),
+            script: None,
+            transport: Transport::Tcp,
+            runs: 5,
+            run_length: Duration::from_millis(350),
             depth,
             connections: 50,
-            key_space: self.keys,
+            key_space: self.keys * self.members,
             is_zipf: false,
             target: 1.0,
             is_per_cpu_second: false,
             is_headline: false,
+            interface: None,
         }
     }
 }
