@@ -19,7 +19,7 @@ pub fn encode(value: Value, out: &mut Writer) {
     } else if let Ok(list) = value.collection::<List>() {
         elements(list.len(), list.iter(End::Left), out);
     } else if let Ok(set) = value.collection::<Set>() {
-        elements(set.len(), set.iter(), out);
+        elements(set.len(), set.iter().map(Element::normal), out);
     } else if let Ok(view) = value.collection() {
         zset(view, out);
     } else if let Ok(view) = value.collection() {

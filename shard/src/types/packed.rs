@@ -35,6 +35,15 @@ impl<'a> Element<'a> {
         parse_i64(bytes).map_or(Self::Bytes(bytes), Self::Integer)
     }
 
+    /// As [`of`](Self::of) would make it. Only such elements compare as their strings do.
+    #[inline]
+    pub fn normal(self) -> Self {
+        match self {
+            Self::Bytes(bytes) => Self::of(bytes),
+            integer => integer,
+        }
+    }
+
     /// The string. An integer is spelled into `digits`.
     #[inline]
     pub fn text<'b>(self, digits: &'b mut itoa::Buffer) -> &'b [u8]

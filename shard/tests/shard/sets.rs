@@ -81,6 +81,9 @@ fn random_commands_agree_with_a_model() {
         for step in 0..12_000 {
             let (key, number) = (rng.random_range(0..2), rng.random_range(-range..range));
             let member = match number % 3 {
+                0 if texts && number % 5 == 0 => {
+                    format!("{number:x>width$}", width = 252 + (number & 7) as usize)
+                }
                 0 if texts => format!("{number:x>width$}", width = (number & 31) as usize),
                 _ => (number << (number & 7i64).pow(2)).to_string(),
             };
@@ -104,6 +107,18 @@ fn random_commands_agree_with_a_model() {
                 assert_eq!(members(&mut cache, "SDIFF 0 a b c d e f 1"), &model[0] - &model[1]);
             }
         }
+    }
+}
+
+#[test]
+fn a_large_set_and_its_copy_take_little_beyond_their_members() {
+    let mut cache = Cache::new(1);
+    add(&mut cache, "s", (0..5000).map(|n| format!("{n:x>36}")));
+    cache.check("COPY s copy -> 1");
+    for key in ["s", "copy"] {
+        assert!(cache.integer(format!("MEMORY USAGE {key}")) < 5000 * (36 + 19));
+        (100..5000).for_each(|n| cache.check(&format!("SREM {key} {n:x>36} -> 1")));
+        assert!(cache.integer(format!("MEMORY USAGE {key}")) < 100 * 2 * (36 + 19));
     }
 }
 
@@ -161,7 +176,7 @@ fn a_full_shard_refuses_growth_and_loses_no_member() {
 #[test]
 fn evicting_a_large_set_frees_it_elsewhere_and_spares_the_other_keys() {
     let mut cache = Cache::limited(4 * MB, Policy::AllkeysLru);
-    add(&mut cache, "large", 0..80_000);
+    add(&mut cache, "large", 0..110_000);
     cache.advance(60_000);
     cache.set_many("small", 20, 100, "");
     cache.limit(2 * MB, Policy::AllkeysLru);

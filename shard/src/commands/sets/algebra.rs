@@ -96,10 +96,10 @@ fn difference<'a>(sets: &[View<'a, Set>]) -> Vec<Element<'a>> {
 fn unseen<'a>(excluded: &[View<'a, Set>], sets: &[View<'a, Set>]) -> Vec<Element<'a>> {
     let largest = excluded.iter().chain(sets).map(|set| set.len()).max().unwrap_or(0);
     let mut seen = HashSet::with_capacity_and_hasher(2 * largest, RandomState::new());
-    seen.extend(excluded.iter().flat_map(|set| set.iter()));
+    seen.extend(excluded.iter().flat_map(|set| set.iter()).map(Element::normal));
     let mut members = Vec::with_capacity(largest);
     for set in sets {
-        members.extend(set.iter().filter(|&member| seen.insert(member)));
+        members.extend(set.iter().filter(|&member| seen.insert(member.normal())));
     }
     members
 }

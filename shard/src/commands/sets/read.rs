@@ -22,14 +22,14 @@ pub fn scard(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn sismember(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    out.flag(read(keys, args)?.contains(Element::of(&args[2])));
+    out.flag(read(keys, args)?.contains(Element::Bytes(&args[2])));
     Ok(())
 }
 
 pub fn smismember(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let set = read(keys, args)?;
     out.array(args.len() - 2);
-    args.iter_from(2).for_each(|member| out.flag(set.contains(Element::of(member))));
+    args.iter_from(2).for_each(|member| out.flag(set.contains(Element::Bytes(member))));
     Ok(())
 }
 

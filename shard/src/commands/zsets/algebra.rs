@@ -57,7 +57,7 @@ impl<'a> Source<'a> {
         let member = member.text(digits);
         match self {
             Self::Sorted(zset) => zset.score(member),
-            Self::Plain(set) => set.contains(Element::of(member)).then_some(1.0),
+            Self::Plain(set) => set.contains(Element::Bytes(member)).then_some(1.0),
         }
     }
 }
@@ -176,7 +176,8 @@ impl<'a> Query<'a> {
     }
 
     fn union(&self) -> Builder {
-        let mut union = Builder::default();
+        let mut union =
+            Builder::expecting(self.sources.last().map_or(0, |largest| largest.0.len()));
         for &source in &self.sources {
             self.weighted(source).for_each(|scored| {
                 union.merge(scored, |total, score| self.aggregate.combine(total, score));

@@ -155,7 +155,10 @@ pub fn zrangestore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let query = Query::parse(args, None, true)?;
     keys.admit_growth(&args[1], 0)?;
     let source = read(keys, &args[2])?;
-    let copy = Builder::from_iter(source.range(query.ranks(source))).finish();
+    let ranks = query.ranks(source);
+    let mut copy = Builder::expecting(ranks.len());
+    source.range(ranks).for_each(|scored| copy.insert(scored));
+    let copy = copy.finish();
     out.integer(copy.view().len());
     keys.store(&args[1], copy, "zrangestore");
     Ok(())

@@ -17,6 +17,11 @@ impl<T> Default for Chunked<T> {
 }
 
 impl<T> Chunked<T> {
+    pub fn with_capacity(capacity: usize) -> Self {
+        let chunk = |start: usize| Vec::with_capacity(CHUNK_LEN.min(capacity - start));
+        Self { chunks: (0..capacity).step_by(CHUNK_LEN).map(chunk).collect(), len: 0 }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.len

@@ -24,10 +24,13 @@ const NONE: u32 = u32::MAX;
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 pub trait Item {
-    fn key(&self) -> &[u8];
-
     /// The heap memory that it holds, beyond its own size.
     fn heap_bytes(&self) -> usize;
+}
+
+/// An item that holds its own key.
+pub trait Keyed: Item {
+    fn key(&self) -> &[u8];
 }
 
 #[derive(Clone)]
@@ -50,15 +53,37 @@ pub struct Vacancy {
     hash: u32,
 }
 
-impl<T> Default for Dict<T> {
+impl<T: Item> Default for Dict<T> {
     fn default() -> Self {
-        let mut heads = Chunked::default();
-        heads.push(NONE);
-        Self { slots: Chunked::default(), heads, item_bytes: 0 }
+        Self::expecting(0)
+    }
+}
+
+impl<T: Keyed> Dict<T> {
+    /// The position of the item with this key.
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Result<usize, Vacancy> {
+        self.find_by(key, |_, item| item.key() == key)
+    }
+
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Option<&T> {
+        self.find(key).ok().map(|position| &self[position])
+    }
+
+    pub fn remove(&mut self, key: &[u8]) -> Option<T> {
+        self.find(key).ok().map(|position| self.remove_at(position))
     }
 }
 
 impl<T: Item> Dict<T> {
+    /// An empty table that takes `len` items without splitting a bucket or moving an item.
+    pub fn expecting(len: usize) -> Self {
+        let mut heads = Chunked::with_capacity(len.max(1));
+        (0..len.max(1)).for_each(|_| heads.push(NONE));
+        Self { slots: Chunked::with_capacity(len), heads, item_bytes: 0 }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.slots.len()
@@ -79,14 +104,18 @@ impl<T: Item> Dict<T> {
         self.slots.iter().map(|slot| &slot.item)
     }
 
-    /// The position of the item with this key.
+    /// The position of the item with this key. `has_key` is given a position and its item.
     #[inline]
-    pub fn find(&self, key: &[u8]) -> Result<usize, Vacancy> {
+    pub fn find_by(
+        &self,
+        key: &[u8],
+        has_key: impl Fn(usize, &T) -> bool,
+    ) -> Result<usize, Vacancy> {
         let hash = hash_key(&HASHER, key).0 as u32;
         let mut position = self.heads[self.bucket_of(hash)];
         while position != NONE {
             let slot = &self.slots[position as usize];
-            if slot.hash == hash && slot.item.key() == key {
+            if slot.hash == hash && has_key(position as usize, &slot.item) {
                 return Ok(position as usize);
             }
             position = slot.next;
@@ -94,12 +123,7 @@ impl<T: Item> Dict<T> {
         Err(Vacancy { hash })
     }
 
-    #[inline]
-    pub fn get(&self, key: &[u8]) -> Option<&T> {
-        self.find(key).ok().map(|position| &self[position])
-    }
-
-    /// Adds the item whose key was not [found](Self::find), and returns its position.
+    /// Adds the item whose key was not [found](Self::find_by), and returns its position.
     #[inline]
     pub fn insert(&mut self, Vacancy { hash }: Vacancy, item: T) -> usize {
         let position = self.len();
@@ -121,10 +145,6 @@ impl<T: Item> Dict<T> {
         let result = change(item);
         self.item_bytes += item.heap_bytes();
         result
-    }
-
-    pub fn remove(&mut self, key: &[u8]) -> Option<T> {
-        self.find(key).ok().map(|position| self.remove_at(position))
     }
 
     /// The last item takes the position of the removed one.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::Field;
 use super::timers::{Timer, Timers};
 use crate::Deadline;
-use crate::types::dict::{Dict, Item, allocated_bytes};
+use crate::types::dict::{Dict, Item, Keyed, allocated_bytes};
 use crate::types::packed::Element;
 use crate::types::{Collection, Kind};
 
@@ -75,12 +75,14 @@ impl Pair {
     }
 }
 
-impl Item for Pair {
+impl Keyed for Pair {
     #[inline]
     fn key(&self) -> &[u8] {
         self.parts().0
     }
+}
 
+impl Item for Pair {
     #[inline]
     fn heap_bytes(&self) -> usize {
         match self {

@@ -1,98 +1,30 @@
 //! Sets.
 //!
 //! A small set is [sorted integers](integers) while it has no other member, and otherwise a
-//! [packed sequence](packed). A large one is a [`Dict`].
+//! [packed sequence](packed). A large one is [a table](large).
 
 mod integers;
+mod large;
 
 use std::ops::Range;
 
 use either::Either::{Left, Right};
 
 use self::integers::Integers;
-use super::dict::{Dict, Item, allocated_bytes};
+pub use self::large::Set;
 use super::packed::{self, Element};
-use super::{Collection, Kind, Owned, Shape, View};
+use super::{Owned, Shape, View};
 
 const MAX_PACKED_INTEGERS: usize = 512;
 const MAX_PACKED_MEMBERS: usize = 128;
 const MAX_PACKED_MEMBER_BYTES: usize = 64;
-const INLINE_BYTES: usize = 22;
-
-#[derive(Clone, Default)]
-pub struct Set(Dict<Member>);
-
-/// A string that needs no allocation if it is short.
-#[derive(Clone)]
-pub(super) enum Member {
-    Inline { len: u8, bytes: [u8; INLINE_BYTES] },
-    Boxed(Box<[u8]>),
-}
-
-const _: () = assert!(size_of::<Member>() == 24);
-
-impl Member {
-    #[inline]
-    pub(super) fn new(text: &[u8]) -> Self {
-        let mut bytes = [0; INLINE_BYTES];
-        let Some(start) = bytes.get_mut(..text.len()) else { return Self::Boxed(text.into()) };
-        start.copy_from_slice(text);
-        Self::Inline { len: text.len() as u8, bytes }
-    }
-}
-
-impl Item for Member {
-    #[inline]
-    fn key(&self) -> &[u8] {
-        match self {
-            Self::Inline { len, bytes } => &bytes[..usize::from(*len)],
-            Self::Boxed(bytes) => bytes,
-        }
-    }
-
-    #[inline]
-    fn heap_bytes(&self) -> usize {
-        match self {
-            Self::Inline { .. } => 0,
-            Self::Boxed(bytes) => allocated_bytes(bytes),
-        }
-    }
-}
-
-impl Collection for Set {
-    const KIND: Kind = Kind::Set;
-    const ENCODING: &'static str = "hashtable";
-
-    fn heap_bytes(&self) -> usize {
-        self.0.heap_bytes()
-    }
-
-    fn is_spent(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl Set {
-    #[inline]
-    fn insert(&mut self, member: Element) -> bool {
-        let digits = &mut itoa::Buffer::new();
-        let text = member.text(digits);
-        self.0.find(text).map_err(|vacancy| self.0.insert(vacancy, Member::new(text))).is_err()
-    }
-
-    fn of<'a>(members: impl Iterator<Item = Element<'a>>) -> Box<Self> {
-        let mut set = Box::<Self>::default();
-        members.for_each(|member| _ = set.insert(member));
-        set
-    }
-}
 
 /// Whether a packed set has the form that Redis calls an intset.
 pub(crate) fn is_integers(packed: &[u8]) -> bool {
     Integers::of(packed).is_some()
 }
 
-/// Members, given and returned, are as [`Element::of`] makes them.
+/// A member, given or returned, may be bytes though it spells an integer.
 impl<'a> View<'a, Set> {
     #[inline]
     pub fn len(self) -> usize {
@@ -100,7 +32,7 @@ impl<'a> View<'a, Set> {
             Self::Packed(bytes) => {
                 Integers::of(bytes).map_or_else(|| packed::len(bytes), Integers::len)
             }
-            Self::Large(set) => set.0.len(),
+            Self::Large(set) => set.len(),
         }
     }
 
@@ -119,7 +51,7 @@ impl<'a> View<'a, Set> {
                 Some(integers) => Left(integers.iter().map(Element::Integer)),
                 None => Right(packed::iter(bytes)),
             }),
-            Self::Large(set) => Right(set.0.iter().map(|member| Element::of(member.key()))),
+            Self::Large(set) => Right(set.iter().map(Element::Bytes)),
         }
     }
 
@@ -131,7 +63,7 @@ impl<'a> View<'a, Set> {
                 Some(integers) => Element::Integer(integers.at(position)),
                 None => packed::iter(bytes).nth(position).expect("the position is in the set"),
             },
-            Self::Large(set) => Element::of(set.0[position].key()),
+            Self::Large(set) => Element::Bytes(set.at(position)),
         }
     }
 
@@ -140,7 +72,7 @@ impl<'a> View<'a, Set> {
         match self {
             Self::Packed(_) => (Left(self.iter()), 0),
             Self::Large(set) => {
-                let Range { start, end } = set.0.scan(cursor, count);
+                let Range { start, end } = set.scan(cursor, count);
                 (Right((start..end).map(move |position| self.at(position))), start)
             }
         }
@@ -149,20 +81,20 @@ impl<'a> View<'a, Set> {
     #[inline]
     fn position(self, member: Element) -> Option<usize> {
         match self {
-            Self::Packed(bytes) => match (Integers::of(bytes), member) {
+            Self::Packed(bytes) => match (Integers::of(bytes), member.normal()) {
                 (Some(integers), Element::Integer(value)) => integers.search(value).ok(),
                 (Some(_), Element::Bytes(_)) => None,
-                (None, _) => packed::iter(bytes).position(|other| other == member),
+                (None, member) => packed::iter(bytes).position(|other| other == member),
             },
-            Self::Large(set) => set.0.find(member.text(&mut itoa::Buffer::new())).ok(),
+            Self::Large(set) => set.position(member.text(&mut itoa::Buffer::new())),
         }
     }
 }
 
 impl Owned<Set> {
     pub fn from_distinct(members: &[Element]) -> Self {
-        let integer = |member: &Element| match member {
-            Element::Integer(value) => Some(*value),
+        let integer = |member: &Element| match member.normal() {
+            Element::Integer(value) => Some(value),
             Element::Bytes(_) => None,
         };
         if members.len() <= MAX_PACKED_INTEGERS
@@ -172,10 +104,12 @@ impl Owned<Set> {
             Self::Packed(integers::pack(&values))
         } else if members.len() <= MAX_PACKED_MEMBERS && members.iter().copied().all(is_short) {
             let mut bytes = Vec::new();
-            packed::extend(&mut bytes, members.iter().copied());
+            packed::extend(&mut bytes, members.iter().copied().map(Element::normal));
             Self::Packed(bytes)
         } else {
-            Self::Large(Set::of(members.iter().copied()))
+            let (mut set, digits) = (Set::expecting(members.len()), &mut itoa::Buffer::new());
+            members.iter().for_each(|member| _ = set.insert(member.text(digits)));
+            Self::Large(set.into())
         }
     }
 
@@ -183,9 +117,10 @@ impl Owned<Set> {
     #[inline]
     pub fn insert(&mut self, member: Element) -> bool {
         let bytes = match self {
-            Shape::Large(set) => return set.insert(member),
+            Shape::Large(set) => return set.insert(member.text(&mut itoa::Buffer::new())),
             Shape::Packed(bytes) => bytes,
         };
+        let member = member.normal();
         let has_room = match (Integers::of(bytes), member) {
             (Some(integers), Element::Integer(value)) => {
                 let Err(index) = integers.search(value) else { return false };
@@ -224,7 +159,7 @@ impl Owned<Set> {
                 let end = cursor.offset();
                 packed::splice(bytes, start..end, 1, []);
             }
-            Self::Large(set) => drop(set.0.remove_at(position)),
+            Self::Large(set) => set.remove_at(position),
         }
     }
 }

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::tree::{Key, Tree};
 use super::{Scored, small};
-use crate::types::dict::{Dict, Item};
+use crate::types::dict::{Dict, Item, Keyed, allocated_bytes};
 use crate::types::packed::Element;
-use crate::types::set::Member as Name;
 use crate::types::{Collection, Kind, Owned};
+
+const INLINE_BYTES: usize = 22;
 
 #[derive(Clone)]
 pub(super) struct Member {
@@ -15,15 +16,42 @@ pub(super) struct Member {
     pub score: f64,
 }
 
-impl Item for Member {
+/// A string that needs no allocation if it is short.
+#[derive(Clone)]
+enum Name {
+    Inline { len: u8, bytes: [u8; INLINE_BYTES] },
+    Boxed(Box<[u8]>),
+}
+
+const _: () = assert!(size_of::<Name>() == 24);
+
+impl Name {
+    #[inline]
+    fn new(text: &[u8]) -> Self {
+        let mut bytes = [0; INLINE_BYTES];
+        let Some(start) = bytes.get_mut(..text.len()) else { return Self::Boxed(text.into()) };
+        start.copy_from_slice(text);
+        Self::Inline { len: text.len() as u8, bytes }
+    }
+}
+
+impl Keyed for Member {
     #[inline]
     fn key(&self) -> &[u8] {
-        self.name.key()
+        match &self.name {
+            Name::Inline { len, bytes } => &bytes[..usize::from(*len)],
+            Name::Boxed(bytes) => bytes,
+        }
     }
+}
 
+impl Item for Member {
     #[inline]
     fn heap_bytes(&self) -> usize {
-        self.name.heap_bytes()
+        match &self.name {
+            Name::Inline { .. } => 0,
+            Name::Boxed(bytes) => allocated_bytes(bytes),
+        }
     }
 }
 
@@ -141,6 +169,11 @@ pub struct Builder {
 }
 
 impl Builder {
+    /// For at least `len` members.
+    pub fn expecting(len: usize) -> Self {
+        Self { members: Dict::expecting(len) }
+    }
+
     /// Adds a member, or gives it `combine(old, score)`. No score may be NaN.
     #[inline]
     pub fn merge(&mut self, added: Scored, combine: impl FnOnce(f64, f64) -> f64) {
