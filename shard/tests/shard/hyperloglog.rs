@@ -66,6 +66,9 @@ fn a_union_counts_as_if_it_had_been_one_sketch() {
         PFCOUNT low dense high -> 100853
         PFMERGE low high dense -> OK
         PFCOUNT low -> 100853
+        PFCOUNT dense high both -> 100853
+        PFMERGE dense both -> OK
+        PFCOUNT dense -> 100853
         "#,
     );
 }

@@ -87,9 +87,15 @@ fn pfmerge(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let mut union = Registers::default();
     let any_is_dense = merge_all(keys, args, &mut union)?;
     let entry = keys.peek(key);
-    let bytes = entry.map_or(Ok(Sketch::EMPTY), sketch_of)?.with_registers(&union, any_is_dense);
-    let deadline = entry.and_then(|entry| entry.deadline);
-    keys.set_derived(key, (bytes, deadline), args.iter_from(1))?;
+    let sketch = entry.map_or(Ok(Sketch::EMPTY), sketch_of)?;
+    if sketch.is_dense() {
+        keys.refuse_if_full(key)?;
+        keys.edit_string(key, 0, |bytes| sketch::overwrite_dense(bytes, &union))?;
+    } else {
+        let deadline = entry.and_then(|entry| entry.deadline);
+        let bytes = sketch.with_registers(&union, any_is_dense);
+        keys.set_derived(key, (bytes, deadline), args.iter_from(1))?;
+    }
     keys.notify(Class::STRING, "pfadd", key);
     out.ok();
     Ok(())

@@ -5,6 +5,8 @@
 //! estimator is Otmar Ertl's, which needs only how many registers hold each rank. Its standard
 //! error is 0.81%.
 
+use multiversion::multiversion;
+
 const INDEX_BITS: u32 = 14;
 pub const REGISTERS: usize = 1 << INDEX_BITS;
 /// The rank of a hash with no ones above its index.
@@ -39,17 +41,34 @@ impl Default for Registers {
 
 impl Registers {
     pub fn estimate(&self) -> u64 {
-        // Neighbours often have the same rank, and would wait for each other on a single counter.
-        const LANES: usize = 8;
-        let mut lanes = [[0_u32; RANKS]; LANES];
-        for ranks in self.0.as_chunks::<LANES>().0 {
-            for (lane, &rank) in lanes.iter_mut().zip(ranks) {
-                lane[usize::from(rank) % RANKS] += 1;
-            }
-        }
-        let total = |rank: usize| lanes.iter().map(|lane| lane[rank] as usize).sum();
-        Histogram(std::array::from_fn(total)).estimate()
+        histogram(self).estimate()
     }
+
+    pub fn highest_rank(&self) -> u8 {
+        self.0.iter().copied().fold(0, u8::max)
+    }
+}
+
+/// A block of registers holds only a few different ranks, and a vector pass for each of them is
+/// much quicker than a counter for each register.
+#[multiversion(targets("x86_64+avx2"))]
+fn histogram(registers: &Registers) -> Histogram {
+    const BLOCK: usize = 1024;
+    const LANES: usize = 32;
+    let mut histogram = Histogram::default();
+    for block in registers.0.as_chunks::<BLOCK>().0 {
+        let (mut rank, mut uncounted) = (block.iter().copied().fold(u8::MAX, u8::min), BLOCK);
+        while uncounted > 0 {
+            let mut lanes = [0_u8; LANES];
+            for ranks in block.as_chunks::<LANES>().0 {
+                lanes = std::array::from_fn(|lane| lanes[lane] + u8::from(ranks[lane] == rank));
+            }
+            let count = usize::from(lanes.into_iter().map(u16::from).sum::<u16>());
+            histogram.0[usize::from(rank)] += count;
+            (rank, uncounted) = (rank + 1, uncounted - count);
+        }
+    }
+    histogram
 }
 
 /// How many registers hold each rank.

@@ -101,7 +101,7 @@ impl<'a> Sketch<'a> {
     pub fn with_registers(self, registers: &Registers, must_be_dense: bool) -> Vec<u8> {
         let mut bytes = self.0[..HEADER_BYTES].to_vec();
         mark_stale(&mut bytes);
-        if !must_be_dense && registers.0.iter().max() <= Some(&sparse::MAX_RANK) {
+        if !must_be_dense && registers.highest_rank() <= sparse::MAX_RANK {
             bytes[ENCODING] = SPARSE;
             sparse::encode(registers, &mut bytes);
             if bytes.len() <= MAX_SPARSE_BYTES {
@@ -127,6 +127,11 @@ impl<'a> Sketch<'a> {
 
 pub fn add_to_dense(sketch: &mut [u8], observations: impl Iterator<Item = Observation>) {
     observations.for_each(|seen| dense::raise(&mut sketch[HEADER_BYTES..], seen));
+    mark_stale(sketch);
+}
+
+pub fn overwrite_dense(sketch: &mut [u8], registers: &Registers) {
+    dense::encode(registers, &mut sketch[HEADER_BYTES..]);
     mark_stale(sketch);
 }
 

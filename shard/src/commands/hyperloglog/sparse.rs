@@ -10,6 +10,8 @@
 
 use std::ops::Range;
 
+use wide::u8x16;
+
 use super::registers::{Histogram, REGISTERS, Registers};
 use crate::command::{Error, Result};
 
@@ -128,7 +130,9 @@ fn join_neighbours(bytes: &mut Vec<u8>, mut at: usize) {
 
 pub fn merge_into(body: &[u8], union: &mut Registers) -> Result {
     for_each_run(body, |first, run| {
-        if run.rank > 0 {
+        // Gaps and single registers alternate at random, so they share a path.
+        union.0[first] = run.rank.max(union.0[first]);
+        if usize::from(run.rank) * (run.len - 1) > 0 {
             union.0[first..][..run.len].iter_mut().for_each(|rank| *rank = run.rank.max(*rank));
         }
     })
@@ -142,9 +146,25 @@ pub fn histogram(body: &[u8]) -> Result<Histogram> {
 
 /// No rank may be above [`MAX_RANK`].
 pub fn encode(registers: &Registers, bytes: &mut Vec<u8>) {
-    for ranks in registers.0.chunk_by(u8::eq) {
-        Run { rank: ranks[0], len: ranks.len() }.write(bytes);
+    let mut rest = &registers.0[..];
+    while let Some(&rank) = rest.first() {
+        let len = run_len(rest, rank);
+        Run { rank, len }.write(bytes);
+        rest = &rest[len..];
     }
+}
+
+/// How many of the first `ranks` are `rank`.
+#[inline]
+fn run_len(ranks: &[u8], rank: u8) -> usize {
+    let (blocks, tail) = ranks.as_chunks::<16>();
+    for (number, block) in blocks.iter().enumerate() {
+        let equal = u8x16::from(*block).simd_eq(u8x16::splat(rank)).to_bitmask().trailing_ones();
+        if equal < 16 {
+            return 16 * number + equal as usize;
+        }
+    }
+    16 * blocks.len() + tail.iter().take_while(|&&other| other == rank).count()
 }
 
 /// Visits each run with its first register, and fails unless they cover the registers exactly.
