@@ -82,6 +82,28 @@ fn operations_pad_shorter_strings_with_zeros() {
 }
 
 #[test]
+fn operations_on_long_strings_agree_with_those_on_bytes() {
+    let mut cache = Cache::new(2);
+    let text =
+        |len: usize| -> String { (0..len).map(|n| char::from((n * len % 127) as u8)).collect() };
+    let sources = [300, 128, 517].map(text);
+    cache.run(&["MSET", "a", &sources[0], "b", &sources[1], "c", &sources[2]]);
+    let mut check = |operation: &str, of: fn(u8, u8, u8) -> u8| {
+        cache.check(&format!("BITOP {operation} result a b c -> 517"));
+        let byte = |source: usize, at| sources[source].as_bytes().get(at).copied().unwrap_or(0);
+        let expected: Vec<_> =
+            (0..517).map(|at| of(byte(0, at), byte(1, at), byte(2, at))).collect();
+        assert_eq!(cache.call("GET result"), proto::Value::Bulk(expected), "{operation}");
+    };
+    check("AND", |a, b, c| a & b & c);
+    check("XOR", |a, b, c| a ^ b ^ c);
+    check("DIFF", |a, b, c| a & !(b | c));
+    check("DIFF1", |a, b, c| !a & (b | c));
+    check("ANDOR", |a, b, c| a & (b | c));
+    check("ONE", |a, b, c| (a ^ b ^ c) & !(a & b & c));
+}
+
+#[test]
 fn fields_wrap_saturate_or_fail() {
     converse(
         r#"

@@ -8,8 +8,8 @@ use crate::commands::parse::Word;
 use crate::observe::Class;
 use crate::{Keyspace, Removal};
 
-/// The result is made in blocks that stay in the CPU's cache while each source passes over them.
-const BLOCK_BYTES: usize = 8 << 10;
+/// What the CPU's registers hold while each source is mixed in, so memory is passed over once.
+type Block = [u64; 16];
 
 #[derive(Clone, Copy)]
 enum Operation {
@@ -33,7 +33,8 @@ pub fn bitop(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let values = keys.views(args.iter_from(3)).into_iter();
     let sources =
         values.map(|value| value.map_or(Ok(&[][..]), |value| Ok(value.string()?.bytes())));
-    let result = operation.apply(&sources.collect::<Result<Vec<_>>>()?);
+    let sources = sources.collect::<Result<Vec<_>>>()?;
+    let result = apply(operation, sources[0], &sources[1..]);
     let len = result.len();
     if len == 0 {
         keys.refuse_if_full(destination)?;
@@ -68,60 +69,75 @@ impl Operation {
         Err(Error::new(format!("ERR BITOP {} must be called with {needed}.", name.escape_ascii())))
     }
 
-    /// Sources that are shorter than the longest go on with zeros.
-    fn apply(self, sources: &[&[u8]]) -> Vec<u8> {
-        let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
-        let mut result = Vec::with_capacity(len);
-        for start in (0..len).step_by(BLOCK_BYTES) {
-            let mut parts = sources.iter().map(|source| source.get(start..).unwrap_or_default());
-            let first = parts.next().unwrap_or_default();
-            result.resize(len.min(start + BLOCK_BYTES), 0);
-            self.fill(&mut result[start..], first, parts);
-        }
-        result
-    }
-
-    /// `block` starts as zeros.
-    fn fill<'a>(self, block: &mut [u8], first: &[u8], others: impl Iterator<Item = &'a [u8]>) {
-        if let Self::Xor | Self::And | Self::One = self {
-            mix(block, first, |_, byte| byte);
-        }
+    /// The block of the result at `start`.
+    #[inline(always)]
+    fn combine(self, first: Block, others: &[&[u8]], start: usize) -> Block {
+        let none = Block::default();
         match self {
-            Self::And => others.for_each(|other| mix(block, other, |sum, byte| sum & byte)),
-            Self::Xor => others.for_each(|other| mix(block, other, |sum, byte| sum ^ byte)),
-            Self::Not => mix(block, first, |_, byte| !byte),
-            Self::Or => mix_with_union(block, first, others, |union, byte| union | byte),
-            Self::Diff => mix_with_union(block, first, others, |union, byte| !union & byte),
-            Self::Diff1 => mix_with_union(block, first, others, |union, byte| union & !byte),
-            Self::AndOr => mix_with_union(block, first, others, |union, byte| union & byte),
+            Self::And => mix_all(first, others, start, |a, b| a & b),
+            Self::Or => mix_all(first, others, start, |a, b| a | b),
+            Self::Xor => mix_all(first, others, start, |a, b| a ^ b),
+            Self::Not => mix(first, none, |a, _| !a),
+            Self::Diff => mix_all(first, others, start, |a, b| a & !b),
+            Self::Diff1 => mix(mix_all(none, others, start, |a, b| a | b), first, |a, b| a & !b),
+            Self::AndOr => mix(mix_all(none, others, start, |a, b| a | b), first, |a, b| a & b),
             Self::One => {
-                let mut repeated = vec![0; block.len()];
+                let (mut seen, mut repeated) = (first, none);
                 for other in others {
-                    for ((seen, repeated), byte) in block.iter_mut().zip(&mut repeated).zip(other) {
-                        *repeated |= *seen & byte;
-                        *seen |= byte;
-                    }
+                    let other = block_at(other, start);
+                    repeated = mix(repeated, mix(seen, other, |a, b| a & b), |a, b| a | b);
+                    seen = mix(seen, other, |a, b| a | b);
                 }
-                mix(block, &repeated, |seen, repeated| seen & !repeated);
+                mix(seen, repeated, |seen, repeated| seen & !repeated)
             }
         }
     }
 }
 
-/// Mixes `first` into the union of `others`.
-fn mix_with_union<'a>(
-    block: &mut [u8],
-    first: &[u8],
-    others: impl Iterator<Item = &'a [u8]>,
-    combine: impl Fn(u8, u8) -> u8,
-) {
-    others.for_each(|other| mix(block, other, |union, byte| union | byte));
-    mix(block, first, combine);
+/// Sources that are shorter than the longest go on with zeros.
+#[multiversion(targets("x86_64+avx2"))]
+fn apply(operation: Operation, first: &[u8], others: &[&[u8]]) -> Vec<u8> {
+    let len = others.iter().map(|source| source.len()).fold(first.len(), usize::max);
+    let mut result = Vec::with_capacity(len);
+    for start in (0..len).step_by(size_of::<Block>()) {
+        let block = operation.combine(block_at(first, start), others, start);
+        let bytes = bytemuck::bytes_of(&block);
+        match len - start {
+            left if left < bytes.len() => result.extend_from_slice(&bytes[..left]),
+            _ => result.extend_from_slice(bytes),
+        }
+    }
+    result
 }
 
-#[multiversion(targets("x86_64+avx2"))]
-fn mix<F: Fn(u8, u8) -> u8>(block: &mut [u8], source: &[u8], combine: F) {
-    let (covered, rest) = block.split_at_mut(source.len().min(block.len()));
-    covered.iter_mut().zip(source).for_each(|(sum, &byte)| *sum = combine(*sum, byte));
-    rest.iter_mut().for_each(|sum| *sum = combine(*sum, 0));
+#[inline(always)]
+fn block_at(source: &[u8], start: usize) -> Block {
+    let rest = source.get(start..).unwrap_or_default();
+    if let Some(whole) = rest.first_chunk::<{ size_of::<Block>() }>() {
+        return bytemuck::cast(*whole);
+    }
+    let mut block = Block::default();
+    bytemuck::bytes_of_mut(&mut block)[..rest.len()].copy_from_slice(rest);
+    block
+}
+
+#[inline(always)]
+fn mix(mut block: Block, other: Block, combine: impl Fn(u64, u64) -> u64) -> Block {
+    for (word, other) in block.iter_mut().zip(other) {
+        *word = combine(*word, other);
+    }
+    block
+}
+
+#[inline(always)]
+fn mix_all(
+    mut block: Block,
+    sources: &[&[u8]],
+    start: usize,
+    combine: impl Fn(u64, u64) -> u64,
+) -> Block {
+    for source in sources {
+        block = mix(block, block_at(source, start), &combine);
+    }
+    block
 }
