@@ -25,6 +25,9 @@ impl LongDouble {
 
     /// Accepts what C's `strtold` does, but no NaN, white space, or number out of range.
     pub fn parse(text: &[u8]) -> Option<Self> {
+        if let Some(plain) = parse_plain(text.strip_prefix(b"-").unwrap_or(text)) {
+            return Some(Self(if text[0] == b'-' { -plain } else { plain }));
+        }
         let text = str::from_utf8(text).ok().filter(|text| text.len() <= Self::MAX_TEXT_BYTES)?;
         let lower = text.to_ascii_lowercase();
         let magnitude = match without_sign(&lower) {
@@ -68,6 +71,24 @@ impl Display for LongDouble {
 
 fn without_sign(text: &str) -> &str {
     text.strip_prefix(['+', '-']).unwrap_or(text)
+}
+
+/// The usual case, in one division: digits, with no more decimals than are printed.
+fn parse_plain(text: &[u8]) -> Option<X87DoubleExtended> {
+    const MAX_DIGITS: usize = 38;
+    let mut parts = text.splitn(2, |&byte| byte == b'.');
+    let (whole, decimals) = (parts.next()?, parts.next().unwrap_or_default());
+    if whole.is_empty() || decimals.len() > DECIMALS || text.len() > MAX_DIGITS {
+        return None;
+    }
+    let next =
+        |sum: u128, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u128::from(byte - b'0'));
+    let digits = whole.iter().chain(decimals).try_fold(0, next)?;
+    let (shift, scale) = (digits.leading_zeros() % u128::BITS, 10_u128.pow(decimals.len() as u32));
+    // The quotient has at least 70 bits, so its lowest can stand for the remainder in rounding.
+    let (quotient, remainder) = ((digits << shift) / scale, (digits << shift) % scale);
+    let rounded = X87DoubleExtended::from_u128(quotient | u128::from(remainder != 0)).value;
+    Some(rounded.scalbn(-(shift as i32)))
 }
 
 fn parse_finite(text: &str) -> Option<X87DoubleExtended> {
@@ -114,4 +135,28 @@ fn write_doubled(f: &mut Formatter, value: u64, mut times: u32) -> fmt::Result {
     }
     write!(f, "{}", groups.pop().unwrap_or(0))?;
     groups.iter().rev().try_for_each(|group| write!(f, "{group:0DECIMALS$}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn the_usual_case_rounds_like_the_general_one() {
+        let rng = &mut SmallRng::seed_from_u64(1);
+        // Halfway between two values, and just above that.
+        let edges =
+            ["0", "0.0", "7.", "9223372036854775808.5", "9223372036854775808.50000000000000001"];
+        let mut digits = |lens| -> String {
+            (0..rng.random_range(lens)).map(|_| rng.random_range('0'..='9')).collect()
+        };
+        let random = (0..3000).map(|_| format!("{}.{}", digits(1..=20), digits(0..=DECIMALS)));
+        for text in random.chain(edges.map(String::from)) {
+            let bits = |value: Option<X87DoubleExtended>| value.unwrap().to_bits();
+            assert_eq!(bits(parse_plain(text.as_bytes())), bits(parse_finite(&text)), "{text}");
+        }
+    }
 }
