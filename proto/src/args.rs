@@ -6,6 +6,10 @@ use std::sync::Arc;
 /// A large value. It passes from request to keyspace to reply without being copied.
 pub type Blob = Arc<Vec<u8>>;
 
+/// A longer argument is stored as a blob. The keyspace gives it an allocation of its own anyway,
+/// so that saves copying it again.
+const MAX_STORED_INLINE_BYTES: usize = 16 << 10;
+
 /// Where one argument is: a range of the request's bytes, or one of its blobs.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
@@ -111,6 +115,9 @@ impl Requests {
     /// Stores a whole request.
     #[inline(always)]
     pub fn push(&mut self, args: Args) -> RequestId {
+        if args.bytes.len() > MAX_STORED_INLINE_BYTES {
+            return self.push_long(args);
+        }
         let id = self.open();
         self.bytes.extend_from_slice(args.bytes);
         // Fixed lengths are copied without a call.
@@ -125,6 +132,11 @@ impl Requests {
         self.close(id)
     }
 
+    #[cold]
+    fn push_long(&mut self, args: Args) -> RequestId {
+        self.push_picked(args, 0..args.len())
+    }
+
     /// Stores a request made of the arguments at `indexes`.
     #[inline]
     pub fn push_picked(
@@ -134,11 +146,9 @@ impl Requests {
     ) -> RequestId {
         let id = self.open();
         for index in indexes {
-            if let Some(blob) = args.blob(index) {
-                self.spans.push(Span::blob(self.blobs.len() - id.first_blob as usize));
-                self.blobs.push(blob.clone());
-            } else {
-                self.push_word(id, &args[index]);
+            match args.blob(index) {
+                Some(blob) => self.push_blob(id, blob.clone()),
+                None => self.push_word(id, &args[index]),
             }
         }
         self.close(id)
@@ -173,8 +183,16 @@ impl Requests {
 
     #[inline]
     fn push_word(&mut self, id: RequestId, word: &[u8]) {
+        if word.len() > MAX_STORED_INLINE_BYTES {
+            return self.push_blob(id, Arc::new(word.to_vec()));
+        }
         self.spans.push(Span::inline(self.bytes.len() - id.first_byte, word.len()));
         self.bytes.extend_from_slice(word);
+    }
+
+    fn push_blob(&mut self, id: RequestId, blob: Blob) {
+        self.spans.push(Span::blob(self.blobs.len() - id.first_blob as usize));
+        self.blobs.push(blob);
     }
 
     #[inline]

@@ -15,7 +15,32 @@ pub fn key_slot(key: &[u8]) -> u16 {
 /// The part of `key` between its first braces, unless that is empty.
 #[inline]
 pub fn hash_tag(key: &[u8]) -> Option<&[u8]> {
+    if is_short_and_braceless(key) {
+        return None;
+    }
     let after_brace = &key[memchr::memchr(b'{', key)? + 1..];
     let tag = &after_brace[..memchr::memchr(b'}', after_brace)?];
     (!tag.is_empty()).then_some(tag)
+}
+
+/// For most keys, a few overlapping words say so sooner than a search gets started.
+#[inline]
+fn is_short_and_braceless(key: &[u8]) -> bool {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let braces = |word: u64| {
+        let differences = word ^ (ONES * u64::from(b'{'));
+        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+    };
+    let half = |at: usize| {
+        u64::from(u32::from_ne_bytes(key[at..].first_chunk().copied().unwrap_or_default()))
+    };
+    let word = |at: usize| u64::from_ne_bytes(key[at..].first_chunk().copied().unwrap_or_default());
+    0 == match key.len() {
+        len @ 4..8 => braces(half(0) << 32 | half(len - 4)),
+        len @ 8..=16 => braces(word(0)) | braces(word(len - 8)),
+        len @ 17..=32 => {
+            [0, 8, len - 16, len - 8].into_iter().fold(0, |all, at| all | braces(word(at)))
+        }
+        _ => return false,
+    }
 }

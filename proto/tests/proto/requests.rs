@@ -173,6 +173,18 @@ fn stored_requests_share_their_large_arguments() {
     }
 }
 
+#[test]
+fn a_stored_value_too_long_for_a_record_becomes_a_blob() {
+    let words = vec![b"MSET".to_vec(), vec![1; 16 << 10], vec![2; (16 << 10) + 1], b"b".to_vec()];
+    let (mut store, mut ids) = (Requests::default(), Vec::new());
+    let stream = encode(std::slice::from_ref(&words));
+    feed(&mut RequestReader::default(), &stream, LIMITS, |args| ids.push(store.push(args)))
+        .unwrap();
+    let args = store.get(ids[0]);
+    assert!(owned(args) == words);
+    assert_eq!([1, 2].map(|index| args.blob(index).is_some()), [false, true]);
+}
+
 fn argument() -> impl Strategy<Value = Vec<u8>> {
     let large = |len: usize| (0..len).map(|index| (index % 251) as u8).collect();
     prop_oneof![

@@ -28,7 +28,8 @@ fn integers_have_one_spelling() {
     for value in [0, 7, -1, i64::MAX, i64::MIN] {
         assert_eq!(parse_i64(value.to_string().as_bytes()), Some(value));
     }
-    for text in ["", "-", "-0", "+1", "01", " 1", "1 ", "1.0", "9223372036854775808"] {
+    let too_large = ["9223372036854775808", "-9223372036854775809", "18446744073709551617"];
+    for text in ["", "-", "-0", "+1", "01", " 1", "1 ", "1.0", "1:"].into_iter().chain(too_large) {
         assert_eq!(parse_i64(text.as_bytes()), None, "{text}");
     }
 }
@@ -49,6 +50,16 @@ fn slots_are_those_of_redis_cluster() {
         ("}foo{", 8453),
     ] {
         assert_eq!(key_slot(key.as_bytes()), slot, "{key}");
+    }
+}
+
+#[test]
+fn a_tag_is_found_anywhere_in_a_key_of_any_length() {
+    for before in 0..40 {
+        for after in 0..40 {
+            let key = format!("{}{{t}}{}", "z".repeat(before), "|".repeat(after));
+            assert_eq!(key_slot(key.as_bytes()), key_slot(b"t"), "{key}");
+        }
     }
 }
 
