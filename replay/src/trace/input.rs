@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use liblzma::read::XzDecoder;
+use wide::u8x16;
 
 const READ_BYTES: u64 = 256 << 10;
 /// A line of `MONITOR` output holds a whole value.
@@ -45,7 +46,7 @@ impl<'a> Lines<'a> {
         let mut searched = 0;
         loop {
             let rest = &self.buffer[self.start..];
-            let Some(found) = memchr::memchr2(b'\n', b'\r', &rest[searched..]) else {
+            let Some(found) = line_end(&rest[searched..]) else {
                 searched = rest.len();
                 if self.refill()? {
                     continue;
@@ -80,5 +81,15 @@ impl<'a> Lines<'a> {
             self.buffer.push(b'\n');
         }
         Ok(!self.buffer.is_empty())
+    }
+}
+
+/// Many lines are only a short key, and end before a general search has got started.
+#[inline]
+fn line_end(text: &[u8]) -> Option<usize> {
+    let start = text.first_chunk::<16>().map_or(u8x16::ZERO, |start| u8x16::from(*start));
+    match (start.simd_eq(u8x16::splat(b'\n')) | start.simd_eq(u8x16::splat(b'\r'))).to_bitmask() {
+        0 => memchr::memchr2(b'\n', b'\r', text),
+        ends => Some(ends.trailing_zeros() as usize),
     }
 }

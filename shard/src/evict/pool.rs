@@ -31,15 +31,25 @@ impl<T> Pool<T> {
             let slot = self.highest as usize % POOL_LEN;
             self.ranks[slot] = rank << SLOT_BITS | slot as u64;
             self.slots[slot] = Some(item());
-            self.highest = self.ranks.into_iter().fold(0, u64::max);
+            self.highest = extreme(self.ranks, u64::max);
         }
     }
 
     #[inline]
     pub fn take_lowest(&mut self) -> Option<T> {
-        let slot = self.ranks.into_iter().fold(u64::MAX, u64::min) as usize % POOL_LEN;
+        let slot = extreme(self.ranks, u64::min) as usize % POOL_LEN;
         self.ranks[slot] = VACANT << SLOT_BITS | slot as u64;
         self.highest = self.ranks[slot];
         self.slots[slot].take()
     }
+}
+
+/// In rounds, as in a tournament, so that the comparisons need not wait for one another.
+#[inline(always)]
+fn extreme(mut ranks: [u64; POOL_LEN], pick: impl Fn(u64, u64) -> u64) -> u64 {
+    for round in 1..=SLOT_BITS {
+        let left = POOL_LEN >> round;
+        (0..left).for_each(|index| ranks[index] = pick(ranks[index], ranks[left + index]));
+    }
+    ranks[0]
 }
