@@ -93,7 +93,8 @@ fn should_release(bytes: usize) -> bool {
     IS_ABOVE_CEILING.load(Relaxed)
 }
 
-fn resident_bytes() -> Option<u64> {
+/// From the kernel's running total, which costs the same however large the process is.
+pub(crate) fn resident_bytes() -> Option<u64> {
     let mut text = [0; 128];
     let len = STATM.get()?.as_ref()?.read_at(&mut text, 0).ok()?;
     let pages: u64 = str::from_utf8(&text[..len]).ok()?.split(' ').nth(1)?.parse().ok()?;

@@ -40,6 +40,8 @@ pub struct Layout {
     shards: usize,
     databases: usize,
     slot_owners: Box<[u8; SLOT_COUNT]>,
+    /// The same as runs.
+    slot_ranges: Vec<(RangeInclusive<usize>, usize)>,
     /// By first byte, then longest first. Empty if no shard is reserved.
     reservations: Vec<Vec<Reservation>>,
 }
@@ -60,7 +62,13 @@ impl Layout {
         } else {
             even_slots(&sharing)?
         };
-        Ok(Self { shards: claims.len(), databases, slot_owners, reservations: reserve(claims) })
+        let mut end = 0;
+        let runs = slot_owners.chunk_by(PartialEq::eq).map(|run| {
+            end += run.len();
+            (end - run.len()..=end - 1, usize::from(run[0]))
+        });
+        let (slot_ranges, reservations) = (runs.collect(), reserve(claims));
+        Ok(Self { shards: claims.len(), databases, slot_owners, slot_ranges, reservations })
     }
 
     /// Every shard with an even share of the slots.
@@ -97,11 +105,7 @@ impl Layout {
 
     /// Every run of slots with its shard, in ascending order.
     pub fn slot_ranges(&self) -> impl Iterator<Item = (RangeInclusive<usize>, usize)> {
-        let mut end = 0;
-        self.slot_owners.chunk_by(PartialEq::eq).map(move |run| {
-            end += run.len();
-            (end - run.len()..=end - 1, usize::from(run[0]))
-        })
+        self.slot_ranges.iter().cloned()
     }
 
     #[inline(never)]

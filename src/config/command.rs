@@ -17,7 +17,15 @@ impl Config {
     /// stays short and setting what it returns changes nothing.
     pub fn get(&self, patterns: &[&[u8]], own_shard: Option<usize>) -> Vec<(String, Vec<u8>)> {
         let keys = Key::global().chain(Key::per_shard(0..self.shards));
-        let names: Vec<_> = keys.flat_map(|key| key.names().map(move |name| (name, key))).collect();
+        let plain = |pattern: &&[u8]| Key::find(pattern).filter(|key| key.identity().0.is_none());
+        // Clients mostly ask by name, which spares spelling out all the others.
+        let keys = patterns
+            .iter()
+            .map(plain)
+            .collect::<Option<Vec<_>>>()
+            .unwrap_or_else(|| keys.collect());
+        let names: Vec<_> =
+            keys.into_iter().flat_map(|key| key.names().map(move |name| (name, key))).collect();
         let mut found = BTreeMap::new();
         for typed in patterns {
             let pattern = typed.to_ascii_lowercase();

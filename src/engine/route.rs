@@ -259,7 +259,10 @@ impl<'a> Router<'a> {
         let layout = &self.server.layout;
         match command.spec.reach_for(args) {
             // A listing can be as large as the data, so a client has one under way at a time.
-            Reach::AllShards => self.halted = command.spec.flags.contains(Flags::READONLY),
+            // Without arguments it is a count or a single key.
+            Reach::AllShards => {
+                self.halted = command.spec.flags.contains(Flags::READONLY) && args.len() > 1
+            }
             _ if may_block(command, args) => self.halted = true,
             _ if self.in_tail => {}
             Reach::EachKey(merge)

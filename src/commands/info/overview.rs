@@ -9,12 +9,12 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use shard::{DatabaseReport, Report, Shard, Victims};
 
 use super::durability::Durability;
-use crate::clock;
 use crate::config::Config;
 use crate::observe::Observer;
 use crate::observe::rates::Rates;
 use crate::server::pubsub::Space;
 use crate::server::{Activity, Answer, Server};
+use crate::{allocator, clock};
 
 pub struct Overview {
     pub config: Arc<Config>,
@@ -138,7 +138,7 @@ impl Overview {
             uptime: server.started.elapsed(),
             system_cpu: duration(usage.system_time()),
             user_cpu: duration(usage.user_time()),
-            resident_bytes: memory_stats::memory_stats().map_or(0, |of| of.physical_mem as u64),
+            resident_bytes: allocator::resident_bytes().unwrap_or(0),
             clients: server.clients.len().saturating_sub(durability.log.replicas.len()),
             blocked_clients: server.clients.blocked(),
             subscribed_clients: count_clients(Activity::is_subscriber),
