@@ -37,6 +37,7 @@ mod server;
 mod shutdown;
 mod startup;
 mod systemd;
+mod threads;
 mod top;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

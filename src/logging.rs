@@ -2,17 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::Mutex;
 
 use anyhow::Context;
 use env_logger::{Builder, Target};
 use log::{Level, LevelFilter, Record};
 
 use crate::config::Config;
+use crate::threads::Locked;
 
 const FILTER_VARIABLE: &str = "RUST_LOG";
 
-static LOGFILE: Mutex<Option<File>> = Mutex::new(None);
+static LOGFILE: Locked<Option<File>> = Locked::new(None);
 
 /// Starts the log. `RUST_LOG`, if set, takes the place of `loglevel`.
 pub fn start(config: &Config) -> anyhow::Result<()> {
@@ -49,7 +49,7 @@ pub fn open_logfile(config: &Config) -> anyhow::Result<()> {
     let Some(path) = &config.logfile else { return Ok(()) };
     let file = File::options().create(true).append(true).open(path);
     let file = file.with_context(|| format!("cannot open the logfile {}", path.display()))?;
-    *LOGFILE.lock().expect("a panic aborts the process") = Some(file);
+    *LOGFILE.lock() = Some(file);
     Ok(())
 }
 
@@ -57,7 +57,7 @@ struct Logfile;
 
 impl Write for Logfile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut file = LOGFILE.lock().expect("a panic aborts the process");
+        let mut file = LOGFILE.lock();
         file.as_mut().expect("it is opened first").write(bytes)
     }
 

@@ -1,7 +1,6 @@
 //! `SIGHUP`: reopening the log, and applying the config file again.
 
 use std::ffi::OsString;
-use std::{io, thread};
 
 use log::{error, info, warn};
 use signal_hook::iterator::Signals;
@@ -10,11 +9,11 @@ use crate::config::{Error, Reloaded};
 use crate::logging;
 use crate::server::Server;
 use crate::systemd::{self, State};
+use crate::threads::spawn;
 
 /// Starts the thread that reloads. `args` are those that the server was started with.
-pub fn start(server: &'static Server, args: Vec<OsString>, mut hangups: Signals) -> io::Result<()> {
-    let serve = move || hangups.forever().for_each(|_| reload(server, &args));
-    thread::Builder::new().name("reload".into()).spawn(serve).map(drop)
+pub fn start(server: &'static Server, args: Vec<OsString>, mut hangups: Signals) {
+    spawn("reload", move || hangups.forever().for_each(|_| reload(server, &args)));
 }
 
 fn reload(server: &'static Server, args: &[OsString]) {

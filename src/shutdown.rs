@@ -10,7 +10,8 @@ use shard::command::{Error, Result};
 
 use crate::net::Control;
 use crate::persistence::{self, Job, aof};
-use crate::server::{self, Deferred, Held, Locked, Pause, Server};
+use crate::server::{Deferred, Held, Pause, Server};
+use crate::threads::{Locked, spawn};
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
 
@@ -52,7 +53,7 @@ pub fn begin(server: &'static Server, cause: &str, terms: Terms, reply: Option<A
     info!("stopping on {cause}");
     let mut attempt = server.shutdown.0.lock();
     if attempt.is_none() {
-        server::spawn("shutdown", move || conclude(server, prepare(server)));
+        spawn("shutdown", move || conclude(server, prepare(server)));
     }
     let attempt = attempt.get_or_insert_default();
     attempt.terms = terms;
@@ -82,7 +83,7 @@ fn prepare(server: &'static Server) -> anyhow::Result<()> {
     let has_work = saves(server.shutdown.terms()?) || has_replicas || config.appendonly;
     // What has been loaded so far must not replace the files that it comes from.
     if has_work && !server.persistence.is_loading() {
-        Pause::begin(server, Held::Writes, Duration::MAX)?;
+        Pause::begin(server, Held::Writes, Duration::MAX);
         if await_writes(server) {
             await_replicas(server, Duration::from_secs(config.shutdown_timeout))?;
             let terms = server.shutdown.terms()?;
@@ -104,14 +105,13 @@ fn prepare(server: &'static Server) -> anyhow::Result<()> {
 
 /// Waits for the writes that were let through before the pause. Gives up on a script that overruns.
 fn await_writes(server: &Server) -> bool {
-    server.ask_shards(|_| ()).iter().all(|answer| {
-        while answer.wait_until(Instant::now() + POLL_PERIOD).is_none() {
-            if server.is_busy() {
-                return false;
-            }
+    let quiet = server.quiesce();
+    while quiet.wait_until(Instant::now() + POLL_PERIOD).is_none() {
+        if server.is_busy() {
+            return false;
         }
-        true
-    })
+    }
+    true
 }
 
 fn await_replicas(server: &Server, patience: Duration) -> anyhow::Result<()> {

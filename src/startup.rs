@@ -18,8 +18,9 @@ use crate::engine::{Message, Worker};
 use crate::net::{self, Acceptor, Control, Listeners};
 use crate::observe::rates;
 use crate::persistence::{self, aof, keeper};
-use crate::server::{self, Answer, Server, balancer};
+use crate::server::{Answer, Server, balancer};
 use crate::systemd::{self, State};
+use crate::threads::spawn;
 use crate::{VERSION, logging, metrics, reload, scripting};
 
 const QUICK_LOAD: Duration = Duration::from_millis(100);
@@ -57,8 +58,8 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
             .stack_size(scripting::STACK_BYTES);
         threads.push(builder.spawn(move || Worker::new(server, number, poll).run())?);
     }
-    balancer::start(server)?;
-    rates::start(server)?;
+    balancer::start(server);
+    rates::start(server);
     metrics::start(server, metrics_sockets)?;
     if let Some(path) = &config.pidfile
         && let Err(error) = fs::write(path, format!("{}\n", std::process::id()))
@@ -67,7 +68,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     }
     let (is_up, give) = Answer::new();
     let args = args.to_vec();
-    server::spawn("start-up", move || match come_up(server, &addresses, args, hangups) {
+    spawn("start-up", move || match come_up(server, &addresses, args, hangups) {
         Ok(()) => give(()),
         Err(error) => {
             server.acceptor.send(Control::Fail(error));
@@ -110,8 +111,9 @@ fn come_up(
     // Taking it shows that every shard serves.
     let overview = Overview::gather(server);
     info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&overview.config));
-    systemd::report_ready(server, &overview)?;
-    Ok(reload::start(server, args, hangups)?)
+    systemd::report_ready(server, &overview);
+    reload::start(server, args, hangups);
+    Ok(())
 }
 
 /// A lost shard must not leave a server that looks alive, whichever profile it was built with.

@@ -15,6 +15,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::commands::Overview;
 use crate::server::{Server, human_bytes};
+use crate::threads::spawn;
 
 const SOCKET_VARIABLE: &str = "NOTIFY_SOCKET";
 const STATUS_PERIOD: Duration = Duration::from_secs(2);
@@ -49,22 +50,21 @@ fn send(states: &[State]) -> io::Result<()> {
 /// Says that the server is ready, then keeps the status line fresh and the watchdog fed.
 ///
 /// An overview passes through every thread and every shard, so one that is stuck ends the feeding.
-pub fn report_ready(server: &'static Server, overview: &Overview) -> io::Result<()> {
+pub fn report_ready(server: &'static Server, overview: &Overview) {
     if env::var_os(SOCKET_VARIABLE).is_none() {
-        return Ok(());
+        return;
     }
     notify(&[State::Ready, State::Status(&status(overview))]);
     let watchdog = sd_notify::watchdog_enabled();
     let period = watchdog.map_or(STATUS_PERIOD, |limit| STATUS_PERIOD.min(limit / 4));
-    thread::Builder::new().name("systemd".into()).spawn(move || {
+    spawn("systemd", move || {
         loop {
             thread::sleep(period);
             let status = status(&Overview::gather(server));
             let states = [Some(State::Status(&status)), watchdog.map(|_| State::Watchdog)];
             notify(&Vec::from_iter(states.into_iter().flatten()));
         }
-    })?;
-    Ok(())
+    });
 }
 
 fn status(overview: &Overview) -> String {

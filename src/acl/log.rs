@@ -1,11 +1,11 @@
 //! `ACL LOG`: the latest denials, with repeats counted together.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard};
 
 use proto::Reply;
 
 use crate::clock;
+use crate::threads::Locked;
 
 const MERGED_WITHIN_MS: u64 = 60_000;
 const MERGED_AMONG_LATEST: usize = 10;
@@ -38,11 +38,11 @@ struct State {
 }
 
 #[derive(Default)]
-pub struct Log(Mutex<State>);
+pub struct Log(Locked<State>);
 
 impl Log {
     pub fn add(&self, refusal: Refusal, client: String, max_len: usize) {
-        let (now, state) = (clock::unix_ms(), &mut *self.state());
+        let (now, state) = (clock::unix_ms(), &mut *self.0.lock());
         state
             .totals
             .iter_mut()
@@ -70,7 +70,7 @@ impl Log {
     }
 
     pub fn clear(&self) {
-        self.state().records.clear();
+        self.0.lock().records.clear();
     }
 
     /// All denials so far, by their names in `INFO`.
@@ -81,11 +81,11 @@ impl Log {
             "acl_access_denied_key",
             "acl_access_denied_channel",
         ];
-        names.into_iter().zip(self.state().totals)
+        names.into_iter().zip(self.0.lock().totals)
     }
 
     pub fn reply(&self, count: usize, out: &mut Reply) {
-        let (now, state) = (clock::unix_ms(), self.state());
+        let (now, state) = (clock::unix_ms(), self.0.lock());
         out.array(count.min(state.records.len()));
         for Record { refusal, id, count, client, first_ms, last_ms } in
             state.records.iter().take(count)
@@ -102,9 +102,5 @@ impl Log {
             out.field("timestamp-created").integer(*first_ms);
             out.field("timestamp-last-updated").integer(*last_ms);
         }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("a panic aborts the process")
     }
 }

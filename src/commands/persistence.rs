@@ -7,7 +7,7 @@ use shard::command::{Categories, Error, Family, Reach, Result};
 
 use super::{Call, ServerHandler, in_order};
 use crate::persistence::{self, Job, Purpose, Snapshot, aof};
-use crate::server::spawn;
+use crate::threads::spawn;
 
 const SAVING: Error = Error::fixed("ERR Background save already in progress");
 

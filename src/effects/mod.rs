@@ -24,7 +24,7 @@ use crossbeam_utils::CachePadded;
 pub use self::entry::{Entry, Sealed};
 use crate::persistence::aof::Appender;
 use crate::replication::{History, Wait};
-use crate::server::Locked;
+use crate::threads::Locked;
 
 pub type Ticket = u64;
 type Callback = Box<dyn FnOnce() + Send>;

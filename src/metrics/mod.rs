@@ -6,9 +6,9 @@
 mod families;
 mod http;
 
+use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
-use std::{io, thread};
 
 use mio::net::TcpListener;
 use prometheus_client::encoding::prometheus_text;
@@ -20,6 +20,7 @@ use self::http::{HttpServer, Response};
 use crate::commands::{Overview, PendingOverview};
 use crate::net::is_kept_out;
 use crate::server::{Address, Server};
+use crate::threads::spawn;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -30,8 +31,8 @@ pub fn start(server: &'static Server, sockets: Vec<Socket>) -> io::Result<()> {
     let listeners = sockets.into_iter().map(|socket| TcpListener::from_std(socket.into()));
     let http = HttpServer::new(listeners.collect())?;
     let mut pages = Pages { server, overdue: None };
-    let serve = move || http.run(|peer, path: &str| pages.respond(peer, path));
-    thread::Builder::new().name("metrics".into()).spawn(serve).map(drop)
+    spawn("metrics", move || http.run(|peer, path: &str| pages.respond(peer, path)));
+    Ok(())
 }
 
 struct Pages {

@@ -31,7 +31,8 @@ use self::tally::{Errors, Tally};
 use crate::clock;
 use crate::commands::Entry;
 use crate::config::Config;
-use crate::server::{Locked, Server};
+use crate::server::Server;
+use crate::threads::Locked;
 
 /// A threshold under this is one that even a constant-time command may pass.
 const FINE_THRESHOLD: Duration = Duration::from_millis(1);

@@ -12,8 +12,8 @@ use shard::command::Flags;
 use super::secrets;
 use crate::clock;
 use crate::commands::Entry;
-use crate::server::Locked;
 use crate::server::{Address, Client, Server};
+use crate::threads::Locked;
 
 #[derive(Default)]
 pub struct Monitors {

@@ -1,9 +1,10 @@
 //! The figures of `INFO` that are about the last second.
 
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use crate::server::Server;
+use crate::threads::spawn;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -18,8 +19,8 @@ pub struct Rates {
 }
 
 /// Starts the thread that measures them.
-pub fn start(server: &'static Server) -> io::Result<()> {
-    thread::Builder::new().name("rates".into()).spawn(|| measure(server)).map(drop)
+pub fn start(server: &'static Server) {
+    spawn("rates", || measure(server));
 }
 
 fn measure(server: &Server) {

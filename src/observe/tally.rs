@@ -9,7 +9,8 @@ use hdrhistogram::Histogram;
 use shard::command::Error;
 
 use crate::commands::{self, Entry};
-use crate::server::{Counter, Locked};
+use crate::server::Counter;
+use crate::threads::Locked;
 
 /// A sampled command is timed at least this often, and more often while it has had few calls.
 const MAX_CALLS_PER_SAMPLE: u64 = 256;

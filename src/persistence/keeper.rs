@@ -5,12 +5,13 @@ use std::time::Duration;
 use super::{Job, aof, save};
 use crate::clock;
 use crate::config::Config;
-use crate::server::{self, Answer, Server};
+use crate::server::{Answer, Server};
+use crate::threads::spawn;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
 pub fn start(server: &'static Server) {
-    server::spawn("keeper", move || {
+    spawn("keeper", move || {
         let mut changes = Changes::default();
         loop {
             *server.persistence.is_keeper_wanted.lock_when(PERIOD, |&is_wanted| is_wanted) = false;
@@ -45,8 +46,8 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes
     };
     // Each logs its own outcome.
     match persistence.take_turn(server, job, Duration::ZERO) {
-        Ok(turn) if job == Job::Save => server::spawn("save", || drop(save(turn, None))),
-        Ok(turn) => server::spawn("rewrite", || drop(aof::rewrite(turn))),
+        Ok(turn) if job == Job::Save => spawn("save", || drop(save(turn, None))),
+        Ok(turn) => spawn("rewrite", || drop(aof::rewrite(turn))),
         Err(_) => {}
     }
 }

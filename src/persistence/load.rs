@@ -26,7 +26,7 @@ impl Loading {
     pub fn begin(turn: Turn) -> Self {
         turn.server.persistence.is_loading.store(true, SeqCst);
         turn.server.persistence.status.lock().loaded = Loaded::default();
-        turn.server.quiesce();
+        turn.server.quiesce().wait();
         Self { turn }
     }
 

@@ -29,7 +29,8 @@ pub use self::scan::{Contents, scan};
 pub use self::snapshot::{Purpose, Snapshot};
 pub use self::status::{Job, Status};
 use crate::config::Config;
-use crate::server::{Locked, Server};
+use crate::server::Server;
+use crate::threads::Locked;
 
 pub struct Persistence {
     pub outlet: Outlet,

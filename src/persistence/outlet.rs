@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use proto::Blob;
 use shard::Shard;
 
-use crate::server::Locked;
+use crate::threads::Locked;
 
 /// What a shard may keep of the keys that writes have made it save.
 const KEPT_BYTES: usize = 64 << 10;

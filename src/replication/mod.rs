@@ -24,7 +24,8 @@ pub use self::link::{Link, LinkState};
 pub use self::position::Position;
 pub use self::wait::{Copies, Wait};
 use crate::config::{Config, Master};
-use crate::server::{Hold, Locked, Server};
+use crate::server::{Hold, Server};
+use crate::threads::Locked;
 
 #[derive(Default)]
 pub struct Replication {

@@ -1,5 +1,6 @@
 //! Working with shards from a thread that holds none.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -8,6 +9,7 @@ use shard::Shard;
 use super::Server;
 use crate::effects::{Entry, Sinks};
 use crate::engine::Message;
+use crate::threads::Locked;
 
 /// What an errand will return. It never comes if the server stops first.
 pub struct Answer<T> {
@@ -36,15 +38,30 @@ impl Server {
         answer
     }
 
-    /// Asks each shard on its own. A thread submits a round as soon as it has routed it, so the
-    /// answers also show that whatever was routed before has passed the gates.
+    /// Asks each shard on its own.
     pub fn ask_shards<T: Send + 'static>(&self, question: fn(&mut Shard) -> T) -> Vec<Answer<T>> {
         (0..self.layout.shards()).map(|shard| self.ask_shard(shard, question)).collect()
     }
 
-    /// Waits out the commands that were let through before something was forbidden.
-    pub fn quiesce(&self) {
-        self.ask_shards(|_| ()).iter().for_each(Answer::wait);
+    /// Calls `then` once the commands that were let through before something was forbidden have
+    /// passed the gates. A thread submits a round as soon as it has routed it, so it is enough that
+    /// each has run an errand.
+    pub fn after_quiescing(&self, then: impl FnOnce() + Send + 'static) {
+        let then = Arc::new(Locked::new(then));
+        for (shard, then) in vec![then; self.layout.shards()].into_iter().enumerate() {
+            self.send_errand(shard, |_| {
+                if let Some(last) = Arc::into_inner(then) {
+                    last.into_inner()();
+                }
+            });
+        }
+    }
+
+    /// The same for a thread that may wait.
+    pub fn quiesce(&self) -> Answer<()> {
+        let (answer, give) = Answer::new();
+        self.after_quiescing(|| give(()));
+        answer
     }
 
     /// Has `work` run under a loan of every shard. Holds run in the order of asking.

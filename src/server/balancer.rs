@@ -15,6 +15,7 @@ use std::{io, thread};
 
 use super::Server;
 use crate::engine::Message;
+use crate::threads::spawn;
 
 const BUSY_PERIOD: Duration = Duration::from_millis(50);
 const IDLE_PERIOD: Duration = Duration::from_millis(250);
@@ -70,11 +71,10 @@ impl Placement {
 }
 
 /// Starts the thread that moves connections, if there is anywhere to move them.
-pub fn start(server: &'static Server) -> io::Result<()> {
+pub fn start(server: &'static Server) {
     if server.placement.serving.len() > 1 {
-        thread::Builder::new().name("balancer".into()).spawn(|| watch(server))?;
+        spawn("balancer", || watch(server));
     }
-    Ok(())
 }
 
 fn watch(server: &Server) {

@@ -6,7 +6,8 @@ use proto::{Protocol, Reply};
 use shard::command::Error;
 use shard::observe::Waiter;
 
-use super::{Locked, Server};
+use super::Server;
+use crate::threads::Locked;
 
 #[derive(Clone)]
 pub enum Blocker {

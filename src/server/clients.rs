@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, MutexGuard};
 
 use dashmap::DashMap;
 use proto::{Protocol, Reply};
@@ -16,6 +16,7 @@ use crate::clock;
 use crate::commands::Entry;
 use crate::config::printable_path;
 use crate::engine::Message;
+use crate::threads::Locked;
 
 #[derive(Clone)]
 pub enum Address {
@@ -54,7 +55,7 @@ pub struct Client {
     thread: AtomicUsize,
     pub endpoints: Endpoints,
     pub connected_at_ms: u64,
-    activity: Mutex<Activity>,
+    activity: Locked<Activity>,
     /// What its buffers count against `maxmemory-clients`.
     memory: AtomicUsize,
     /// `CLIENT NO-EVICT`.
@@ -62,7 +63,7 @@ pub struct Client {
     killed: AtomicBool,
     alerted: AtomicBool,
     /// Messages that it did not ask for, waiting behind its round.
-    pushes: Mutex<Reply>,
+    pushes: Locked<Reply>,
 }
 
 /// What `CLIENT LIST` shows. The client's thread updates it once a round.
@@ -114,12 +115,12 @@ impl Client {
             thread: thread.into(),
             endpoints,
             connected_at_ms: now,
-            activity: Mutex::new(Activity { last_active_ms: now, ..Activity::default() }),
+            activity: Locked::new(Activity { last_active_ms: now, ..Activity::default() }),
             memory: AtomicUsize::new(0),
             no_evict: AtomicBool::new(false),
             killed: AtomicBool::new(false),
             alerted: AtomicBool::new(false),
-            pushes: Mutex::default(),
+            pushes: Locked::default(),
         })
     }
 
@@ -129,7 +130,7 @@ impl Client {
     }
 
     pub fn activity(&self) -> MutexGuard<'_, Activity> {
-        self.activity.lock().expect("a panic aborts the process")
+        self.activity.lock()
     }
 
     pub fn age_seconds(&self, now_ms: u64) -> u64 {
@@ -170,7 +171,7 @@ impl Client {
     pub fn push(self: &Arc<Self>, server: &Server, write: impl FnOnce(&mut Reply)) {
         /// Its thread checks its limits, unless it is held up. This bounds the wait.
         const MAX_WAITING_BYTES: usize = 64 << 20;
-        let mut pushes = self.pushes();
+        let mut pushes = self.pushes.lock();
         if pushes.copied_len() > MAX_WAITING_BYTES {
             self.kill(server);
         } else {
@@ -181,15 +182,11 @@ impl Client {
     }
 
     pub fn set_protocol(&self, protocol: Protocol) {
-        self.pushes().set_protocol(protocol);
-    }
-
-    fn pushes(&self) -> MutexGuard<'_, Reply> {
-        self.pushes.lock().expect("a panic aborts the process")
+        self.pushes.lock().set_protocol(protocol);
     }
 
     pub fn take_pushes(&self) -> Reply {
-        let mut pushes = self.pushes();
+        let mut pushes = self.pushes.lock();
         let mut empty = Reply::default();
         empty.set_protocol(pushes.protocol());
         std::mem::replace(&mut pushes, empty)

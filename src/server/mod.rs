@@ -5,7 +5,6 @@ pub mod balancer;
 mod blocker;
 mod clients;
 pub mod events;
-mod locked;
 mod pause;
 pub mod pubsub;
 mod reaper;
@@ -27,7 +26,6 @@ pub use self::answer::{Answer, Hold};
 use self::balancer::Placement;
 pub use self::blocker::{Blocker, Deferred};
 pub use self::clients::{Activity, Address, Client, Clients, Endpoints, Peer};
-pub use self::locked::Locked;
 pub use self::pause::{Held, Pause};
 use self::pubsub::PubSub;
 use self::reaper::Reaper;
@@ -109,7 +107,7 @@ impl Server {
             stats: ServerStats::default(),
             observer: Observer::new(&config),
             pause: Pause::default(),
-            reaper: Reaper::start()?,
+            reaper: Reaper::start(),
             rebalancing: Rebalancing::default(),
             log: Log::new(History::new(&config)),
             persistence: Persistence::new(),
@@ -175,14 +173,6 @@ impl Server {
 /// Forty hexadecimal digits.
 pub fn random_id() -> String {
     format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>())
-}
-
-/// Starts a thread for a job that the server cannot do without.
-pub fn spawn(name: &str, job: impl FnOnce() + Send + 'static) {
-    std::thread::Builder::new()
-        .name(name.into())
-        .spawn(job)
-        .expect("the system allows one more thread");
 }
 
 /// One thread's copy of the config, which it can read without a lock.

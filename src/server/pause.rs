@@ -3,15 +3,15 @@
 //! A connection whose next command is held leaves it unread, and is alerted when the pause ends.
 //! A thread of its own ends the pause on time, so the shard threads need no timer for it.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use ahash::AHashMap;
 
 use super::{Client, Server};
+use crate::threads::{Locked, spawn};
 
 /// Longer than a server runs, and short enough to add to an `Instant`.
 const LONGEST: Duration = Duration::from_secs(1 << 32);
@@ -29,8 +29,7 @@ pub enum Held {
 pub struct Pause {
     /// A [`Held`]. It is written only under the lock.
     held: AtomicU8,
-    state: Mutex<State>,
-    changed: Condvar,
+    state: Locked<State>,
 }
 
 #[derive(Default)]
@@ -47,26 +46,25 @@ impl Pause {
     }
 
     /// Starts a pause. One that is under way can only grow longer and stricter.
-    pub fn begin(server: &'static Server, held: Held, length: Duration) -> io::Result<()> {
-        let mut state = server.pause.lock();
+    pub fn begin(server: &'static Server, held: Held, length: Duration) {
+        let mut state = server.pause.state.lock();
         if state.until.is_none() {
-            thread::Builder::new().name("pause".into()).spawn(|| server.pause.time(server))?;
+            spawn("pause", || server.pause.time(server));
         }
         state.until = state.until.max(Some(Instant::now() + length.min(LONGEST)));
         server.pause.held.fetch_max(held as u8, Release);
-        Ok(())
     }
 
     pub fn end(&self, server: &Server) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.until = state.until.map(|_| Instant::now());
         self.release(&mut state, server);
-        self.changed.notify_one();
+        self.state.notify();
     }
 
     /// Has a client alerted when the pause ends. Returns false if it has ended already.
     pub fn enlist(&self, client: &Arc<Client>) -> bool {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let is_on = self.held() != Held::Nothing;
         state.waiting.extend(is_on.then(|| (client.id, client.clone())));
         is_on
@@ -74,15 +72,17 @@ impl Pause {
 
     pub fn forget(&self, client: &Client) {
         if self.held() != Held::Nothing {
-            self.lock().waiting.remove(&client.id);
+            self.state.lock().waiting.remove(&client.id);
         }
     }
 
     fn time(&self, server: &Server) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         while let Some(left) = state.until.and_then(|at| at.checked_duration_since(Instant::now()))
         {
-            state = self.changed.wait_timeout(state, left).expect("a panic aborts the process").0;
+            let until = state.until;
+            drop(state);
+            state = self.state.lock_when(left, |state| state.until != until);
         }
         state.until = None;
         self.release(&mut state, server);
@@ -93,9 +93,5 @@ impl Pause {
         state.waiting.drain().for_each(|(_, client)| client.alert(server));
         // Their background work has waited too.
         server.mailboxes.iter().for_each(|mailbox| mailbox.wake());
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("a panic aborts the process")
     }
 }

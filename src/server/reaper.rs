@@ -1,10 +1,11 @@
 //! The thread that frees large values, so that no shard waits for it.
 
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use shard::Garbage;
+
+use crate::threads::spawn;
 
 /// How long freed memory is kept for reuse before the system gets it back.
 const RELEASE_DELAY: Duration = Duration::from_millis(500);
@@ -12,10 +13,10 @@ const RELEASE_DELAY: Duration = Duration::from_millis(500);
 pub struct Reaper(Sender<Garbage>);
 
 impl Reaper {
-    pub fn start() -> io::Result<Self> {
+    pub fn start() -> Self {
         let (sender, receiver) = unbounded();
-        thread::Builder::new().name("reaper".into()).spawn(move || reap(&receiver))?;
-        Ok(Self(sender))
+        spawn("reaper", move || reap(&receiver));
+        Self(sender)
     }
 
     pub fn pending(&self) -> usize {

@@ -1,20 +1,20 @@
 //! When `shard-rebalance` takes its turns. Whichever busy thread first finds one due borrows every
 //! shard for it, so no command sees limits that do not add up, and an idle server sleeps on.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use shard::{Rebalancer, Settings, Shard};
 
 use crate::config::Config;
+use crate::threads::Locked;
 
 const PERIOD_MS: u64 = 100;
 
 #[derive(Default)]
 pub struct Rebalancing {
     last_period: AtomicU64,
-    rebalancer: Mutex<Rebalancer>,
+    rebalancer: Locked<Rebalancer>,
 }
 
 impl Rebalancing {
@@ -28,7 +28,7 @@ impl Rebalancing {
     }
 
     pub fn take_turn(&self, config: &Config, all_shards: &mut [Box<Shard>]) {
-        let mut rebalancer = self.rebalancer.lock().expect("a panic aborts the process");
+        let mut rebalancer = self.rebalancer.lock();
         rebalancer.turn(all_shards, &config.rebalanced_shards());
     }
 }

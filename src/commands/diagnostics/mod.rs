@@ -6,7 +6,7 @@ mod slowlog;
 use std::time::Duration;
 
 use proto::{Args, Reply};
-use shard::command::{Categories, Error, Family, Flags, Reach, Result};
+use shard::command::{Categories, Error, Family, Flags, Result};
 use shard::commands::parse::{self, Word};
 
 use super::{Call, Entry, ServerHandler, Session, echo, find, in_order};
@@ -57,10 +57,8 @@ pub static PAUSING: Family<ServerHandler> = Family {
     group: "connection",
     categories: Categories::CONNECTION,
     commands: &[
-        // Holding the shards puts the reply after the commands that are already in line.
         in_order("client|pause", -3, pause)
             .flags(ADMIN)
-            .reach(Reach::AllShards)
             .doc("timeout [WRITE | ALL]", "Holds back clients' commands for some milliseconds."),
         in_order("client|unpause", 2, unpause).flags(ADMIN).doc("", "Ends a pause."),
     ],
@@ -103,9 +101,14 @@ fn pause(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         Some(_) => return Err(Error::fixed("ERR CLIENT PAUSE mode must be WRITE or ALL")),
     };
     let millis = parse::timeout_ms(&args[2], clock::unix_ms())?.unwrap_or(0);
-    Pause::begin(call.server, held, Duration::from_millis(millis))
-        .map_err(|error| Error::new(format!("ERR cannot pause: {error}")))?;
-    out.ok();
+    Pause::begin(call.server, held, Duration::from_millis(millis));
+    if call.is_nested() {
+        out.ok();
+        return Ok(());
+    }
+    // Another thread may be routing a write that it let through a moment ago.
+    let (server, reply) = (call.server, call.defer(None));
+    server.after_quiescing(move || reply.set(server, true, Reply::ok));
     Ok(())
 }
 

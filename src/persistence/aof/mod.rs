@@ -17,12 +17,13 @@ pub use self::appender::Appender;
 pub use self::loading::{load_single_file, resume};
 pub use self::rewriting::{is_rewrite_due, rewrite, rewrite_in};
 use crate::config::SyncPolicy;
-use crate::server::{self, Server};
+use crate::server::Server;
+use crate::threads::spawn;
 
 const SYNC_PERIOD: Duration = Duration::from_secs(1);
 
 pub fn start_syncing(server: &'static Server) {
-    server::spawn("aof", move || {
+    spawn("aof", move || {
         loop {
             server.log.await_sync_request(SYNC_PERIOD);
             sync(server, |aof| aof.policy != SyncPolicy::No || aof.is_urgent());

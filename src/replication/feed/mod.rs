@@ -12,7 +12,8 @@ use self::pipe::{Pipe, dropped};
 use super::{Replica, Stage};
 use crate::net::Stream;
 use crate::persistence::{Job, Purpose, Snapshot};
-use crate::server::{self, Address, Client, Peer, Server, random_id};
+use crate::server::{Address, Client, Peer, Server, random_id};
+use crate::threads::spawn;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -39,7 +40,7 @@ pub enum Request {
 /// Takes over a connection whose handshake has a request.
 pub fn start(server: &'static Server, stream: Stream, client: Arc<Client>, handshake: Handshake) {
     client.activity().peer = Some(Peer::Replica);
-    server::spawn("feed", move || {
+    spawn("feed", move || {
         let host = handshake.host.clone().unwrap_or_else(|| match &client.endpoints.peer {
             Address::Tcp(address) => address.ip().to_canonical().to_string(),
             Address::Unix(_) => "localhost".into(),

@@ -18,7 +18,8 @@ use self::wire::Wire;
 use crate::config::Master;
 use crate::effects::Sinks;
 use crate::effects::replay::{Damage, Framer, Replayer, Source};
-use crate::server::{self, Blocker, Hold, Locked, Server};
+use crate::server::{Blocker, Hold, Server};
+use crate::threads::{Locked, spawn};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// The pause before another try doubles from the first of these up to the second, or up to the
@@ -58,7 +59,7 @@ impl Link {
             Locked::new(LinkStatus { state, heard, down_since: None, is_cancelled: false });
         let link = Arc::new(Self { master, status });
         let own = link.clone();
-        server::spawn("link", move || own.run(server));
+        spawn("link", move || own.run(server));
         link
     }
 
@@ -80,7 +81,7 @@ impl Link {
     }
 
     fn run(self: Arc<Self>, server: &'static Server) {
-        server.quiesce();
+        server.quiesce().wait();
         let link = self.clone();
         server.hold_all(move |hold| (!link.is_cancelled()).then(|| demote(hold))).wait();
         let (mut pause, mut last_error) = (RETRY_AFTER[0], String::new());
