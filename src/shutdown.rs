@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use log::{error, info, warn};
 use shard::command::{Error, Result};
 
 use crate::net::Control;
 use crate::persistence::{self, Job, aof};
-use crate::server::{Deferred, Held, Pause, Server};
+use crate::server::{Deferred, Server};
 use crate::threads::{Locked, spawn};
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
@@ -26,115 +25,136 @@ pub struct Terms {
 }
 
 #[derive(Default)]
-pub struct Shutdown(Locked<Option<Attempt>>);
+pub struct Shutdown(Locked<State>);
 
 #[derive(Default)]
-struct Attempt {
-    /// The latest that were asked for.
-    terms: Terms,
-    is_aborted: bool,
+struct State {
+    /// The latest that were asked for, while an attempt is under way.
+    terms: Option<Terms>,
+    /// Counts the attempts that have failed, so that a thread knows when its own is over.
+    attempt: u64,
     /// Those who hear of it if it fails.
     replies: Vec<Arc<Deferred>>,
+    /// It can no longer be called off.
+    is_final: bool,
 }
 
 impl Shutdown {
     pub fn is_under_way(&self) -> bool {
-        self.0.lock().is_some()
-    }
-
-    fn terms(&self) -> anyhow::Result<Terms> {
-        let attempt = self.0.lock();
-        let wanted = attempt.as_ref().filter(|attempt| !attempt.is_aborted);
-        wanted.map(|attempt| attempt.terms).context("it was called off")
+        self.0.lock().terms.is_some()
     }
 }
 
 pub fn begin(server: &'static Server, cause: &str, terms: Terms, reply: Option<Arc<Deferred>>) {
     info!("stopping on {cause}");
-    let mut attempt = server.shutdown.0.lock();
-    if attempt.is_none() {
-        spawn("shutdown", move || conclude(server, prepare(server)));
+    let mut state = server.shutdown.0.lock();
+    state.replies.extend(reply);
+    if state.terms.replace(terms).is_none() {
+        server.pause.set_stopping(server, true);
+        let attempt = Attempt { server, number: state.attempt };
+        spawn("shutdown", move || attempt.run());
     }
-    let attempt = attempt.get_or_insert_default();
-    attempt.terms = terms;
-    attempt.replies.extend(reply);
 }
 
 pub fn abort(server: &Server) -> Result {
-    let mut attempt = server.shutdown.0.lock();
-    attempt.as_mut().ok_or(Error::fixed("ERR No shutdown in progress."))?.is_aborted = true;
+    let mut state = server.shutdown.0.lock();
+    if state.terms.is_none() || state.is_final {
+        return Err(Error::fixed("ERR No shutdown in progress."));
+    }
+    info!("not stopping after all");
+    state.fail(server);
     Ok(())
 }
 
-fn conclude(server: &'static Server, prepared: anyhow::Result<()>) {
-    let Err(error) = prepared else { return server.acceptor.send(Control::Stop) };
-    error!("not stopping: {error:#}");
-    server.pause.end(server);
-    let attempt = server.shutdown.0.lock().take();
-    for reply in attempt.into_iter().flat_map(|attempt| attempt.replies) {
-        reply.set(server, true, |out| out.error("ERR Errors trying to SHUTDOWN. Check logs."));
+impl State {
+    fn fail(&mut self, server: &Server) {
+        (self.terms, self.attempt) = (None, self.attempt + 1);
+        server.pause.set_stopping(server, false);
+        for reply in self.replies.drain(..) {
+            reply.set(server, true, |out| out.error("ERR Errors trying to SHUTDOWN. Check logs."));
+        }
     }
 }
 
-fn prepare(server: &'static Server) -> anyhow::Result<()> {
-    let config = server.config();
-    let saves = |terms: Terms| terms.saves.unwrap_or(!config.save_rules.is_empty());
-    let has_replicas = server.log.with(|sinks| !sinks.history.replicas.is_empty());
-    let has_work = saves(server.shutdown.terms()?) || has_replicas || config.appendonly;
-    // What has been loaded so far must not replace the files that it comes from.
-    if has_work && !server.persistence.is_loading() {
-        Pause::begin(server, Held::Writes, Duration::MAX);
-        if await_writes(server) {
-            await_replicas(server, Duration::from_secs(config.shutdown_timeout))?;
-            let terms = server.shutdown.terms()?;
-            let finished = finish_files(server, saves(terms));
-            if let Err(error) = &finished
-                && terms.force
-            {
-                warn!("stopping all the same: {error:#}");
-            } else {
-                finished?;
+struct Attempt {
+    server: &'static Server,
+    number: u64,
+}
+
+impl Attempt {
+    fn run(self) {
+        let (server, prepared) = (self.server, self.prepare());
+        let mut state = server.shutdown.0.lock();
+        let Some(terms) = state.terms.filter(|_| state.attempt == self.number) else { return };
+        match prepared {
+            Err(error) if !terms.force => {
+                error!("not stopping: {error:#}");
+                return state.fail(server);
             }
-        } else {
+            Err(error) => warn!("stopping all the same: {error:#}"),
+            Ok(()) => {}
+        }
+        state.is_final = true;
+        drop(state);
+        // A script that still runs is about to be cut short, and nobody may get half of it.
+        aof::close(server);
+        server.log.with(|sinks| sinks.history.forget());
+        server.acceptor.send(Control::Stop);
+    }
+
+    /// `None` once it has been called off.
+    fn terms(&self) -> Option<Terms> {
+        let state = self.server.shutdown.0.lock();
+        state.terms.filter(|_| state.attempt == self.number)
+    }
+
+    fn saves(&self) -> bool {
+        let has_rules = !self.server.config().save_rules.is_empty();
+        self.terms().is_some_and(|terms| terms.saves.unwrap_or(has_rules))
+    }
+
+    fn prepare(&self) -> anyhow::Result<()> {
+        let (server, config) = (self.server, self.server.config());
+        let has_replicas = server.log.with(|sinks| !sinks.history.replicas.is_empty());
+        // What has been loaded so far must not replace the files that it comes from.
+        if !(self.saves() || has_replicas || config.appendonly) || server.persistence.is_loading() {
+            return Ok(());
+        }
+        if !self.await_writes() {
             warn!("a script is still running, so there is no whole state to save");
+            return Ok(());
+        }
+        self.await_replicas(Duration::from_secs(config.shutdown_timeout));
+        if config.appendonly {
+            aof::finish(server)?;
+        }
+        if self.saves() {
+            persistence::save(server.persistence.seize_turn(server, Job::Save), None)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for those that were let through before the pause. Gives up on a script that overruns.
+    fn await_writes(&self) -> bool {
+        let quiet = self.server.quiesce();
+        while quiet.wait_until(Instant::now() + POLL_PERIOD).is_none() {
+            if self.server.is_busy() {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn await_replicas(&self, patience: Duration) {
+        let (started, log) = (Instant::now(), &self.server.log);
+        self.server.after_all_effects(|sinks| sinks.history.ask_for_acks());
+        while self.terms().is_some_and(|terms| !terms.now)
+            && log.with(|sinks| sinks.history.is_anyone_behind())
+        {
+            if started.elapsed() >= patience {
+                return warn!("a replica has not caught up within shutdown-timeout");
+            }
+            thread::sleep(POLL_PERIOD);
         }
     }
-    aof::close(server);
-    Ok(())
-}
-
-/// Waits for the writes that were let through before the pause. Gives up on a script that overruns.
-fn await_writes(server: &Server) -> bool {
-    let quiet = server.quiesce();
-    while quiet.wait_until(Instant::now() + POLL_PERIOD).is_none() {
-        if server.is_busy() {
-            return false;
-        }
-    }
-    true
-}
-
-fn await_replicas(server: &Server, patience: Duration) -> anyhow::Result<()> {
-    let started = Instant::now();
-    server.after_all_effects(|sinks| sinks.history.ask_for_acks());
-    while !server.shutdown.terms()?.now && server.log.with(|sinks| sinks.history.is_anyone_behind())
-    {
-        if started.elapsed() >= patience {
-            warn!("a replica has not caught up within shutdown-timeout");
-            break;
-        }
-        thread::sleep(POLL_PERIOD);
-    }
-    Ok(())
-}
-
-fn finish_files(server: &'static Server, saves: bool) -> anyhow::Result<()> {
-    if server.config().appendonly && !aof::is_complete(server) {
-        aof::rewrite(server.persistence.seize_turn(server, Job::Rewrite))?;
-    }
-    if saves {
-        let turn = server.persistence.seize_turn(server, Job::Save);
-        persistence::save(turn, None)?;
-    }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use shard::{Bond, Caller, Keyspace, Shard};
 
 use super::{Entry, Handler, Session, Timing, confining_shard, permit};
 use crate::config::Config;
-use crate::effects;
+use crate::effects::LogEntry;
 use crate::observe::Probe;
 use crate::server::{Deferred, Hold, Server, events};
 
@@ -20,7 +20,7 @@ pub struct Call<'a> {
     pub caller: Caller,
     /// The shards that are held, in order. All of them, for a command whose reach is all shards.
     pub shards: &'a mut [Box<Shard>],
-    pub entry: &'a mut effects::Entry,
+    pub entry: &'a mut LogEntry,
     /// Gives the thread's other connections a turn. A command that runs for long calls it.
     pub serve_others: &'a mut dyn FnMut(),
 }

@@ -34,12 +34,15 @@ pub static FAMILY: Family<ServerHandler> = Family {
 
 fn save(call: &mut Call, _: Args, _: &mut Reply) -> Result {
     let (server, persistence) = (call.server, &call.server.persistence);
-    if persistence.status.lock().running(Job::Save).is_some() {
+    let mut status = persistence.status.lock();
+    if status.running(Job::Save).is_some() || std::mem::replace(&mut status.is_save_awaited, true) {
         return Err(SAVING);
     }
+    drop(status);
     let reply = call.defer(None);
     spawn("save", move || {
         let turn = persistence.take_turn(server, Job::Save, Duration::MAX);
+        persistence.status.lock().is_save_awaited = false;
         let is_saved = turn.is_ok_and(|turn| persistence::save(turn, None).is_ok());
         reply.set(server, true, |out| match is_saved {
             true => out.ok(),

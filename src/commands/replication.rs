@@ -12,6 +12,8 @@ use crate::config::{Master, parse_host};
 use crate::replication::feed::Request;
 use crate::replication::{self, Copies, LinkState, Wait};
 
+/// Each has a thread.
+const MAX_REPLICAS: usize = 256;
 const SYNCING: &str = "admin noscript no_multi";
 const TARGET: &str = "<host port | NO ONE>";
 
@@ -105,7 +107,7 @@ fn replconf(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if args.len().is_multiple_of(2) {
         return Err(Error::SYNTAX);
     }
-    let handshake = &mut call.session.replica;
+    let (is_nested, handshake) = (call.is_nested(), &mut call.session.replica);
     for (option, value) in args.iter_from(1).zip(args.iter_from(2)).step_by(2) {
         let is = |word: &str| value.eq_ignore_ascii_case(word.as_bytes());
         match Word::new(option).name() {
@@ -125,7 +127,8 @@ fn replconf(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             b"rdb-filter-only" if is("functions") => handshake.wants_only_functions = true,
             // A snapshot has the lowest version that its data allows, whoever it is for.
             b"version" => {}
-            // Only a replica's reports count, and nobody's are answered.
+            // Only a replica's reports count, and none is answered unless `EXEC` needs a reply.
+            b"ack" | b"getack" if is_nested => {}
             b"ack" | b"getack" => return Ok(()),
             _ => return Err(error_about("ERR Unrecognized REPLCONF option: {}", option)),
         }
@@ -146,6 +149,9 @@ fn psync(call: &mut Call, args: Args, _: &mut Reply) -> Result {
 fn become_replica(call: &mut Call, request: Request) -> Result {
     if call.config.master.is_some() && !call.server.replication.is_link_up() {
         return Err(Error::fixed("NOMASTERLINK Can't SYNC while not connected with my master"));
+    }
+    if call.server.log.with(|sinks| sinks.history.replicas.len()) >= MAX_REPLICAS {
+        return Err(Error::fixed("ERR max number of replicas reached"));
     }
     if call.session.replica.wants_only_functions && !call.session.replica.wants_only_snapshot {
         return Err(Error::fixed("ERR Filtered replica requires rdb-only"));

@@ -9,7 +9,7 @@ use crate::server::Answer;
 type Action = Box<dyn FnOnce(&mut Sinks) + Send>;
 
 #[derive(Default)]
-pub struct Entry {
+pub struct LogEntry {
     /// The effects of the round's tail.
     pub journal: Journal,
     /// The round makes this server a master, so its effects begin a new history.
@@ -26,7 +26,7 @@ pub struct Sealed {
     actions: Vec<Action>,
 }
 
-impl Entry {
+impl LogEntry {
     /// Has `action` run right after this round's effects have reached the sinks.
     pub fn then<T: Send + 'static>(
         &mut self,

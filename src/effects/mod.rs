@@ -1,8 +1,8 @@
 //! The log of effects, which feeds the append-only file and the replicas.
 //!
 //! ```text
-//! shards' journals ─▶ a round's Entry ─▶ Log, in ticket order ─┬─▶ Appender: the AOF
-//!                                                              └─▶ History: backlog, replicas
+//! journals ─▶ a LogEntry for each round ─▶ Log, by ticket ─┬─▶ Appender: the AOF
+//!                                                          └─▶ History: backlog, replicas
 //! ```
 //!
 //! While anything wants the log, each round takes a ticket as it passes the gates, so tickets have
@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-pub use self::entry::{Entry, Sealed};
+pub use self::entry::{LogEntry, Sealed};
 use crate::persistence::aof::Appender;
 use crate::replication::{History, Wait};
 use crate::threads::Locked;
@@ -119,10 +119,11 @@ impl Log {
         self.pass_on(&mut state);
         // Where nothing may be lost, nobody may be shown what a crash could still undo.
         let must_wait = state.sinks.aof.as_ref().is_some_and(|aof| has_written || aof.is_strict());
-        let unsafe_ticket = ticket.filter(|&ticket| must_wait && ticket >= state.safe());
-        unsafe_ticket
-            .map(|ticket| state.held_replies.push((ticket + 1, Box::new(release))))
-            .is_none()
+        let Some(ticket) = ticket.filter(|&ticket| must_wait && ticket >= state.safe()) else {
+            return true;
+        };
+        state.held_replies.push((ticket + 1, Box::new(release)));
+        false
     }
 
     /// Calls `release` once every round that has started is safe.
@@ -132,7 +133,8 @@ impl Log {
         self.pass_on(&mut state);
     }
 
-    /// For what need not take its turn among the rounds.
+    /// For what need not take its turn among the rounds. Whatever `work` appends or makes safe is
+    /// passed on before this returns.
     pub fn with<R>(&self, work: impl FnOnce(&mut Sinks) -> R) -> R {
         let mut state = self.state.lock();
         let result = work(&mut state.sinks);

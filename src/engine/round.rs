@@ -13,7 +13,7 @@ use proto::Reply;
 use shard::Shard;
 
 use super::batch::{Batch, Exclusive, Replies, Work};
-use crate::effects::{Entry, Sealed, Ticket};
+use crate::effects::{LogEntry, Sealed, Ticket};
 
 /// What a round's buffers may keep for reuse, in all.
 const KEPT_BYTES: usize = 1 << 20;
@@ -71,7 +71,7 @@ pub struct Round {
     pub commands: u32,
     /// Its place in the log, if that is on.
     pub ticket: Option<Ticket>,
-    pub entry: Entry,
+    pub entry: LogEntry,
     pub immediate: Replies,
     pub senders: Vec<Sender>,
     steps: Vec<Step>,
@@ -92,7 +92,7 @@ impl Round {
             exclusive: None,
             commands: 0,
             ticket: None,
-            entry: Entry::default(),
+            entry: LogEntry::default(),
             immediate: Replies::default(),
             senders: Vec::new(),
             steps: Vec::new(),

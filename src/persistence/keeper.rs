@@ -1,7 +1,8 @@
 //! The thread that starts jobs as they fall due, and keeps time for replication.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::status::RETRY_PAUSE;
 use super::{Job, aof, save};
 use crate::clock;
 use crate::config::Config;
@@ -30,19 +31,22 @@ pub fn start(server: &'static Server) {
 fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes) {
     let persistence = &server.persistence;
     let status = persistence.status.lock().clone();
+    if status.job.is_some() {
+        return;
+    }
     let mut is_save_due = || {
         let age = clock::since_epoch().saturating_sub(status.saved_at).as_secs();
         let ripe = config.save_rules.iter().filter(|rule| age >= rule.seconds);
-        let needed = ripe.map(|rule| rule.changes).min().filter(|_| status.saves.may_retry());
+        let needed =
+            ripe.map(|rule| rule.changes).min().filter(|_| status.saves.may_retry(RETRY_PAUSE));
         needed.is_some_and(|needed| changes.count(server) >= status.saved_changes + needed)
     };
-    let job = match () {
-        () if status.job.is_some() => return,
-        () if status.is_rewrite_scheduled || aof::is_rewrite_due(server, config, &status) => {
-            Job::Rewrite
-        }
-        () if status.is_save_scheduled || is_save_due() => Job::Save,
-        () => return,
+    let job = if status.is_rewrite_scheduled || aof::is_rewrite_due(server, config, &status) {
+        Job::Rewrite
+    } else if status.is_save_scheduled || is_save_due() {
+        Job::Save
+    } else {
+        return;
     };
     // Each logs its own outcome.
     match persistence.take_turn(server, job, Duration::ZERO) {
@@ -65,7 +69,7 @@ impl Changes {
         if self.answered.len() == self.asked.len() {
             (self.asked, self.answered) = (server.ask_shards(|shard| shard.changes()), Vec::new());
         }
-        let deadline = std::time::Instant::now() + PERIOD / 10;
+        let deadline = Instant::now() + PERIOD / 10;
         for answer in &self.asked[self.answered.len()..] {
             let Some(count) = answer.wait_until(deadline) else { return 0 };
             self.answered.push(count);

@@ -5,6 +5,8 @@
 //! limit they wait for the buffer to drain, and if it does not, the snapshot is given up.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use proto::Blob;
@@ -17,7 +19,10 @@ const KEPT_BYTES: usize = 64 << 10;
 const BYTES_PER_SLICE: usize = 512 << 10;
 
 #[derive(Default)]
-pub struct Outlet(Locked<State>);
+pub struct Outlet {
+    state: Locked<State>,
+    written_blocks: AtomicU64,
+}
 
 #[derive(Default)]
 struct State {
@@ -41,10 +46,10 @@ pub(super) struct Delivery {
 }
 
 impl Outlet {
-    /// `patience` is how long a write may wait for room.
+    /// `patience` is how long a write waits for room while nothing is being written.
     pub(super) fn open(&self, shards: usize, max_bytes: usize, patience: Duration) {
         let (idle, unfinished) = ((0..shards).collect(), shards);
-        *self.0.lock() = State { idle, unfinished, max_bytes, patience, ..State::default() };
+        *self.state.lock() = State { idle, unfinished, max_bytes, patience, ..State::default() };
     }
 
     /// For a shard that has run commands.
@@ -57,11 +62,20 @@ impl Outlet {
 
     #[inline(never)]
     fn relieve_when_there_is_room(&self, shard: &mut Shard) {
-        let patience = self.0.lock().patience;
-        let mut state = self.0.lock_when(patience, State::has_room);
+        let patience = self.state.lock().patience;
+        let mut state = loop {
+            let written = self.written_blocks.load(Relaxed);
+            let state = self.state.lock_when(patience, State::has_room);
+            if state.has_room()
+                || patience.is_zero()
+                || self.written_blocks.load(Relaxed) == written
+            {
+                break state;
+            }
+        };
         state.is_abandoned |= !state.has_room();
         state.accept(shard);
-        self.0.notify();
+        self.state.notify();
     }
 
     pub(super) fn walk(&self, shard: &mut Shard) {
@@ -70,7 +84,7 @@ impl Outlet {
         while has_more && shard.saved_bytes() < BYTES_PER_SLICE && started.elapsed() < slice {
             has_more = shard.snapshot_step();
         }
-        self.0.change(|state| {
+        self.state.change(|state| {
             state.accept(shard);
             if has_more {
                 state.idle.push(shard.number());
@@ -83,11 +97,11 @@ impl Outlet {
 
     /// Waits for something to do. The previous delivery must have been written and dropped.
     pub(super) fn next(&self) -> Delivery {
-        self.0.change(|state| state.taken_bytes = 0);
+        self.state.change(|state| state.taken_bytes = 0);
         let has_news = |state: &State| {
             !state.queue.is_empty() || !state.idle.is_empty() || state.unfinished == 0
         };
-        let mut state = self.0.lock_when(Duration::MAX, has_news);
+        let mut state = self.state.lock_when(Duration::MAX, has_news);
         state.taken_bytes = std::mem::take(&mut state.queued_bytes);
         Delivery {
             pieces: std::mem::take(&mut state.queue),
@@ -97,12 +111,16 @@ impl Outlet {
         }
     }
 
+    pub(super) fn note_progress(&self) {
+        self.written_blocks.fetch_add(1, Relaxed);
+    }
+
     pub(super) fn abandon(&self) {
-        self.0.change(|state| state.is_abandoned = true);
+        self.state.change(|state| state.is_abandoned = true);
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.lock().bytes()
+        self.state.lock().bytes()
     }
 }
 

@@ -87,7 +87,7 @@ enum Step {
 }
 
 impl Scan {
-    /// Reads the item at the start of `bytes`, which `input` reads. On an error nothing has changed.
+    /// Reads the item at the start of `bytes`, which `input` reads. If that runs out, nothing has changed.
     #[inline]
     fn step(
         &mut self,
@@ -113,11 +113,11 @@ impl Scan {
                     shown(&key)
                 )
             }
-            Item::Select(db) if db < self.databases as u64 => self.db = db as usize,
-            Item::Select(db) => {
-                bail!("it has database {db}, and this server has only {}", self.databases)
+            Item::Select(db) => self.db = self.existing(db as usize)?,
+            Item::Aux { name, value } => {
+                self.contents.position.read(&name, &value);
+                self.existing(self.contents.position.db)?;
             }
-            Item::Aux { name, value } => self.contents.position.read(&name, &value),
             Item::Library(code) => self.contents.libraries.push(code.into()),
             Item::ModuleSettings(name) => _ = self.contents.modules.insert(name),
             Item::Hint => {}
@@ -126,5 +126,14 @@ impl Scan {
             Item::End => return Ok(Step::End { claimed: u64::from_le_bytes(input.array()?) }),
         }
         Ok(Step::Item)
+    }
+
+    fn existing(&self, db: usize) -> anyhow::Result<usize> {
+        ensure!(
+            db < self.databases,
+            "it has database {db}, and this server has only {}",
+            self.databases
+        );
+        Ok(db)
     }
 }

@@ -7,10 +7,12 @@ use shard::rdb::Writer;
 use shard::rdb::payload::CRC64;
 use shard::{Role, Shard};
 
+use super::outlet::Delivery;
 use crate::replication::Position;
 use crate::server::{Answer, Hold, Server};
 use crate::{REDIS_VERSION, VERSION, clock, systemd};
 
+const BLOCK_BYTES: usize = 1 << 20;
 /// The buffer to a disk may take this share of the data, and at least this much.
 const BUFFER_SHARE: usize = 16;
 const MIN_BUFFER_BYTES: usize = 4 << 20;
@@ -30,9 +32,9 @@ pub enum Purpose {
 /// It must be written or dropped before the [`Turn`](super::Turn) is, and not on a shard's thread.
 pub struct Snapshot {
     server: &'static Server,
-    /// What comes before and after the position in the master's stream.
     header: Writer,
-    preamble: Writer,
+    /// Known once the cut is in the log. Writes that wait for the outlet can hold that up, so it
+    /// goes at the end of the file.
     position: Answer<Option<Position>>,
     /// The count of changes that it includes.
     pub changes: u64,
@@ -53,13 +55,10 @@ impl Snapshot {
         for shard in shards.iter_mut() {
             shard.begin_snapshot(purpose != Purpose::Dump || shard.role() != Role::Master);
         }
-        let (mut header, preamble) = describe(server, shards);
-        header.aux("used-mem", used);
-        header.aux("aof-base", u8::from(purpose == Purpose::AofBase));
+        let header = describe(server, shards, purpose, used);
         Self {
             server,
             header,
-            preamble,
             changes: server.persistence.changes(shards.iter().map(|shard| shard.changes())),
             position: hold.entry.then(|sinks| sinks.history.position_in_master()),
             is_walked: false,
@@ -72,12 +71,10 @@ impl Snapshot {
             checksum.update(bytes);
             out.write_all(bytes)
         };
-        let mut start = std::mem::take(&mut self.header);
-        self.position.wait().inspect(|position| position.write(&mut start));
-        start.bytes(&std::mem::take(&mut self.preamble).into_bytes());
-        write(&start.into_bytes())?;
+        write(&std::mem::take(&mut self.header).into_bytes())?;
         self.walk(&mut write)?;
         let mut end = Writer::default();
+        self.position.wait().inspect(|position| position.write(&mut end));
         end.end();
         write(&end.into_bytes())?;
         out.write_all(&checksum.finalize().to_le_bytes())?;
@@ -91,16 +88,12 @@ impl Snapshot {
         while !self.is_walked {
             let delivery = persistence.outlet.next();
             self.is_walked = delivery.is_last;
-            for shard in delivery.idle_shards {
+            for &shard in &delivery.idle_shards {
                 server.send_errand(shard, |shard| persistence.outlet.walk(shard));
             }
-            outcome = outcome.and_then(|()| match () {
-                () if delivery.is_abandoned => {
-                    Err(io::Error::other("it fell too far behind the writes"))
-                }
-                () if persistence.is_job_cancelled() => Err(io::Error::other("it was called off")),
-                () => delivery.pieces.iter().try_for_each(|piece| write(piece)),
-            });
+            if outcome.is_ok() {
+                outcome = self.deliver(&delivery, &mut write);
+            }
             if outcome.is_err() {
                 persistence.outlet.abandon();
             }
@@ -110,6 +103,22 @@ impl Snapshot {
             }
         }
         outcome
+    }
+
+    fn deliver(
+        &self,
+        delivery: &Delivery,
+        mut write: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let persistence = &self.server.persistence;
+        if delivery.is_abandoned {
+            return Err(io::Error::other("it fell too far behind the writes"));
+        }
+        if persistence.is_job_cancelled() {
+            return Err(io::Error::other("it was called off"));
+        }
+        let mut blocks = delivery.pieces.iter().flat_map(|piece| piece.chunks(BLOCK_BYTES));
+        blocks.try_for_each(|block| write(block).inspect(|()| persistence.outlet.note_progress()))
     }
 }
 
@@ -122,23 +131,25 @@ impl Drop for Snapshot {
     }
 }
 
-/// The header, and then the libraries and the sizes of the databases.
-fn describe(server: &Server, shards: &[Box<Shard>]) -> (Writer, Writer) {
+/// What comes before the keys.
+fn describe(server: &Server, shards: &[Box<Shard>], purpose: Purpose, used_bytes: usize) -> Writer {
     let mut databases: Vec<_> = shards.iter().flat_map(|shard| shard.report().databases).collect();
     databases.sort_unstable_by_key(|part| part.number);
-    let (mut header, mut preamble) = (Writer::default(), Writer::default());
+    let mut header = Writer::default();
     header.header(databases.iter().any(|part| part.subexpiry > 0));
     header.aux("redis-ver", REDIS_VERSION);
     header.aux("slotcache-ver", VERSION);
     header.aux("redis-bits", usize::BITS);
     header.aux("ctime", clock::since_epoch().as_secs());
+    header.aux("used-mem", used_bytes);
+    header.aux("aof-base", u8::from(purpose == Purpose::AofBase));
     server.scripting.with_functions(|functions| {
-        functions.libraries().for_each(|(_, library)| preamble.library(&library.code));
+        functions.libraries().for_each(|(_, library)| header.library(&library.code));
     });
     for parts in databases.chunk_by(|a, b| a.number == b.number) {
         let (keys, expires) = (parts.iter().map(|of| of.keys), parts.iter().map(|of| of.expires));
-        preamble.select(parts[0].number);
-        preamble.sizes(keys.sum(), expires.sum());
+        header.select(parts[0].number);
+        header.sizes(keys.sum(), expires.sum());
     }
-    (header, preamble)
+    header
 }

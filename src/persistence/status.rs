@@ -7,6 +7,9 @@ use shard::Loaded;
 use super::Progress;
 use crate::clock;
 
+/// A disk that fails is not tried again at once.
+pub(super) const RETRY_PAUSE: Duration = Duration::from_secs(5);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Job {
     Save,
@@ -22,6 +25,8 @@ pub struct Status {
     pub job: Option<(Job, Instant)>,
     pub is_job_cancelled: bool,
     pub is_save_scheduled: bool,
+    /// A `SAVE` waits for the turn.
+    pub is_save_awaited: bool,
     pub is_rewrite_scheduled: bool,
     pub saves: Runs,
     pub rewrites: Runs,
@@ -40,7 +45,8 @@ pub struct Status {
 pub struct Runs {
     pub count: u64,
     pub last_duration: Option<Duration>,
-    /// When the last one ended, if it failed.
+    /// How many of the latest have failed, and when the last of those ended.
+    pub failures: u32,
     pub failed_at: Option<Instant>,
 }
 
@@ -59,11 +65,11 @@ impl Runs {
     pub(super) fn note(&mut self, started: Instant, has_failed: bool) {
         self.count += 1;
         self.last_duration = Some(started.elapsed());
+        self.failures = if has_failed { self.failures + 1 } else { 0 };
         self.failed_at = has_failed.then(Instant::now);
     }
 
-    /// A disk that fails is not tried again at once.
-    pub(super) fn may_retry(&self) -> bool {
-        self.failed_at.is_none_or(|at| at.elapsed() >= Duration::from_secs(5))
+    pub(super) fn may_retry(&self, pause: Duration) -> bool {
+        self.failed_at.is_none_or(|at| at.elapsed() >= pause)
     }
 }

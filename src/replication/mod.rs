@@ -7,6 +7,11 @@
 //!
 //! A replica passes its master's bytes on unchanged, so every server of a tree counts the same
 //! offsets, and any of them can take over without a new snapshot.
+//!
+//! A change of role shows in three places. The config, which the router reads, changes at once. On
+//! promotion so do the shards' roles, and the history follows in that round's place in the log. On
+//! demotion the new link first waits for the writes that were already routed, and then changes the
+//! shards and the history in one round. So no acknowledged write is left out of the stream.
 
 mod backlog;
 pub mod feed;
@@ -52,8 +57,7 @@ impl Replication {
     }
 }
 
-/// `REPLICAOF`. A promotion is complete when this returns. A demotion is completed by the link,
-/// which can wait for the writes that were let through before it.
+/// `REPLICAOF`.
 pub fn change_master(hold: &mut Hold, master: Option<Master>) {
     match &master {
         Some(master) => info!("becoming a replica of {master}"),

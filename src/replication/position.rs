@@ -2,6 +2,9 @@
 
 use shard::rdb::Writer;
 
+/// Offsets are shown as signed numbers, and a stream must have room to grow.
+pub const MAX_OFFSET: i64 = i64::MAX / 2;
+
 #[derive(Clone, Default)]
 pub struct Position {
     /// Empty if the snapshot does not say.
@@ -22,7 +25,7 @@ impl Position {
     pub fn read(&mut self, name: &[u8], value: &[u8]) {
         match (name, proto::parse_i64(value)) {
             (b"repl-stream-db", Some(db @ 0..)) => self.db = db as usize,
-            (b"repl-offset", Some(offset @ 0..)) => self.offset = offset.cast_unsigned(),
+            (b"repl-offset", Some(offset @ 0..=MAX_OFFSET)) => self.offset = offset.cast_unsigned(),
             (b"repl-id", _) => self.id = parse_id(value).unwrap_or_default(),
             _ => {}
         }

@@ -68,7 +68,9 @@ impl Wait {
         if wanted.count(sinks, ticket, offset).replicas < wanted.replicas {
             sinks.history.ask_for_acks();
         }
-        sinks.aof.iter_mut().for_each(|aof| aof.is_sync_asked |= wanted.local > Some(0));
+        if let Some(aof) = sinks.aof.as_mut().filter(|_| wanted.local > Some(0)) {
+            aof.sync_asked = ticket;
+        }
         sinks.waits.push(Self { server, reply, wanted, counted: None, ticket, offset });
     }
 

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use shard::Shard;
 
 use super::Server;
-use crate::effects::{Entry, Sinks};
+use crate::effects::{LogEntry, Sinks};
 use crate::engine::Message;
 use crate::threads::Locked;
 
@@ -23,7 +23,7 @@ pub struct Hold<'a> {
     pub server: &'static Server,
     pub thread: usize,
     pub shards: &'a mut [Box<Shard>],
-    pub entry: &'a mut Entry,
+    pub entry: &'a mut LogEntry,
 }
 
 impl Server {

@@ -17,9 +17,10 @@ use crate::threads::{Locked, spawn};
 const LONGEST: Duration = Duration::from_secs(1 << 32);
 
 /// What is held back.
-#[derive(Clone, Copy, PartialEq, Eq, strum::FromRepr)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
 #[repr(u8)]
 pub enum Held {
+    #[default]
     Nothing,
     Writes,
     Everything,
@@ -36,6 +37,9 @@ pub struct Pause {
 struct State {
     /// Present for as long as the timing thread runs.
     until: Option<Instant>,
+    /// What clients have asked for, and whether a shutdown holds writes as well.
+    asked: Held,
+    is_stopping: bool,
     waiting: AHashMap<u64, Arc<Client>>,
 }
 
@@ -52,13 +56,22 @@ impl Pause {
             spawn("pause", || server.pause.time(server));
         }
         state.until = state.until.max(Some(Instant::now() + length.min(LONGEST)));
-        server.pause.held.fetch_max(held as u8, Release);
+        state.asked = state.asked.max(held);
+        server.pause.apply(&mut state, server);
+    }
+
+    /// Holds writes for a shutdown, or stops doing so. No client can end that.
+    pub fn set_stopping(&self, server: &Server, is_stopping: bool) {
+        let mut state = self.state.lock();
+        state.is_stopping = is_stopping;
+        self.apply(&mut state, server);
     }
 
     pub fn end(&self, server: &Server) {
         let mut state = self.state.lock();
         state.until = state.until.map(|_| Instant::now());
-        self.release(&mut state, server);
+        state.asked = Held::Nothing;
+        self.apply(&mut state, server);
         self.state.notify();
     }
 
@@ -85,11 +98,14 @@ impl Pause {
             state = self.state.lock_when(left, |state| state.until != until);
         }
         state.until = None;
-        self.release(&mut state, server);
+        state.asked = Held::Nothing;
+        self.apply(&mut state, server);
     }
 
-    fn release(&self, state: &mut State, server: &Server) {
-        self.held.store(Held::Nothing as u8, Release);
+    /// Those who are still held enlist again.
+    fn apply(&self, state: &mut State, server: &Server) {
+        let least = if state.is_stopping { Held::Writes } else { Held::Nothing };
+        self.held.store(state.asked.max(least) as u8, Release);
         state.waiting.drain().for_each(|(_, client)| client.alert(server));
         // Their background work has waited too.
         server.mailboxes.iter().for_each(|mailbox| mailbox.wake());

@@ -206,3 +206,27 @@ fn a_failing_disk_makes_writes_fail() {
     assert_eq!(server.wait().code(), Some(1));
     server.restart(ON).talk("DBSIZE => 2");
 }
+
+#[test]
+fn a_stop_keeps_the_writes_that_met_a_failing_disk() {
+    let mut server = Server::start(ON);
+    let mut client = server.client();
+    server.limit_files_to(Some(64 << 10));
+    client.fill("large", 0..1, 100 * KB);
+    client.talk("SHUTDOWN => -ERR Errors trying to SHUTDOWN. Check logs.");
+    server.limit_files_to(None);
+    client.send(request("SHUTDOWN"));
+    assert!(server.wait().success());
+    server.restart(ON).talk("DBSIZE => 1");
+}
+
+#[test]
+fn a_rewrite_lets_go_of_the_old_files_under_any_policy() {
+    let server = Server::start(&format!("{ON} --appendfsync no"));
+    rewrite(&mut server.client());
+    eventually("no deleted file is open", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", server.pid().as_raw_nonzero())).unwrap();
+        let mut names = open.flatten().flat_map(|entry| fs::read_link(entry.path()));
+        !names.any(|name| name.to_string_lossy().ends_with("(deleted)"))
+    });
+}

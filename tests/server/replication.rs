@@ -229,7 +229,12 @@ fn a_stopping_master_lets_its_replica_catch_up() {
     kill_process(replica.pid(), Signal::STOP).unwrap();
     client.talk("SET a 1 => OK");
     client.send(request("SHUTDOWN"));
-    eventually("it can be called off", || other.ask("SHUTDOWN ABORT") == "OK");
+    eventually("it is stopping", || master.log().contains("stopping on SHUTDOWN"));
+    other.talk("CLIENT UNPAUSE => OK");
+    let mut writer = master.client();
+    writer.send(request("GETSET held 1"));
+    other.talk("EXISTS held => 0\nSHUTDOWN ABORT => OK");
+    assert_eq!(show(&writer.receive()), "nil");
     assert_eq!(show(&client.receive()), "-ERR Errors trying to SHUTDOWN. Check logs.");
     client.send([request("INCR a"), request("SHUTDOWN")].concat());
     kill_process(replica.pid(), Signal::CONT).unwrap();
@@ -251,4 +256,28 @@ fn sync_gives_a_snapshot_and_then_effects() {
     assert_eq!(parts, ["['MSET', 'a', '1']", "['MSET', 'b', '2']"]);
     assert_eq!([&effects[4], &effects[6]], ["['EXEC']", "['DEL', 'a']"]);
     assert!(effects[5].starts_with("['PEXPIREAT', 'a', "));
+}
+
+#[test]
+fn a_script_that_a_stop_cuts_short_reaches_no_replica_and_no_file() {
+    let mut master = Server::start("--appendonly yes --busy-reply-threshold 10");
+    let replica = replica_of(&master, "");
+    let mut client = master.client();
+    client.send(request("EVAL \"redis.call('set', 'half', 1) while true do end\" 0"));
+    eventually("it overruns", || master.log().contains("is still running"));
+    kill_process(master.pid(), Signal::TERM).unwrap();
+    assert!(master.wait().success());
+    replica.client().await_field("master_link_status", "down");
+    replica.client().talk("DBSIZE => 0");
+    master.restart("--appendonly yes").talk("DBSIZE => 0");
+}
+
+#[test]
+fn a_replica_that_cannot_apply_a_command_says_so_and_starts_again() {
+    let master = Server::start("");
+    let replica = replica_of(&master, "--databases 2");
+    master.client().talk("SET a 1 => OK\nMOVE a 5 => 1");
+    eventually("it says so", || replica.log().contains("'move' failed"));
+    eventually("it refuses the snapshot", || replica.log().contains("it has database 5"));
+    assert_eq!(replica.client().info("")["master_link_status"], "down");
 }

@@ -149,6 +149,7 @@ fn a_damaged_or_foreign_file_is_refused_and_kept() {
         (rdb(b"\x1c\x02a\n\0"), "the key 'a\\n' has the type array"),
         (rdb(b"\x02\x01s\x02\x01a\x01a"), "the key 's'"),
         (rdb(b"\xfe\x10\0\x01k\x01v"), "database 16"),
+        (rdb(b"\xfa\x0erepl-stream-db\x0299"), "database 99"),
     ];
     cases.extend((1..8).map(|eighth| (flipped(good.len() * eighth / 8), "")));
     for (file, reason) in cases {
@@ -255,4 +256,24 @@ fn a_dir_that_cannot_be_written_is_reported() {
         Server::refusal("", "--dir /proc --appendonly yes")
             .contains("cannot create /proc/appendonlydir")
     );
+}
+
+#[test]
+fn writes_to_large_values_wait_for_a_snapshot_without_failing_it() {
+    let server = Server::start("--shards 2");
+    let (mut client, is_over, element) =
+        (server.client(), &AtomicBool::new(false), "e".repeat(64 * KB));
+    client.pipeline((0..400).map(|n| format!("RPUSH list{} {element}", n % 4)));
+    thread::scope(|scope| {
+        for (list, mut writer) in (0..4).map(|list| (list, server.client())) {
+            scope.spawn(move || {
+                while !is_over.load(Relaxed) {
+                    writer.ask(&format!("LSET list{list} 0 x"));
+                }
+            });
+        }
+        let replies = [(); 4].map(|()| client.ask("SAVE"));
+        is_over.store(true, Relaxed);
+        assert_eq!(replies, ["OK"; 4]);
+    });
 }

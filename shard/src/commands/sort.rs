@@ -142,7 +142,7 @@ impl<'a> Query<'a> {
 
     /// The elements within the limit, in their final order.
     fn select(&mut self, keys: &mut Keyspace, source: &[u8]) -> Result<Elements> {
-        let must_be_repeatable = self.destination.is_some() || keys.caller.admitted;
+        let must_be_repeatable = self.destination.is_some() || keys.caller.in_script;
         let mut elements = Elements::default();
         let Some(value) = keys.read(source).map(|entry| entry.value) else { return Ok(elements) };
         if value.kind() == Some(Kind::Set) && matches!(self.by, Pattern::Nothing) {

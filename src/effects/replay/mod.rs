@@ -27,6 +27,7 @@ pub struct Replayer {
     server: &'static Server,
     client: Arc<Client>,
     in_flight: VecDeque<Answer<Vec<Failure>>>,
+    is_strict: bool,
     failures: u64,
 }
 
@@ -37,9 +38,9 @@ struct Failure {
 }
 
 impl Replayer {
-    /// The commands run in the name of `client`.
-    pub fn new(server: &'static Server, client: Arc<Client>) -> Self {
-        Self { server, client, in_flight: VecDeque::new(), failures: 0 }
+    /// The commands run in the name of `client`. If `is_strict`, none of them may fail.
+    pub fn new(server: &'static Server, client: Arc<Client>, is_strict: bool) -> Self {
+        Self { server, client, is_strict, in_flight: VecDeque::new(), failures: 0 }
     }
 
     /// Starts a run. `begin` sees the same hold on the shards, and may still call the run off.
@@ -63,19 +64,22 @@ impl Replayer {
         self.wait_until(0)
     }
 
-    /// A command may fail now as it did at first. But one with an option that is unknown here has
-    /// left something undone.
+    /// A command may fail now as it did at first. But one with an option or a payload that is
+    /// unknown here has left something undone.
     fn wait_until(&mut self, in_flight: usize) -> Result<(), Damage> {
         while self.in_flight.len() > in_flight {
             let failures = self.in_flight.pop_front().into_iter().flat_map(|run| run.wait());
             for Failure { offset, command, error } in failures {
-                if error == Error::SYNTAX {
-                    let reason = format!("'{command}' has arguments that are not supported");
+                if self.is_strict || error == Error::SYNTAX || command == "restore" {
+                    let reason = format!("'{command}' failed: {}", error.text().escape_debug());
                     return Err(Damage { offset, reason });
                 }
                 self.failures += 1;
                 if self.failures <= LOGGED_FAILURES {
-                    warn!("replaying '{command}' at offset {offset} failed: {error}");
+                    warn!(
+                        "replaying '{command}' at offset {offset} failed: {}",
+                        error.text().escape_debug()
+                    );
                 }
             }
         }

@@ -9,7 +9,7 @@ use shard::{Keyspace, Shard, prefetch_across};
 
 use super::Worker;
 use crate::commands::{Call, Handler, Run, visible_shards};
-use crate::effects::Entry;
+use crate::effects::LogEntry;
 use crate::engine::batch::{AFTER_BATCHES, Op};
 use crate::engine::round::Round;
 use crate::observe::Probe;
@@ -85,7 +85,7 @@ impl Worker {
         &mut self,
         slot: usize,
         round: &mut Round,
-        (shards, entry): (&mut [Box<Shard>], &mut Entry),
+        (shards, entry): (&mut [Box<Shard>], &mut LogEntry),
         (op, handler): (&Op, Run),
         args: Args,
         out: &mut Reply,

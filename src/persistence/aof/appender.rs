@@ -25,6 +25,17 @@ pub struct Mark {
     bytes: u64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Condition {
+    Open,
+    /// A write has failed, and waits to be tried again.
+    Stuck,
+    /// A sync has failed. The system may then have dropped what was written, so another try would
+    /// prove nothing.
+    Broken,
+    Closed,
+}
+
 pub struct Appender {
     server: &'static Server,
     /// The last one is written to. The others have yet to be synced.
@@ -37,10 +48,9 @@ pub struct Appender {
     pub total_bytes: u64,
     /// The manifest has its file, and a base that the file continues.
     pub is_listed: bool,
-    pub is_closed: bool,
-    /// Someone waits for a sync that the policy would put off.
-    pub is_sync_asked: bool,
-    has_failed: bool,
+    /// Someone waits for the log before this ticket to be synced, whatever the policy.
+    pub sync_asked: Ticket,
+    condition: Condition,
     written: Mark,
     synced: Mark,
     _demand: Demand,
@@ -56,9 +66,8 @@ impl Appender {
             unwritten: Vec::new(),
             total_bytes: 0,
             is_listed: false,
-            is_closed: false,
-            is_sync_asked: false,
-            has_failed: false,
+            sync_asked: 0,
+            condition: Condition::Open,
             written: Mark::default(),
             synced: Mark::default(),
             _demand: demand,
@@ -67,11 +76,21 @@ impl Appender {
 
     /// Whether replies wait until their effects are synced.
     pub fn is_strict(&self) -> bool {
-        self.policy == SyncPolicy::Always || self.is_closed
+        self.policy == SyncPolicy::Always || self.condition == Condition::Closed
     }
 
     pub fn is_urgent(&self) -> bool {
-        (self.is_strict() || self.is_sync_asked) && self.written.bytes > self.synced.bytes
+        let is_awaited = self.is_strict() || self.synced.ticket < self.sync_asked;
+        self.condition != Condition::Broken
+            && (self.files.len() > 1 || (is_awaited && self.written.bytes > self.synced.bytes))
+    }
+
+    pub(super) fn is_beyond_repair(&self) -> bool {
+        self.condition == Condition::Broken || self.unwritten.len() > MAX_UNWRITTEN_BYTES
+    }
+
+    pub(super) fn close(&mut self) {
+        self.condition = Condition::Closed;
     }
 
     pub fn synced(&self) -> Mark {
@@ -84,7 +103,7 @@ impl Appender {
         if self.unwritten.is_empty() {
             self.written = Mark { ticket, offset, ..self.written };
             if self.written.bytes == self.synced.bytes {
-                (self.synced, self.is_sync_asked) = (self.written, false);
+                self.synced = self.written;
             }
         }
     }
@@ -99,16 +118,16 @@ impl Appender {
         self.unwritten.is_empty()
     }
 
-    /// Tries a failed write again. Returns false if too much has piled up behind it.
-    pub(super) fn retry(&mut self) -> bool {
-        if std::mem::take(&mut self.has_failed) {
+    /// Tries a failed write again.
+    pub(super) fn retry(&mut self) {
+        if self.condition == Condition::Stuck {
+            self.condition = Condition::Open;
             self.write();
-            if !self.has_failed {
+            if self.condition == Condition::Open {
                 info!("the AOF can be written again");
                 self.server.persistence.has_aof_failed.store(false, Relaxed);
             }
         }
-        self.unwritten.len() <= MAX_UNWRITTEN_BYTES
     }
 
     /// What there is to sync, and how far that would get.
@@ -117,31 +136,23 @@ impl Appender {
         is_due.then(|| (self.files.clone(), self.written))
     }
 
-    /// Returns false if the sync failed. The system may then have dropped what was written, so
-    /// another try would prove nothing.
-    pub(super) fn note_sync(
-        &mut self,
-        files: &[Arc<File>],
-        mark: Mark,
-        outcome: io::Result<()>,
-    ) -> bool {
+    /// `files` may belong to an earlier appender, or have been synced by someone else meanwhile.
+    pub(super) fn note_sync(&mut self, files: &[Arc<File>], mark: Mark, outcome: io::Result<()>) {
         let is_last = |file: &Arc<File>| files.last().is_some_and(|last| Arc::ptr_eq(last, file));
-        let Some(last) = self.files.iter().position(is_last) else { return true };
+        let Some(last) = self.files.iter().position(is_last) else { return };
         if let Err(error) = outcome {
-            self.fail(&error);
-            return false;
+            return self.fail(Condition::Broken, &error);
         }
         self.files.drain(..last);
         if mark.bytes > self.synced.bytes {
             self.synced = mark;
         }
-        true
     }
 
     fn write(&mut self) {
-        while !(self.unwritten.is_empty() || self.has_failed || self.is_closed) {
+        while !self.unwritten.is_empty() && self.condition == Condition::Open {
             match (&*self.files[self.files.len() - 1]).write(&self.unwritten) {
-                Ok(0) => self.fail(&ErrorKind::WriteZero.into()),
+                Ok(0) => self.fail(Condition::Stuck, &ErrorKind::WriteZero.into()),
                 Ok(len) => {
                     self.unwritten.drain(..len);
                     self.unwritten.shrink_to(KEPT_BUFFER_BYTES);
@@ -149,20 +160,20 @@ impl Appender {
                     self.total_bytes += len as u64;
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => self.fail(&error),
+                Err(error) => self.fail(Condition::Stuck, &error),
             }
         }
     }
 
     #[cold]
-    fn fail(&mut self, error: &io::Error) {
+    fn fail(&mut self, condition: Condition, error: &io::Error) {
         let persistence = &self.server.persistence;
         if self.policy == SyncPolicy::Always {
             // Others can already see these writes, and they can be neither promised nor undone.
             error!("cannot write to the AOF, and appendfsync is always, so stopping: {error}");
             std::process::exit(1);
         }
-        self.has_failed = true;
+        self.condition = condition;
         persistence.status.lock().aof_error = error.to_string();
         if !persistence.has_aof_failed.swap(true, Relaxed) {
             error!("cannot write to the AOF, so refusing writes: {error}");

@@ -115,7 +115,7 @@ fn replay(
 ) -> anyhow::Result<Framer> {
     let (server, address) = (loading.turn.server, Address::Unix(path.into()));
     let endpoints = Endpoints { peer: address.clone(), local: address, fd: -1, shard: None };
-    let mut replayer = Replayer::new(server, Client::new(0, 0, endpoints));
+    let mut replayer = Replayer::new(server, Client::new(0, 0, endpoints), false);
     let mut framer = Framer::new(Source::File, start, 0, server.layout.databases());
     while let mut block @ [_, ..] = file.fill_buf()? {
         let len = block.len();

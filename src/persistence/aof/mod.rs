@@ -16,6 +16,7 @@ use log::info;
 pub use self::appender::Appender;
 pub use self::loading::{load_single_file, resume};
 pub use self::rewriting::{is_rewrite_due, rewrite, rewrite_in};
+use super::Job;
 use crate::config::SyncPolicy;
 use crate::server::Server;
 use crate::threads::spawn;
@@ -40,26 +41,42 @@ pub fn is_complete(server: &Server) -> bool {
 pub(super) fn stop(server: &Server) {
     if server.log.has_aof() {
         sync(server, |_| true);
-        server
-            .log
-            .with(|sinks| sinks.aof.take())
-            .inspect(|_| info!("stopped appending to the AOF"));
+        if drop_if(server, |_| true) {
+            info!("stopped appending to the AOF");
+        }
     }
+}
+
+/// Gets every write so far onto the disk, by a rewrite if it cannot be appended.
+pub fn finish(server: &'static Server) -> anyhow::Result<()> {
+    server.after_all_effects(|_| ());
+    sync(server, |_| true);
+    drop_if(server, |aof| !aof.unwritten.is_empty());
+    if is_complete(server) {
+        return Ok(());
+    }
+    rewrite(server.persistence.seize_turn(server, Job::Rewrite))
 }
 
 /// For a server that is about to end. No later write is appended, or acknowledged.
 pub fn close(server: &Server) {
-    server.log.with(|sinks| sinks.aof.iter_mut().for_each(|aof| aof.is_closed = true));
+    server.log.with(|sinks| sinks.aof.iter_mut().for_each(Appender::close));
     sync(server, |_| true);
 }
 
-/// Also tries a failed write again. An appender that cannot recover is dropped, and the keeper
-/// then starts afresh with a rewrite.
+/// Also tries a failed write again.
 fn sync(server: &Server, is_wanted: impl Fn(&Appender) -> bool) {
-    server.log.with(|sinks| sinks.aof.take_if(|aof| !aof.retry()));
+    server.log.with(|sinks| sinks.aof.iter_mut().for_each(Appender::retry));
     let unsynced =
         server.log.with(|sinks| sinks.aof.as_mut().filter(|aof| is_wanted(aof))?.unsynced());
-    let Some((files, mark)) = unsynced else { return };
-    let synced = files.iter().try_for_each(|file| file.sync_data());
-    server.log.with(|sinks| sinks.aof.take_if(|aof| !aof.note_sync(&files, mark, synced)));
+    if let Some((files, mark)) = unsynced {
+        let outcome = files.iter().try_for_each(|file| file.sync_data());
+        server.log.with(|sinks| sinks.aof.as_mut().map(|aof| aof.note_sync(&files, mark, outcome)));
+    }
+    drop_if(server, Appender::is_beyond_repair);
+}
+
+/// Says whether it did. While `appendonly` is on, the keeper then starts afresh with a rewrite.
+fn drop_if(server: &Server, is_doomed: impl Fn(&Appender) -> bool) -> bool {
+    server.log.with(|sinks| sinks.aof.take_if(|aof| is_doomed(aof))).is_some()
 }

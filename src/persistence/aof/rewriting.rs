@@ -11,9 +11,10 @@ use anyhow::{Context, ensure};
 use log::{info, warn};
 
 use super::manifest::{Kind, Manifest, Part};
-use super::{Appender, is_complete};
+use super::{Appender, drop_if, is_complete};
 use crate::config::{Config, printable_path};
 use crate::persistence::save::write_file;
+use crate::persistence::status::RETRY_PAUSE;
 use crate::persistence::{Purpose, Snapshot, Status, Turn};
 use crate::server::Server;
 
@@ -25,9 +26,13 @@ pub fn is_rewrite_due(server: &Server, config: &Config, status: &Status) -> bool
             && aof.total_bytes > config.rewrite_min_bytes
             && growth * 100 / status.aof_base_bytes.max(1) >= config.rewrite_percentage
     };
+    // Each failure leaves one more part behind, and may fill the disk for a moment.
+    let pause = RETRY_PAUSE * (1 << status.rewrites.failures.saturating_sub(1).min(10));
     config.appendonly
-        && status.rewrites.may_retry()
-        && server.log.with(|sinks| sinks.aof.as_ref().is_none_or(has_grown))
+        && server.log.with(|sinks| match &sinks.aof {
+            Some(aof) => has_grown(aof) && status.rewrites.may_retry(pause),
+            None => status.rewrites.may_retry(RETRY_PAUSE),
+        })
 }
 
 pub fn rewrite(turn: Turn) -> anyhow::Result<()> {
@@ -54,14 +59,12 @@ pub fn rewrite_in(turn: &Turn) -> anyhow::Result<()> {
     let new: Vec<_> = [base].into_iter().chain(increment).collect();
     let old = std::mem::replace(&mut manifest.parts, new.clone());
     if let Err(error) = written {
-        server.log.with(|sinks| sinks.aof.take_if(|aof| !aof.is_listed));
+        drop_unlisted(server);
         remove(&manifest, new.iter().filter(|part| !old.contains(part)));
         return Err(error);
     }
     // If this fails, it is not known which of the two lists is on the disk, so all files stay.
-    manifest
-        .write()
-        .inspect_err(|_| _ = server.log.with(|sinks| sinks.aof.take_if(|aof| !aof.is_listed)))?;
+    manifest.write().inspect_err(|_| drop_unlisted(server))?;
     remove(&manifest, old.iter().filter(|part| !new.contains(part)));
 
     let bytes = manifest.bytes();
@@ -75,7 +78,8 @@ pub fn rewrite_in(turn: &Turn) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Takes a snapshot, and from that very point on appends to `increment`.
+/// Takes a snapshot, and from that very point on appends to `increment`. If that continues the
+/// present files, it is added to `manifest`, and stays whatever happens.
 fn write_base(
     server: &'static Server,
     manifest: &mut Manifest,
@@ -84,7 +88,7 @@ fn write_base(
 ) -> anyhow::Result<()> {
     let file = increment.map(|part| manifest.open(part)).transpose()?;
     let continues = is_complete(server);
-    if let Some(part) = increment.filter(|_| continues) {
+    if let Some(part) = increment.filter(|_| continues && !manifest.parts.is_empty()) {
         manifest.parts.push(part.clone());
         manifest.write()?;
     }
@@ -101,8 +105,14 @@ fn write_base(
         (Snapshot::begin(hold, Purpose::AofBase), switched)
     });
     let (snapshot, switched) = cut.wait();
+    // The snapshot cannot wait for the switch, since writes may be waiting for the snapshot.
+    write_file(snapshot, &manifest.path(base))?;
     ensure!(switched.wait(), "the present file cannot be written");
-    write_file(snapshot, &manifest.path(base))
+    Ok(())
+}
+
+fn drop_unlisted(server: &Server) {
+    drop_if(server, |aof| !aof.is_listed);
 }
 
 fn remove<'a>(manifest: &Manifest, parts: impl Iterator<Item = &'a Part>) {

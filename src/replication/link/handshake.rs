@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use super::wire::Wire;
 use crate::config::Config;
 use crate::replication::Position;
-use crate::replication::position::parse_id;
+use crate::replication::position::{MAX_OFFSET, parse_id};
 
 const MAX_LINE_BYTES: u64 = 1024;
 
@@ -54,7 +54,9 @@ pub fn introduce(
     Ok(match (&reply.split(' ').collect::<Vec<_>>()[..], has) {
         (["+CONTINUE"], Some(has)) => Offer::Rest(has),
         (["+CONTINUE", id], Some(has)) => Offer::Rest(Position { id: named(id)?, ..has }),
-        (["+FULLRESYNC", id, offset], _) if let Ok(offset @ 0..) = offset.parse::<i64>() => {
+        (["+FULLRESYNC", id, offset], _)
+            if let Ok(offset @ 0..=MAX_OFFSET) = offset.parse::<i64>() =>
+        {
             Offer::Snapshot(Position { id: named(id)?, offset: offset.cast_unsigned(), db: 0 })
         }
         _ => bail!(malformed()),

@@ -16,16 +16,17 @@ use shard::command::Error;
 use self::handshake::Offer;
 use self::wire::Wire;
 use crate::config::Master;
-use crate::effects::Sinks;
 use crate::effects::replay::{Damage, Framer, Replayer, Source};
-use crate::server::{Blocker, Hold, Server};
+use crate::effects::{Demand, Sinks};
+use crate::server::{Answer, Blocker, Hold, Server};
 use crate::threads::{Locked, spawn};
 
 const BUFFER_BYTES: usize = 256 << 10;
-/// The pause before another try doubles from the first of these up to the second, or up to the
-/// third while each try costs the master a snapshot.
-const RETRY_AFTER: [Duration; 3] =
-    [Duration::from_millis(50), Duration::from_secs(1), Duration::from_secs(60)];
+/// The pause before another try doubles from the least up to the most. That is longer while each
+/// try costs the master a snapshot.
+const LEAST_PAUSE: Duration = Duration::from_millis(50);
+const MOST_PAUSE: Duration = Duration::from_secs(1);
+const MOST_COSTLY_PAUSE: Duration = Duration::from_secs(60);
 
 /// By the names that `ROLE` gives them.
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -80,11 +81,22 @@ impl Link {
         self.status().is_cancelled
     }
 
-    fn run(self: Arc<Self>, server: &'static Server) {
-        server.quiesce().wait();
+    /// Has `work` run under a hold on every shard, unless the link is cancelled by then.
+    fn hold_all<T: Send + 'static>(
+        self: &Arc<Self>,
+        server: &Server,
+        work: impl FnOnce(&mut Hold) -> T + Send + 'static,
+    ) -> Answer<Option<T>> {
         let link = self.clone();
-        server.hold_all(move |hold| (!link.is_cancelled()).then(|| demote(hold))).wait();
-        let (mut pause, mut last_error) = (RETRY_AFTER[0], String::new());
+        server.hold_all(move |hold| (!link.is_cancelled()).then(|| work(hold)))
+    }
+
+    fn run(self: Arc<Self>, server: &'static Server) {
+        // The log must be on, for the demotion to keep its place ahead of a later promotion.
+        let demand = server.log.demand_for_replicas();
+        server.quiesce().wait();
+        self.hold_all(server, move |hold| demote(hold, demand)).wait();
+        let (mut pause, mut last_error) = (LEAST_PAUSE, String::new());
         while !self.is_cancelled() {
             self.status.lock().state = LinkState::Connecting;
             let started = Instant::now();
@@ -96,16 +108,17 @@ impl Link {
                 status.down_since = Some(Instant::now());
                 last_error.clear();
             }
-            if started.elapsed() > RETRY_AFTER[2] || (reached == LinkState::Connected && !is_costly)
+            if started.elapsed() > MOST_COSTLY_PAUSE
+                || (reached == LinkState::Connected && !is_costly)
             {
-                pause = RETRY_AFTER[0];
+                pause = LEAST_PAUSE;
             }
             if !status.is_cancelled && last_error != format!("{error:#}") {
                 last_error = format!("{error:#}");
                 warn!("cannot follow the master {}: {last_error}", self.master);
             }
             drop(status);
-            pause = (2 * pause).min(RETRY_AFTER[1 + usize::from(is_costly)]);
+            pause = (2 * pause).min(if is_costly { MOST_COSTLY_PAUSE } else { MOST_PAUSE });
             drop(self.status.lock_when(pause, |status| status.is_cancelled));
         }
     }
@@ -116,11 +129,8 @@ impl Link {
         let position = server.after_all_effects(|sinks| sinks.history.position_in_master());
         let position = match handshake::introduce(&mut wire, &server.config(), position)? {
             Offer::Rest(position) => {
-                let (link, id) = (self.clone(), position.id.clone());
-                server.hold_all(move |hold| {
-                    (!link.is_cancelled())
-                        .then(|| hold.entry.then(|sinks| sinks.history.rename(id)))
-                });
+                let id = position.id.clone();
+                self.hold_all(server, |hold| hold.entry.then(|sinks| sinks.history.rename(id)));
                 info!("going on from offset {} of the master {}", position.offset, self.master);
                 position
             }
@@ -129,7 +139,9 @@ impl Link {
                 resync::replace_keys(server, self, &mut wire, position)?
             }
         };
-        let mut replayer = Replayer::new(server, wire.get_mut().begin_stream(position.offset)?);
+        // What clients write to a writable replica may well make its master's commands fail.
+        let client = wire.get_mut().begin_stream(position.offset)?;
+        let mut replayer = Replayer::new(server, client, server.config().replica_read_only);
         self.status.lock().state = LinkState::Connected;
         let framer =
             Framer::new(Source::Master, position.offset, position.db, server.layout.databases());
@@ -137,10 +149,7 @@ impl Link {
         let error = replayer.finish().err().map_or(error, Into::into);
         if error.is::<Damage>() {
             // Only a snapshot can make up for what could not be applied.
-            let link = self.clone();
-            server.hold_all(move |hold| {
-                (!link.is_cancelled()).then(|| hold.entry.then(|sinks| sinks.history.forget()))
-            });
+            self.hold_all(server, |hold| hold.entry.then(|sinks| sinks.history.forget()));
         }
         Err(error)
     }
@@ -173,8 +182,11 @@ impl Link {
             wire.consume(len);
             unapplied.drain(..used);
             unapplied.shrink_to(2 * unapplied.len().max(BUFFER_BYTES));
-            if let Some(offset) = ack {
+            // The next read may wait for long, and a failure must not go unseen meanwhile.
+            if len < BUFFER_BYTES || ack.is_some() {
                 replayer.finish()?;
+            }
+            if let Some(offset) = ack {
                 wire.get_mut().acknowledge(offset)?;
             }
         }
@@ -182,7 +194,7 @@ impl Link {
 }
 
 /// No client's write is under way, and none will be let through.
-fn demote(hold: &mut Hold) {
+fn demote(hold: &mut Hold, demand: Demand) {
     const UNBLOCKED: Error = Error::fixed(
         "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
     );
@@ -195,5 +207,8 @@ fn demote(hold: &mut Hold) {
             }
         }
     }
-    hold.entry.then(|sinks| sinks.history.is_following = true);
+    hold.entry.then(|sinks| {
+        sinks.history.is_following = true;
+        drop(demand);
+    });
 }

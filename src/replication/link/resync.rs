@@ -19,6 +19,8 @@ use crate::replication::Position;
 use crate::scripting::Functions;
 use crate::server::{Hold, Server};
 
+const NO_LONGER_MASTER: &str = "it is no longer the master";
+
 /// Returns where the stream goes on.
 pub fn replace_keys(
     server: &'static Server,
@@ -34,22 +36,21 @@ pub fn replace_keys(
     file.rewind()?;
     let keep_alive = |_| {
         wire.keep_alive();
+        ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
         Ok(())
     };
     persistence::scan(&file, server.layout.databases(), |_| Ok(()), keep_alive)
         .context("cannot load its snapshot")?;
     file.rewind()?;
 
+    ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
+    // From here on REPLICAOF is refused, but one may be under way.
     let loading = Loading::begin(server.persistence.seize_turn(server, Job::Load));
-    let own = link.clone();
-    ensure!(
-        server.hold_all(move |hold| !own.is_cancelled() && empty(hold)).wait(),
-        "it is no longer the master"
-    );
+    link.hold_all(server, empty).wait().context(NO_LONGER_MASTER)?;
     loading.expect(len);
     loading.keep_everything();
     let loaded = persistence::load(&loading, &file, || wire.keep_alive());
-    let contents = loaded.inspect_err(|_| _ = server.hold_all(empty).wait());
+    let contents = loaded.inspect_err(|_| server.hold_all(empty).wait());
     let position =
         Position { db: contents.context("cannot load its snapshot")?.position.db, ..offered };
     let (start, demand) = (position.clone(), server.log.demand_for_replicas());
@@ -80,7 +81,7 @@ fn receive(wire: &mut BufReader<Wire>, file: &mut File) -> anyhow::Result<()> {
 }
 
 /// The AOF stops first, so that its files keep the old keys until a rewrite has the new ones.
-fn empty(hold: &mut Hold) -> bool {
+fn empty(hold: &mut Hold) {
     for shard in hold.shards.iter_mut() {
         let is_logged = std::mem::take(&mut shard.journal.is_on);
         shard.flush(None, Some(true));
@@ -92,5 +93,4 @@ fn empty(hold: &mut Hold) -> bool {
         sinks.aof = None;
         sinks.history.forget();
     });
-    true
 }
