@@ -12,16 +12,19 @@ use super::{api, convert};
 
 const REMOVED: [&str; 6] = ["dofile", "getfenv", "loadfile", "newproxy", "print", "setfenv"];
 const READ_ONLY: &str = "Attempt to modify a readonly table";
-/// Lua's matcher recurses for each repetition and capture.
-const MAX_PATTERN_BRANCHES: usize = 5000;
 const MAX_UNPACKED: f64 = 8000.0;
+/// The least that an element of a table takes.
+const VALUE_BYTES: usize = 16;
 
 /// Names in the registry.
 const PLAIN_NEXT: &str = "plain next";
 const GUARDED_NEXT: &str = "guarded next";
+const INDEXER: &str = "indexer";
 const SHOWN_METATABLE: &str = "shown metatable";
 /// Marks the metatable of a proxy.
 const SEALED: &str = "__sealed";
+
+type Natives<'a> = &'a [(&'a str, Native)];
 
 pub struct Sandbox {
     pub lua: Lua,
@@ -46,7 +49,7 @@ pub fn switch_globals(stack: &mut Stack, globals: &Handle) {
     stack.truncate(proxy - 1);
 }
 
-pub fn add_natives(stack: &mut Stack, table: Slot, natives: &[(&str, Native)]) {
+pub fn add_natives(stack: &mut Stack, table: Slot, natives: Natives) {
     for &(name, native) in natives {
         stack.push_native(native);
         stack.set_field(table, name);
@@ -88,9 +91,16 @@ pub fn seal(stack: &mut Stack) {
     stack.settle(table);
 }
 
+/// Pushes a function of a table and a key that looks the key up, with the table's metamethods.
+pub fn push_indexer(stack: &mut Stack) {
+    push_registered(stack, INDEXER);
+}
+
 fn furnish(stack: &mut Stack) -> Handle {
     push_shown_metatable(stack, None);
     register(stack, SHOWN_METATABLE);
+    stack.compile(b"local table, key = ... return table[key]", c"=(index)").expect("it is Lua");
+    register(stack, INDEXER);
     let globals = stack.push_globals();
     restrict_base(stack, globals);
     restrict_libraries(stack, globals);
@@ -149,25 +159,17 @@ fn restrict_base(stack: &mut Stack, globals: Slot) {
 fn restrict_libraries(stack: &mut Stack, globals: Slot) {
     // Each coroutine counts its instructions afresh, so a tree of short ones would never be checked.
     let checkpoint: Native = |stack| stack.host(|host, _| host.checkpoint());
-    let patterns: [(&str, Native); 5] = [
-        ("find", refuse_deep_search),
-        ("gfind", refuse_deep_pattern),
-        ("gmatch", refuse_deep_pattern),
-        ("gsub", refuse_deep_pattern),
-        ("match", refuse_deep_pattern),
+    let tables: Natives = &[("insert", refuse_bad_insert), ("remove", refuse_huge_shift)];
+    let libraries: [(&str, Natives, Natives); 4] = [
+        ("coroutine", &[("create", checkpoint), ("wrap", checkpoint)], &[]),
+        ("math", &[], libraries::RANDOM),
+        ("string", &[], libraries::STRINGS),
+        ("table", tables, &[]),
     ];
-    let libraries: [(&str, &[(&str, Native)]); 4] = [
-        ("coroutine", &[("create", checkpoint), ("wrap", checkpoint)]),
-        ("math", &[]),
-        ("string", &patterns),
-        ("table", &[("insert", refuse_sealed)]),
-    ];
-    for (name, guards) in libraries {
+    for (name, guards, replaced) in libraries {
         let library = stack.push_field(globals, name);
         guard(stack, library, guards);
-        if name == "math" {
-            add_natives(stack, library, libraries::RANDOM);
-        }
+        add_natives(stack, library, replaced);
         seal(stack);
         stack.set_field(globals, name);
     }
@@ -187,7 +189,7 @@ fn restrict_libraries(stack: &mut Stack, globals: Slot) {
     stack.truncate(os - 1);
 }
 
-fn guard(stack: &mut Stack, table: Slot, guards: &[(&str, Native)]) {
+fn guard(stack: &mut Stack, table: Slot, guards: Natives) {
     for &(name, guard) in guards {
         let original = stack.push_field(table, name);
         stack.push_guarded(original, guard);
@@ -242,19 +244,21 @@ fn refuse_huge_range(stack: &mut Stack) -> Outcome {
     Err(Raise::message("too many results to unpack"))
 }
 
-fn refuse_deep_search(stack: &mut Stack) -> Outcome {
-    let is_plain = !matches!(stack.argument(4), Value::Nil | Value::Boolean(false));
-    if is_plain { Ok(()) } else { refuse_deep_pattern(stack) }
+/// Lua moves every index up to a table's length, which a few keys far apart can make huge.
+fn refuse_huge_shift(stack: &mut Stack) -> Outcome {
+    let (Value::Table, Some(position)) = (stack.argument(1), stack.number(2)) else {
+        return Ok(());
+    };
+    let moved = stack.length(1) as f64 - position;
+    if position < f64::from(i32::MAX) && moved < (stack.max_heap_bytes() / VALUE_BYTES) as f64 {
+        return Ok(());
+    }
+    Err(Raise::message("position out of bounds"))
 }
 
-fn refuse_deep_pattern(stack: &mut Stack) -> Outcome {
-    if let Value::String(pattern) = stack.argument(2)
-        && pattern.len() > MAX_PATTERN_BRANCHES
-        && pattern.iter().filter(|byte| b"?*+-()".contains(byte)).count() > MAX_PATTERN_BRANCHES
-    {
-        return Err(Raise::message("pattern too complex"));
-    }
-    Ok(())
+fn refuse_bad_insert(stack: &mut Stack) -> Outcome {
+    refuse_sealed(stack)?;
+    if stack.argument_count() == 3 { refuse_huge_shift(stack) } else { Ok(()) }
 }
 
 fn pairs(stack: &mut Stack) -> Outcome {

@@ -1,12 +1,14 @@
-//! The libraries that Redis adds to Lua.
+//! The libraries that Redis adds to Lua, and replacements for parts of its own.
 
 mod bit;
 mod json;
 mod msgpack;
 mod random;
+mod strings;
 mod structs;
 
 pub use self::random::NATIVES as RANDOM;
+pub use self::strings::NATIVES as STRINGS;
 use super::lua::{Outcome, Raise, Slot, Stack, Value};
 use super::sandbox::{add_natives, seal};
 
@@ -80,7 +82,7 @@ impl<'a> Arguments<'a> for Stack<'a> {
 }
 
 fn bad_argument(slot: Slot, why: &str) -> Raise {
-    Raise::message(format!("bad argument #{slot} ({why})"))
+    Raise::Argument(slot, why.into())
 }
 
 /// How many entries a table has, and its greatest key if all its keys could index an array.

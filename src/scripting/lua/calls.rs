@@ -87,14 +87,42 @@ impl Stack<'_> {
 
     #[cold]
     fn push_error(&mut self, raise: Raise) {
-        self.truncate(self.pinned);
         match raise {
+            Raise::Caught => self.settle(self.pinned + 1),
+            _ => self.truncate(self.pinned),
+        }
+        match raise {
+            Raise::Caught => {}
             Raise::Reply(text) => self.push_wrapped("err", &*text),
-            Raise::Message(text) => {
-                lua!(self.luaL_where(1));
-                self.push_string(&*text);
-                lua!(self.lua_concat(2));
+            Raise::Message(text) => self.push_message(&text),
+            Raise::Argument(slot, why) => {
+                let (name, is_method) = self.called_name();
+                let number = slot - Slot::from(is_method);
+                self.push_message(&format!("bad argument #{number} to '{name}' ({why})"));
             }
+        }
+    }
+
+    fn push_message(&mut self, text: &str) {
+        lua!(self.luaL_where(1));
+        self.push_string(text);
+        lua!(self.lua_concat(2));
+    }
+
+    /// What the script called the running native, and whether it did so as `value:name()`.
+    fn called_name(&self) -> (String, bool) {
+        // SAFETY: the record is plain data. Once filled, it points at terminated strings, of which
+        // only the name may be missing, and which last as long as the caller runs.
+        unsafe {
+            let mut frame: ffi::lua_Debug = std::mem::zeroed();
+            if ffi::lua_getstack(self.state, 0, &mut frame) == 0
+                || ffi::lua_getinfo(self.state, c"n".as_ptr(), &mut frame) == 0
+                || frame.name.is_null()
+            {
+                return ("?".into(), false);
+            }
+            let name = CStr::from_ptr(frame.name).to_string_lossy().into_owned();
+            (name, CStr::from_ptr(frame.namewhat) == c"method")
         }
     }
 

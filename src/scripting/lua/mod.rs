@@ -50,8 +50,12 @@ pub type Outcome<T = ()> = Result<T, Raise>;
 pub enum Raise {
     /// A string, which is given the script's line in front.
     Message(Cow<'static, str>),
+    /// What is wrong with an argument, as a message that names the function too.
+    Argument(Slot, Box<str>),
     /// The text of an error reply, as the table `{err = text}`.
     Reply(Cow<'static, str>),
+    /// The error that [`Stack::try_call`] has just left on top.
+    Caught,
 }
 
 impl Raise {
@@ -211,6 +215,21 @@ unsafe extern "C-unwind" fn call_guarded(state: *mut lua_State) -> c_int {
         let results = call_native(state);
         ffi::lua_pop(state, results);
         ffi::lua_tocfunction(state, ffi::lua_upvalueindex(2)).map_or(0, |guarded| guarded(state))
+    }
+}
+
+/// Like `call_native`, with the other upvalues in place of the arguments.
+unsafe extern "C-unwind" fn call_bound(state: *mut lua_State) -> c_int {
+    // SAFETY: as above. Each push has the free slots of a callback, which are then made up again.
+    // Nothing here has a destructor, should that fail.
+    unsafe {
+        ffi::lua_settop(state, 0);
+        let upvalues = (2..).map(ffi::lua_upvalueindex);
+        for upvalue in upvalues.take_while(|&at| ffi::lua_type(state, at) != ffi::LUA_TNONE) {
+            ffi::lua_pushvalue(state, upvalue);
+            ffi::lua_checkstack(state, ffi::LUA_MINSTACK);
+        }
+        call_native(state)
     }
 }
 

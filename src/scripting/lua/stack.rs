@@ -11,7 +11,7 @@ use std::ptr;
 
 use mlua_sys::{self as ffi, LUA_MINSTACK, LUA_REGISTRYINDEX, lua_State};
 
-use super::{Native, Outcome, Raise, Shared, call_guarded, call_native};
+use super::{Native, Outcome, Raise, Shared, call_bound, call_guarded, call_native};
 
 /// A position on the stack, from 1.
 pub type Slot = c_int;
@@ -81,12 +81,19 @@ impl<'a> Stack<'a> {
 
     /// A string argument. A number is turned into one.
     pub fn text_argument(&mut self, slot: Slot) -> Option<&'a [u8]> {
-        if let Value::Number(_) = self.argument(slot) {
-            lua!(self.lua_tolstring(slot, ptr::null_mut()));
+        if slot <= self.pinned {
+            self.spell_number(slot);
         }
         match self.argument(slot) {
             Value::String(text) => Some(text),
             _ => None,
+        }
+    }
+
+    /// Turns a number into a string. It must not be the key of a table that is being walked.
+    pub fn spell_number(&mut self, slot: Slot) {
+        if let Value::Number(_) = self.get(slot) {
+            lua!(self.lua_tolstring(slot, ptr::null_mut()));
         }
     }
 
@@ -236,6 +243,16 @@ impl Stack<'_> {
         self.next_slot();
         lua!(self.lua_pushlightuserdata(native as *mut c_void));
         lua!(self.lua_pushcclosure(call_native, 1));
+    }
+
+    /// Pops a few values and pushes a function whose arguments they are, whatever it is given.
+    pub fn bind_native(&mut self, native: Native, values: u8) {
+        assert!(Slot::from(values) < LUA_MINSTACK);
+        self.assert_poppable(values.into());
+        let first = self.next_slot() - Slot::from(values);
+        lua!(self.lua_pushlightuserdata(native as *mut c_void));
+        self.insert(first);
+        lua!(self.lua_pushcclosure(call_bound, Slot::from(values) + 1));
     }
 
     /// Pushes a function that lets `guard` refuse the arguments before the built-in in `slot`
