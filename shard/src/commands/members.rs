@@ -10,6 +10,14 @@ use crate::command::{Error, Result};
 /// How many picks with repeats one command may ask for. Nothing else would bound its work.
 const MAX_REPEATED_PICKS: u64 = 1 << 24;
 
+/// Refuses a union that could have more members than 32-bit positions can number.
+pub fn refuse_huge_union(lens: impl Iterator<Item = usize>) -> Result {
+    if lens.sum::<usize>() >= u32::MAX as usize {
+        return Err(Error::fixed("ERR the sets have too many members for one union"));
+    }
+    Ok(())
+}
+
 /// The count of `SRANDMEMBER` and the like. A negative one allows repeats.
 #[derive(Clone, Copy)]
 pub struct Picks(i64);

@@ -91,6 +91,23 @@ impl<'a> Pattern<'a> {
     }
 }
 
+/// The bytes that patterns may still copy. They can name one large value any number of times.
+struct Allowance(u64);
+
+impl Allowance {
+    fn new(keys: &Keyspace) -> Self {
+        Self(keys.settings().max_string_bytes)
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result {
+        const OVERHEAD_BYTES: u64 = 8;
+        self.0 = self.0.checked_sub(bytes as u64 + OVERHEAD_BYTES).ok_or(Error::fixed(
+            "ERR Insufficient memory, what SORT copies exceeds proto-max-bulk-len",
+        ))?;
+        Ok(())
+    }
+}
+
 struct Query<'a> {
     by: Pattern<'a>,
     gets: Vec<Pattern<'a>>,
@@ -181,8 +198,15 @@ impl<'a> Query<'a> {
         Ok(match (self.alpha, self.by) {
             (true, Pattern::Itself) => self.arrange(elements, texts, Ord::cmp),
             (true, by) => {
-                let copy = |found: Option<Text>| found.map(Text::to_blob);
-                let weights = texts.map(|text| by.look_up(keys, text, copy));
+                let mut allowance = Allowance::new(keys);
+                let mut copy = |found: Option<Text>| {
+                    if let Some(Text::Inline(text)) = found {
+                        allowance.spend(text.len())?;
+                    }
+                    Ok(found.map(Text::to_blob))
+                };
+                let weights = texts.map(|text| by.look_up(keys, text, &mut copy));
+                let weights = weights.collect::<Result<Vec<_>>>()?.into_iter();
                 self.arrange(elements, weights, Option::<Blob>::cmp)
             }
             (false, by) => {
@@ -259,12 +283,15 @@ fn sort(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         return reply(query, keys, &args[1], out);
     };
     keys.admit_growth(destination, 0)?;
-    let mut list = Owned::<List>::default();
+    let (mut list, mut allowance) = (Owned::<List>::default(), Allowance::new(keys));
     for element in query.select(keys, &args[1])?.iter() {
         for get in query.gets() {
             get.look_up(keys, element, |text| {
-                list.push(End::Right, text.as_deref().unwrap_or(b""))
-            });
+                let text = text.as_deref().unwrap_or(b"");
+                let spent =
+                    if query.gets.is_empty() { Ok(()) } else { allowance.spend(text.len()) };
+                spent.map(|()| list.push(End::Right, text))
+            })?;
         }
     }
     out.integer(list.view().len());

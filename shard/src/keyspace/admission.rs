@@ -1,8 +1,10 @@
 //! Asking the shards for room before a write.
 
 use super::{Caller, Keyspace};
+use crate::Entry;
 use crate::command::{Error, Result};
 use crate::shard::{Deadline, Demand};
+use crate::types::Kind;
 
 impl Keyspace<'_> {
     /// Makes room for `key` to hold `value_len` bytes, or refuses. A command that can grow the
@@ -16,7 +18,22 @@ impl Keyspace<'_> {
     /// [`admit`](Self::admit) for about `bytes` more in the collection at `key`.
     #[inline]
     pub fn admit_growth(&mut self, key: &[u8], bytes: usize) -> Result {
+        self.refuse_if_crowded(key)?;
         self.admit_replacing(key, bytes, None)
+    }
+
+    /// For a command that may add members to the collection at `key`.
+    #[inline]
+    pub fn refuse_if_crowded(&mut self, key: &[u8]) -> Result {
+        let most = self.settings().max_collection_bytes;
+        let is_crowded = |entry: Entry| {
+            matches!(entry.value.kind(), Some(Kind::Hash | Kind::Set | Kind::Zset))
+                && entry.value.bytes() >= most
+        };
+        if self.shard(key).used_memory() >= most && self.peek(key).is_some_and(is_crowded) {
+            return Err(Error::fixed("ERR the collection has reached its maximum size"));
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -13,6 +13,7 @@ mod geo;
 mod hashes;
 mod hyperloglog;
 mod keys;
+mod limits;
 mod lists;
 mod model;
 mod replication;

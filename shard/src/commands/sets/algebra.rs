@@ -7,6 +7,7 @@ use proto::{Args, Reply};
 
 use crate::Keyspace;
 use crate::command::{Error, Result};
+use crate::commands::members::refuse_huge_union;
 use crate::commands::parse::{Options, at_least};
 use crate::types::packed::Element;
 use crate::types::set::Set;
@@ -20,12 +21,15 @@ pub enum Operation {
 }
 
 impl Operation {
-    fn apply<'a>(self, mut sets: Vec<View<'a, Set>>) -> Vec<Element<'a>> {
-        match self {
+    fn apply<'a>(self, mut sets: Vec<View<'a, Set>>) -> Result<Vec<Element<'a>>> {
+        Ok(match self {
             Self::Intersection => intersection(&mut sets).collect(),
-            Self::Union => unseen(&[], &sets),
+            Self::Union => {
+                refuse_huge_union(sets.iter().map(|set| set.len()))?;
+                unseen(&[], &sets)
+            }
             Self::Difference => difference(&sets),
-        }
+        })
     }
 
     fn store_event(self) -> &'static str {
@@ -38,7 +42,7 @@ impl Operation {
 }
 
 pub fn reply(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let members = operation.apply(read_sets(keys, args.iter_from(1))?);
+    let members = operation.apply(read_sets(keys, args.iter_from(1))?)?;
     out.set(members.len());
     members.iter().for_each(|member| member.reply(out));
     Ok(())
@@ -46,7 +50,7 @@ pub fn reply(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Re
 
 pub fn store(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.admit_growth(&args[1], 0)?;
-    let set = Owned::<Set>::from_distinct(&operation.apply(read_sets(keys, args.iter_from(2))?));
+    let set = Owned::<Set>::from_distinct(&operation.apply(read_sets(keys, args.iter_from(2))?)?);
     out.integer(set.view().len());
     keys.store(&args[1], set, operation.store_event());
     Ok(())

@@ -38,6 +38,7 @@ pub fn smove(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     }
     let members = [member].into_iter();
     if keys.layout().shard_of(from) == keys.layout().shard_of(to) {
+        keys.refuse_if_crowded(to)?;
         keys.admit_within_shard(to)?;
     } else {
         keys.admit_growth(to, growth(members.clone()))?;

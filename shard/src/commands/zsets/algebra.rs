@@ -5,6 +5,7 @@ use proto::{Args, Reply};
 
 use super::listing::Listing;
 use crate::command::{Error, Result};
+use crate::commands::members::refuse_huge_union;
 use crate::commands::parse::{Options, Word, at_least, double, integer};
 use crate::types::View;
 use crate::types::packed::Element;
@@ -133,6 +134,9 @@ impl<'a> Query<'a> {
         let mut query =
             Self { operation, sources, aggregate: Aggregate::Sum, with_scores: false, limit: 0 };
         query.parse_options(Options::new(args, first + count), output)?;
+        if operation == Operation::Union {
+            refuse_huge_union(query.sources.iter().map(|(source, _)| source.len()))?;
+        }
         if operation != Operation::Difference {
             query.sources.sort_by_key(|(source, _)| source.len());
         }

@@ -109,7 +109,7 @@ impl Log {
         }
         self.len += 1;
         self.last_id = id;
-        self.entries_added = self.entries_added.saturating_add(1);
+        self.entries_added = self.entries_added.saturating_add(1).min(i64::MAX.cast_unsigned());
     }
 
     pub fn delete(&mut self, id: Id) -> bool {
