@@ -262,6 +262,7 @@ impl Reply {
 
     fn attach(&mut self, at: usize, blob: &Blob, range: Range<usize>) {
         self.attached_bytes += range.len();
+        self.ceiling = self.ceiling.saturating_sub(size_of::<Attachment>());
         self.attachments.push(Attachment { at, blob: blob.clone(), range });
     }
 }
@@ -300,7 +301,16 @@ impl Reply {
 
     #[inline]
     pub fn overflowed(&self) -> bool {
-        self.overflowed
+        self.overflowed || self.bytes.len() > self.ceiling
+    }
+
+    /// Once it has overflowed, drops everything from `start` on, values or not.
+    #[inline]
+    pub fn shed_overflow(&mut self, start: Mark) {
+        if self.overflowed() {
+            self.overflowed = true;
+            self.truncate(start);
+        }
     }
 
     /// Appends what `source` holds in `range`.
@@ -318,10 +328,14 @@ impl Reply {
     pub fn split_off(&mut self, start: Mark) -> Self {
         let mut rest = Self { protocol: self.protocol, ..Self::default() };
         rest.append(self, start..self.mark());
-        self.bytes.truncate(start.bytes);
-        self.attachments.truncate(start.attachments);
-        self.attached_bytes -= rest.attached_bytes;
+        self.truncate(start);
         rest
+    }
+
+    fn truncate(&mut self, end: Mark) {
+        self.bytes.truncate(end.bytes);
+        let dropped = self.attachments.drain(end.attachments..);
+        self.attached_bytes -= dropped.map(|attachment| attachment.range.len()).sum::<usize>();
     }
 
     /// Appends the element of the one-element array that `source` holds in `range`.

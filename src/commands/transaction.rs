@@ -166,9 +166,11 @@ fn exec(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     out.array(transaction.commands.len());
     for (command, args) in transaction.commands() {
         call.caller.admitted = true;
+        let start = out.mark();
         if let Err(error) = call.execute_nested(command, args, out) {
             out.error(error);
         }
+        out.shed_overflow(start);
     }
     Ok(())
 }

@@ -68,6 +68,15 @@ impl Replies {
         self.ends.push(self.buffer.mark());
     }
 
+    /// Drops a reply that has overflowed, but for the header that merging an `MGET` skips.
+    #[cold]
+    fn shed_last(&mut self) {
+        self.ends.pop();
+        self.buffer.shed_overflow(self.ends.last().copied().unwrap_or_default());
+        self.buffer.array(1);
+        self.ends.push(self.buffer.mark());
+    }
+
     /// Where the next `count` replies are.
     #[inline]
     pub fn next(&mut self, count: usize) -> Range<Mark> {
@@ -133,8 +142,8 @@ impl Work {
             }
             self.replies
                 .push(op.origin.protocol, |out| execute(op, self.requests.get(op.request), out));
-            if self.replies.buffer.overflowed() && self.overflowed.last() != Some(&op.origin.sender)
-            {
+            if self.replies.buffer.overflowed() {
+                self.replies.shed_last();
                 self.overflowed.push(op.origin.sender);
             }
         }

@@ -67,32 +67,3 @@ fn a_client_s_text_cannot_forge_a_reply() {
            PING => PONG"#,
     );
 }
-
-#[test]
-fn no_command_is_upset_by_extreme_arguments() {
-    let server = Server::start("--shards 3 --maxmemory 16mb --proto-max-bulk-len 1mb");
-    let mut client = server.client();
-    let extremes = ["''", "0", "-1", "2", "9223372036854775807", "-9223372036854775808", "a"];
-    for name in client.names("COMMAND LIST") {
-        // These end the conversation, or do not answer each request with one reply.
-        let unsuited = ["quit", "shutdown", "monitor", "client|pause", "sync", "psync"];
-        // Nor may the server be sent to look for a master.
-        let unsuited = [&unsuited[..], &["replicaof", "slaveof"]].concat();
-        if unsuited.contains(&&*name) || name.ends_with("subscribe") {
-            continue;
-        }
-        let may_block = client.ask(&format!("COMMAND INFO {name}")).contains("@blocking");
-        let name = name.replace('|', " ");
-        let pairs = extremes.iter().flat_map(|first| extremes.map(|rest| (first, rest)));
-        let calls = pairs.flat_map(|(first, rest)| {
-            let name = &name;
-            (0..5).map(move |count| format!("{name} {first}{}", format!(" {rest}").repeat(count)))
-        });
-        if may_block {
-            client.pipeline(calls.flat_map(|call| ["MULTI".into(), call, "EXEC".into()]));
-        } else {
-            client.pipeline(calls);
-        }
-    }
-    client.talk("PING => PONG");
-}

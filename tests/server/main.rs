@@ -14,6 +14,7 @@ mod connection;
 mod diagnostics;
 mod doctor;
 mod expiry;
+mod extremes;
 mod functions;
 mod harness;
 mod info;

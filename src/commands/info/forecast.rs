@@ -48,7 +48,7 @@ fn describe(shard: &Shard, out: &mut Reply) {
         Forecast::TooLittleSeen => "too little traffic seen so far",
         Forecast::Ready(_) => "ready",
     });
-    out.field("maxmemory").integer(limit);
+    out.field("maxmemory").integer(i64::try_from(limit).unwrap_or(i64::MAX));
     out.field("policy").bulk(shard.settings().policy.to_string());
     let Some(estimates) = forecast.estimates() else { return };
     out.field("sampled_reads").integer(estimates.sampled_reads);

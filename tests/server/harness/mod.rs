@@ -2,6 +2,7 @@
 
 mod client;
 pub mod data;
+pub mod extremes;
 mod server;
 
 use std::thread;
