@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use crate::client::{Client, TIMEOUT, number_field};
@@ -34,6 +34,8 @@ pub struct Launch<'a> {
     pub nodes: Option<u16>,
     /// What it listens on besides its TCP port.
     pub transport: Transport,
+    /// Whether a second server of the same kind follows it.
+    pub has_replica: bool,
     /// Further flags for every server, separated by spaces.
     pub flags: &'a str,
 }
@@ -44,6 +46,7 @@ impl Launch<'_> {
         shards: None,
         nodes: None,
         transport: Transport::Tcp,
+        has_replica: false,
         flags: "",
     };
     pub const ONE_CORE: Self =
@@ -59,16 +62,21 @@ impl Contender {
 
     /// Starts an empty server, and leaves this thread where its client belongs.
     pub fn start(&self, launch: Launch) -> Result<Server> {
+        self.start_in(TempDir::new()?, launch)
+    }
+
+    /// The same, but it loads what `directory` holds.
+    pub fn start_in(&self, directory: TempDir, launch: Launch) -> Result<Server> {
         let nodes = launch.nodes.unwrap_or(1);
         // A peer's nodes each need a second port, for the cluster bus, and so does TLS.
         let port = cluster::free_ports(2 * nodes)?;
         let ports = port..port + if self.is_peer { nodes } else { 1 };
-        let directory = TempDir::new()?;
         let listener = launch.transport.prepare(directory.path(), port + 1)?;
         let (address, flags) = listener.unwrap_or((Address::Tcp(port), Vec::new()));
         let (processes, start_up_time) = (Vec::new(), Duration::ZERO);
-        let mut server = Server { port, address, start_up_time, nodes, processes, directory };
-        let log_path = server.directory.path().join("log");
+        let mut server =
+            Server { port, address, start_up_time, nodes, processes, replica: None, directory };
+        let log_path = server.path("log");
         let log = File::create(&log_path)?;
 
         self.cpus.move_to_server(launch.placement)?;
@@ -92,6 +100,12 @@ impl Contender {
         server.start_up_time = started.elapsed();
         if self.is_peer && launch.nodes.is_some() {
             cluster::form(ports)?;
+        }
+        if launch.has_replica {
+            let flags = &format!("--replicaof 127.0.0.1 {port}");
+            server.replica =
+                Some(self.start(Launch { flags, has_replica: false, ..launch })?.into());
+            server.await_replica()?;
         }
         Ok(server)
     }
@@ -131,12 +145,29 @@ pub struct Server {
     pub start_up_time: Duration,
     nodes: u16,
     processes: Vec<Child>,
+    replica: Option<Box<Server>>,
     directory: TempDir,
 }
 
 impl Server {
     pub fn connect(&self) -> Result<Client> {
         Client::connect(self.port)
+    }
+
+    /// Of a file in its `dir`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    /// Returns once its replica, if it has one, has applied every write.
+    pub fn await_replica(&self) -> Result<()> {
+        if self.replica.is_some() {
+            let mut client = self.connect()?;
+            client.call(&["SET", "awaited", ""])?;
+            let replicas = client.call(&["WAIT", "1", &(TIMEOUT / 2).as_millis().to_string()])?;
+            ensure!(replicas.as_integer() == Some(1), "the replica has not kept up");
+        }
+        Ok(())
     }
 
     /// Deletes the keys of every node.

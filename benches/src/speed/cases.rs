@@ -66,6 +66,12 @@ pub fn cases() -> Vec<Case> {
         STREAMS.case("xadd-capped", "XADD {key} MAXLEN 10 * field {value}", 16),
         STREAMS.case("xadd", "XADD log MAXLEN ~ 100000 * field {value}", 16),
         STREAMS.case("xreadgroup", "XADD jobs * f v ; XREADGROUP GROUP g c STREAMS jobs >", 16),
+        AOF_EVERYSEC.case("set", SET, 1),
+        AOF_EVERYSEC.case("set", SET, 16),
+        AOF_ALWAYS.case("set", SET, 1),
+        AOF_ALWAYS.case("set", SET, 16),
+        REPLICATED.case("set", SET, 1),
+        REPLICATED.case("set", SET, 16),
         CLUSTER.case("get", GET, 16).per_cpu_second(2.0),
         CLUSTER.case("set", SET, 16).per_cpu_second(2.0),
     ]
@@ -114,6 +120,26 @@ const STREAMS: Setup = Setup {
 const KEYS_10M: Setup = Setup { name: "10m-keys", keys: 10_000_000, ..SHARED };
 const SHARDS_16: Setup =
     Setup { name: "16-shards", launch: Launch { shards: Some(16), ..Launch::DEFAULT }, ..SHARED };
+/// Without rewrites, since one would run on into the next server's turn.
+const AOF_EVERYSEC: Setup = Setup {
+    name: "persistence/aof-everysec",
+    launch: Launch { flags: "--appendonly yes --auto-aof-rewrite-percentage 0", ..Launch::DEFAULT },
+    keys: 100_000,
+    ..SHARED
+};
+const AOF_ALWAYS: Setup = Setup {
+    name: "persistence/aof-always",
+    launch: Launch {
+        flags: "--appendonly yes --auto-aof-rewrite-percentage 0 --appendfsync always",
+        ..Launch::DEFAULT
+    },
+    ..AOF_EVERYSEC
+};
+const REPLICATED: Setup = Setup {
+    name: "persistence/replica",
+    launch: Launch { has_replica: true, flags: "--repl-diskless-sync-delay 0", ..Launch::DEFAULT },
+    ..AOF_EVERYSEC
+};
 /// Its templates may have one `{key}` each, since the client sends an operation to one node.
 const CLUSTER: Setup =
     Setup { name: "cluster", launch: Launch { nodes: Some(3), ..Launch::DEFAULT }, ..SHARED };

@@ -147,6 +147,8 @@ fn measure(case: &Case, contenders: &[Contender], servers: &[Server]) -> Result<
             let (generator, samples) = &mut lanes[index];
             let sample = sample(generator, case.run_length, Some(&servers[index]));
             samples.push(sample.context(contenders[index].name)?);
+            // Its backlog must not run into the next server's turn.
+            servers[index].await_replica().context(contenders[index].name)?;
         }
     }
     Ok(lanes.iter().map(|(_, samples)| Sample::medians(samples)).collect())
