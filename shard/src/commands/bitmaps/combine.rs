@@ -98,15 +98,12 @@ impl Operation {
 #[multiversion(targets("x86_64+avx2"))]
 fn apply(operation: Operation, first: &[u8], others: &[&[u8]]) -> Vec<u8> {
     let len = others.iter().map(|source| source.len()).fold(first.len(), usize::max);
-    let mut result = Vec::with_capacity(len);
+    let mut result = Vec::with_capacity(len.next_multiple_of(size_of::<Block>()));
     for start in (0..len).step_by(size_of::<Block>()) {
         let block = operation.combine(block_at(first, start), others, start);
-        let bytes = bytemuck::bytes_of(&block);
-        match len - start {
-            left if left < bytes.len() => result.extend_from_slice(&bytes[..left]),
-            _ => result.extend_from_slice(bytes),
-        }
+        result.extend_from_slice(bytemuck::bytes_of(&block));
     }
+    result.truncate(len);
     result
 }
 

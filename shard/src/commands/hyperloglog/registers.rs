@@ -5,7 +5,7 @@
 //! estimator is Otmar Ertl's, which needs only how many registers hold each rank. Its standard
 //! error is 0.81%.
 
-use multiversion::multiversion;
+use wide::u8x16;
 
 const INDEX_BITS: u32 = 14;
 pub const REGISTERS: usize = 1 << INDEX_BITS;
@@ -40,35 +40,42 @@ impl Default for Registers {
 }
 
 impl Registers {
+    /// A block of registers holds only a few different ranks, and a vector pass for each of them
+    /// is much quicker than a count for each register.
     pub fn estimate(&self) -> u64 {
-        histogram(self).estimate()
+        const BLOCK: usize = 512;
+        let mut histogram = Histogram::default();
+        for block in self.0.as_chunks::<BLOCK>().0 {
+            let lowest = block.iter().copied().fold(u8::MAX, u8::min);
+            let mut uncounted = BLOCK;
+            for rank in lowest + 1..highest(block) + 1 {
+                let count = count_of(rank, block);
+                histogram.0[usize::from(rank)] += count;
+                uncounted -= count;
+            }
+            histogram.0[usize::from(lowest)] += uncounted;
+        }
+        histogram.estimate()
     }
 
     pub fn highest_rank(&self) -> u8 {
-        self.0.iter().copied().fold(0, u8::max)
+        highest(&self.0)
     }
 }
 
-/// A block of registers holds only a few different ranks, and a vector pass for each of them is
-/// much quicker than a counter for each register.
-#[multiversion(targets("x86_64+avx2"))]
-fn histogram(registers: &Registers) -> Histogram {
-    const BLOCK: usize = 1024;
-    const LANES: usize = 32;
-    let mut histogram = Histogram::default();
-    for block in registers.0.as_chunks::<BLOCK>().0 {
-        let (mut rank, mut uncounted) = (block.iter().copied().fold(u8::MAX, u8::min), BLOCK);
-        while uncounted > 0 {
-            let mut lanes = [0_u8; LANES];
-            for ranks in block.as_chunks::<LANES>().0 {
-                lanes = std::array::from_fn(|lane| lanes[lane] + u8::from(ranks[lane] == rank));
-            }
-            let count = usize::from(lanes.into_iter().map(u16::from).sum::<u16>());
-            histogram.0[usize::from(rank)] += count;
-            (rank, uncounted) = (rank + 1, uncounted - count);
-        }
-    }
-    histogram
+#[inline]
+fn highest(ranks: &[u8]) -> u8 {
+    ranks.iter().copied().fold(0, u8::max)
+}
+
+/// A lane counts to 255, so `ranks` must be fewer than 16 times that.
+#[inline]
+fn count_of(rank: u8, ranks: &[u8]) -> usize {
+    // A lane that compares equal is all ones, which is minus one.
+    let add =
+        |lanes: u8x16, ranks: &[u8; 16]| lanes - u8x16::from(*ranks).simd_eq(u8x16::splat(rank));
+    let lanes = ranks.as_chunks().0.iter().fold(u8x16::ZERO, add);
+    lanes.to_array().into_iter().map(u32::from).sum::<u32>() as usize
 }
 
 /// How many registers hold each rank.
