@@ -63,7 +63,7 @@ impl<T: Keyed> Dict<T> {
     /// The position of the item with this key.
     #[inline]
     pub fn find(&self, key: &[u8]) -> Result<usize, Vacancy> {
-        self.find_by(key, |_, item| item.key() == key)
+        self.find_by(key, drop, |_, item| item.key() == key)
     }
 
     #[inline]
@@ -104,16 +104,19 @@ impl<T: Item> Dict<T> {
         self.slots.iter().map(|slot| &slot.item)
     }
 
-    /// The position of the item with this key. `has_key` is given a position and its item.
+    /// The position of the item with this key. `approach` is told each position before its item is
+    /// read, and `has_key` is given a position and its item.
     #[inline]
     pub fn find_by(
         &self,
         key: &[u8],
+        approach: impl Fn(usize),
         has_key: impl Fn(usize, &T) -> bool,
     ) -> Result<usize, Vacancy> {
         let hash = hash_key(&HASHER, key).0 as u32;
         let mut position = self.heads[self.bucket_of(hash)];
         while position != NONE {
+            approach(position as usize);
             let slot = &self.slots[position as usize];
             if slot.hash == hash && has_key(position as usize, &slot.item) {
                 return Ok(position as usize);

@@ -3,7 +3,8 @@
 //! A page holds the members of 64 consecutive positions end to end, so a member needs no pointer
 //! and no allocation of its own, and costs about 17 bytes beyond its length.
 
-use crate::types::dict::{Chunked, Dict, Item, allocated_bytes};
+use crate::store::prefetch;
+use crate::types::dict::{Chunked, Dict, Item, Vacancy, allocated_bytes};
 use crate::types::{Collection, Kind};
 
 const PAGE_MEMBERS: usize = 64;
@@ -136,14 +137,13 @@ impl Set {
 
     #[inline]
     pub(super) fn position(&self, member: &[u8]) -> Option<usize> {
-        self.spans.find_by(member, |position, span| self.text(position, *span) == member).ok()
+        self.find(member).ok()
     }
 
     /// Says whether the member is new.
     #[inline]
     pub(super) fn insert(&mut self, member: &[u8]) -> bool {
-        let found = self.spans.find_by(member, |at, span| self.text(at, *span) == member);
-        let Err(vacancy) = found else { return false };
+        let Err(vacancy) = self.find(member) else { return false };
         let position = self.len();
         if position.is_multiple_of(PAGE_MEMBERS) {
             self.pages.push(Page::default());
@@ -172,6 +172,17 @@ impl Set {
                 self.spans.update(later, |span| span.start = span.start.wrapping_add_signed(shift));
             }
         }
+    }
+
+    #[inline]
+    fn find(&self, member: &[u8]) -> Result<usize, Vacancy> {
+        // Where a member is can be guessed from its position, so its bytes load while its span does.
+        let approach = |position: usize| {
+            let text = &self.pages[position / PAGE_MEMBERS].text;
+            text.get(text.len() * (position % PAGE_MEMBERS) / PAGE_MEMBERS)
+                .inspect(|byte| prefetch(*byte));
+        };
+        self.spans.find_by(member, approach, |position, span| self.text(position, *span) == member)
     }
 
     #[inline]
