@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use dashmap::DashMap;
-use proto::{Reply, glob};
+use proto::{Mark, Reply, glob};
 use shard::Text;
 
 use super::{Client, Server};
@@ -87,10 +87,13 @@ impl PubSub {
 pub fn publish(server: &Server, space: Space, channel: &[u8], message: Text) -> usize {
     let PubSub { spaces, pattern_subscriptions } = &server.pubsub;
     let deliver = |subscribers: &Subscribers, heading: &[&[u8]]| {
+        // Only the header differs between the protocols.
+        let mut body = Reply::default();
+        heading.iter().for_each(|word| body.bulk(word));
+        message.reply(&mut body);
         let write = |out: &mut Reply| {
             out.push(heading.len() + 1);
-            heading.iter().for_each(|word| out.bulk(word));
-            message.reply(out);
+            out.append(&body, Mark::default()..body.mark());
         };
         subscribers.values().for_each(|client| client.push(server, write));
         subscribers.len()
