@@ -1,6 +1,7 @@
 //! `CONFIG GET` and `CONFIG SET`. For a client of a shard's own port, a directive with a per-shard
 //! form means that of `own_shard`.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use proto::glob;
@@ -41,7 +42,7 @@ impl Config {
                 }
             }
         }
-        let shards = self.shard_settings();
+        let shards = LazyCell::new(|| self.shard_settings());
         let value = |key| match key {
             Key::Shard(shard, _, field) => (field.get)(&shards[shard]),
             _ if key == total_key() => display(self.maxmemory()),

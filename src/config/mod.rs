@@ -107,6 +107,9 @@ impl Config {
     /// Each shard's settings before the total is shared out: only own limits are filled in.
     fn own_settings(&self) -> Vec<shard::Settings> {
         let mut shards = vec![self.inherited; self.shards];
+        if self.own.is_empty() {
+            return shards;
+        }
         for key in Key::per_shard(0..self.shards) {
             if let Key::Shard(shard, directive, field) = key
                 && let Some(text) = self.own.get(&(shard, directive.name()))
