@@ -19,9 +19,9 @@ pub fn print(mut ratios: Vec<(&Case, f64)>) -> Result<()> {
     };
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (case, ratio) in &ratios {
-        groups.entry((case.depth, case.interface)).or_default().push(*ratio);
+        groups.entry((case.depth, case.interface)).or_default().push((*ratio, case.target));
         if case.depth == DEPTH {
-            groups.entry((DEPTH, None)).or_default().push(*ratio);
+            groups.entry((DEPTH, None)).or_default().push((*ratio, case.target));
         }
     }
     let columns = [
@@ -29,18 +29,19 @@ pub fn print(mut ratios: Vec<(&Case, f64)>) -> Result<()> {
         ("pipeline", 0),
         ("cases", 0),
         ("mean", 0),
-        ("below 1", 0),
+        ("missed", 0),
         ("verdict", 0),
     ];
     let table = Table::begin("The wide group: geometric means of the ratios.", &columns)?;
     for ((depth, interface), ratios) in groups {
-        let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+        let mean =
+            (ratios.iter().map(|(ratio, _)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
         table.row([
             interface.unwrap_or("all").to_owned(),
             depth.to_string(),
             ratios.len().to_string(),
             format!("{mean:.2}"),
-            ratios.iter().filter(|&&ratio| ratio < 1.0).count().to_string(),
+            ratios.iter().filter(|(ratio, target)| ratio < target).count().to_string(),
             interface.map_or(verdict(mean >= MEAN_TARGET), |_| "").to_owned(),
         ])?;
     }

@@ -61,6 +61,11 @@ pub fn cases() -> Result<Vec<Case>> {
             let (script, call) = as_script(typical)?;
             cases.extend([
                 case("plain", "typical", typical, 1),
+                Case {
+                    connections: 1,
+                    target: 0.95,
+                    ..case("one-connection", "typical", typical, 1)
+                },
                 through("multi", &format!("MULTI ; {typical} ; EXEC")),
                 Case { script: Some(script), ..through("script", &call) },
                 Case { transport: Transport::Tls, ..through("tls", typical) },
