@@ -112,6 +112,14 @@ pub struct RequestId {
 }
 
 impl Requests {
+    pub fn with_capacity(bytes: usize, args: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(bytes),
+            spans: Vec::with_capacity(args),
+            blobs: Vec::new(),
+        }
+    }
+
     /// Stores a whole request.
     #[inline(always)]
     pub fn push(&mut self, args: Args) -> RequestId {

@@ -10,8 +10,17 @@ use super::{Call, ECHOED_BYTES, FAMILIES, Run, ServerHandler, Timing, at_once, e
 use crate::observe;
 
 const MAX_NAME_BYTES: usize = 32;
+const OUTLINES: usize = 1 << 12;
 
 static COMMANDS: LazyLock<AHashMap<&[u8], Entry>> = LazyLock::new(gather);
+/// Finds most commands without folding the case of a name and hashing it.
+static BY_OUTLINE: LazyLock<Vec<Option<&Entry>>> = LazyLock::new(|| {
+    let mut table = vec![None; OUTLINES];
+    for command in all() {
+        table[outline(command.spec.name.as_bytes())].get_or_insert(command);
+    }
+    table
+});
 
 #[derive(Clone, Copy)]
 pub enum Handler {
@@ -51,10 +60,22 @@ pub fn every_entry() -> impl Iterator<Item = &'static Entry> {
 
 /// A top-level command, in any letter case.
 pub fn named(name: &[u8]) -> Option<&'static Entry> {
+    if let Some(command) = BY_OUTLINE[outline(name)].filter(|command| command.is_named(name)) {
+        return Some(command);
+    }
     let mut lower = [0; MAX_NAME_BYTES];
     let lower = lower.get_mut(..name.len())?;
     lower.iter_mut().zip(name).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
     COMMANDS.get(&*lower)
+}
+
+/// A hash of a name's length and a few of its letters, in any case.
+#[inline]
+fn outline(name: &[u8]) -> usize {
+    let [first, second, .., last] = *name else { return 0 };
+    let word = u32::from_le_bytes([first, second, name[name.len() / 2], last]) | 0x2020_2020;
+    (word.wrapping_add((name.len() as u32) << 6).wrapping_mul(0x9e37_79b1)
+        >> (32 - OUTLINES.ilog2())) as usize
 }
 
 /// The command or subcommand that `args` calls. It is often the same as the `previous` one.

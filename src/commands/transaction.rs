@@ -3,10 +3,11 @@
 //! Commands are queued as they are parsed. `EXEC` borrows the shards of all their keys, and of the
 //! watched ones, and runs them in one go.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ahash::AHashSet;
 use proto::{Args, Reply, RequestId, Requests};
+use shard::PREFETCH_WINDOW;
 use shard::command::{Categories, Error, Family, Flags, KeySpec, Result};
 use shard::observe::Watch;
 
@@ -42,9 +43,16 @@ pub struct Transaction {
     pub bytes: usize,
     /// The connection's watches, from the moment that `EXEC` is parsed.
     pub watches: Watches,
+    /// Its keys were fetched along with those of an earlier transaction.
+    is_prefetched: bool,
 }
 
 impl Transaction {
+    /// With room for a few short commands.
+    fn new() -> Self {
+        Self { requests: Requests::with_capacity(512, 16), ..Self::default() }
+    }
+
     /// Whether `command` waits for `EXEC` instead of running now.
     pub fn queues(command: &Entry) -> bool {
         !matches!(command.spec.name, "exec" | "discard" | "multi" | "watch" | "quit" | "reset")
@@ -72,7 +80,7 @@ impl Transaction {
 #[derive(Default)]
 pub struct Watches {
     tripped: Option<Watch>,
-    keys: AHashSet<(usize, Vec<u8>)>,
+    keys: BTreeSet<(usize, Vec<u8>)>,
 }
 
 impl Watches {
@@ -83,7 +91,7 @@ impl Watches {
     /// Has the shards forget them, in their own time.
     pub fn release(&mut self, server: &Server) {
         let Some(watch) = self.tripped.take() else { return };
-        for (db, key) in self.keys.drain() {
+        for (db, key) in std::mem::take(&mut self.keys) {
             let watch = watch.clone();
             server.send_errand(server.layout.shard_of(&key), move |shard| {
                 shard.observers.unwatch(db, &key, &watch);
@@ -113,7 +121,7 @@ fn multi(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     if call.session.transaction.is_some() {
         return Err(Error::fixed("ERR MULTI calls can not be nested"));
     }
-    call.session.transaction = Some(Transaction::default());
+    call.session.transaction = Some(Transaction::new());
     out.ok();
     Ok(())
 }
@@ -153,11 +161,9 @@ fn exec(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     if transaction.failed {
         return Err(Error::fixed("EXECABORT Transaction discarded because of previous errors."));
     }
-    let (db, layout) = (call.caller.db, &call.server.layout);
-    let keys = transaction.commands().flat_map(|(command, args)| {
-        command.spec.key_indexes(args).map(move |index| (db, args.at(index)))
-    });
-    shard::prefetch_across(call.shards, layout, keys);
+    if !transaction.is_prefetched {
+        prefetch(call, &transaction);
+    }
     admit(call, &transaction).map_err(|error| aborted_by(&error))?;
     if tripped {
         out.null_array();
@@ -173,6 +179,22 @@ fn exec(call: &mut Call, _: Args, out: &mut Reply) -> Result {
         out.shed_overflow(start);
     }
     Ok(())
+}
+
+/// Fetches the keys of `first` and of the transactions pipelined behind it, so that their cache
+/// misses overlap.
+fn prefetch(call: &mut Call, first: &Transaction) {
+    let (db, mut commands) = (call.caller.db, first.commands.len());
+    let following = call.session.committed.iter_mut().map_while(|next| {
+        commands += next.commands.len();
+        next.is_prefetched = commands <= PREFETCH_WINDOW;
+        next.is_prefetched.then_some(&*next)
+    });
+    let commands = std::iter::once(first).chain(following).flat_map(Transaction::commands);
+    let keys = commands.flat_map(|(command, args)| {
+        command.spec.key_indexes(args).map(move |index| (db, args.at(index)))
+    });
+    shard::prefetch_across(call.shards, &call.server.layout, keys);
 }
 
 /// Memory is checked once: a transaction that starts runs to its end.

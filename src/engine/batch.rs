@@ -181,6 +181,16 @@ impl Work {
         (0..len).step_by(PREFETCH_WINDOW).map(move |start| start..len.min(start + PREFETCH_WINDOW))
     }
 
+    /// The ops from `start` on, as many as can be prefetched together with all their keys.
+    pub fn window_of_all_keys(&self, start: usize) -> Range<usize> {
+        let mut keys = 0;
+        let fitting = self.ops[start..].iter().take_while(|op| {
+            keys += op.command.spec.key_indexes(self.requests.get(op.request)).count().max(1);
+            keys <= PREFETCH_WINDOW
+        });
+        start..start + fitting.count().max(1)
+    }
+
     pub fn clear(&mut self, keep_bytes: usize) {
         self.requests.clear(keep_bytes);
         self.ops.clear();

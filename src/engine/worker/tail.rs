@@ -30,9 +30,11 @@ impl Worker {
         }
         serve_waiters(shards, layout);
         entry.absorb(shards);
-        for window in tail.windows() {
+        let mut window = 0..0;
+        while window.end < tail.ops.len() {
+            window = tail.window_of_all_keys(window.end);
             prefetch_across(shards, layout, tail.all_keys(window.clone()));
-            tail.run(window, |op, args, out| {
+            tail.run(window.clone(), |op, args, out| {
                 let slot = round.senders[usize::from(op.origin.sender)].connection;
                 let probe = Probe::new(self.context.server, self.number);
                 entry.begin_command(AFTER_BATCHES + op.origin.order, shards);
