@@ -23,6 +23,9 @@ pub struct Settings {
     pub lazyfree: Lazyfree,
     /// The longest that a command may make a string: `proto-max-bulk-len`.
     pub max_string_bytes: u64,
+    /// The longest that any may be. One offset can ask for any length, and an allocation that fails
+    /// ends the process.
+    pub possible_bytes: u64,
     /// A hash, set or sorted set of this size takes no more members. They have 32-bit positions,
     /// and so many would take over 20 bytes each.
     pub max_collection_bytes: usize,
@@ -53,6 +56,7 @@ impl Default for Settings {
                 user_flush: true,
             },
             max_string_bytes: 512 << 20,
+            possible_bytes: 512 << 20,
             max_collection_bytes: 64 << 30,
             stream_node_entries: 100,
             notified: Class::empty(),

@@ -27,12 +27,11 @@ impl Config {
     /// What each shard runs with.
     pub fn shard_settings(&self) -> Vec<Settings> {
         let mut shards = self.own_settings();
-        // One offset can ask for any length, and an allocation that fails ends the process.
-        let possible_bytes = self.system_memory().max(Settings::default().max_string_bytes);
-        let max_string_bytes = self.proto_max_bulk_len.min(possible_bytes);
+        let possible_bytes = self.system_memory().max(Settings::default().possible_bytes);
         let is_published = self.notified.intersects(Class::KEYSPACE | Class::KEYEVENT);
         for (number, shard) in shards.iter_mut().enumerate() {
-            shard.max_string_bytes = max_string_bytes;
+            shard.possible_bytes = possible_bytes;
+            shard.max_string_bytes = self.proto_max_bulk_len.min(possible_bytes);
             shard.notified = if is_published { self.notified } else { Class::empty() };
             shard.max_tracked_keys = match self.max_tracked_keys {
                 0 => usize::MAX,

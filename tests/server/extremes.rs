@@ -6,7 +6,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::harness::extremes::{self, Choose, Request, USAGES, Usage};
-use crate::harness::{Client, Server, request};
+use crate::harness::{Client, Server, request, show};
 
 /// These would stop or hold the server, or have it connect to another.
 const LEFT_OUT: [&str; 5] = ["SHUTDOWN", "CLIENT PAUSE", "REPLICAOF", "SLAVEOF", "FAILOVER"];
@@ -40,30 +40,78 @@ fn conversation(usage: &Usage, others: &[&Usage], choose: Choose) -> Vec<Request
     requests
 }
 
-/// `EXTREME_ROUNDS` makes it search for longer.
-fn outlives_every_command(flags: &str) {
+/// Tries every command, and calls `review` now and then. `EXTREME_ROUNDS` makes it go on for longer.
+fn try_every_command(flags: &str, review: impl Fn(&mut Server, &str)) {
     let rounds = std::env::var("EXTREME_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
-    let server = Server::start(&format!("{flags} --maxmemory 16mb --proto-max-bulk-len 1mb"));
+    let flags = format!("{flags} --maxmemory 64mb --proto-max-bulk-len 1mb");
+    let mut server = Server::start(&flags);
     let usages = Vec::from_iter(USAGES.iter().filter(|usage| !LEFT_OUT.contains(&usage.name)));
     let mut rng = SmallRng::seed_from_u64(flags.len() as u64);
-    for (step, usage) in usages.iter().cycle().take(rounds * usages.len()).enumerate() {
-        if step % 64 == 0 {
+    for _ in 0..rounds {
+        for some in usages.chunks(64) {
             let samples = extremes::sample_keys().flat_map(extremes::making);
             send_all(&server, [extremes::words_of("FLUSHALL")].into_iter().chain(samples));
+            for usage in some {
+                let choose = &mut |bound| rng.random_range(..bound);
+                send_all(&server, conversation(usage, &usages, choose));
+            }
+            review(&mut server, &flags);
         }
-        send_all(&server, conversation(usage, &usages, &mut |bound| rng.random_range(..bound)));
     }
-    server.client().talk("PING => PONG");
 }
 
 #[test]
-fn no_arguments_upset_the_server() {
-    outlives_every_command("--shards 3 --notify-keyspace-events KEA --slowlog-log-slower-than 0");
+fn no_arguments_upset_the_server_or_its_log() {
+    let flags = "--shards 3 --notify-keyspace-events KEA --slowlog-log-slower-than 0 \
+                 --appendonly yes --appendfsync no";
+    try_every_command(flags, |server, flags| {
+        let before = keys_that_last(&mut server.client(), 10_000_000);
+        let after = keys_that_last(&mut server.restart(flags), 0);
+        before.iter().zip(&after).for_each(|(before, after)| assert_eq!(before, after));
+        assert_eq!(before.len(), after.len());
+    });
+}
+
+/// Every key with its deadline and value, after taking away the deadlines within `soon_ms`.
+fn keys_that_last(client: &mut Client, soon_ms: u64) -> Vec<String> {
+    const SCRIPT: &str = "
+        local call, soon, all = redis.call, tonumber(ARGV[1]), {}
+        local function sorted(list) table.sort(list) return list end
+        local read = {
+            string = function(key) return call('GET', key) end,
+            list = function(key) return call('LRANGE', key, 0, -1) end,
+            set = function(key) return sorted(call('SMEMBERS', key)) end,
+            zset = function(key) return call('ZRANGE', key, 0, -1, 'WITHSCORES') end,
+            stream = function(key)
+                return {call('XRANGE', key, '-', '+'), call('XINFO', 'GROUPS', key)}
+            end,
+            hash = function(key)
+                local fields = sorted(call('HKEYS', key))
+                for at, name in ipairs(fields) do
+                    local function ask(command) return call(command, key, 'FIELDS', 1, name)[1] end
+                    if ask('HPTTL') < soon then ask('HPERSIST') end
+                    fields[at] = {name, call('HGET', key, name), ask('HPEXPIRETIME')}
+                end
+                return fields
+            end,
+        }
+        for db = 0, 15 do
+            call('SELECT', db)
+            for _, key in ipairs(sorted(call('KEYS', '*'))) do
+                if call('PTTL', key) < soon then call('PERSIST', key) end
+                local value = read[call('TYPE', key).ok]
+                all[#all + 1] = value and {db, key, call('PEXPIRETIME', key), value(key)}
+            end
+        end
+        return all";
+    let reply = client.call(&format!(r#"EVAL "{SCRIPT}" 0 {soon_ms}"#));
+    reply.as_slice().unwrap_or_else(|| panic!("{reply:?}")).iter().map(show).collect()
 }
 
 #[test]
 fn no_arguments_upset_a_cluster_node() {
-    outlives_every_command("--shards 2 --cluster-enabled yes");
+    let review = |server: &mut Server, _: &str| server.client().talk("PING => PONG");
+    try_every_command("--shards 2 --cluster-enabled yes", review);
 }
 
 #[test]

@@ -96,7 +96,7 @@ struct Allowance(u64);
 
 impl Allowance {
     fn new(keys: &Keyspace) -> Self {
-        Self(keys.settings().max_string_bytes)
+        Self(keys.max_string_bytes())
     }
 
     fn spend(&mut self, bytes: usize) -> Result {

@@ -67,7 +67,8 @@ impl<'a> Keyspace<'a> {
     /// Effects that are replayed were held to the limit of the server that made them.
     #[inline]
     pub fn max_string_bytes(&self) -> u64 {
-        if self.role() == Role::Replaying { u64::MAX } else { self.settings().max_string_bytes }
+        let Settings { max_string_bytes, possible_bytes, .. } = *self.settings();
+        if self.role() == Role::Replaying { possible_bytes } else { max_string_bytes }
     }
 
     /// For the settings that every shard shares.

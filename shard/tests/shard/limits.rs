@@ -1,5 +1,7 @@
 //! Commands that would take more than there is.
 
+use slotcache_shard::Role;
+
 use crate::cache::{Cache, KB, converse};
 
 #[test]
@@ -23,6 +25,18 @@ fn sort_copies_no_more_than_a_request_could_bring() {
         " GET nothing".repeat(100),
         format!(" {}", "v".repeat(KB)).repeat(50),
     ));
+    cache.shards.iter_mut().for_each(|shard| shard.set_role(Role::Replaying));
+    cache.check("SORT l GET h:*->f STORE out -> 100");
+}
+
+#[test]
+fn a_replayed_offset_cannot_ask_for_more_than_the_machine_has() {
+    let mut cache = Cache::new(1);
+    cache.shards[0].set_role(Role::Replaying);
+    cache.check(
+        "SETRANGE a 9000000000000000000 x -> ERR string exceeds maximum allowed size (proto-max-bulk-len)
+         SETBIT a 9000000000000000000 1 -> ERR bit offset is not an integer or out of range",
+    );
 }
 
 #[test]
