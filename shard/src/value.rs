@@ -182,6 +182,8 @@ pub enum Object {
     Collection(Box<dyn AnyCollection>),
     /// A packed collection that is too long for a record, or whose key is.
     Packed(Box<[u8]>),
+    /// A large collection that a snapshot may share. It is thawed before it is changed.
+    Frozen(Arc<Object>),
 }
 
 impl Object {
@@ -194,7 +196,28 @@ impl Object {
     pub(crate) fn as_value(&self) -> Value<'_> {
         match self {
             Self::Packed(bytes) => Value::Packed(bytes),
+            Self::Frozen(object) => Value::Heap(object),
             _ => Value::Heap(self),
+        }
+    }
+
+    /// Shares it, in O(1).
+    pub(crate) fn freeze(&mut self) -> Arc<Self> {
+        let shared = match std::mem::replace(self, Self::placeholder()) {
+            Self::Frozen(shared) => shared,
+            object => Arc::new(object),
+        };
+        *self = Self::Frozen(shared.clone());
+        shared
+    }
+
+    /// Makes it its own again, by copying if it is still shared.
+    #[inline]
+    pub(crate) fn thaw(&mut self) {
+        if matches!(self, Self::Frozen(_))
+            && let Self::Frozen(shared) = std::mem::replace(self, Self::placeholder())
+        {
+            *self = Arc::unwrap_or_clone(shared);
         }
     }
 
@@ -202,6 +225,7 @@ impl Object {
     pub(crate) fn is_slow_to_free(&self) -> bool {
         match self {
             Self::Collection(large) => large.bytes() >= 64 << 10,
+            Self::Frozen(object) => object.is_slow_to_free(),
             _ => self.bytes() >= 2 << 20,
         }
     }
@@ -215,6 +239,7 @@ impl Object {
             }
             Self::Collection(large) => large.bytes(),
             Self::Packed(bytes) => bytes.len(),
+            Self::Frozen(object) => object.bytes(),
         }
     }
 }

@@ -4,13 +4,12 @@
 //! But writes save the keys that they change whether or not anyone is ready for them. Past the
 //! limit they wait for the buffer to drain, and if it does not, the snapshot is given up.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use proto::Blob;
 use shard::Shard;
+use shard::rdb::Piece;
 
 use crate::threads::Locked;
 
@@ -26,7 +25,7 @@ pub struct Outlet {
 
 #[derive(Default)]
 struct State {
-    queue: Vec<Blob>,
+    queue: Vec<Piece>,
     /// The memory of what is queued, and of what was taken last.
     queued_bytes: usize,
     taken_bytes: usize,
@@ -39,7 +38,7 @@ struct State {
 }
 
 pub(super) struct Delivery {
-    pub pieces: Vec<Blob>,
+    pub pieces: Vec<Piece>,
     pub idle_shards: Vec<usize>,
     pub is_last: bool,
     pub is_abandoned: bool,
@@ -138,8 +137,7 @@ impl State {
             return shard.abandon_snapshot();
         }
         for piece in shard.take_saved() {
-            // A value that its key still holds costs nothing more.
-            self.queued_bytes += if Arc::strong_count(&piece) == 1 { piece.len() } else { 0 };
+            self.queued_bytes += piece.own_bytes();
             self.queue.push(piece);
         }
     }

@@ -12,7 +12,6 @@ use crate::replication::Position;
 use crate::server::{Answer, Hold, Server};
 use crate::{REDIS_VERSION, VERSION, clock, systemd};
 
-const BLOCK_BYTES: usize = 1 << 20;
 /// The buffer to a disk may take this share of the data, and at least this much.
 const BUFFER_SHARE: usize = 16;
 const MIN_BUFFER_BYTES: usize = 4 << 20;
@@ -32,7 +31,7 @@ pub enum Purpose {
 /// It must be written or dropped before the [`Turn`](super::Turn) is, and not on a shard's thread.
 pub struct Snapshot {
     server: &'static Server,
-    header: Writer,
+    header: Writer<'static>,
     /// Known once the cut is in the log. Writes that wait for the outlet can hold that up, so it
     /// goes at the end of the file.
     position: Answer<Option<Position>>,
@@ -65,7 +64,7 @@ impl Snapshot {
         }
     }
 
-    pub fn write(mut self, out: impl Write) -> io::Result<()> {
+    pub fn write(mut self, out: impl Write + Send) -> io::Result<()> {
         let (mut out, mut checksum) = (BufWriter::with_capacity(32 << 10, out), CRC64.digest());
         let mut write = |bytes: &[u8]| {
             checksum.update(bytes);
@@ -82,7 +81,7 @@ impl Snapshot {
     }
 
     /// The shards go on to their end even after an error, since the next snapshot relies on that.
-    fn walk(&mut self, mut write: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    fn walk(&mut self, mut write: impl FnMut(&[u8]) -> io::Result<()> + Send) -> io::Result<()> {
         let (server, persistence) = (self.server, &self.server.persistence);
         let (mut outcome, mut reported) = (Ok(()), Instant::now());
         while !self.is_walked {
@@ -108,7 +107,7 @@ impl Snapshot {
     fn deliver(
         &self,
         delivery: &Delivery,
-        mut write: impl FnMut(&[u8]) -> io::Result<()>,
+        mut write: impl FnMut(&[u8]) -> io::Result<()> + Send,
     ) -> io::Result<()> {
         let persistence = &self.server.persistence;
         if delivery.is_abandoned {
@@ -117,8 +116,16 @@ impl Snapshot {
         if persistence.is_job_cancelled() {
             return Err(io::Error::other("it was called off"));
         }
-        let mut blocks = delivery.pieces.iter().flat_map(|piece| piece.chunks(BLOCK_BYTES));
-        blocks.try_for_each(|block| write(block).inspect(|()| persistence.outlet.note_progress()))
+        let mut outcome = Ok(());
+        for piece in &delivery.pieces {
+            piece.write(|bytes| {
+                if outcome.is_ok() {
+                    outcome = write(bytes);
+                    persistence.outlet.note_progress();
+                }
+            });
+        }
+        outcome
     }
 }
 
@@ -132,7 +139,12 @@ impl Drop for Snapshot {
 }
 
 /// What comes before the keys.
-fn describe(server: &Server, shards: &[Box<Shard>], purpose: Purpose, used_bytes: usize) -> Writer {
+fn describe(
+    server: &Server,
+    shards: &[Box<Shard>],
+    purpose: Purpose,
+    used_bytes: usize,
+) -> Writer<'static> {
     let mut databases: Vec<_> = shards.iter().flat_map(|shard| shard.report().databases).collect();
     databases.sort_unstable_by_key(|part| part.number);
     let mut header = Writer::default();

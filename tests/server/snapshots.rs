@@ -67,11 +67,12 @@ fn a_snapshot_is_of_the_moment_of_bgsave() {
     let mut server = Server::start("--shards 3");
     let mut client = server.client();
     populate(&mut client);
+    let element = "e".repeat(KB);
+    client.pipeline((0..900).map(|n| format!("RPUSH large{} {n}{element}", n % 3)));
     let before = contents(&mut client);
     client.fill("key", 0..20_000, 10);
-    let changes =
-        ["BGSAVE", "SET text later", "SET new 1", "DEL key7 long-set", "SWAPDB 0 3", "FLUSHALL"];
-    client.pipeline(changes);
+    client.pipeline(["BGSAVE", "SET text later", "SET new 1", "DEL key7 long-set", "LPOP large0"]);
+    client.pipeline(["RENAME large1 moved", "RPUSH moved later", "SWAPDB 0 3", "FLUSHALL"]);
     client.await_field("rdb_bgsave_in_progress", "0");
     assert!(client.figure("rdb_changes_since_last_save") > 0);
 

@@ -133,7 +133,7 @@ fn module_name(id: u64) -> String {
     (0..9).map(|place| letters[(id >> (58 - 6 * place)) as usize % 64]).collect()
 }
 
-impl Writer {
+impl Writer<'_> {
     /// The lowest version that will do, so that as many servers as possible can load the file.
     pub fn header(&mut self, has_field_deadlines: bool) {
         let version = if has_field_deadlines { FIELD_DEADLINES_VERSION } else { COMMON_VERSION };

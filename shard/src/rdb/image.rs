@@ -5,18 +5,49 @@ use std::sync::Arc;
 use proto::Blob;
 
 use super::file::opcode;
+use super::writer::SPILLED_BYTES;
 use super::{Form, Writer, encode};
-use crate::{Entry, Text};
+use crate::{Entry, Object, Text};
+
+/// Bytes of an image. Large values are shared with their keys, not copied.
+pub enum Piece {
+    Bytes(Blob),
+    Collection(Arc<Object>),
+}
+
+impl Piece {
+    /// The memory that only this keeps.
+    pub fn own_bytes(&self) -> usize {
+        match self {
+            Self::Bytes(bytes) if Arc::strong_count(bytes) == 1 => bytes.len(),
+            Self::Collection(object) if Arc::strong_count(object) == 1 => object.bytes(),
+            _ => 0,
+        }
+    }
+
+    /// Passes the bytes to `out`, a few at a time.
+    pub fn write(&self, mut out: impl FnMut(&[u8]) + Send) {
+        match self {
+            Self::Bytes(bytes) => bytes.chunks(SPILLED_BYTES).for_each(out),
+            Self::Collection(object) => {
+                let mut writer = Writer::spilling(&mut out);
+                encode(object.as_value(), &mut writer);
+                let rest = writer.into_bytes();
+                out(&rest);
+            }
+        }
+    }
+}
 
 /// Some keys of one database. Images can go into a file in any order.
 pub struct Image {
     db: usize,
     /// Keys with an earlier deadline are left out.
     horizon: u64,
-    /// What comes before `open`. A large string is a piece of its own, shared and not copied.
-    pieces: Vec<Blob>,
+    /// What comes before `open`.
+    pieces: Vec<Piece>,
     piece_bytes: usize,
-    open: Writer,
+    open: Writer<'static>,
 }
 
 impl Image {
@@ -29,8 +60,9 @@ impl Image {
         self.piece_bytes + self.open.len()
     }
 
+    /// `shared` is the entry's own value, if that is to be encoded later.
     #[inline]
-    pub fn add(&mut self, Entry { key, value, deadline, .. }: Entry) {
+    pub fn add(&mut self, Entry { key, value, deadline, .. }: Entry, shared: Option<Arc<Object>>) {
         if deadline.is_some_and(|deadline| deadline < self.horizon) {
             return;
         }
@@ -45,25 +77,31 @@ impl Image {
         self.open.string(key);
         if let Ok(Text::Shared(blob)) = value.string() {
             self.open.length(blob.len() as u64);
-            self.close_piece();
-            self.piece_bytes += blob.len();
-            self.pieces.push(blob.clone());
+            self.push(blob.len(), Piece::Bytes(blob.clone()));
+        } else if let Some(object) = shared {
+            self.push(object.bytes(), Piece::Collection(object));
         } else {
             encode(value, &mut self.open);
         }
     }
 
     /// Moves what has been added so far to the end of `out`.
-    pub fn drain_into(&mut self, out: &mut Vec<Blob>) {
+    pub fn drain_into(&mut self, out: &mut Vec<Piece>) {
         self.close_piece();
         self.piece_bytes = 0;
         out.append(&mut self.pieces);
     }
 
+    fn push(&mut self, bytes: usize, piece: Piece) {
+        self.close_piece();
+        self.piece_bytes += bytes;
+        self.pieces.push(piece);
+    }
+
     fn close_piece(&mut self) {
         if !self.open.is_empty() {
             self.piece_bytes += self.open.len();
-            self.pieces.push(Arc::new(std::mem::take(&mut self.open).into_bytes()));
+            self.pieces.push(Piece::Bytes(Arc::new(std::mem::take(&mut self.open).into_bytes())));
         }
     }
 }

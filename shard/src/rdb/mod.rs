@@ -31,6 +31,7 @@ pub use self::decode::decode;
 pub use self::encode::{encode, version_for};
 pub use self::form::Form;
 pub(crate) use self::image::Image;
+pub use self::image::Piece;
 pub use self::reader::Reader;
 pub use self::skip::skip;
 pub use self::writer::Writer;

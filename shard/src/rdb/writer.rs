@@ -3,12 +3,22 @@
 use super::prefix;
 use crate::types::packed::Element;
 
+pub(super) const SPILLED_BYTES: usize = 256 << 10;
+
+type Spill<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
+
 #[derive(Default)]
-pub struct Writer {
+pub struct Writer<'a> {
     bytes: Vec<u8>,
+    spill: Option<Spill<'a>>,
 }
 
-impl Writer {
+impl<'a> Writer<'a> {
+    /// It keeps only its latest bytes, and passes the others to `spill`.
+    pub(super) fn spilling(spill: Spill<'a>) -> Self {
+        Self { bytes: Vec::new(), spill: Some(spill) }
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
@@ -27,6 +37,12 @@ impl Writer {
 
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
+        if self.bytes.len() >= SPILLED_BYTES
+            && let Some(spill) = &mut self.spill
+        {
+            spill(&self.bytes);
+            self.bytes.clear();
+        }
     }
 
     pub fn length(&mut self, length: u64) {

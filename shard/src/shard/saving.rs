@@ -1,9 +1,7 @@
 //! A shard's part of a snapshot: its keys as they were when the snapshot began, in RDB.
 
-use proto::Blob;
-
 use super::Shard;
-use crate::rdb::Image;
+use crate::rdb::{Image, Piece};
 use crate::store::Database;
 
 /// Present while a snapshot is under way.
@@ -38,7 +36,7 @@ impl Shard {
     }
 
     /// Bytes that go into the file one after another.
-    pub fn take_saved(&mut self) -> Vec<Blob> {
+    pub fn take_saved(&mut self) -> Vec<Piece> {
         let mut pieces = Vec::new();
         let images = self.captured_databases().filter_map(Database::image);
         images.for_each(|image| image.drain_into(&mut pieces));

@@ -34,7 +34,7 @@ pub enum Kind {
 }
 
 /// The large shape of a collection type.
-pub trait Collection: Any + Clone + Send {
+pub trait Collection: Any + Clone + Send + Sync {
     const KIND: Kind;
     /// What `OBJECT ENCODING` calls it.
     const ENCODING: &'static str;
@@ -92,7 +92,7 @@ impl<T: Collection> Owned<T> {
 }
 
 /// A [`Collection`] of whichever type.
-pub trait AnyCollection: Any + Send {
+pub trait AnyCollection: Any + Send + Sync {
     fn kind(&self) -> Kind;
     fn encoding(&self) -> &'static str;
     fn bytes(&self) -> usize;

@@ -83,7 +83,7 @@ impl Reader<'_> {
     }
 }
 
-impl Writer {
+impl Writer<'_> {
     fn id(&mut self, id: Id) {
         self.length(id.ms);
         self.length(id.seq);

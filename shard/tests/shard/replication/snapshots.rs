@@ -1,10 +1,8 @@
 //! A snapshot holds the data as it was at the cut, whatever happens while it is taken.
 
-use std::sync::Arc;
-
 use rand::RngExt;
 use slotcache_shard::rdb::file::{Item, read_item};
-use slotcache_shard::rdb::{self, Reader};
+use slotcache_shard::rdb::{self, Piece, Reader};
 use slotcache_shard::{Loaded, Policy};
 
 use super::Effect;
@@ -20,22 +18,25 @@ impl Cache {
     }
 
     /// Takes a step on each shard, and says whether any had work left.
-    fn save_some(&mut self, file: &mut Vec<Arc<Vec<u8>>>) -> bool {
+    fn save_some(&mut self, file: &mut Vec<Piece>) -> bool {
         let mut had_work = false;
         for shard in &mut self.shards {
             had_work |= shard.snapshot_step();
             let (bytes, pieces) = (shard.saved_bytes(), shard.take_saved());
-            assert_eq!(pieces.iter().map(|piece| piece.len()).sum::<usize>(), bytes);
+            assert!(pieces.iter().map(Piece::own_bytes).sum::<usize>() <= bytes);
+            assert_eq!(pieces.is_empty(), bytes == 0);
             file.extend(pieces);
         }
         had_work
     }
 
     /// The pieces are joined only now, since a large string is shared with the shard until then.
-    fn finish_snapshot(&mut self, mut file: Vec<Arc<Vec<u8>>>) -> Vec<u8> {
+    fn finish_snapshot(&mut self, mut file: Vec<Piece>) -> Vec<u8> {
         while self.save_some(&mut file) {}
         self.shards.iter_mut().for_each(|shard| shard.end_snapshot());
-        file.iter().flat_map(|piece| piece.iter().copied()).collect()
+        let mut joined = Vec::new();
+        file.iter().for_each(|piece| piece.write(|bytes| joined.extend_from_slice(bytes)));
+        joined
     }
 
     fn load(&mut self, file: &[u8]) -> Loaded {
