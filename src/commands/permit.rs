@@ -12,6 +12,10 @@ use crate::clock;
 use crate::config::Config;
 use crate::server::Server;
 
+pub const MASTER_DOWN: Error = Error::fixed(
+    "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
+);
+
 #[inline]
 pub fn is_unrestricted(server: &Server, config: &Config, session: &Session) -> bool {
     session.is_authenticated(config)
@@ -54,6 +58,12 @@ fn has_enough_replicas(server: &Server, config: &Config) -> bool {
         || server.log.with(|sinks| sinks.history.good_replicas(config)) >= config.min_replicas
 }
 
+/// Whether this is a replica that has lost its master, and must not answer from its keys.
+#[inline]
+pub fn is_too_stale(server: &Server, config: &Config) -> bool {
+    !config.serves_stale_data && config.master.is_some() && !server.replication.is_link_up()
+}
+
 /// What the state of the data forbids, for a command or for all those of a transaction.
 fn refuse_for_state(server: &Server, config: &Config, command: &Entry) -> Result {
     let flags = command.spec.flags;
@@ -64,11 +74,8 @@ fn refuse_for_state(server: &Server, config: &Config, command: &Entry) -> Result
     if command.spec.name == "ping" {
         server.persistence.refusal(config).map_or(Ok(()), Err)?;
     }
-    let is_stale = || config.master.is_some() && !server.replication.is_link_up();
-    if !config.serves_stale_data && !flags.contains(Flags::STALE) && is_stale() {
-        return Err(Error::fixed(
-            "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
-        ));
+    if !flags.contains(Flags::STALE) && is_too_stale(server, config) {
+        return Err(MASTER_DOWN);
     }
     if server.persistence.is_loading() && !flags.contains(Flags::LOADING) {
         return Err(Error::fixed("LOADING Redis is loading the dataset in memory"));

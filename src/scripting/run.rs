@@ -99,6 +99,10 @@ impl Program<'_> {
     }
 
     fn admit(&self, call: &mut Call, invocation: Invocation) -> Result {
+        if is_too_stale(call) && !self.flags.unwrap_or_default().contains(ScriptFlags::ALLOW_STALE)
+        {
+            return Err(permit::MASTER_DOWN);
+        }
         let Some(flags) = self.flags else { return Ok(()) };
         if flags.contains(ScriptFlags::NO_CLUSTER) && call.config.cluster_enabled {
             return Err(Error::fixed(
@@ -122,11 +126,16 @@ impl Program<'_> {
 }
 
 /// What an old master or an old file replays as a script is never refused.
+fn is_replayed(call: &Call) -> bool {
+    call.shards.first().is_some_and(|shard| shard.role() == Role::Replaying)
+}
+
 fn refuse_write(call: &Call) -> Result {
-    match call.shards.first().map(|shard| shard.role()) {
-        Some(Role::Replaying) => Ok(()),
-        _ => permit::refuse_write(call.server, call.config),
-    }
+    if is_replayed(call) { Ok(()) } else { permit::refuse_write(call.server, call.config) }
+}
+
+fn is_too_stale(call: &Call) -> bool {
+    permit::is_too_stale(call.server, call.config) && !is_replayed(call)
 }
 
 struct Run<'a, 'c> {
@@ -290,6 +299,8 @@ impl<'a, 'c> Run<'a, 'c> {
             "ERR Wrong number of args calling Redis command from script"
         } else if spec.flags.contains(Flags::NOSCRIPT) {
             "ERR This Redis command is not allowed from script"
+        } else if is_too_stale(self.call) && !spec.flags.contains(Flags::STALE) {
+            "ERR Can not execute the command on a stale replica"
         } else if is_read_only && commands::may_write(command) {
             "ERR Write commands are not allowed from read-only scripts."
         } else if !self.holds_shards_for(command, args) {
