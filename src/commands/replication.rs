@@ -123,8 +123,14 @@ fn replconf(call: &mut Call, args: Args, out: &mut Reply) -> Result {
                 handshake.takes_end_mark |= is("eof");
                 handshake.takes_new_id |= is("psync2");
             }
-            b"rdb-only" => handshake.wants_only_snapshot = integer(value)? != 0,
-            b"rdb-filter-only" if is("functions") => handshake.wants_only_functions = true,
+            b"rdb-only" => handshake.wants_only_snapshot = zero_or_one(value)? == 1,
+            // With an empty filter, `redis-cli --replica` asks to be spared the keys.
+            b"rdb-filter-only" if is("functions") || is("") => {
+                handshake.wants_only_functions = true
+            }
+            b"rdb-filter-only" => {
+                return Err(error_about("ERR Unsupported rdb-filter-only option: {}", value));
+            }
             // A snapshot has the lowest version that its data allows, whoever it is for.
             b"version" => {}
             // Only a replica's reports count, and none is answered unless `EXEC` needs a reply.
@@ -153,28 +159,24 @@ fn become_replica(call: &mut Call, request: Request) -> Result {
     if call.server.log.with(|sinks| sinks.history.replicas.len()) >= MAX_REPLICAS {
         return Err(Error::fixed("ERR max number of replicas reached"));
     }
-    if call.session.replica.wants_only_functions && !call.session.replica.wants_only_snapshot {
-        return Err(Error::fixed("ERR Filtered replica requires rdb-only"));
-    }
     (call.session.replica.request, call.session.closing) = (Some(request), true);
     Ok(())
 }
 
 fn wait(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    refuse_on_replica(call, "WAIT")?;
+    const CAVEAT: &str =
+        "since Redis 4.0 if a replica is configured to be writable (which is not the default) ";
+    refuse_on_replica(call, "WAIT", CAVEAT)?;
     await_copies(call, Copies { local: None, replicas: integer(&args[1])? }, &args[2], out)
 }
 
 fn waitaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let local = integer(&args[1])?;
-    if !(0..=1).contains(&local) {
-        return Err(Error::fixed("ERR value is out of range, value must between 0 and 1"));
-    }
+    let local = zero_or_one(&args[1])?;
     let replicas = integer(&args[2])?;
     if replicas < 0 {
         return Err(Error::fixed("ERR value is out of range, must be positive"));
     }
-    refuse_on_replica(call, "WAITAOF")?;
+    refuse_on_replica(call, "WAITAOF", "")?;
     if local > 0 && !call.config.appendonly {
         return Err(Error::fixed(
             "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
@@ -183,11 +185,18 @@ fn waitaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     await_copies(call, Copies { local: Some(local), replicas }, &args[3], out)
 }
 
-fn refuse_on_replica(call: &Call, command: &str) -> Result {
+fn zero_or_one(word: &[u8]) -> Result<i64> {
+    match integer(word)? {
+        number @ 0..=1 => Ok(number),
+        _ => Err(Error::fixed("ERR value is out of range, value must between 0 and 1")),
+    }
+}
+
+fn refuse_on_replica(call: &Call, command: &str, caveat: &str) -> Result {
     match call.config.master {
         Some(_) => Err(Error::new(format!(
-            "ERR {command} cannot be used with replica instances. Please also note that writes to \
-             replicas are just local and are not propagated."
+            "ERR {command} cannot be used with replica instances. Please also note that {caveat}\
+             writes to replicas are just local and are not propagated."
         ))),
         None => Ok(()),
     }

@@ -128,6 +128,7 @@ pub fn replication(Scope { overview, .. }: Scope, text: &mut Text) {
         text.field("master_last_io_seconds_ago", seconds(up.map(|status| status.heard)));
         let is_syncing = status.is_some_and(|status| status.state == LinkState::Sync);
         text.field("master_sync_in_progress", u8::from(is_syncing));
+        text.field("slave_read_repl_offset", log.offset);
         text.field("slave_repl_offset", log.offset);
         if up.is_none() {
             text.field(
@@ -151,6 +152,7 @@ pub fn replication(Scope { overview, .. }: Scope, text: &mut Text) {
         text.field(format_args!("slave{number}"), line);
     }
     let previous = log.previous.as_ref();
+    text.field("master_failover_state", "no-failover");
     text.field("master_replid", &log.id);
     text.field("master_replid2", previous.map_or("0".repeat(40), |(id, _)| id.clone()));
     text.field("master_repl_offset", log.offset);
