@@ -167,7 +167,8 @@ fn wait(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     const CAVEAT: &str =
         "since Redis 4.0 if a replica is configured to be writable (which is not the default) ";
     refuse_on_replica(call, "WAIT", CAVEAT)?;
-    await_copies(call, Copies { local: None, replicas: integer(&args[1])? }, &args[2], out)
+    let wanted = Copies { local: None, replicas: integer(&args[1])? };
+    await_copies(call, wanted, parse::timeout_ms(&args[2], clock::unix_ms())?, out)
 }
 
 fn waitaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
@@ -176,13 +177,14 @@ fn waitaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if replicas < 0 {
         return Err(Error::fixed("ERR value is out of range, must be positive"));
     }
+    let timeout_ms = parse::timeout_ms(&args[3], clock::unix_ms())?;
     refuse_on_replica(call, "WAITAOF", "")?;
     if local > 0 && !call.config.appendonly {
         return Err(Error::fixed(
             "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
         ));
     }
-    await_copies(call, Copies { local: Some(local), replicas }, &args[3], out)
+    await_copies(call, Copies { local: Some(local), replicas }, timeout_ms, out)
 }
 
 fn zero_or_one(word: &[u8]) -> Result<i64> {
@@ -202,8 +204,13 @@ fn refuse_on_replica(call: &Call, command: &str, caveat: &str) -> Result {
     }
 }
 
-fn await_copies(call: &mut Call, wanted: Copies, timeout: &[u8], out: &mut Reply) -> Result {
-    let (server, timeout_ms) = (call.server, parse::timeout_ms(timeout, clock::unix_ms())?);
+fn await_copies(
+    call: &mut Call,
+    wanted: Copies,
+    timeout_ms: Option<u64>,
+    out: &mut Reply,
+) -> Result {
+    let server = call.server;
     if call.is_nested() {
         call.entry.absorb(call.shards);
         let has_written = !call.entry.journal.is_empty();

@@ -19,6 +19,7 @@ TIMEOUT_AT = {
     **dict.fromkeys(["BLMPOP", "BZMPOP"], 1),
     **dict.fromkeys("BLPOP BRPOP BLMOVE BRPOPLPUSH BZPOPMIN BZPOPMAX".split(), -1),
 }
+MILLISECONDS_AT = {"WAIT": 2, "WAITAOF": 3}
 SAMPLERS = ("SRANDMEMBER", "HRANDFIELD", "ZRANDMEMBER")
 
 
@@ -35,9 +36,10 @@ def make_repeatable(words, lifetimes):
         word, previous = words[index], words[index - 1]
         place, unit = SPAN_AT.get(name, (None, None))
         unit = unit if index == place else SPAN_AFTER.get(previous)
+        is_timeout = previous == "BLOCK" or index == MILLISECONDS_AT.get(name)
         if unit and is_between(word, 1, 2**63 - 2):
             words[index] = str(next(lifetimes) * unit)
-        elif previous == "BLOCK" and is_between(word, 0, 2**63 - 2):
+        elif is_timeout and is_between(word, 0, 2**63 - 2):
             words[index] = "1"
         elif name == "XADD" and word == "*":
             words[index] = "9-*"
