@@ -38,6 +38,14 @@ class Client:
         self.input = self.socket.makefile("rb")
         self.writer = ThreadPoolExecutor(1)
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.writer.shutdown()
+        self.input.close()
+        self.socket.close()
+
     def call(self, *command):
         return self.pipeline([command])[0]
 

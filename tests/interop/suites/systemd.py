@@ -3,6 +3,7 @@
 # requires: redis==8.2.1
 
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -39,6 +40,9 @@ def check_units(scratch: Path) -> None:
         unit.read_text().split("Type=notify")[1] for unit in DEPLOY.glob("*.service")
     }
     assert len(shared) == 1, "the two services' sandboxes differ"
+    instance = (DEPLOY / "slotcache@.service").read_text()
+    for setting in ["WorkingDirectory", "StateDirectory"]:
+        assert re.search(f"\n{setting}=.*%i", instance), "instances share a snapshot"
 
 
 def free_port() -> int:
@@ -46,10 +50,15 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def check_activation(scratch: Path) -> None:
+def listen_as_manager(scratch: Path) -> socket.socket:
     manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     manager.bind(f"\0{scratch}")
     manager.settimeout(60)
+    return manager
+
+
+def check_activation(scratch: Path) -> None:
+    manager = listen_as_manager(scratch)
     port, metrics_port, path = free_port(), free_port(), scratch / "cache.sock"
     server = subprocess.Popen(
         [
@@ -82,6 +91,28 @@ def check_activation(scratch: Path) -> None:
     assert path.exists(), "the socket's file is the manager's to remove"
 
 
+def check_warm_start(scratch: Path) -> None:
+    """Restarts on the snapshot that `check_activation` has left in the working directory."""
+    manager = listen_as_manager(scratch)
+    path = scratch / "warm.sock"
+    server = subprocess.Popen(
+        [SLOTCACHE, "--port=0", f"--unixsocket={path}"],
+        env={**os.environ, "NOTIFY_SOCKET": f"@{scratch}"},
+    )
+    try:
+        assert re.fullmatch(
+            rb"STATUS=loading: .*\nEXTEND_TIMEOUT_USEC=\d+\n", manager.recv(256)
+        )
+        while (message := manager.recv(256)).startswith(b"STATUS=loading: "):
+            pass
+        assert message.startswith(b"READY=1\nSTATUS=1 keys, "), message
+        assert redis.Redis(unix_socket_path=str(path)).get("a") == b"1"
+    finally:
+        server.terminate()
+    assert server.wait() == 0
+
+
 with tempfile.TemporaryDirectory() as directory:
     check_units(Path(directory))
     check_activation(Path(directory))
+    check_warm_start(Path(directory))
