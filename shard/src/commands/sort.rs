@@ -294,12 +294,13 @@ fn sort(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             })?;
         }
     }
-    out.integer(list.view().len());
+    let len = list.view().len();
     // Elements whose weights are the same text stay in the order of a set, which is any server's own.
     let may_tie = query.alpha && matches!(query.by, Pattern::Key { .. });
     let result: Option<Vec<_>> = (may_tie && keys.is_recording())
         .then(|| list.view().iter(End::Left).map(|element| element.to_vec()).collect());
-    keys.store(destination, list, "sortstore");
+    keys.store(destination, list, "sortstore")?;
+    out.integer(len);
     if let Some(elements) = result.filter(|elements| !elements.is_empty()) {
         keys.record(&[b"DEL", destination]);
         keys.record_in_parts(&[b"RPUSH", destination], &elements);

@@ -5,9 +5,10 @@ use rand::rngs::SmallRng;
 use super::Keyspace;
 use crate::command::Result;
 use crate::observe::Class;
+use crate::shard::Demand;
 use crate::types::hash::{Hash, Live};
 use crate::types::{Collection, Owned, View};
-use crate::{Deadline, Draft, Removal, Value};
+use crate::{Deadline, Draft, Removal, Stored, Value};
 
 impl Keyspace<'_> {
     /// [`read`](Self::read) for a collection.
@@ -52,15 +53,23 @@ impl Keyspace<'_> {
     }
 
     /// Replaces whatever is at `key`, as the `*STORE` commands do. It may overshoot the limit, and
-    /// background eviction follows.
-    pub fn store<T: Collection>(&mut self, key: &[u8], collection: Owned<T>, event: &'static str) {
+    /// background eviction follows. One that the shard could never hold is refused.
+    pub fn store<T: Collection>(
+        &mut self,
+        key: &[u8],
+        collection: Owned<T>,
+        event: &'static str,
+    ) -> Result {
         if collection.is_spent() {
             self.remove(key, Removal::Implicit);
             self.record(&[b"DEL", key]);
         } else {
-            self.set(key, collection.into(), Deadline::Clear);
+            let value = Stored::from(collection);
+            self.shard(key).refuse_if_too_large(Demand::of(key, value.as_value().bytes()))?;
+            self.set(key, value, Deadline::Clear);
             self.notify(Class::of(T::KIND), event, key);
         }
+        Ok(())
     }
 }
 

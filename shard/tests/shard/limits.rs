@@ -3,6 +3,8 @@
 use slotcache_shard::Role;
 
 use crate::cache::{Cache, KB, converse};
+use proto::Value;
+use slotcache_shard::{Policy, Settings};
 
 #[test]
 fn sort_copies_no_more_than_a_request_could_bring() {
@@ -83,4 +85,25 @@ fn a_stream_s_counter_stays_an_integer_that_clients_can_read() {
            XREADGROUP GROUP g c NOACK STREAMS s > -> [["s", [["1-0", ["a", "b"]], ["2-0", ["a", "b"]]]]]
            XINFO GROUPS s -> [["name", "g", "consumers", 1, "pending", 0, "last-delivered-id", "2-0", "entries-read", 9223372036854775807, "lag", 0]]"#,
     );
+}
+
+#[test]
+fn a_stored_result_that_could_never_fit_evicts_nothing() {
+    let mut cache = Cache::new(2);
+    let members = String::from_iter((0..20_000).map(|n| format!(" 0 member{n}")));
+    cache.check(&format!("ZADD {{a}}source{members} -> 20000\nSET {{b}}kept 1 -> OK"));
+    let small = &mut cache.shards[cache.layout.shard_of(b"{b}")];
+    small.configure(Settings {
+        maxmemory: Some(128 << 10),
+        policy: Policy::AllkeysLru,
+        ..*small.settings()
+    });
+    for command in [
+        "ZUNIONSTORE {b}kept 1 {a}source",
+        "ZRANGESTORE {b}kept {a}source 0 -1",
+        "SORT {a}source ALPHA STORE {b}kept",
+    ] {
+        assert!(matches!(cache.call(command), Value::Error(text) if text.starts_with("OOM ")));
+    }
+    cache.check("EXISTS {b}kept -> 1\nSTRLEN {b}kept -> 1");
 }

@@ -35,7 +35,7 @@ pub fn search(keys: &mut Keyspace, args: Args, out: &mut Reply, form: Form) -> R
         hits.iter().for_each(|hit| reply_hit(hit, &query, unit, out));
         return Ok(());
     };
-    out.integer(hits.len());
+    let len = hits.len();
     let stored = hits.into_iter().map(|Hit { scored, meters }| {
         if query.stores_distance {
             Scored { score: meters / unit.meters, ..scored }
@@ -45,7 +45,8 @@ pub fn search(keys: &mut Keyspace, args: Args, out: &mut Reply, form: Form) -> R
     });
     let stored = Builder::from_iter(stored).finish();
     let event = if form == Form::SearchStore { "geosearchstore" } else { "georadiusstore" };
-    keys.store(destination, stored, event);
+    keys.store(destination, stored, event)?;
+    out.integer(len);
     Ok(())
 }
 

@@ -51,8 +51,9 @@ pub fn reply(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Re
 pub fn store(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.admit_growth(&args[1], 0)?;
     let set = Owned::<Set>::from_distinct(&operation.apply(read_sets(keys, args.iter_from(2))?)?);
-    out.integer(set.view().len());
-    keys.store(&args[1], set, operation.store_event());
+    let len = set.view().len();
+    keys.store(&args[1], set, operation.store_event())?;
+    out.integer(len);
     Ok(())
 }
 

@@ -233,8 +233,9 @@ pub fn store(keys: &mut Keyspace, args: Args, out: &mut Reply, operation: Operat
         Operation::Intersection => "zinterstore",
         Operation::Difference => "zdiffstore",
     };
-    out.integer(result.view().len());
-    keys.store(&args[1], result, event);
+    let len = result.view().len();
+    keys.store(&args[1], result, event)?;
+    out.integer(len);
     Ok(())
 }
 

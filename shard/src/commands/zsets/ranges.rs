@@ -159,8 +159,9 @@ pub fn zrangestore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let mut copy = Builder::expecting(ranks.len());
     source.range(ranks).for_each(|scored| copy.insert(scored));
     let copy = copy.finish();
-    out.integer(copy.view().len());
-    keys.store(&args[1], copy, "zrangestore");
+    let len = copy.view().len();
+    keys.store(&args[1], copy, "zrangestore")?;
+    out.integer(len);
     Ok(())
 }
 
