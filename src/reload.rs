@@ -38,16 +38,9 @@ fn reload(server: &'static Server, args: &[OsString]) {
 
 fn apply(server: &'static Server, args: &[OsString]) -> Result<Reloaded, Error> {
     let wanted = server.config().load_again(args)?;
-    // `CONFIG SET` holds every shard, so holding one keeps it from coming in between.
-    let replaced = server.ask_shard(0, move |_| {
+    let applied = server.hold_all(move |hold| {
         let reloaded = server.config().reloaded(wanted);
-        reloaded.inspect(|reloaded| server.reconfigure(reloaded.config.clone(), &mut []))
+        reloaded.inspect(|reloaded| server.reconfigure(reloaded.config.clone(), hold.shards))
     });
-    let reloaded = replaced.wait()?;
-    for number in 0..server.layout.shards() {
-        let settings = move || server.config().shard_settings()[number];
-        let configured = server.ask_shard(number, move |shard| shard.configure(settings()));
-        configured.wait();
-    }
-    Ok(reloaded)
+    applied.wait()
 }

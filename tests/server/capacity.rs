@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use rustix::process::{Signal, kill_process};
+
 use crate::harness::{Fields, KB, MB, Server, binary, eventually, run_to_end};
 
 const LIMITED: &str = "--shards 1 --maxmemory 2mb --maxmemory-policy allkeys-lru";
@@ -89,7 +91,7 @@ fn the_forecast_appears_once_there_is_traffic() {
 #[test]
 fn rebalancing_keeps_the_total_and_spares_own_limits() {
     let server = Server::start(
-        "--shards 3 --maxmemory 3mb --shard.2.maxmemory 1mb --maxmemory-policy allkeys-lru \
+        "cache.conf --shards 3 --maxmemory 3mb --shard.2.maxmemory 1mb --maxmemory-policy allkeys-lru \
          --shard-rebalance yes",
     );
     let (mut client, mut writer) = (server.client(), server.client());
@@ -102,6 +104,8 @@ fn rebalancing_keeps_the_total_and_spares_own_limits() {
     assert_eq!(client.shard(2).number("maxmemory"), MB);
 
     client.talk("CONFIG SET hz 20 => OK");
+    kill_process(server.pid(), Signal::HUP).unwrap();
+    eventually("it reloads", || server.log().contains("reloaded"));
     assert!(client.shard(0).number("maxmemory") > MB);
     client.talk("CONFIG SET shard-rebalance no => OK");
     assert_eq!(client.shard(0).number("maxmemory"), MB);
