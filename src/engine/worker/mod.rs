@@ -154,6 +154,11 @@ impl Worker {
         self.start_own_work();
         self.start_rebalancing_if_due();
         self.finish_rounds();
+        // Long background work would keep the CPU for a whole scheduler tick from a client on it.
+        let due = self.context.server.background_due(self.number);
+        if events.is_empty() && due.is_some_and(|due| due <= self.context.now) {
+            std::thread::yield_now();
+        }
         // The clock may have been set back.
         if self.context.now.abs_diff(self.swept_at_ms) >= self.sweep_period_ms() {
             self.sweep();
