@@ -28,7 +28,6 @@ mod logging;
 mod manual;
 mod metrics;
 mod net;
-mod observe;
 mod persistence;
 mod reload;
 mod replication;
@@ -37,8 +36,10 @@ mod server;
 mod shutdown;
 mod startup;
 mod systemd;
+mod telemetry;
 mod threads;
 mod top;
+mod units;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// What clients that check versions are told.

@@ -12,14 +12,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
-use crate::commands::Overview;
 use crate::config::Config;
 use crate::engine::{Message, Worker};
 use crate::net::{self, Acceptor, Control, Listeners};
-use crate::observe::rates;
 use crate::persistence::{self, aof, keeper};
 use crate::server::{Answer, Server, balancer};
 use crate::systemd::{self, State};
+use crate::telemetry::Overview;
+use crate::telemetry::rates;
 use crate::threads::spawn;
 use crate::{VERSION, logging, metrics, reload, scripting};
 
@@ -152,7 +152,7 @@ fn raise_file_limit(config: &Config) {
 /// Such as `3 shards: 2 x (32.00M, allkeys-lru), 1 x (no limit, noeviction)`.
 fn describe_shards(config: &Config) -> String {
     let shards = config.shard_settings().into_iter().map(|shard| {
-        let limit = shard.maxmemory.map_or("no limit".into(), crate::server::human_bytes);
+        let limit = shard.maxmemory.map_or("no limit".into(), crate::units::human_bytes);
         format!("{limit}, {}", shard.policy)
     });
     let shards: Vec<_> = shards.collect();

@@ -13,9 +13,10 @@ use log::warn;
 pub use sd_notify::NotifyState as State;
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::commands::Overview;
-use crate::server::{Server, human_bytes};
+use crate::server::Server;
+use crate::telemetry::Overview;
 use crate::threads::spawn;
+use crate::units::human_bytes;
 
 const SOCKET_VARIABLE: &str = "NOTIFY_SOCKET";
 const STATUS_PERIOD: Duration = Duration::from_secs(2);

@@ -10,27 +10,8 @@ use crate::commands::{self, Entry};
 pub(super) const SYNTAX: &str = "Syntax error";
 const UNKNOWN: &str = "Unknown command or category name in ACL";
 /// Rules written for Redis name these, usually to forbid them.
-const ABSENT_COMMANDS: &[&str] = &[
-    "bgrewriteaof",
-    "bgsave",
-    "debug",
-    "failover",
-    "lastsave",
-    "migrate",
-    "module",
-    "pfdebug",
-    "pfselftest",
-    "psync",
-    "replconf",
-    "replicaof",
-    "restore-asking",
-    "role",
-    "save",
-    "slaveof",
-    "sync",
-    "wait",
-    "waitaof",
-];
+const ABSENT_COMMANDS: &[&str] =
+    &["debug", "failover", "migrate", "module", "pfdebug", "pfselftest", "restore-asking"];
 
 #[derive(Clone, PartialEq)]
 pub struct Selector {

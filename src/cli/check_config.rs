@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use shard::Layout;
 
 use crate::config::Config;
-use crate::server::human_bytes;
+use crate::units::human_bytes;
 
 const USAGE: &str = "Usage: slotcache check-config FILE [--directive value ...]";
 

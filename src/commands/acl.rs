@@ -207,9 +207,7 @@ fn genpass(_: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn optional_argument(args: Args<'_>) -> Result<Option<&[u8]>> {
-    const SURPLUS: &str =
-        "ERR unknown subcommand or wrong number of arguments for '{}'. Try ACL HELP.";
-    if args.len() > 3 { Err(error_about(SURPLUS, &args[1])) } else { Ok(args.get(2)) }
+    if args.len() > 3 { Err(Error::subcommand_syntax(args)) } else { Ok(args.get(2)) }
 }
 
 fn bulks(items: impl ExactSizeIterator<Item: AsRef<[u8]>>, out: &mut Reply) {

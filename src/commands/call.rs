@@ -9,8 +9,8 @@ use shard::{Bond, Caller, Keyspace, Shard};
 use super::{Entry, Handler, Session, Timing, confining_shard, permit};
 use crate::config::Config;
 use crate::effects::LogEntry;
-use crate::observe::Probe;
 use crate::server::{Deferred, Hold, Server, events};
+use crate::telemetry::Probe;
 
 pub struct Call<'a> {
     pub server: &'static Server,

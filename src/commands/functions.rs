@@ -153,9 +153,7 @@ fn restore(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn refuse_more_than(count: usize, args: Args) -> Result {
-    const TOO_MANY: &str =
-        "ERR unknown subcommand or wrong number of arguments for '{}'. Try FUNCTION HELP.";
-    if args.len() > count { Err(error_about(TOO_MANY, &args[1])) } else { Ok(()) }
+    if args.len() > count { Err(Error::subcommand_syntax(args)) } else { Ok(()) }
 }
 
 fn list(call: &mut Call, args: Args, out: &mut Reply) -> Result {

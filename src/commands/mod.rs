@@ -30,7 +30,6 @@ use shard::command::{Error, Family, Result};
 pub use self::call::{Call, visible_shards};
 pub use self::cluster::{common_slot, confining_shard};
 pub use self::diagnostics::{is_held, may_write};
-pub use self::info::{Overview, PendingOverview, ShardFigures};
 pub use self::registry::{Entry, Handler, every_entry, find, looks_like_http, named};
 pub use self::session::Session;
 pub use self::transaction::{Transaction, aborted_by};

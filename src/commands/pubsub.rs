@@ -171,10 +171,7 @@ fn publish(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result
 
 fn channels(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
     if args.len() > 3 {
-        let subcommand = args[1].escape_ascii();
-        return Err(Error::new(format!(
-            "ERR unknown subcommand or wrong number of arguments for '{subcommand}'. Try PUBSUB HELP."
-        )));
+        return Err(Error::subcommand_syntax(args));
     }
     let mut names = call.server.pubsub.names(space);
     names.retain(|name| args.get(2).is_none_or(|pattern| glob::matches(pattern, name)));

@@ -7,7 +7,7 @@ use proto::{Args, Reply};
 use shard::command::{Categories, DataHandler, Error, Family, KeyRun, Reach, Result, Spec};
 
 use super::{Call, ECHOED_BYTES, FAMILIES, Run, ServerHandler, Timing, at_once, echo};
-use crate::observe;
+use crate::telemetry;
 
 const MAX_NAME_BYTES: usize = 32;
 const OUTLINES: usize = 1 << 12;
@@ -104,7 +104,7 @@ impl Entry {
             spec.reach == Reach::Keys && matches!(spec.keys, [keys] if keys.run == KeyRun::One);
         Self {
             id: 0,
-            is_sampled: observe::is_sampled(&spec),
+            is_sampled: telemetry::is_sampled(&spec),
             spec,
             group: family.group,
             categories: spec.all_categories(family.categories),

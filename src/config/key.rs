@@ -7,11 +7,13 @@ use std::sync::LazyLock;
 
 use shard::Settings;
 
+use shard::MAX_SHARDS;
+
 use super::directive::{Directive, Field, IMMUTABLE};
 use super::ignored::{IGNORED, Ignored};
 use super::kinds::{Syntax, parse_memory, with_unit};
 use super::syntax;
-use super::table::{DIRECTIVES, MAX_SHARDS};
+use super::table::DIRECTIVES;
 use super::topology::{CLAIMS, ClaimDirective};
 
 #[derive(Clone, Copy)]

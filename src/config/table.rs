@@ -8,8 +8,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use shard::Policy;
 use shard::observe::Class;
+use shard::{MAX_SHARDS, Policy};
 use strum::VariantArray;
 
 use super::directive::{Directive, directives, field};
@@ -26,7 +26,6 @@ use super::values::{
     Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass, Percentiles,
 };
 
-pub const MAX_SHARDS: usize = 256;
 const INT_MAX: i64 = i32::MAX as i64;
 
 directives! {

@@ -8,8 +8,8 @@ use shard::observe::serve_waiters;
 use shard::{Caller, Journal, Keyspace, Layout, PREFETCH_WINDOW, Shard};
 
 use crate::commands::{Entry, Handler};
-use crate::observe::Probe;
 use crate::server::Hold;
+use crate::telemetry::Probe;
 
 /// In a round's effects, errands and background work follow the commands of its batches, and the
 /// commands of its tail follow those.

@@ -14,8 +14,8 @@ use super::gate::{self, Arrival, Gate};
 use super::worker::Message;
 use crate::clock;
 use crate::effects::Ticket;
-use crate::observe::Probe;
 use crate::server::{Server, events};
+use crate::telemetry::Probe;
 
 /// How many waiting batches a thread runs for others before it goes back to its own sockets.
 const BATCHES_PER_VISIT: usize = 16;

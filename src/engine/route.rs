@@ -7,8 +7,8 @@ use super::batch::Origin;
 use super::round::{Round, Source, Use};
 use crate::commands::{self, Call, Entry, Handler, Session, Timing, Transaction, permit};
 use crate::config::Config;
-use crate::observe::Probe;
 use crate::server::{Held, Server};
+use crate::telemetry::Probe;
 
 /// More than a key can cost beyond its own bytes and its value's.
 const KEY_OVERHEAD_BYTES: usize = 1024;

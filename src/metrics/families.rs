@@ -8,8 +8,9 @@ use prometheus_client::metrics::MetricType;
 use shard::LIMIT_FACTORS;
 
 use crate::VERSION;
-use crate::commands::{Entry, Overview, ShardFigures};
-use crate::observe::Totals;
+use crate::commands::Entry;
+use crate::telemetry::Totals;
+use crate::telemetry::{Overview, ShardFigures};
 
 /// A counter's name ends in `_total`; anything else is a gauge.
 type Row<Subject> = (&'static str, &'static str, fn(&Subject) -> Option<f64>);

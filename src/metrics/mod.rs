@@ -17,9 +17,9 @@ use socket2::Socket;
 
 use self::families::Families;
 use self::http::{HttpServer, Response};
-use crate::commands::{Overview, PendingOverview};
 use crate::net::is_kept_out;
 use crate::server::{Address, Server};
+use crate::telemetry::{Overview, PendingOverview};
 use crate::threads::spawn;
 
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use log::info;
 
-use crate::server::{human_bytes, percent};
 use crate::systemd;
+use crate::units::{human_bytes, percent};
 
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
 

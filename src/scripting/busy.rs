@@ -1,13 +1,13 @@
 //! Scripts that have run past `busy-reply-threshold`. Until then nothing shared knows of a script.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use shard::command::{Error, Result};
 
-use super::lock;
+use crate::threads::Locked;
 
 const KILLABLE: u8 = 0;
 const HAS_WRITTEN: u8 = 1;
@@ -69,27 +69,27 @@ impl Overrun {
 #[derive(Default)]
 pub struct Overruns {
     /// Scripts on different shards can overrun together.
-    running: Mutex<Vec<Arc<Overrun>>>,
+    running: Locked<Vec<Arc<Overrun>>>,
     is_stopping: AtomicBool,
 }
 
 impl Overruns {
     pub(super) fn add(&self, overrun: Arc<Overrun>) {
-        lock(&self.running).push(overrun);
+        self.running.lock().push(overrun);
     }
 
     pub(super) fn remove(&self, overrun: &Arc<Overrun>) {
-        lock(&self.running).retain(|other| !Arc::ptr_eq(other, overrun));
+        self.running.lock().retain(|other| !Arc::ptr_eq(other, overrun));
     }
 
     /// What other commands are told meanwhile.
     pub fn refusal(&self) -> Error {
-        lock(&self.running).first().map_or(Kind::Script, |overrun| overrun.kind).refusal()
+        self.running.lock().first().map_or(Kind::Script, |overrun| overrun.kind).refusal()
     }
 
     /// The overruns of `kind`, or an error if only the other kind is running.
     pub fn find(&self, kind: Kind) -> Result<Vec<Arc<Overrun>>> {
-        let all = lock(&self.running).clone().into_iter();
+        let all = self.running.lock().clone().into_iter();
         let (found, others): (Vec<_>, Vec<_>) = all.partition(|overrun| overrun.kind == kind);
         match others.first() {
             Some(other) if found.is_empty() => Err(other.kind.refusal()),

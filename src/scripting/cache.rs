@@ -3,16 +3,16 @@
 //! Those that came by `EVAL` make way for newer ones. Those that came by `SCRIPT LOAD` stay, as
 //! clients expect, so past their limit the next is refused.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
 
 use ahash::AHashMap;
 use shard::command::{Error, Result};
 
 use super::flags::ScriptFlags;
-use super::lock;
 use crate::server::Counter;
+use crate::threads::Locked;
 
 const MAX_EVALUATED_SCRIPTS: usize = 500;
 /// For each of the two kinds.
@@ -102,7 +102,7 @@ impl Shelves {
 
 #[derive(Default)]
 pub struct Cache {
-    shelves: Mutex<Shelves>,
+    shelves: Locked<Shelves>,
     /// It ticks only as scripts are added, so running them writes to nothing that threads share.
     clock: AtomicU64,
     flushes: AtomicU64,
@@ -116,7 +116,7 @@ impl Cache {
     }
 
     pub fn flush(&self) {
-        let Shelves { evaluated, loaded } = std::mem::take(&mut *lock(&self.shelves));
+        let Shelves { evaluated, loaded } = std::mem::take(&mut *self.shelves.lock());
         for script in evaluated.scripts.values().chain(loaded.scripts.values()) {
             script.is_cached.store(false, Relaxed);
         }
@@ -124,7 +124,7 @@ impl Cache {
     }
 
     pub(super) fn get(&self, sha: Sha) -> Option<Arc<Script>> {
-        lock(&self.shelves).get(sha)
+        self.shelves.lock().get(sha)
     }
 
     /// Notes a use of `script`, and says whether it is still in the cache.
@@ -139,7 +139,7 @@ impl Cache {
 
     /// Returns the cache's copy.
     pub(super) fn add_evaluated(&self, script: Script) -> Arc<Script> {
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         if let Some(known) = shelves.get(script.sha) {
             return known;
         }
@@ -159,7 +159,7 @@ impl Cache {
     }
 
     pub(super) fn add_loaded(&self, script: Script) -> Result {
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         if shelves.loaded.scripts.contains_key(&script.sha) {
             return Ok(());
         }
@@ -177,7 +177,7 @@ impl Cache {
 
     /// The number of scripts, and their bytes.
     pub(super) fn sizes(&self) -> (usize, usize) {
-        let Shelves { evaluated, loaded } = &*lock(&self.shelves);
+        let Shelves { evaluated, loaded } = &*self.shelves.lock();
         (evaluated.scripts.len() + loaded.scripts.len(), evaluated.bytes + loaded.bytes)
     }
 }

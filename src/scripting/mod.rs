@@ -25,7 +25,6 @@ pub mod scripts;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard};
 
 use crossbeam_utils::CachePadded;
 
@@ -34,6 +33,7 @@ use self::cache::Cache;
 pub use self::cache::Sha;
 pub use self::functions::{Functions, Policy};
 pub use self::run::Invocation;
+use crate::threads::Locked;
 
 /// What a thread that runs scripts needs for the deepest nesting that the sandbox allows.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -42,7 +42,7 @@ pub const STACK_BYTES: usize = 16 << 20;
 pub struct Scripting {
     pub cache: Cache,
     pub overruns: Overruns,
-    functions: Mutex<Functions>,
+    functions: Locked<Functions>,
     /// Readable while a function runs, unlike `functions`.
     pub function_count: AtomicUsize,
     pub library_count: AtomicUsize,
@@ -56,7 +56,7 @@ impl Scripting {
         Self {
             cache: Cache::default(),
             overruns: Overruns::default(),
-            functions: Mutex::default(),
+            functions: Locked::default(),
             function_count: AtomicUsize::new(0),
             library_count: AtomicUsize::new(0),
             function_heap_bytes: AtomicUsize::new(0),
@@ -66,7 +66,7 @@ impl Scripting {
 
     /// The caller must hold every shard.
     pub fn with_functions<R>(&self, work: impl FnOnce(&mut Functions) -> R) -> R {
-        let mut functions = lock(&self.functions);
+        let mut functions = self.functions.lock();
         let result = work(&mut functions);
         let (libraries, count, heap_bytes) = functions.sizes();
         self.library_count.store(libraries, Relaxed);
@@ -89,8 +89,4 @@ impl Scripting {
             ("number_of_libraries", self.library_count.load(Relaxed)),
         ]
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic aborts the process")
 }

@@ -17,7 +17,7 @@ use super::libraries::Settings;
 use super::lua::{Handle, Outcome, Raise, Slot, Stack, Value};
 use super::sandbox::Sandbox;
 use crate::commands::{self, Call, Entry, Handler, permit};
-use crate::observe::Probe;
+use crate::telemetry::Probe;
 
 const KEPT_BUFFER_BYTES: usize = 16 << 10;
 const SERVE_OTHERS_EVERY: Duration = Duration::from_millis(1);

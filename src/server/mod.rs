@@ -1,4 +1,4 @@
-//! What all threads share. None of it is on the path of a single command.
+//! What all threads share.
 
 mod answer;
 pub mod balancer;
@@ -30,17 +30,17 @@ pub use self::pause::{Held, Pause};
 use self::pubsub::PubSub;
 use self::reaper::Reaper;
 use self::rebalancing::Rebalancing;
-pub use self::stats::{Counter, ServerStats, ThreadStats, human_bytes, percent};
+pub use self::stats::{Counter, ServerStats, ThreadStats};
 use self::tracking::Tracking;
 use crate::config::Config;
 use crate::effects::Log;
 use crate::engine::{Mailbox, Message, Station};
 use crate::net::Control;
-use crate::observe::Observer;
 use crate::persistence::Persistence;
 use crate::replication::{History, Replication};
 use crate::scripting::Scripting;
 use crate::shutdown::Shutdown;
+use crate::telemetry::Observer;
 use crate::{acl, allocator, clock, logging};
 
 pub struct Server {

@@ -6,8 +6,10 @@
 //! then, and that sample stands for the calls since the last one. Everything else happens on the
 //! timed path. While someone wants to see every command, all of them take that path.
 
+mod durability;
 mod latency;
 mod monitor;
+mod overview;
 pub mod rates;
 mod secrets;
 mod slowlog;
@@ -21,9 +23,11 @@ use proto::Args;
 use shard::Caller;
 use shard::command::{Error, Flags, Result, Spec};
 
+pub use self::durability::Durability;
 pub use self::latency::{Cause, Series};
 use self::latency::{Spike, Spikes};
 use self::monitor::Monitors;
+pub use self::overview::{Overview, PendingOverview, Scope, ShardFigures};
 use self::rates::Rates;
 use self::slowlog::{SlowCall, Slowlog};
 pub use self::tally::Totals;

@@ -10,10 +10,10 @@ use shard::{DatabaseReport, Report, Shard, Victims};
 
 use super::durability::Durability;
 use crate::config::Config;
-use crate::observe::Observer;
-use crate::observe::rates::Rates;
 use crate::server::pubsub::Space;
 use crate::server::{Activity, Answer, Server};
+use crate::telemetry::Observer;
+use crate::telemetry::rates::Rates;
 use crate::{allocator, clock};
 
 pub struct Overview {

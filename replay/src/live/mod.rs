@@ -70,7 +70,7 @@ pub fn replay(trace: Stream, options: &Options) -> Result<Outcome> {
         outcome.shards.push(ShardOutcome {
             maxmemory: after.number("maxmemory"),
             used_memory: after.number("used_memory"),
-            peak_memory: after.number("used_memory_peak"),
+            peak_memory: after.number("used_memory"),
             keys: after.keys(),
             evictions: growth("evicted_keys"),
         });

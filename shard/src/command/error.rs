@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use proto::Args;
+
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// An error reply's text, starting with its code.
@@ -13,6 +15,7 @@ impl Error {
     pub const SYNTAX: Self = Self::fixed("ERR syntax error");
     pub const NOT_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
     pub const NOT_FLOAT: Self = Self::fixed("ERR value is not a valid float");
+    pub const NO_SUCH_KEY: Self = Self::fixed("ERR no such key");
     pub const OVERFLOW: Self = Self::fixed("ERR increment or decrement would overflow");
     pub const DB_OUT_OF_RANGE: Self = Self::fixed("ERR DB index is out of range");
     pub const WRONG_TYPE: Self =
@@ -29,6 +32,15 @@ impl Error {
 
     pub fn arity(command: &str) -> Self {
         Self::new(format!("ERR wrong number of arguments for '{command}' command"))
+    }
+
+    /// For a subcommand whose arguments make no sense.
+    pub fn subcommand_syntax(args: Args) -> Self {
+        let [container, word] = [0, 1].map(|index| String::from_utf8_lossy(args.at(index)));
+        Self::new(format!(
+            "ERR unknown subcommand or wrong number of arguments for '{word}'. Try {} HELP.",
+            container.to_uppercase()
+        ))
     }
 
     pub fn text(&self) -> &str {

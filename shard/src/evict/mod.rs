@@ -17,6 +17,7 @@ use self::pool::{POOL_LEN, Pool};
 pub(crate) use self::tracker::history::History;
 pub(crate) use self::tracker::{Access, Tracker};
 use crate::settings::{Settings, Victims};
+use crate::store::TABLE_BYTES_PER_KEY;
 use crate::store::{Database, Databases, Found, Usage};
 
 /// What some policies need to know of a key besides its usage.
@@ -43,7 +44,7 @@ impl Footprint {
     /// The key's bytes with its share of the table.
     #[inline]
     pub fn cost(self) -> usize {
-        self.bytes + 8
+        self.bytes + TABLE_BYTES_PER_KEY
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Caller, Keyspace};
 use crate::Entry;
 use crate::command::{Error, Result};
-use crate::shard::{Deadline, Demand};
+use crate::shard::Demand;
 use crate::types::Kind;
 
 impl Keyspace<'_> {
@@ -98,7 +98,7 @@ impl Keyspace<'_> {
         let present_before = present(self);
         self.admit(key, text.len())?;
         let result = (present(self) != present_before).then(|| text.clone());
-        let deadline = deadline.map_or(Deadline::Clear, Deadline::At);
+        let deadline = deadline.into();
         self.set(key, text.into(), deadline);
         if let Some(text) = result {
             self.record_set(key, &text, deadline);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Deadline, Demand, Role, Shard};
+use super::{Demand, Role, Shard};
 use crate::rdb::file::{Item, read_item};
 use crate::rdb::{self, Reader};
 use crate::{PREFETCH_WINDOW, Stored, Victims};
@@ -72,7 +72,7 @@ impl Shard {
             }
         }
         let target = self.target(db, &name);
-        self.store(&target, value, deadline.map_or(Deadline::Clear, Deadline::At), None);
+        self.store(&target, value, deadline.into(), None);
         Ok(true)
     }
 }

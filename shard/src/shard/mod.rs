@@ -3,6 +3,7 @@
 mod background;
 mod budget;
 mod collections;
+mod databases;
 mod fields;
 mod history;
 mod keys;

@@ -4,8 +4,8 @@ use ahash::RandomState;
 use arrayvec::ArrayVec;
 
 use super::database::{Database, Found, hash_key};
-use super::prefetch::prefetch_bytes;
 use super::table::Hash;
+use crate::prefetch::prefetch_bytes;
 
 /// How many keys' cache misses are overlapped at a time.
 pub const PREFETCH_WINDOW: usize = 32;

@@ -9,14 +9,12 @@ mod database;
 mod databases;
 mod field_index;
 mod heap;
-mod prefetch;
 mod record;
 mod slab;
 mod table;
 
-pub(crate) use database::{Database, Found, hash_key};
+pub(crate) use database::{Database, Found};
 pub(crate) use databases::Databases;
 pub use databases::PREFETCH_WINDOW;
-pub(crate) use prefetch::prefetch;
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};
-pub(crate) use table::{Hash, SEGMENT_BYTES, ScanCursor};
+pub(crate) use table::{Hash, SEGMENT_BYTES, ScanCursor, TABLE_BYTES_PER_KEY};

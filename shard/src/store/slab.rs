@@ -8,7 +8,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::arena::{Arena, REGION_BYTES};
-use super::prefetch::prefetch;
+use crate::prefetch::prefetch;
 
 const PAGE_BYTES: usize = 256 << 10;
 const MIN_SLOT_BYTES: usize = 16;

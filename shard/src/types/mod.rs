@@ -16,11 +16,6 @@ use std::any::Any;
 
 use strum::{FromRepr, IntoStaticStr};
 
-use crate::store::MAX_INLINE_VALUE_BYTES;
-
-/// The most that a packed collection may take. Its record holds its [`Kind`] too.
-pub const MAX_PACKED_BYTES: usize = MAX_INLINE_VALUE_BYTES - 1;
-
 /// Converts to the name that `TYPE` gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]

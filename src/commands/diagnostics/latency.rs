@@ -8,7 +8,7 @@ use shard::command::Result;
 
 use crate::clock;
 use crate::commands::{Call, error_about};
-use crate::observe::{Cause, Series};
+use crate::telemetry::{Cause, Series};
 
 const GRAPH_ROWS: u64 = 4;
 const GRAPH_COLUMNS: usize = 80;

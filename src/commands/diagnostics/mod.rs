@@ -9,7 +9,7 @@ use proto::{Args, Reply};
 use shard::command::{Categories, Error, Family, Flags, Result};
 use shard::commands::parse::{self, Word};
 
-use super::{Call, Entry, ServerHandler, Session, echo, find, in_order};
+use super::{Call, Entry, ServerHandler, Session, find, in_order};
 use crate::clock;
 use crate::server::{Held, Pause};
 
@@ -95,7 +95,7 @@ fn monitor(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 
 fn pause(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let held = match args.get(3).map(Word::new).as_ref().map(Word::name) {
-        _ if args.len() > 4 => return Err(wrong_arguments(args)),
+        _ if args.len() > 4 => return Err(Error::subcommand_syntax(args)),
         None | Some(b"all") => Held::Everything,
         Some(b"write") => Held::Writes,
         Some(_) => return Err(Error::fixed("ERR CLIENT PAUSE mode must be WRITE or ALL")),
@@ -116,11 +116,4 @@ fn unpause(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     call.server.pause.end(call.server);
     out.ok();
     Ok(())
-}
-
-fn wrong_arguments(args: Args) -> Error {
-    let (container, word) = (echo(&args[0], 32).to_uppercase(), echo(&args[1], 32));
-    Error::new(format!(
-        "ERR unknown subcommand or wrong number of arguments for '{word}'. Try {container} HELP."
-    ))
 }

@@ -9,7 +9,7 @@ const DEFAULT_COUNT: i64 = 10;
 
 pub fn get(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if args.len() > 3 {
-        return Err(super::wrong_arguments(args));
+        return Err(Error::subcommand_syntax(args));
     }
     let count = args.get(2).map_or(Some(DEFAULT_COUNT), parse_i64).filter(|count| *count >= -1);
     let count = count.ok_or(Error::fixed("ERR count should be greater than or equal to -1"))?;

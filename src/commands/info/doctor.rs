@@ -5,7 +5,7 @@ use shard::command::Result;
 use shard::{Report, Stats, Victims};
 
 use crate::commands::Call;
-use crate::server::{human_bytes, percent};
+use crate::units::{human_bytes, percent};
 
 const SAMPLED_KEYS: usize = 256;
 /// Fewer keys than this prove nothing.

@@ -1,70 +1,11 @@
 //! The sections about persistence and replication.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Scope, Text};
-use crate::config::Config;
-use crate::effects::Sinks;
-use crate::persistence::{Job, Status};
-use crate::replication::{Link, LinkState, Replica};
-use crate::server::Server;
-
-/// The part of an [`Overview`](super::Overview) that these sections show.
-pub struct Durability {
-    pub status: Status,
-    pub is_loading: bool,
-    pub has_save_failed: bool,
-    pub has_aof_failed: bool,
-    pub unsaved_changes: u64,
-    pub snapshot_buffer_bytes: usize,
-    pub link: Option<Arc<Link>>,
-    pub log: LogFigures,
-}
-
-pub struct LogFigures {
-    /// Its size, if it is complete.
-    pub aof_bytes: Option<u64>,
-    pub aof_buffer_bytes: usize,
-    pub backlog_bytes: usize,
-    backlog_start: Option<u64>,
-    id: String,
-    previous: Option<(String, u64)>,
-    pub offset: u64,
-    pub replicas: Vec<Replica>,
-    good_replicas: usize,
-}
-
-impl Durability {
-    pub fn of(server: &Server, config: &Config, changes: impl Iterator<Item = u64>) -> Self {
-        let (persistence, status) = (&server.persistence, server.persistence.status.lock().clone());
-        let figures = |Sinks { aof, history, .. }: &mut Sinks| LogFigures {
-            aof_bytes: aof.as_ref().filter(|aof| aof.is_listed).map(|aof| aof.total_bytes),
-            aof_buffer_bytes: aof.as_ref().map_or(0, |aof| aof.unwritten.capacity()),
-            backlog_bytes: history.backlog.as_ref().map_or(0, |backlog| backlog.bytes()),
-            backlog_start: history.backlog.as_ref().map(|backlog| backlog.start()),
-            id: history.id.clone(),
-            previous: history.previous.clone(),
-            offset: history.offset,
-            replicas: history.replicas.clone(),
-            good_replicas: history.good_replicas(config),
-        };
-        Self {
-            is_loading: persistence.is_loading(),
-            has_save_failed: persistence.has_save_failed(),
-            has_aof_failed: persistence.has_aof_failed(),
-            unsaved_changes: persistence.changes(changes).saturating_sub(status.saved_changes),
-            snapshot_buffer_bytes: persistence.outlet.bytes(),
-            link: server.replication.link(),
-            log: server.log.with(figures),
-            status,
-        }
-    }
-
-    pub fn buffer_bytes(&self) -> usize {
-        self.snapshot_buffer_bytes + self.log.aof_buffer_bytes + self.log.backlog_bytes
-    }
-}
+use crate::persistence::Job;
+use crate::replication::{LinkState, Replica};
+use crate::telemetry::Durability;
 
 pub fn persistence(Scope { overview, .. }: Scope, text: &mut Text) {
     let (config, all @ Durability { status, log, .. }) = (&overview.config, &overview.durability);
@@ -119,9 +60,8 @@ pub fn replication(Scope { overview, .. }: Scope, text: &mut Text) {
     if let Some(master) = &config.master {
         let status = link.as_ref().map(|link| link.status());
         let up = status.filter(|status| status.state == LinkState::Connected);
-        let seconds = |since: Option<std::time::Instant>| {
-            since.map_or(-1, |at| at.elapsed().as_secs().cast_signed())
-        };
+        let seconds =
+            |since: Option<Instant>| since.map_or(-1, |at| at.elapsed().as_secs().cast_signed());
         text.field("master_host", &master.host);
         text.field("master_port", master.port);
         text.field("master_link_status", if up.is_some() { "up" } else { "down" });

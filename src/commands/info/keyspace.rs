@@ -2,8 +2,8 @@
 
 use shard::{DatabaseReport, Stats};
 
-use super::overview::ShardFigures;
 use super::{Scope, Text};
+use crate::telemetry::ShardFigures;
 
 /// Always the whole server.
 pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {

@@ -5,7 +5,7 @@ use shard::command::{Error, Result};
 
 use super::{Overview, Scope, Text};
 use crate::commands::Call;
-use crate::server::human_bytes;
+use crate::units::human_bytes;
 
 pub fn section(scope: Scope, text: &mut Text) {
     let (overview, durability) = (scope.overview, &scope.overview.durability);

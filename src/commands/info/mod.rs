@@ -10,7 +10,6 @@ mod durability;
 mod forecast;
 mod keyspace;
 mod memory;
-mod overview;
 mod process;
 
 use std::fmt::{Display, Write};
@@ -18,9 +17,8 @@ use std::fmt::{Display, Write};
 use proto::{Args, Reply, parse_i64};
 use shard::command::{Categories, Family, Reach, Result};
 
-use self::overview::Scope;
-pub use self::overview::{Overview, PendingOverview, ShardFigures};
 use super::{Call, ServerHandler, in_order};
+use crate::telemetry::{Overview, Scope};
 
 pub static FAMILY: Family<ServerHandler> = Family {
     group: "server",

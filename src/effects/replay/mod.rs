@@ -16,8 +16,8 @@ use shard::{Caller, PREFETCH_WINDOW, Role, prefetch_across};
 
 pub use self::framer::{Damage, Framer, Run, Source};
 use crate::commands::{Call, Session};
-use crate::observe::Probe;
 use crate::server::{Answer, Client, Hold, Server};
+use crate::telemetry::Probe;
 
 /// One runs while the next waits, and a third is being parsed.
 const RUNS_IN_FLIGHT: usize = 2;

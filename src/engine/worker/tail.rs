@@ -12,8 +12,8 @@ use crate::commands::{Call, Handler, Run, visible_shards};
 use crate::effects::LogEntry;
 use crate::engine::batch::{AFTER_BATCHES, Op};
 use crate::engine::round::Round;
-use crate::observe::Probe;
 use crate::server::{Blocker, Hold, events};
+use crate::telemetry::Probe;
 
 impl Worker {
     pub(super) fn run_tail(&mut self, round: &mut Round) {

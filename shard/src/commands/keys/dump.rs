@@ -11,7 +11,7 @@ use crate::keyspace::digits;
 use crate::observe::Class;
 use crate::rdb::{self, Form, Writer, payload};
 use crate::types::hash::Live;
-use crate::{Deadline, Keyspace, Removal, Stored, Value};
+use crate::{Keyspace, Removal, Stored, Value};
 
 pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.expire_all_fields(&args[1]);
@@ -53,7 +53,7 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         let resealed = is_resealed.then(|| seal(value.as_value()));
         // The key is a new one, which inherits no usage from the one that it replaces.
         keys.shard(key).remove(db, key, Removal::Implicit);
-        keys.set(key, value, deadline.map_or(Deadline::Clear, Deadline::At));
+        keys.set(key, value, deadline.into());
         record_restore(keys, args, resealed.as_deref().unwrap_or(&args[3]), deadline, time_form);
         if let Some(history) = history {
             keys.shard(key).set_history(db, key, history);

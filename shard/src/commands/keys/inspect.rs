@@ -4,10 +4,8 @@ use proto::{Args, Reply};
 
 use crate::command::{Error, Result};
 use crate::commands::parse::Options;
+use crate::store::TABLE_BYTES_PER_KEY;
 use crate::{Keyspace, Ranking, Shard, Usage};
-
-/// A key's share of a table that is as full as tables are on average.
-const TABLE_BYTES_PER_KEY: usize = 8;
 
 pub fn type_name(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     out.status(keys.inspect(&args[1]).map_or("none", |entry| entry.value.type_name()));

@@ -5,12 +5,11 @@
 
 use proto::{Args, Reply};
 
+use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, small_integer};
 use crate::observe::Class;
-use crate::{Deadline, Keyspace};
 
-const NO_SUCH_KEY: Error = Error::fixed("ERR no such key");
 const SAME_OBJECT: Error = Error::fixed("ERR source and destination objects are the same");
 
 pub fn rename(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
@@ -73,7 +72,7 @@ pub fn copy(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let source = keys.peek(from).map(|source| (source.value.to_stored(), source.deadline));
     out.flag(source.is_some());
     if let Some((value, deadline)) = source {
-        keys.in_db(db, |keys| keys.set(to, value, deadline.map_or(Deadline::Clear, Deadline::At)));
+        keys.in_db(db, |keys| keys.set(to, value, deadline.into()));
         keys.in_db(db, |keys| keys.notify(Class::GENERIC, "copy_to", to));
     }
     Ok(())
@@ -82,7 +81,7 @@ pub fn copy(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 /// Says whether the key has a new name.
 fn change_name(keys: &mut Keyspace, args: Args, replace: bool) -> Result<bool> {
     let (from, to) = (&args[1], &args[2]);
-    let bytes = keys.peek(from).ok_or(NO_SUCH_KEY)?.value.bytes();
+    let bytes = keys.peek(from).ok_or(Error::NO_SUCH_KEY)?.value.bytes();
     if from == to || (!replace && keys.peek(to).is_some()) {
         return Ok(false);
     }
@@ -91,7 +90,7 @@ fn change_name(keys: &mut Keyspace, args: Args, replace: bool) -> Result<bool> {
     } else if to.len() > from.len() {
         keys.admit_within_shard(to)?;
     }
-    let taken = keys.take(from).ok_or(NO_SUCH_KEY)?;
+    let taken = keys.take(from).ok_or(Error::NO_SUCH_KEY)?;
     keys.grow_unadmitted(to, |keys| {
         keys.put(to, taken);
         keys.notify(Class::GENERIC, "rename_from", from);

@@ -76,7 +76,7 @@ pub fn lset(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.admit_growth(&args[1], args[3].len())?;
     keys.edit::<List, _>(&args[1], |list| {
         if !list.existed() {
-            return Err(Error::fixed("ERR no such key"));
+            return Err(Error::NO_SUCH_KEY);
         }
         let index = index_in(&args[2], list.view().len())?;
         list.replace(index.ok_or(Error::fixed("ERR index out of range"))?, &args[3]);

@@ -2,7 +2,7 @@
 
 use proto::{Args, Reply};
 
-use super::{CONSUMER_CREATED, ids, no_group, subcommand_syntax};
+use super::{CONSUMER_CREATED, ids, no_group};
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, integer};
 use crate::types::stream::{Consumer, Group, Id, Log, Stream};
@@ -105,7 +105,7 @@ impl<'a> Position<'a> {
                     }
                     count => position.entries_read = count.try_into().ok(),
                 },
-                _ => return Err(subcommand_syntax(args)),
+                _ => return Err(Error::subcommand_syntax(args)),
             }
         }
         Ok(position)
@@ -115,7 +115,7 @@ impl<'a> Position<'a> {
     fn resolve(&self, log: &Log, parse: fn(&[u8]) -> Result<Id>) -> Result<(Id, Option<u64>)> {
         // Too many to be anything but repeats. Redis says so only once it has found the stream.
         if self.args.len() > 8 {
-            return Err(subcommand_syntax(self.args));
+            return Err(Error::subcommand_syntax(self.args));
         }
         let id = if &self.args[4] == b"$" { log.last_id } else { parse(&self.args[4])? };
         Ok((id, self.entries_read.map(|read| read.min(log.entries_added))))

@@ -4,10 +4,7 @@ use std::ops::RangeInclusive;
 
 use proto::{Args, Reply};
 
-use super::{
-    NO_SUCH_KEY, ids, limit, no_group, no_key_or_group, read_stream, reply_each, reply_entries,
-    subcommand_syntax,
-};
+use super::{ids, limit, no_group, no_key_or_group, read_stream, reply_each, reply_entries};
 use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::parse::integer;
@@ -17,7 +14,7 @@ use crate::types::stream::{Consumer, Delivery, Group, Id, Log};
 const DEFAULT_FULL_COUNT: usize = 10;
 
 pub fn stream(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let stream = read_stream(keys, &args[2])?.ok_or(NO_SUCH_KEY)?;
+    let stream = read_stream(keys, &args[2])?.ok_or(Error::NO_SUCH_KEY)?;
     let is = |at: usize, name: &str| args[at].eq_ignore_ascii_case(name.as_bytes());
     let full_count = match args.len() {
         3 => None,
@@ -26,7 +23,7 @@ pub fn stream(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             ..0 => Some(DEFAULT_FULL_COUNT),
             count => Some(limit(count)),
         },
-        _ => return Err(subcommand_syntax(args)),
+        _ => return Err(Error::subcommand_syntax(args)),
     };
     let log = &stream.log;
     out.map(if full_count.is_some() { 9 } else { 10 });
@@ -76,7 +73,7 @@ fn full_group(log: &Log, name: &[u8], group: &Group, count: usize, out: &mut Rep
 }
 
 pub fn groups(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let stream = read_stream(keys, &args[2])?.ok_or(NO_SUCH_KEY)?;
+    let stream = read_stream(keys, &args[2])?.ok_or(Error::NO_SUCH_KEY)?;
     reply_each(stream.groups.iter(), out, |(name, group), out| {
         out.map(6);
         out.field("name").bulk(name);
@@ -89,7 +86,7 @@ pub fn groups(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 
 pub fn consumers(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let now = keys.now();
-    let stream = read_stream(keys, &args[2])?.ok_or(NO_SUCH_KEY)?;
+    let stream = read_stream(keys, &args[2])?.ok_or(Error::NO_SUCH_KEY)?;
     let group = stream.groups.get(&args[3]).ok_or_else(|| no_group(args))?;
     let since = |time: u64| now.saturating_sub(time).cast_signed();
     reply_each(group.consumers().iter(), out, |(name, consumer), out| {

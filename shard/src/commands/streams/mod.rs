@@ -127,7 +127,6 @@ pub static FAMILY: Family<DataHandler> = Family {
     ],
 };
 
-const NO_SUCH_KEY: Error = Error::fixed("ERR no such key");
 const CONSUMER_CREATED: &str = "xgroup-createconsumer";
 
 #[inline]
@@ -201,13 +200,4 @@ fn no_key_or_group(key: &[u8], group: &[u8], context: &str) -> Error {
 fn no_group(args: Args) -> Error {
     let [key, group] = [&args[2], &args[3]].map(String::from_utf8_lossy);
     Error::new(format!("NOGROUP No such consumer group '{group}' for key name '{key}'"))
-}
-
-#[cold]
-fn subcommand_syntax(args: Args) -> Error {
-    let (word, container) = (args[1].escape_ascii(), args[0].to_ascii_uppercase());
-    Error::new(format!(
-        "ERR unknown subcommand or wrong number of arguments for '{word}'. Try {} HELP.",
-        container.escape_ascii()
-    ))
 }

@@ -3,8 +3,8 @@
 use proto::{Args, Reply};
 
 use super::ids::{self, Wanted};
+use super::limit;
 use super::references::References;
-use super::{NO_SUCH_KEY, limit};
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, Word, integer};
 use crate::keyspace::digits;
@@ -241,7 +241,7 @@ pub fn xsetid(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     }
     keys.refuse_if_full(key)?;
     keys.edit(key, |draft: &mut Draft<Stream>| {
-        let log = &mut draft.stream().ok_or(NO_SUCH_KEY)?.log;
+        let log = &mut draft.stream().ok_or(Error::NO_SUCH_KEY)?.log;
         check_counters(log, last_id, entries_added)?;
         log.last_id = last_id;
         log.entries_added = entries_added.unwrap_or(log.entries_added);

@@ -4,7 +4,7 @@
 //! a fingerprint, never zero, and the key's class.
 
 use super::CLASS_BITS;
-use crate::store::prefetch;
+use crate::prefetch::prefetch;
 
 const SLOT_BITS: u32 = 16;
 const CLASS_MASK: u16 = (1 << CLASS_BITS) - 1;

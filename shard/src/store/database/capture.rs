@@ -6,8 +6,8 @@
 //! must run to its end even if nobody wants it any more.
 
 use super::Database;
+use crate::prefetch::prefetch_bytes;
 use crate::rdb::Image;
-use crate::store::prefetch::prefetch_bytes;
 use crate::store::record;
 use crate::store::slab::Handle;
 use crate::store::table::ScanCursor;

@@ -14,6 +14,7 @@ use super::heap::{Heap, HeapIndex};
 use super::record::{self, Form, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage};
 use super::slab::{self, Handle, Slab};
 use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Table};
+use crate::hashing::hash_bytes;
 use crate::value::{Entry, Value, resident_bytes};
 
 /// An entry that was just looked up. It is stale after any other change to the database.
@@ -275,10 +276,7 @@ fn entry_in<'a>(slot: &'a [u8], heap: &'a Heap) -> Entry<'a> {
 
 #[inline(always)]
 pub fn hash_key(hasher: &RandomState, key: &[u8]) -> Hash {
-    use std::hash::{BuildHasher, Hasher};
-    let mut state = hasher.build_hasher();
-    state.write(key);
-    Hash(state.finish())
+    Hash(hash_bytes(hasher, key))
 }
 
 #[inline(always)]

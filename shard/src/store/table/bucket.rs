@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use wide::u8x16;
 
-use crate::store::prefetch::CACHE_LINE_BYTES;
+use crate::prefetch::CACHE_LINE_BYTES;
 use crate::store::slab::Handle;
 
 pub const SLOTS: usize = 12;

@@ -23,8 +23,8 @@ pub use self::scan::ScanCursor;
 pub use self::segment::BUCKETS;
 use self::segment::{CAPACITY, Occupant, Segment, other_bucket};
 use super::arena::Arena;
-use super::prefetch::prefetch;
 use super::slab::Handle;
+use crate::prefetch::prefetch;
 
 pub const SEGMENT_BYTES: usize = size_of::<Segment>();
 /// The directory and the deadline tree grow by doubling. Each segment pays its share in advance,
@@ -33,6 +33,9 @@ const INDEX_BYTES_PER_SEGMENT: usize = 56;
 const SPLIT_AT_LEN: usize = CAPACITY * 95 / 100;
 
 const _: () = assert!(SEGMENT_BYTES == 4096);
+
+/// About what the table takes for each key, at any size.
+pub const TABLE_BYTES_PER_KEY: usize = 8;
 
 /// A key's hash.
 #[derive(Clone, Copy, Debug, Default)]

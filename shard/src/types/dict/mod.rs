@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 use ahash::RandomState;
 
 pub(crate) use self::chunked::Chunked;
-use crate::store::hash_key;
+use crate::hashing::hash_bytes;
 
 /// Ends a chain.
 const NONE: u32 = u32::MAX;
@@ -113,7 +113,7 @@ impl<T: Item> Dict<T> {
         approach: impl Fn(usize),
         has_key: impl Fn(usize, &T) -> bool,
     ) -> Result<usize, Vacancy> {
-        let hash = hash_key(&HASHER, key).0 as u32;
+        let hash = hash_bytes(&*HASHER, key) as u32;
         let mut position = self.heads[self.bucket_of(hash)];
         while position != NONE {
             approach(position as usize);

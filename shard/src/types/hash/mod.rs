@@ -152,7 +152,7 @@ fn unpack(bytes: &[u8]) -> Box<Hash> {
     let digits = &mut [itoa::Buffer::new(); 2];
     for Field { name, value, deadline } in small::iter(bytes) {
         let [name_digits, value_digits] = digits;
-        let deadline = deadline.map_or(Deadline::Clear, Deadline::At);
+        let deadline = deadline.into();
         hash.set(name.text(name_digits), value.text(value_digits), deadline);
     }
     hash

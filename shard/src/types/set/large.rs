@@ -3,7 +3,7 @@
 //! A page holds the members of 64 consecutive positions end to end, so a member needs no pointer
 //! and no allocation of its own, and costs about 17 bytes beyond its length.
 
-use crate::store::prefetch;
+use crate::prefetch::prefetch;
 use crate::types::dict::{Chunked, Dict, Item, Vacancy, allocated_bytes};
 use crate::types::{Collection, Kind};
 
