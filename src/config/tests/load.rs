@@ -9,7 +9,11 @@ fn defaults_follow_the_machine() {
     assert_eq!(get(&config, "bind port"), ["bind=127.0.0.1 -::1", "port=6379"]);
     assert_eq!(
         config.shard_settings(),
-        [shard::Settings { max_tracked_keys: 250_000, ..Default::default() }; 4]
+        [shard::Settings {
+            max_tracked_keys: 250_000,
+            possible_bytes: 1000 << 20,
+            ..Default::default()
+        }; 4]
     );
     assert!(config.protected_mode && config.file.is_none() && config.ignored().is_empty());
     assert_eq!(Config::defaults(Machine { cpus: 64, ..host.machine() }).shards, 16);
