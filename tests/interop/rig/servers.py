@@ -1,5 +1,6 @@
 """Servers that a suite starts for itself, each with a port and a directory of its own."""
 
+import atexit
 import os
 import re
 import socket
@@ -35,6 +36,16 @@ def wait_until(condition, what):
     raise AssertionError(f"timed out waiting until {what}")
 
 
+def reserve_port():
+    """A socket that is bound but not listening lets a server share the port, and keeps the system
+    from giving it to anyone else, even while that server is down. It is held until the suite ends."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((HOST, 0))
+    atexit.register(holder.close)
+    return holder.getsockname()[1]
+
+
 def connect(port, **options):
     """A client that neither retries nor interprets replies."""
     client = redis.Redis(
@@ -52,14 +63,6 @@ def connect(port, **options):
 class Suite(unittest.TestCase):
     """Whatever a test starts is killed after it."""
 
-    def reserve_port(self):
-        """A socket that is bound but not listening lets a server share the port, and keeps the
-        system from giving it to anyone else, even while that server is down."""
-        holder = self.enterContext(socket.socket())
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind((HOST, 0))
-        return holder.getsockname()[1]
-
     def directory(self):
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
@@ -67,7 +70,7 @@ class Suite(unittest.TestCase):
         return Process(self, command, directory)
 
     def server(self, program, *flags, directory=None):
-        port = self.reserve_port()
+        port = reserve_port()
         command = [*program, "--port", port, "--bind", HOST, "--save", "", *flags]
         return self.launch(command, port, directory)
 

@@ -5,7 +5,6 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import tempfile
 import time
@@ -16,13 +15,9 @@ from pathlib import Path
 from typing import IO
 
 import redis
+from rig.servers import reserve_port
 
 MONITORING = Path(__file__).resolve().parents[3] / "deploy" / "monitoring"
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextlib.contextmanager
@@ -66,7 +61,7 @@ def check_dashboard() -> None:
 
 
 def check_exporter(port: int) -> None:
-    web_port = free_port()
+    web_port = reserve_port()
     flags = [
         f"-redis.addr=127.0.0.1:{port}",
         f"-web.listen-address=127.0.0.1:{web_port}",
@@ -87,7 +82,7 @@ def check_exporter(port: int) -> None:
 
 check_rules()
 check_dashboard()
-port, shard_port, metrics_port = free_port(), free_port(), free_port()
+port, shard_port, metrics_port = reserve_port(), reserve_port(), reserve_port()
 flags = [
     f"--port={port}",
     f"--metrics-port={metrics_port}",

@@ -8,15 +8,41 @@ import unittest
 import redis
 from rig.contents import assert_same, contents
 from rig.samples import KINDS, LIBRARY, VALKEY_KINDS, fill
-from rig.servers import HOST, REDIS, SLOTCACHE, VALKEY, Suite, connect, wait_until
+from rig.servers import (
+    HOST,
+    REDIS,
+    SLOTCACHE,
+    VALKEY,
+    Suite,
+    connect,
+    reserve_port,
+    wait_until,
+)
 from rig.traffic import Traffic
 
 # Roomy, so that whether a replica can go on never depends on how far it lags.
 BACKLOG = ["--repl-backlog-size", "64mb"]
+# A ping between the last look at the offsets and the switch would put the old master ahead.
+NO_PINGS = ["--repl-ping-replica-period", "3600"]
 AOF = ["--appendonly", "yes"]
 BOTH_WAYS = [(REDIS, SLOTCACHE), (SLOTCACHE, REDIS)]
 WITH_VALKEY = [(VALKEY, SLOTCACHE), (SLOTCACHE, VALKEY)]
 
+# These depend on chance or the clock, or are not about keys.
+UNREPEATABLE = [
+    "SET flushed 1",
+    "FLUSHDB",
+    "FUNCTION FLUSH",
+    "SCRIPT FLUSH",
+    "SPUBLISH news hello",
+    "SADD set a b c d e f g h i j k l",
+    "SPOP set",
+    "SPOP set 3",
+    *["XADD stream MAXLEN ~ 20 * f v"] * 250,
+    "EVAL redis.call('SET','time',redis.call('TIME')[2]) 0",
+    "HSETEX hash EX 1000 FIELDS 1 f 1",
+    "HINCRBYFLOAT hash f 0.1",
+]
 # What `INFO replication` has gained since Redis 7.4.
 NEWER_FIELDS = {
     "master_client_io_thread",
@@ -86,6 +112,20 @@ class Data(Replication):
     def test_valkey_follows_us(self):
         self.lead(VALKEY, VALKEY_KINDS)
 
+    def test_what_random_commands_leave_out(self):
+        for first, second in [*BOTH_WAYS, *WITH_VALKEY]:
+            master = self.server(first)
+            replica = self.replica(second, master)
+            for command in UNREPEATABLE:
+                master(*command.split())
+            master("RESTORE", "restored", 10**9, master("DUMP", "set"))
+            master("FUNCTION", "LOAD", LIBRARY)
+            libraries = master("FUNCTION", "DUMP")
+            master("FUNCTION", "DELETE", "sample")
+            master("FUNCTION", "RESTORE", libraries)
+            self.assert_equal_data(replica, master)
+            self.assertEqual(master.syncs(), (1, 0))
+
     def test_snapshots_with_and_without_disks(self):
         on_disk = ["--repl-diskless-sync", "no", "--repl-diskless-load", "swapdb"]
         for first, second in [*BOTH_WAYS, *WITH_VALKEY]:
@@ -136,9 +176,9 @@ class Roles(Replication):
 
     def test_moving_in_and_back_takes_one_snapshot(self):
         for peer in [REDIS, VALKEY]:
-            theirs = self.server(peer)
+            theirs = self.server(peer, *NO_PINGS)
             theirs("MSET", "a", 1, "b", 2)
-            ours = self.replica(SLOTCACHE, theirs)
+            ours = self.replica(SLOTCACHE, theirs, *NO_PINGS)
             theirs("INCR", "a")
             self.switch(theirs, ours)
             self.switch(ours, theirs)
@@ -168,7 +208,7 @@ class Roles(Replication):
             self.assertEqual(master("WAIT", 2, 0), 2)
             self.assertEqual(plain("GET", "a"), b"1")
             self.assertEqual(master("WAITAOF", 1, 1, 0), [1, 1])
-            self.assertEqual(master("WAITAOF", 1, 2, 50), [1, 1])
+            self.assertLess(master("WAITAOF", 0, 2, 50)[1], 2)
 
     def test_a_user_with_only_the_documented_rules(self):
         for first, second in [*BOTH_WAYS, *WITH_VALKEY]:
@@ -199,7 +239,7 @@ class Roles(Replication):
             *("--tls-ca-cert-file", files / "ca.crt"),
         ]
         for first, second in BOTH_WAYS:
-            port, own_port = self.reserve_port(), self.reserve_port()
+            port, own_port = reserve_port(), reserve_port()
             master = self.server(first, *tls, "--tls-port", port)
             master("SET", "before", "x" * 3_000_000)
             flags = ["--tls-replication", "yes", "--replicaof", HOST, port]

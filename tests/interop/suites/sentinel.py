@@ -4,17 +4,24 @@
 import unittest
 
 import redis
-from rig.servers import DEADLINE_SECONDS, HOST, SLOTCACHE, Suite, wait_until
+from rig.servers import (
+    DEADLINE_SECONDS,
+    HOST,
+    SLOTCACHE,
+    Suite,
+    reserve_port,
+    wait_until,
+)
 
 PASSWORD = "change this password"
 PAIRS = {f"key:{number}": b"before" for number in range(100)}
 # In milliseconds. Sentinel looks around more often, and does not stand back on a slow machine.
-PACE = "INFO-PERIOD 200 PING-PERIOD 200 ASK-PERIOD 200 PUBLISH-PERIOD 200 TILT-TRIGGER 60000"
+PACE = "INFO-PERIOD 200 ASK-PERIOD 200 PUBLISH-PERIOD 200 TILT-TRIGGER 60000"
 
 
 class Failover(Suite):
     def node(self, master=None):
-        port = self.reserve_port()
+        port = reserve_port()
         role = f"replicaof {HOST} {master.port}" if master else ""
         config = self.example(
             "failover.conf",
@@ -28,7 +35,7 @@ class Failover(Suite):
         return self.launch(command, port, config.parent, PASSWORD)
 
     def sentinel(self, master):
-        port = self.reserve_port()
+        port = reserve_port()
         config = self.example(
             "sentinel/sentinel.conf",
             {
@@ -69,12 +76,20 @@ class Failover(Suite):
         old.start()
         for replica in [other, old]:
             replica.await_master(new)
-            self.assertEqual(replica("MGET", "key:1", "after"), [b"before", b"1"])
-            config = replica.directory / "failover.conf"
-            self.assertIn(f"\nreplicaof {HOST} {port}\n", config.read_text())
-        new.shut_down()
-        new.start()
-        self.assertEqual(new.ready()("ROLE")[0], b"master")
+        # They would fail over again. Whenever they set a role they also kill that server's clients.
+        for sentinel in sentinels:
+            sentinel.kill()
+        for node in [new, other, old]:
+            wait_until(lambda n=node: n("GET", "after") == b"1", "it has the new key")
+
+        # The roles are in the config files.
+        for node in [new, other, old]:
+            node.shut_down()
+            node.start()
+            node.ready()
+        for replica in [other, old]:
+            replica.await_master(new)
+            self.assertEqual(replica("DBSIZE"), len(PAIRS) + 1)
 
 
 unittest.main()

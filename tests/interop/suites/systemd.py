@@ -12,6 +12,7 @@ import urllib.request
 from pathlib import Path
 
 import redis
+from rig.servers import reserve_port
 
 SLOTCACHE = os.environ["SLOTCACHE"]
 DEPLOY = Path(__file__).resolve().parents[3] / "deploy"
@@ -45,11 +46,6 @@ def check_units(scratch: Path) -> None:
         assert re.search(f"\n{setting}=.*%i", instance), "instances share a snapshot"
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 def listen_as_manager(scratch: Path) -> socket.socket:
     manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     manager.bind(f"\0{scratch}")
@@ -59,7 +55,7 @@ def listen_as_manager(scratch: Path) -> socket.socket:
 
 def check_activation(scratch: Path) -> None:
     manager = listen_as_manager(scratch)
-    port, metrics_port, path = free_port(), free_port(), scratch / "cache.sock"
+    port, metrics_port, path = reserve_port(), reserve_port(), scratch / "cache.sock"
     server = subprocess.Popen(
         [
             "systemd-socket-activate",

@@ -4,7 +4,15 @@
 import unittest
 
 import redis
-from rig.servers import DEADLINE_SECONDS, HOST, SLOTCACHE, Suite, connect, wait_until
+from rig.servers import (
+    DEADLINE_SECONDS,
+    HOST,
+    SLOTCACHE,
+    Suite,
+    connect,
+    reserve_port,
+    wait_until,
+)
 
 PASSWORD = "change this password"
 PAIRS = {b"key:%d" % number: b"%d" % number for number in range(1000)}
@@ -12,12 +20,12 @@ PAIRS = {b"key:%d" % number: b"%d" % number for number in range(1000)}
 
 class Proxy(Suite):
     def node(self):
-        port = self.reserve_port()
+        port = reserve_port()
         command = [*SLOTCACHE, "--port", port, "--requirepass", PASSWORD]
         return self.launch(command, port, password=PASSWORD)
 
     def test_keys_are_spread_over_the_servers(self):
-        first, second, port = self.node(), self.node(), self.reserve_port()
+        first, second, port = self.node(), self.node(), reserve_port()
         config = self.example(
             "twemproxy/nutcracker.yml",
             {
@@ -29,7 +37,7 @@ class Proxy(Suite):
         )
         self.process(
             *("nutcracker", "--conf-file", config),
-            *("--stats-addr", HOST, "--stats-port", self.reserve_port()),
+            *("--stats-addr", HOST, "--stats-port", reserve_port()),
             *("--output", "/dev/stderr", "--pid-file", "pid"),
         )
         # The proxy hangs up on CLIENT SETINFO.
