@@ -61,16 +61,18 @@ pub fn cases() -> Result<Vec<Case>> {
             let (script, call) = as_script(typical)?;
             cases.extend([
                 case("plain", "typical", typical, 1),
-                Case {
-                    connections: 1,
-                    target: 0.95,
-                    ..case("one-connection", "typical", typical, 1)
-                },
                 through("multi", &format!("MULTI ; {typical} ; EXEC")),
                 Case { script: Some(script), ..through("script", &call) },
                 Case { transport: Transport::Tls, ..through("tls", typical) },
                 Case { transport: Transport::Unix, ..through("unix", typical) },
             ]);
+            if index == 0 {
+                // Left to the scheduler, a lone client runs at either of two very different speeds.
+                let launch = Launch { shards: Some(2), ..Launch::ONE_CORE };
+                let (setup, alone) =
+                    (Setup { launch, ..setup }, case("one-connection", "typical", typical, 1));
+                cases.push(Case { setup, connections: 1, target: 0.95, ..alone });
+            }
             let setup = Setup { launch: Launch { nodes: Some(2), ..Launch::DEFAULT }, ..setup };
             clustered.push(Case { setup, ..through("cluster", typical) });
         }
