@@ -15,12 +15,22 @@ pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
             (_, [byte, rest @ ..]) => match (match_one(pattern, *byte), latest_star) {
                 (Some(after), _) => (pattern, text) = (after, rest),
                 (None, Some((after_star, [_, later @ ..]))) => {
+                    let later = from_first_chance(after_star, later);
                     latest_star = Some((after_star, later));
                     (pattern, text) = (after_star, later);
                 }
                 (None, _) => return false,
             },
         }
+    }
+}
+
+/// Skips the text where a pattern that starts with a plain byte cannot begin.
+#[inline]
+fn from_first_chance<'a>(pattern: &[u8], text: &'a [u8]) -> &'a [u8] {
+    match pattern {
+        [] | [b'?' | b'[' | b'\\', ..] => text,
+        [plain, ..] => &text[text.iter().position(|byte| byte == plain).unwrap_or(text.len())..],
     }
 }
 

@@ -44,6 +44,17 @@ impl<'a> Element<'a> {
         }
     }
 
+    /// Equality, for searches. Names of one length mostly differ at an end, which spares a call.
+    #[inline(always)]
+    pub fn is(self, other: Element) -> bool {
+        match (self, other) {
+            (Self::Bytes(a @ [a_first, .., a_last]), Element::Bytes(b @ [b_first, .., b_last])) => {
+                (a_last, a_first) == (b_last, b_first) && a == b
+            }
+            _ => self == other,
+        }
+    }
+
     /// The string. An integer is spelled into `digits`.
     #[inline]
     pub fn text<'b>(self, digits: &'b mut itoa::Buffer) -> &'b [u8]

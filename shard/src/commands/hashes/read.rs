@@ -69,7 +69,11 @@ pub fn hrandfield(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     };
     let is_nested = with_values && out.protocol() == Protocol::Resp3;
     out.array(picks.count(len)? * if with_values && !is_nested { 2 } else { 1 });
-    let unpacked: Option<Vec<_>> = hash.all.is_packed().then(|| hash.iter().collect());
+    let unpacked = hash.all.is_packed().then(|| {
+        let mut fields = Vec::with_capacity(len);
+        hash.iter().for_each(|field| fields.push(field));
+        fields
+    });
     picks.reply(len, rng, out, |at, out| {
         let field =
             unpacked.as_ref().map_or_else(|| hash.all.at(position(at)), |fields| fields[at]);

@@ -48,14 +48,15 @@ fn merge_with_avx2(body: &[u8], union: &mut Registers) {
 #[target_feature(enable = "avx2")]
 fn encode_with_avx2(registers: &Registers, body: &mut [u8]) {
     const NARROW: [i8; 16] = [0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1];
+    const CLOSE_GAP: [i32; 8] = [0, 1, 2, 4, 5, 6, 3, 7];
     for (packed, ranks) in
         body.as_chunks_mut::<24>().0.iter_mut().zip(registers.0.as_chunks::<32>().0)
     {
         // Multiplying and adding neighbours joins 6 bits into 12, then 12 into 24.
         let pairs = _mm256_maddubs_epi16(cast(*ranks), _mm256_set1_epi16(1 << 6 << 8 | 1));
         let lanes = _mm256_madd_epi16(pairs, _mm256_set1_epi32(1 << 12 << 16 | 1));
-        let [low, high]: [[u8; 16]; 2] = cast(_mm256_shuffle_epi8(lanes, cast([NARROW; 2])));
-        packed[..16].copy_from_slice(&low);
-        packed[12..].copy_from_slice(&high[..12]);
+        let halves = _mm256_shuffle_epi8(lanes, cast([NARROW; 2]));
+        let joined: [u8; 32] = cast(_mm256_permutevar8x32_epi32(halves, cast(CLOSE_GAP)));
+        packed.copy_from_slice(&joined[..24]);
     }
 }

@@ -29,8 +29,8 @@ pub fn scan(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     })?;
     let mut found = Vec::new();
     let cursor = keys.scan(scan.cursor, scan.count, |entry| {
-        let type_name = entry.value.type_name().as_bytes();
-        if wanted_type.is_none_or(|wanted| wanted.eq_ignore_ascii_case(type_name))
+        let type_name = || entry.value.type_name().as_bytes();
+        if wanted_type.is_none_or(|wanted| wanted.eq_ignore_ascii_case(type_name()))
             && scan.matches(entry.key)
         {
             found.push(entry.key);

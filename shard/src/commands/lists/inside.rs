@@ -58,7 +58,7 @@ pub fn lpos(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (from, wanted) = (end_by_sign(rank), Element::of(&args[2]));
     let compared = list.iter(from).take(zero_as_all(max_len)).enumerate();
     let mut found = compared
-        .filter(|(_, element)| *element == wanted)
+        .filter(|(_, element)| element.is(wanted))
         .map(|(passed, _)| if from == End::Left { passed } else { list.len() - 1 - passed })
         .skip(rank.unsigned_abs() as usize - 1);
     if let Some(count) = count {
@@ -95,7 +95,7 @@ pub fn linsert(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let pivot = Element::of(&args[3]);
     keys.admit_growth(&args[1], args[4].len())?;
     keys.edit::<List, _>(&args[1], |list| {
-        match list.view().iter(End::Left).position(|element| element == pivot) {
+        match list.view().iter(End::Left).position(|element| element.is(pivot)) {
             Some(index) => {
                 list.insert(index + offset, &args[4]);
                 list.changed("linsert");

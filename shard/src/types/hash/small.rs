@@ -55,7 +55,7 @@ pub fn find<'a>(bytes: &'a [u8], name: &[u8]) -> Option<Place<'a>> {
         let name = cursor.next()?;
         let value_start = cursor.offset();
         let value = cursor.next()?;
-        if name == wanted {
+        if name.is(wanted) {
             let field = Field { name, value, deadline: stamps.get(index).and_then(decode) };
             return Some(Place { field, index, pair: start..cursor.offset(), value_start });
         }

@@ -84,7 +84,7 @@ impl<'a> View<'a, Set> {
             Self::Packed(bytes) => match (Integers::of(bytes), member.normal()) {
                 (Some(integers), Element::Integer(value)) => integers.search(value).ok(),
                 (Some(_), Element::Bytes(_)) => None,
-                (None, member) => packed::iter(bytes).position(|other| other == member),
+                (None, member) => packed::iter(bytes).position(|other| other.is(member)),
             },
             Self::Large(set) => set.position(member.text(&mut itoa::Buffer::new())),
         }
@@ -131,7 +131,7 @@ impl Owned<Set> {
                 false
             }
             (Some(_), Element::Bytes(_)) => bytes.is_empty(),
-            (None, _) if packed::iter(bytes).any(|other| other == member) => return false,
+            (None, _) if packed::iter(bytes).any(|other| other.is(member)) => return false,
             (None, _) => packed::len(bytes) < MAX_PACKED_MEMBERS,
         };
         if has_room && is_short(member) {

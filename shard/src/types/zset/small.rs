@@ -67,7 +67,7 @@ pub fn find(bytes: &[u8], name: &[u8]) -> Option<Found> {
     let (mut members, wanted) = (iter(bytes), Element::of(name));
     (0..len(bytes)).find_map(|rank| {
         let start = members.0.offset();
-        let found = members.next().filter(|found| found.member == wanted)?;
+        let found = members.next().filter(|found| found.member.is(wanted))?;
         Some(Found { rank, score: found.score, span: start..members.0.offset() })
     })
 }
