@@ -33,12 +33,20 @@ const HASHES: Data = Data {
     keys: 250_000,
     members: 1,
 };
+/// Near the most fields that are packed.
+const LONG_HASHES: Data =
+    Data { template: "HSET {key} {member} 1{other}", keys: 4000, members: 400 };
 const SORTED_SETS: Data =
     Data { template: "ZADD {key} {other} {member}", keys: 100, members: 10_000 };
 
 pub fn scenarios() -> Vec<Scenario> {
     let mut scenarios = Vec::new();
-    for (name, data) in [("strings", STRINGS), ("hashes", HASHES), ("sorted-sets", SORTED_SETS)] {
+    for (name, data) in [
+        ("strings", STRINGS),
+        ("hashes", HASHES),
+        ("long-hashes", LONG_HASHES),
+        ("sorted-sets", SORTED_SETS),
+    ] {
         let name = format!("persistence/save-and-load/{name}");
         scenarios.push(Scenario::new(&name, move |contender| save_and_load(contender, data)));
     }

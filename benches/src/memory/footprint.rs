@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::{Figure, Figures, probe};
-use crate::load::{Generator, Ids, KEY_BYTES, Template, Until};
+use crate::load::{self, Generator, Ids, KEY_BYTES, Template, Until};
 use crate::server::{Contender, Launch};
 use crate::speed::SET;
 
@@ -29,6 +29,19 @@ pub fn per_key(
     ensure!(held == f64::from(keys), "holds {held} of {keys} keys");
     let overhead = (server.rss_bytes()? - empty) / held - (KEY_BYTES + value_bytes) as f64;
     Ok(vec![Figure::new("RSS per key beyond key and value, B", overhead).at_most(target)])
+}
+
+/// A million members, in a thousand collections that are too large to pack.
+pub fn per_member(contender: &Contender, template: &str, value_bytes: usize) -> Figures {
+    const MEMBERS: u32 = 1000;
+    let server = contender.start(Launch::DEFAULT)?;
+    thread::sleep(SETTLE);
+    let empty = server.rss_bytes()?;
+    let template = Template::parse(template, value_bytes)?.with_members(MEMBERS);
+    let tally = load::sweep(server.port, template, 0..MEMBERS * MEMBERS)?.without_errors()?;
+    thread::sleep(SETTLE);
+    let bytes = (server.rss_bytes()? - empty) / tally.operations as f64;
+    Ok(vec![Figure::new("RSS per member, B", bytes)])
 }
 
 /// Grows to 5M keys through one connection, so that the probe meets stalls rather than a queue.

@@ -34,6 +34,19 @@ pub fn scenarios() -> Vec<Scenario> {
             scenarios.push(per_key(kind, template, keys, 64, target));
         }
     }
+    for (kind, template) in [
+        ("set", "SADD {key} {member}{value}"),
+        ("hash", "HSET {key} {member} {value}"),
+        ("sorted-set", "ZADD {key} {other} {member}{value}"),
+    ] {
+        // A member's id has twelve digits.
+        for bytes in [12, 20, 36] {
+            scenarios
+                .push(Scenario::new(&format!("per-member/{kind}/{bytes}b"), move |contender| {
+                    footprint::per_member(contender, template, bytes - 12)
+                }));
+        }
+    }
     scenarios.extend([
         per_key("ttl", SET_EX, 1_000_000, 1030, 24.0 + 0.04 * 1030.0),
         Scenario::new("growth", footprint::growth),
