@@ -21,7 +21,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy)]
 struct Data {
-    /// Writes one member of a key, and overwrites it if it is there.
+    /// Writes one member of a key.
     template: &'static str,
     keys: u32,
     members: u32,
@@ -36,6 +36,9 @@ const HASHES: Data = Data {
 /// Near the most fields that are packed.
 const LONG_HASHES: Data =
     Data { template: "HSET {key} {member} 1{other}", keys: 4000, members: 400 };
+const SETS: Data = Data { template: "SADD {key} {member}", keys: 15_000, members: 100 };
+const LISTS: Data = Data { template: "RPUSH {key} {member}", ..SETS };
+const SHORT_SORTED_SETS: Data = Data { template: "ZADD {key} {other} {member}", ..SETS };
 const SORTED_SETS: Data =
     Data { template: "ZADD {key} {other} {member}", keys: 100, members: 10_000 };
 
@@ -45,6 +48,9 @@ pub fn scenarios() -> Vec<Scenario> {
         ("strings", STRINGS),
         ("hashes", HASHES),
         ("long-hashes", LONG_HASHES),
+        ("sets", SETS),
+        ("lists", LISTS),
+        ("short-sorted-sets", SHORT_SORTED_SETS),
         ("sorted-sets", SORTED_SETS),
     ] {
         let name = format!("persistence/save-and-load/{name}");
