@@ -7,6 +7,7 @@ use crate::types::hash::{Hash, MAX_DEADLINE};
 use crate::types::list::{End, List};
 use crate::types::packed::Element;
 use crate::types::set::Set;
+use crate::types::sieve::Sieve;
 use crate::types::zset::{Builder, Scored, Zset};
 use crate::types::{Collection, Owned};
 use crate::{Deadline, Stored};
@@ -80,8 +81,8 @@ fn list(form: Form, input: &mut Reader) -> Result<Owned<List>> {
 }
 
 fn set(form: Form, input: &mut Reader) -> Result<Owned<Set>> {
-    let mut set = Owned::<Set>::default();
-    let mut add = |member: Element| ensure(set.insert(member));
+    let (mut set, sieve) = (Owned::<Set>::default(), &mut Sieve::default());
+    let mut add = |member: Element| ensure(set.insert_sieved(sieve, member));
     match form {
         Form::SetIntset => intset(&mut Reader::new(&input.string()?), add)?,
         Form::SetListpack => unpack(Listpack, input, |elements| add(elements.element()?))?,
@@ -98,8 +99,11 @@ fn intset(input: &mut Reader, mut add: impl FnMut(Element) -> Result) -> Result 
 }
 
 fn zset(input: &mut Reader) -> Result<Owned<Zset>> {
-    let mut zset = Builder::default();
-    for _ in 0..input.length()? {
+    /// The count is only a claim, so it gets no more room than this.
+    const MAX_EXPECTED: u64 = 1024;
+    let len = input.length()?;
+    let mut zset = Builder::expecting(len.min(MAX_EXPECTED) as usize);
+    for _ in 0..len {
         let member = input.string()?;
         add_scored(&mut zset, Element::Bytes(&member), f64::from_le_bytes(input.array()?))?;
     }
@@ -130,7 +134,7 @@ fn add_scored(zset: &mut Builder, member: Element, score: f64) -> Result {
 }
 
 fn hash(form: Form, input: &mut Reader) -> Result<Owned<Hash>> {
-    let mut hash = Owned::<Hash>::default();
+    let (mut hash, sieve) = (Owned::<Hash>::default(), &mut Sieve::default());
     let earliest = (form == Form::HashWithDeadlines).then(|| input.array()).transpose()?;
     for _ in 0..input.length()? {
         let mut deadline = None;
@@ -141,13 +145,13 @@ fn hash(form: Form, input: &mut Reader) -> Result<Owned<Hash>> {
         if form == Form::ValkeyHashWithDeadlines {
             deadline = input.optional_time()?;
         }
-        add_field(&mut hash, &name, &value, deadline)?;
+        add_field(&mut hash, sieve, &name, &value, deadline)?;
     }
     Ok(hash)
 }
 
 fn compact_hash(form: Form, input: &mut Reader) -> Result<Owned<Hash>> {
-    let mut hash = Owned::<Hash>::default();
+    let (mut hash, sieve) = (Owned::<Hash>::default(), &mut Sieve::default());
     let has_deadlines = form == Form::HashListpackWithDeadlines;
     if has_deadlines {
         let _earliest = input.array::<8>()?;
@@ -157,13 +161,19 @@ fn compact_hash(form: Form, input: &mut Reader) -> Result<Owned<Hash>> {
         let (name, value) = (elements.element()?, elements.element()?);
         let deadline = has_deadlines.then(|| elements.unsigned()).transpose()?;
         let deadline = deadline.filter(|&deadline| deadline != 0);
-        add_field(&mut hash, name.text(name_digits), value.text(value_digits), deadline)
+        add_field(&mut hash, sieve, name.text(name_digits), value.text(value_digits), deadline)
     })?;
     Ok(hash)
 }
 
 /// Valkey allows later deadlines than Redis and slotcache do, so those are brought forward.
-fn add_field(hash: &mut Owned<Hash>, name: &[u8], value: &[u8], deadline: Option<u64>) -> Result {
+fn add_field(
+    hash: &mut Owned<Hash>,
+    sieve: &mut Sieve,
+    name: &[u8],
+    value: &[u8],
+    deadline: Option<u64>,
+) -> Result {
     let deadline = deadline.map_or(Deadline::Clear, |at| Deadline::At(at.clamp(1, MAX_DEADLINE)));
-    ensure(hash.set(name, value, deadline))
+    ensure(hash.set_sieved(sieve, name, value, deadline))
 }

@@ -9,6 +9,7 @@ pub mod hash;
 pub mod list;
 pub mod packed;
 pub mod set;
+pub mod sieve;
 pub mod stream;
 pub mod zset;
 

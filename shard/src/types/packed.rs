@@ -78,9 +78,16 @@ impl<'a> Element<'a> {
 
     #[inline]
     pub(super) fn write(self, packed: &mut Vec<u8>) {
-        let (encoded, start) = (self.encode(), packed.len());
-        packed.resize(start + encoded.bytes(), 0);
-        encoded.write(&mut packed[start..]);
+        let Encoded { first, number, number_bytes, text } = self.encode();
+        packed.push(first);
+        if number_bytes > 0 {
+            // A copy of a fixed length needs no call.
+            packed.extend_from_slice(&number.to_le_bytes());
+            packed.truncate(packed.len() - (size_of_val(&number) - number_bytes));
+        }
+        if !text.is_empty() {
+            packed.extend_from_slice(text);
+        }
     }
 
     #[inline]
@@ -176,13 +183,8 @@ pub fn splice<'a>(
     removed: usize,
     added: impl IntoIterator<Item = Element<'a>>,
 ) {
-    let mut count = len(packed) - removed;
-    packed.resize(packed.len().max(COUNT_BYTES), 0);
-    let old_end = packed.len();
-    for element in added {
-        element.write(packed);
-        count += 1;
-    }
+    let old_end = packed.len().max(COUNT_BYTES);
+    let count = len(packed) - removed + write_at_end(packed, added);
     let added_bytes = packed.len() - old_end;
     if added_bytes == range.len() {
         packed.copy_within(old_end.., range.start);
@@ -191,15 +193,28 @@ pub fn splice<'a>(
         packed[range.end..].rotate_right(added_bytes);
         packed.drain(range);
     }
+    set_count(packed, count);
+}
+
+#[inline]
+pub fn extend<'a>(packed: &mut Vec<u8>, added: impl IntoIterator<Item = Element<'a>>) {
+    let count = len(packed) + write_at_end(packed, added);
+    set_count(packed, count);
+}
+
+/// Returns how many elements there were, and leaves the count as it is.
+#[inline]
+fn write_at_end<'a>(packed: &mut Vec<u8>, added: impl IntoIterator<Item = Element<'a>>) -> usize {
+    packed.resize(packed.len().max(COUNT_BYTES), 0);
+    added.into_iter().map(|element| element.write(packed)).count()
+}
+
+#[inline]
+fn set_count(packed: &mut Vec<u8>, count: usize) {
     match u16::try_from(count).expect("packed sequences are short") {
         0 => packed.clear(),
         count => packed[..COUNT_BYTES].copy_from_slice(&count.to_le_bytes()),
     }
-}
-
-pub fn extend<'a>(packed: &mut Vec<u8>, added: impl IntoIterator<Item = Element<'a>>) {
-    let end = packed.len().max(COUNT_BYTES);
-    splice(packed, end..end, 0, added);
 }
 
 #[derive(Clone)]

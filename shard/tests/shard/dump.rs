@@ -454,6 +454,27 @@ fn a_bad_payload_changes_nothing() {
     }
 }
 
+#[test]
+fn a_repeat_is_found_however_long_the_collection() {
+    let mut cache = Cache::new(1);
+    for (form, length, value) in
+        [(Form::SetListpack, "SCARD", ""), (Form::HashListpack, "HLEN", "v")]
+    {
+        for len in [2, 128, 129, 512, 513, 700] {
+            // The first is an integer, so that a set changes its form.
+            let name = |n: i64| format!("{}{n} {value} ", if n == 0 { "" } else { "name" });
+            let distinct: String = (0..len).map(name).collect();
+            cache.restore("k", &build(form, &[Text(&listpack(&distinct))]), "0 REPLACE");
+            assert_eq!(cache.integer(format!("{length} k")), len);
+            for repeated in [0, len - 1] {
+                let payload =
+                    build(form, &[Text(&listpack(&(distinct.clone() + &name(repeated))))]);
+                assert_eq!(cache.restore("k", &payload, "0 REPLACE"), CORRUPT, "{length} {len}");
+            }
+        }
+    }
+}
+
 fn mutate(body: &mut Vec<u8>, rng: &mut SmallRng) {
     let at = rng.random_range(0..body.len());
     let end = rng.random_range(at..body.len().min(at + 24));

@@ -14,6 +14,7 @@ pub use self::large::Hash;
 pub use self::live::Live;
 pub(crate) use self::small::{has_deadlines, without_expired};
 use super::packed::Element;
+use super::sieve::Sieve;
 use super::{Owned, View};
 use crate::Deadline;
 
@@ -116,7 +117,7 @@ impl Owned<Hash> {
         match self {
             Self::Large(hash) => hash.set(name, value, deadline),
             Self::Packed(bytes)
-                if name.len().max(value.len()) <= MAX_PACKED_TEXT_BYTES
+                if is_short(name, value)
                     && (small::len(bytes) < MAX_PACKED_FIELDS
                         || small::find(bytes, name).is_some()) =>
             {
@@ -128,6 +129,28 @@ impl Owned<Hash> {
                 *self = Self::Large(hash);
                 is_new
             }
+        }
+    }
+
+    /// [`set`](Self::set), for a hash whose fields have all gone through `sieve`.
+    #[inline]
+    pub fn set_sieved(
+        &mut self,
+        sieve: &mut Sieve,
+        name: &[u8],
+        value: &[u8],
+        deadline: Deadline,
+    ) -> bool {
+        match self {
+            Self::Packed(bytes)
+                if sieve.is_surely_new(name)
+                    && is_short(name, value)
+                    && small::len(bytes) < MAX_PACKED_FIELDS =>
+            {
+                small::add(bytes, name, value, deadline);
+                true
+            }
+            _ => self.set(name, value, deadline),
         }
     }
 
@@ -145,6 +168,11 @@ impl Owned<Hash> {
             Self::Large(hash) => hash.remove(name),
         }
     }
+}
+
+#[inline]
+fn is_short(name: &[u8], value: &[u8]) -> bool {
+    name.len().max(value.len()) <= MAX_PACKED_TEXT_BYTES
 }
 
 fn unpack(bytes: &[u8]) -> Box<Hash> {

@@ -67,16 +67,22 @@ pub fn find<'a>(bytes: &'a [u8], name: &[u8]) -> Option<Place<'a>> {
 #[inline]
 pub fn set(bytes: &mut Vec<u8>, name: &[u8], value: &[u8], deadline: Deadline) -> bool {
     let Some(Place { index, pair, value_start, .. }) = find(bytes, name) else {
-        packed::extend(bytes, [Element::of(name), Element::of(value)]);
-        if has_deadlines(bytes) {
-            restamp(bytes, |stamps| stamps.push(Stamp::default()));
-        }
-        stamp(bytes, len(bytes) - 1, deadline);
+        add(bytes, name, value, deadline);
         return true;
     };
     packed::splice(bytes, value_start..pair.end, 1, [Element::of(value)]);
     stamp(bytes, index, deadline);
     false
+}
+
+/// The field must be absent.
+#[inline]
+pub fn add(bytes: &mut Vec<u8>, name: &[u8], value: &[u8], deadline: Deadline) {
+    packed::extend(bytes, [Element::of(name), Element::of(value)]);
+    if has_deadlines(bytes) {
+        restamp(bytes, |stamps| stamps.push(Stamp::default()));
+    }
+    stamp(bytes, len(bytes) - 1, deadline);
 }
 
 pub fn set_deadline(bytes: &mut Vec<u8>, name: &[u8], deadline: Deadline) {

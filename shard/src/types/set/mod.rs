@@ -13,6 +13,7 @@ use either::Either::{Left, Right};
 use self::integers::Integers;
 pub use self::large::Set;
 use super::packed::{self, Element};
+use super::sieve::Sieve;
 use super::{Owned, Shape, View};
 
 const MAX_PACKED_INTEGERS: usize = 512;
@@ -116,6 +117,18 @@ impl Owned<Set> {
     /// Says whether the member is new.
     #[inline]
     pub fn insert(&mut self, member: Element) -> bool {
+        self.insert_knowing(member, false)
+    }
+
+    /// [`insert`](Self::insert), for a set whose members have all gone through `sieve`.
+    #[inline]
+    pub fn insert_sieved(&mut self, sieve: &mut Sieve, member: Element) -> bool {
+        let is_new = self.is_packed() && sieve.is_surely_new(member.text(&mut itoa::Buffer::new()));
+        self.insert_knowing(member, is_new)
+    }
+
+    #[inline]
+    fn insert_knowing(&mut self, member: Element, is_new: bool) -> bool {
         let bytes = match self {
             Shape::Large(set) => return set.insert(member.text(&mut itoa::Buffer::new())),
             Shape::Packed(bytes) => bytes,
@@ -131,7 +144,9 @@ impl Owned<Set> {
                 false
             }
             (Some(_), Element::Bytes(_)) => bytes.is_empty(),
-            (None, _) if packed::iter(bytes).any(|other| other.is(member)) => return false,
+            (None, _) if !is_new && packed::iter(bytes).any(|other| other.is(member)) => {
+                return false;
+            }
             (None, _) => packed::len(bytes) < MAX_PACKED_MEMBERS,
         };
         if has_room && is_short(member) {
