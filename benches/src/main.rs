@@ -10,6 +10,7 @@ mod probe;
 mod scale;
 mod scenario;
 mod server;
+mod soak;
 mod speed;
 mod table;
 mod transport;
@@ -57,6 +58,11 @@ struct Options {
     /// Measure slotcache without the peers
     #[arg(long)]
     alone: bool,
+    /// Instead of any case, keep slotcache at its memory limit for ten minutes, or this long. A
+    /// missed target then gives status 1
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(num_args = 0..=1, default_missing_value = "600", conflicts_with_all = ["filters", "port"])]
+    soak: Option<Duration>,
     /// For profiling: start nothing, and run one speed case once against this loopback port. This
     /// writes keys. The client of a one-core case takes the second CPU
     #[arg(long)]
@@ -105,6 +111,9 @@ fn run(options: &Options) -> Result<()> {
         return speed::profile(&cases[0], cpus, port, !options.no_preload);
     }
     let contenders = options.contenders(cpus)?;
+    if let Some(length) = options.soak {
+        return soak::run(&contenders[0], length);
+    }
     for contender in &contenders {
         writeln!(io::stdout(), "- {}: {}", contender.name, contender.version()?)?;
     }
