@@ -100,7 +100,7 @@ fn a_ring_of_loans_does_not_deadlock() {
 /// background work falls due. The sleeper ends once it has seen both.
 fn sleeper_and_two_wakers() {
     let mut poll = Poll::default();
-    let shared = Arc::new((Mailbox::new(&poll).unwrap(), AtomicBool::new(false)));
+    let shared = Arc::new((Mailbox::new(&poll).unwrap(), AtomicBool::default()));
     let (for_sender, for_timer) = (shared.clone(), shared.clone());
     loom::thread::spawn(move || for_sender.0.send(Message::Stop));
     loom::thread::spawn(move || {

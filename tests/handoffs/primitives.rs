@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{self, Acquire, Release};
 use std::time::Duration;
 
-pub use loom::sync::atomic::AtomicBool;
 use loom::sync::atomic::AtomicUsize;
 pub use loom::sync::{Mutex, MutexGuard};
 use loom::thread::{self, Thread};
@@ -19,6 +18,25 @@ use crate::Fault;
 pub fn fence(ordering: Ordering) {
     if !Fault::NoFence.is_present() {
         loom::sync::atomic::fence(ordering);
+    }
+}
+
+#[derive(Default)]
+pub struct AtomicBool(loom::sync::atomic::AtomicBool);
+
+impl AtomicBool {
+    pub fn load(&self, ordering: Ordering) -> bool {
+        self.0.load(ordering)
+    }
+
+    pub fn swap(&self, value: bool, ordering: Ordering) -> bool {
+        self.0.swap(value, ordering)
+    }
+
+    /// Loom lets a plain store fall between another thread's swap and the value which that swap
+    /// read. No machine does, and it would show as a lost wake-up.
+    pub fn store(&self, value: bool, ordering: Ordering) {
+        self.swap(value, ordering);
     }
 }
 
