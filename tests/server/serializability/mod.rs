@@ -42,10 +42,10 @@ fn on_32_shards() {
     is_strictly_serializable("--shards 32");
 }
 
-/// With a limit, `MSET` takes a loan instead of being split.
+/// With a limit, `MSET` takes a loan instead of being split. With a log, replies wait for it.
 #[test]
-fn on_7_shards_with_a_limit() {
-    is_strictly_serializable("--shards 7 --maxmemory 1gb");
+fn on_7_shards_with_a_limit_and_a_log() {
+    is_strictly_serializable("--shards 7 --maxmemory 1gb --appendonly yes");
 }
 
 fn is_caught(faulty: Exchange) {
