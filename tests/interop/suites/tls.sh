@@ -1,8 +1,6 @@
 #!/usr/bin/env bash
 # redis-cli and redis-benchmark over TLS, with and without client certificates.
 set -euo pipefail
-cd "$(mktemp -d)"
-trap 'kill "${server:-}" 2>/dev/null; rm -rf "$PWD"' EXIT
 
 # certify NAME [ISSUER]: a key and a certificate, self-signed if there is no issuer.
 certify() {
@@ -23,9 +21,10 @@ certify stranger other-ca
 # The runner starts its ports ten apart, and uses the first three.
 port=$((STANDALONE_PORT + 5))
 "$SLOTCACHE" --shards 2 --port 0 --tls-port "$port" --tls-cert-file server.crt \
-    --tls-key-file server.key --tls-ca-cert-file ca.crt 2>server.log &
+    --tls-key-file server.key --tls-ca-cert-file ca.crt --save "" 2>server.log &
 server=$!
-until grep --quiet 'is ready on' server.log; do
+trap 'kill "$server"; wait' EXIT
+until grep --quiet --no-messages 'is ready on' server.log; do
     kill -0 "$server"
     sleep 0.05
 done
