@@ -121,6 +121,7 @@ fn damage_in_the_middle_is_refused_with_its_offset() {
     let (path, good) = (first_increment(&server), request("SET a 1"));
     for bad in [
         &b"garbage\r\n"[..],
+        b"*0\r\nFLUSHALL\r\n",
         b"*2\r\n$3\r\nDEL\r\n#1\r\na\r\n",
         b"*2\r\n$3\r\nDEL\r\n$9000\r\na\r\n",
         &request("JSON.SET a $ 1"),

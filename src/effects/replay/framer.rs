@@ -117,16 +117,19 @@ impl Framer {
 
     /// Says whether there was a whole request.
     fn parse(&mut self) -> Result<bool, String> {
-        let first = self.reader.unconsumed().first().copied();
-        if let Some(byte) =
-            first.filter(|byte| self.source == Source::File && !b"*#".contains(byte))
-        {
-            return Err(format!("expected '*', got '{}'", byte.escape_ascii()));
-        }
+        let is_note = match (self.source, self.reader.unconsumed()) {
+            (Source::File, [b'#', ..]) => true,
+            // The reader would skip it, and what follows would pass these checks unseen.
+            (Source::File, [b'*', b'0' | b'-', ..]) => return Err("a request is empty".into()),
+            (Source::Master, _) | (_, [] | [b'*', ..]) => false,
+            (_, [other, ..]) => {
+                return Err(format!("expected '*', got '{}'", other.escape_ascii()));
+            }
+        };
         if !self.reader.parse(LIMITS).map_err(|error| error.to_string())? {
             return Ok(false);
         }
-        if first != Some(b'#') {
+        if !is_note {
             self.accept()?;
         }
         self.reader.consume();
