@@ -41,6 +41,14 @@ mod threads;
 mod top;
 mod units;
 
+/// What the fuzz targets cannot reach through a socket.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::effects::replay::{Framer, Source};
+    pub use crate::persistence::aof::Manifest;
+    pub use crate::persistence::scan;
+}
+
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// What clients that check versions are told.
 const REDIS_VERSION: &str = "7.4.0";

@@ -20,7 +20,6 @@ pub static COMMANDS: LazyLock<HashMap<&[u8], &Command<DataHandler>>> = LazyLock:
 });
 
 pub struct Cache {
-    #[expect(clippy::vec_box, reason = "a keyspace borrows boxed shards")]
     pub shards: Vec<Box<Shard>>,
     pub layout: Layout,
     pub caller: Caller,

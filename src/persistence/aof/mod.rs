@@ -15,6 +15,7 @@ use log::info;
 
 pub use self::appender::Appender;
 pub use self::loading::{load_single_file, resume};
+pub use self::manifest::Manifest;
 pub use self::rewriting::{is_rewrite_due, rewrite, rewrite_in};
 use super::Job;
 use crate::config::SyncPolicy;
