@@ -4,6 +4,7 @@
 //! after a repetition that it goes back to. Captures therefore need no undoing.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::pattern::{Capture, Item, MAX_CAPTURES, Pattern};
 use crate::scripting::libraries::Arguments;
@@ -27,7 +28,7 @@ struct Choice {
 
 pub struct Matcher<'a> {
     text: &'a [u8],
-    pattern: Pattern,
+    pattern: Rc<Pattern>,
     /// It is tried at one place only.
     pub is_anchored: bool,
     spans: [(u32, u32); MAX_CAPTURES],
@@ -42,7 +43,7 @@ impl<'a> Matcher<'a> {
         stack.check_size(pattern.len() * (size_of::<Item>() + size_of::<Choice>()))?;
         Ok(Self {
             text,
-            pattern: Pattern::parse(pattern),
+            pattern: Pattern::of(pattern),
             is_anchored: anchored.is_some(),
             spans: Default::default(),
             choices: Vec::new(),

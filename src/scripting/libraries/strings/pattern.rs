@@ -1,5 +1,8 @@
 //! The syntax of Lua's patterns.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 pub const MAX_CAPTURES: usize = 32;
@@ -97,8 +100,28 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// Scripts use a few short patterns over and over, and parsing one costs as much as matching it.
     /// A leading `^` is the caller's to handle.
-    pub fn parse(mut rest: &[u8]) -> Self {
+    pub fn of(text: &[u8]) -> Rc<Self> {
+        const KEPT_PATTERNS: usize = 8;
+        const KEPT_PATTERN_BYTES: usize = 256;
+        thread_local! {
+            static RECENT: RefCell<VecDeque<(Vec<u8>, Rc<Pattern>)>> = RefCell::default();
+        }
+        RECENT.with_borrow_mut(|recent| {
+            if let Some((_, pattern)) = recent.iter().find(|(known, _)| known == text) {
+                return pattern.clone();
+            }
+            let pattern = Rc::new(Self::parse(text));
+            if text.len() <= KEPT_PATTERN_BYTES {
+                recent.truncate(KEPT_PATTERNS - 1);
+                recent.push_front((text.to_vec(), pattern.clone()));
+            }
+            pattern
+        })
+    }
+
+    fn parse(mut rest: &[u8]) -> Self {
         let mut pattern = Self { items: Vec::with_capacity(rest.len()), ..Self::default() };
         while !rest.is_empty() {
             let item = pattern.item(&mut rest).inspect_err(|_| rest = &[]);
