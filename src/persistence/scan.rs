@@ -5,7 +5,7 @@ use std::io::Read;
 
 use anyhow::{anyhow, bail, ensure};
 use shard::rdb::file::{Item, read_header, read_item};
-use shard::rdb::payload::CRC64;
+use shard::rdb::payload::digest;
 use shard::rdb::{self, Reader};
 
 use crate::replication::Position;
@@ -42,7 +42,7 @@ pub fn scan(
     mut advance: impl FnMut(usize) -> anyhow::Result<()>,
 ) -> anyhow::Result<Contents> {
     let mut scan = Scan { contents: Contents::default(), version: None, db: 0, databases };
-    let (mut window, mut checksum) = (Vec::new(), CRC64.digest());
+    let (mut window, mut checksum) = (Vec::new(), digest());
     loop {
         // An item that is cut off is read again, so the window doubles to keep that linear.
         let wanted = window.len().max(BLOCK_BYTES);

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
 use shard::rdb::Writer;
-use shard::rdb::payload::CRC64;
+use shard::rdb::payload::digest;
 use shard::{Role, Shard};
 
 use super::outlet::Delivery;
@@ -65,7 +65,7 @@ impl Snapshot {
     }
 
     pub fn write(mut self, out: impl Write + Send) -> io::Result<()> {
-        let (mut out, mut checksum) = (BufWriter::with_capacity(32 << 10, out), CRC64.digest());
+        let (mut out, mut checksum) = (BufWriter::with_capacity(32 << 10, out), digest());
         let mut write = |bytes: &[u8]| {
             checksum.update(bytes);
             out.write_all(bytes)

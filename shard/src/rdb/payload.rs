@@ -1,10 +1,10 @@
 //! What `DUMP` and `FUNCTION DUMP` return: a body, the RDB version, and a CRC64 of both.
 
-use crc::{CRC_64_REDIS, Crc, Table};
+use crc_fast::{CrcAlgorithm, Digest};
 
 use super::{Error, Reader, Result, Writer};
 
-pub static CRC64: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
+const CRC64: CrcAlgorithm = CrcAlgorithm::Crc64Redis;
 
 /// The format of Redis 7.2, the last that Redis and Valkey share.
 pub const COMMON_VERSION: u16 = 11;
@@ -15,11 +15,16 @@ pub(super) const LATEST_REDIS_VERSION: u16 = 14;
 /// The format of Valkey 9.
 pub(super) const VALKEY_VERSION: u16 = 80;
 
+/// For the checksum of a file.
+pub fn digest() -> Digest {
+    Digest::new(CRC64)
+}
+
 pub fn seal(body: Writer, version: u16) -> Vec<u8> {
     let mut payload = body.into_bytes();
     payload.reserve_exact(size_of::<u16>() + size_of::<u64>());
     payload.extend(version.to_le_bytes());
-    payload.extend(CRC64.checksum(&payload).to_le_bytes());
+    payload.extend(crc_fast::checksum(CRC64, &payload).to_le_bytes());
     payload
 }
 
@@ -28,7 +33,7 @@ pub fn open(payload: &[u8]) -> Result<(u16, Reader<'_>)> {
     let (summed, checksum) = payload.split_last_chunk().ok_or(Error::Footer)?;
     let (body, version) = summed.split_last_chunk().ok_or(Error::Footer)?;
     let version = u16::from_le_bytes(*version);
-    if !is_known(version) || CRC64.checksum(summed) != u64::from_le_bytes(*checksum) {
+    if !is_known(version) || crc_fast::checksum(CRC64, summed) != u64::from_le_bytes(*checksum) {
         return Err(Error::Footer);
     }
     Ok((version, Reader::new(body)))
