@@ -2,20 +2,18 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::num::NonZero;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::Context;
 use log::{info, warn};
-use rustix::fs::{Advice, fadvise};
 
 use super::{Purpose, Snapshot, Turn};
 use crate::config::printable_path;
 use crate::{clock, files};
 
-const WRITE_BACK_BYTES: u64 = 4 << 20;
+const BYTES_PER_SYNC: usize = 2 << 20;
 
 /// Replaces `dbfilename` with a snapshot that has `begun`, or else with a new one.
 pub fn save(turn: Turn, begun: Option<Snapshot>) -> anyhow::Result<()> {
@@ -41,28 +39,23 @@ pub fn save(turn: Turn, begun: Option<Snapshot>) -> anyhow::Result<()> {
 }
 
 pub(super) fn write_file(snapshot: Snapshot, path: &Path) -> anyhow::Result<()> {
-    files::replace(path, |file| snapshot.write(WriteBack { file, written: 0, advised: 0 }))
+    files::replace(path, |file| snapshot.write(Paced { file, unsynced: 0 }))
         .with_context(|| format!("cannot save {}", printable_path(path)))
 }
 
-/// Has the disk start on what is written, so that the final sync finds little left to do.
-struct WriteBack<'a> {
+/// Syncs as it goes. One large sync at the end can stall a virtual machine for 10 ms and more.
+struct Paced<'a> {
     file: &'a File,
-    written: u64,
-    advised: u64,
+    unsynced: usize,
 }
 
-impl Write for WriteBack<'_> {
+impl Write for Paced<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let len = self.file.write(bytes)?;
-        self.written += len as u64;
-        if self.written - self.advised >= WRITE_BACK_BYTES {
-            let range = NonZero::new(self.written - self.advised);
-            // It is only advice.
-            let _ = fadvise(self.file, self.advised, range, Advice::DontNeed);
-            self.advised = self.written;
+        if self.unsynced >= BYTES_PER_SYNC {
+            self.file.sync_data()?;
+            self.unsynced = 0;
         }
-        Ok(len)
+        self.file.write(bytes).inspect(|len| self.unsynced += len)
     }
 
     fn flush(&mut self) -> io::Result<()> {
