@@ -10,7 +10,7 @@ use shard::command::{Error, Result};
 use crate::net::Control;
 use crate::persistence::{self, Job, aof};
 use crate::server::{Deferred, Server};
-use crate::threads::{Locked, spawn};
+use crate::threads::{Executor, Locked};
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
 
@@ -24,14 +24,16 @@ pub struct Terms {
     pub force: bool,
 }
 
-#[derive(Default)]
-pub struct Shutdown(Locked<State>);
+pub struct Shutdown {
+    state: Locked<State>,
+    executor: Executor,
+}
 
 #[derive(Default)]
 struct State {
     /// The latest that were asked for, while an attempt is under way.
     terms: Option<Terms>,
-    /// Counts the attempts that have failed, so that a thread knows when its own is over.
+    /// Counts the attempts that have failed, so that each knows when it is over.
     attempt: u64,
     /// Those who hear of it if it fails.
     replies: Vec<Arc<Deferred>>,
@@ -40,24 +42,28 @@ struct State {
 }
 
 impl Shutdown {
+    pub fn new() -> Self {
+        Self { state: Locked::default(), executor: Executor::start("shutdown") }
+    }
+
     pub fn is_under_way(&self) -> bool {
-        self.0.lock().terms.is_some()
+        self.state.lock().terms.is_some()
     }
 }
 
 pub fn begin(server: &'static Server, cause: &str, terms: Terms, reply: Option<Arc<Deferred>>) {
     info!("stopping on {cause}");
-    let mut state = server.shutdown.0.lock();
+    let mut state = server.shutdown.state.lock();
     state.replies.extend(reply);
     if state.terms.replace(terms).is_none() {
         server.pause.set_stopping(server, true);
         let attempt = Attempt { server, number: state.attempt };
-        spawn("shutdown", move || attempt.run());
+        server.shutdown.executor.run(move || attempt.run());
     }
 }
 
 pub fn abort(server: &Server) -> Result {
-    let mut state = server.shutdown.0.lock();
+    let mut state = server.shutdown.state.lock();
     if state.terms.is_none() || state.is_final {
         return Err(Error::fixed("ERR No shutdown in progress."));
     }
@@ -84,7 +90,7 @@ struct Attempt {
 impl Attempt {
     fn run(self) {
         let (server, prepared) = (self.server, self.prepare());
-        let mut state = server.shutdown.0.lock();
+        let mut state = server.shutdown.state.lock();
         let Some(terms) = state.terms.filter(|_| state.attempt == self.number) else { return };
         match prepared {
             Err(error) if !terms.force => {
@@ -104,7 +110,7 @@ impl Attempt {
 
     /// `None` once it has been called off.
     fn terms(&self) -> Option<Terms> {
-        let state = self.server.shutdown.0.lock();
+        let state = self.server.shutdown.state.lock();
         state.terms.filter(|_| state.attempt == self.number)
     }
 
@@ -129,7 +135,7 @@ impl Attempt {
             aof::finish(server)?;
         }
         if self.saves() {
-            persistence::save(server.persistence.seize_turn(server, Job::Save), None)?;
+            persistence::save(server.persistence.preempt_job(server, Job::Save), None)?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use signal_hook::iterator::Signals;
 use crate::config::Config;
 use crate::engine::{Message, Worker};
 use crate::net::{self, Acceptor, Control, Listeners};
-use crate::persistence::{self, aof, keeper};
+use crate::persistence::{self, aof, scheduler};
 use crate::server::{Answer, Server, balancer};
 use crate::systemd::{self, State};
 use crate::telemetry::Overview;
@@ -56,7 +56,8 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         let builder = thread::Builder::new()
             .name(format!("shard-{number}"))
             .stack_size(scripting::STACK_BYTES);
-        threads.push(builder.spawn(move || Worker::new(server, number, poll).run())?);
+        let thread = builder.spawn(move || Worker::new(server, number, poll).run());
+        threads.push(thread.context("cannot start a shard's thread")?);
     }
     balancer::start(server);
     rates::start(server);
@@ -106,13 +107,14 @@ fn come_up(
 ) -> anyhow::Result<()> {
     aof::start_syncing(server);
     persistence::restore(server)?;
-    keeper::start(server);
+    scheduler::start(server);
     server.hold_all(|hold| hold.server.replication.follow_config(hold.server));
     // Taking it shows that every shard serves.
     let overview = Overview::gather(server);
-    info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&overview.config));
     systemd::report_ready(server, &overview);
     reload::start(server, args, hangups);
+    // Every standing thread has started by now.
+    info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&overview.config));
     Ok(())
 }
 

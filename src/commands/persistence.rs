@@ -7,7 +7,6 @@ use shard::command::{Categories, Error, Family, Reach, Result};
 
 use super::{Call, ServerHandler, in_order};
 use crate::persistence::{self, Job, Purpose, Snapshot, aof};
-use crate::threads::spawn;
 
 const SAVING: Error = Error::fixed("ERR Background save already in progress");
 
@@ -34,16 +33,11 @@ pub static FAMILY: Family<ServerHandler> = Family {
 
 fn save(call: &mut Call, _: Args, _: &mut Reply) -> Result {
     let (server, persistence) = (call.server, &call.server.persistence);
-    let mut status = persistence.status.lock();
-    if status.running(Job::Save).is_some() || std::mem::replace(&mut status.is_save_awaited, true) {
+    if persistence.status.lock().running(Job::Save).is_some() {
         return Err(SAVING);
     }
-    drop(status);
     let reply = call.defer(None);
-    spawn("save", move || {
-        let turn = persistence.take_turn(server, Job::Save, Duration::MAX);
-        persistence.status.lock().is_save_awaited = false;
-        let is_saved = turn.is_ok_and(|turn| persistence::save(turn, None).is_ok());
+    persistence.after_next_save(move |is_saved| {
         reply.set(server, true, |out| match is_saved {
             true => out.ok(),
             false => out.error("ERR the snapshot could not be saved; the log says why"),
@@ -59,20 +53,19 @@ fn bgsave(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     }
     let (server, persistence) = (call.server, &call.server.persistence);
     // A snapshot must not cut a transaction in two.
-    let turn = match call.is_nested() {
+    let guard = match call.is_nested() {
         true => Err(persistence.status.lock().job.map(|(job, _)| job)),
-        false => persistence.take_turn(server, Job::Save, Duration::ZERO).map_err(Some),
+        false => persistence.start_job(server, Job::Save, Duration::ZERO).map_err(Some),
     };
-    match turn {
-        Ok(turn) => {
+    match guard {
+        Ok(guard) => {
             let snapshot = Snapshot::begin(&mut call.hold(), Purpose::Dump);
-            spawn("save", || drop(persistence::save(turn, Some(snapshot))));
+            guard.run_in_background(|guard| drop(persistence::save(guard, Some(snapshot))));
             out.status("Background saving started");
         }
         Err(Some(Job::Save)) => return Err(SAVING),
         Err(_) if may_wait || call.is_nested() => {
-            persistence.status.lock().is_save_scheduled = true;
-            persistence.wake_keeper();
+            persistence.schedule_save();
             out.status("Background saving scheduled");
         }
         Err(Some(Job::Sync)) => return Err(SAVING),
@@ -93,9 +86,9 @@ fn lastsave(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 
 fn bgrewriteaof(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let persistence = &call.server.persistence;
-    match persistence.take_turn(call.server, Job::Rewrite, Duration::ZERO) {
-        Ok(turn) => {
-            spawn("rewrite", || drop(aof::rewrite(turn)));
+    match persistence.start_job(call.server, Job::Rewrite, Duration::ZERO) {
+        Ok(guard) => {
+            guard.run_in_background(|guard| drop(aof::rewrite(guard)));
             out.status("Background append only file rewriting started");
         }
         Err(Job::Rewrite) => {

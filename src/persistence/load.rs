@@ -9,7 +9,7 @@ use log::warn;
 use shard::{LoadError, Loaded, Role};
 
 use super::scan::Key;
-use super::{Contents, Progress, Turn, scan};
+use super::{Contents, JobGuard, Progress, scan};
 use crate::scripting::Policy;
 use crate::server::{Answer, Server};
 
@@ -19,38 +19,38 @@ const PARCELS_PER_SHARD: usize = 16;
 
 /// While this lives, clients get `LOADING`.
 pub struct Loading {
-    pub turn: Turn,
+    pub guard: JobGuard,
 }
 
 impl Loading {
-    pub fn begin(turn: Turn) -> Self {
-        turn.server.persistence.is_loading.store(true, SeqCst);
-        turn.server.persistence.status.lock().loaded = Loaded::default();
-        turn.server.quiesce().wait();
-        Self { turn }
+    pub fn begin(guard: JobGuard) -> Self {
+        guard.server.persistence.is_loading.store(true, SeqCst);
+        guard.server.persistence.status.lock().loaded = Loaded::default();
+        guard.server.quiesce().wait();
+        Self { guard }
     }
 
     pub fn expect(&self, total_bytes: u64) {
         let mut progress = Progress::new(total_bytes);
         progress.advance(0);
-        self.turn.server.persistence.status.lock().loading = Some(progress);
+        self.guard.server.persistence.status.lock().loading = Some(progress);
     }
 
     pub fn advance(&self, bytes: usize) {
-        let mut status = self.turn.server.persistence.status.lock();
+        let mut status = self.guard.server.persistence.status.lock();
         status.loading.iter_mut().for_each(|progress| progress.advance(bytes));
     }
 
     /// Keeps every key as it is loaded, because a log follows that may need it.
     pub fn keep_everything(&self) {
         let replay = |shard: &mut shard::Shard| shard.set_role(Role::Replaying);
-        self.turn.server.ask_shards(replay).iter().for_each(Answer::wait);
+        self.guard.server.ask_shards(replay).iter().for_each(Answer::wait);
     }
 }
 
 impl Drop for Loading {
     fn drop(&mut self) {
-        let server = self.turn.server;
+        let server = self.guard.server;
         let resume = server.hold_all(|hold| {
             let role = hold.server.config().role();
             hold.shards.iter_mut().for_each(|shard| shard.set_role(role));
@@ -67,7 +67,7 @@ pub fn load(
     source: impl Read,
     mut heartbeat: impl FnMut(),
 ) -> anyhow::Result<Contents> {
-    let server = loading.turn.server;
+    let server = loading.guard.server;
     let mut dealer = Dealer::new(server);
     let advance = |bytes| {
         loading.advance(bytes);

@@ -1,16 +1,17 @@
 //! Keeping the keys across restarts: RDB snapshots and the append-only file.
 //!
-//! Each job runs on a thread of its own, in plain blocking code. Jobs that take a [`Snapshot`] or
-//! replace the keys go one at a time, by a [`Turn`]. The [`keeper`] starts those that fall due.
+//! Jobs that take a [`Snapshot`] or replace the keys go one at a time, each under a [`JobGuard`], in
+//! plain blocking code. One standing thread runs saves and rewrites, and the [`scheduler`] starts
+//! those that fall due.
 
 pub mod aof;
-pub mod keeper;
 mod load;
 mod outlet;
 mod progress;
 mod restore;
 mod save;
 mod scan;
+pub mod scheduler;
 mod snapshot;
 mod status;
 
@@ -30,7 +31,7 @@ pub use self::snapshot::{Purpose, Snapshot};
 pub use self::status::{Job, Status};
 use crate::config::Config;
 use crate::server::Server;
-use crate::threads::Locked;
+use crate::threads::{Doorbell, Executor, Locked};
 
 pub struct Persistence {
     pub outlet: Outlet,
@@ -40,19 +41,32 @@ pub struct Persistence {
     has_aof_failed: AtomicBool,
     /// The changes that are not to keys, which no shard counts.
     other_changes: AtomicU64,
-    is_keeper_wanted: Locked<bool>,
+    /// Those who wait for a save that has yet to start.
+    save_waiters: Locked<Vec<SaveWaiter>>,
+    scheduler: Doorbell,
+    executor: Executor,
 }
 
+/// Is told whether the save succeeded.
+type SaveWaiter = Box<dyn FnOnce(bool) + Send>;
+
 /// The right to run a job. Its outcome is noted before this is dropped.
-pub struct Turn {
+pub struct JobGuard {
     pub server: &'static Server,
 }
 
-impl Drop for Turn {
+impl JobGuard {
+    /// Hands the job to the thread that runs saves and rewrites.
+    pub fn run_in_background(self, job: impl FnOnce(Self) + Send + 'static) {
+        self.server.persistence.executor.run(move || job(self));
+    }
+}
+
+impl Drop for JobGuard {
     fn drop(&mut self) {
         let persistence = &self.server.persistence;
         persistence.status.change(|status| (status.job, status.is_job_cancelled) = (None, false));
-        persistence.wake_keeper();
+        persistence.wake_scheduler();
     }
 }
 
@@ -66,7 +80,9 @@ impl Persistence {
             has_save_failed: false.into(),
             has_aof_failed: false.into(),
             other_changes: 0.into(),
-            is_keeper_wanted: Locked::default(),
+            save_waiters: Locked::default(),
+            scheduler: Doorbell::default(),
+            executor: Executor::start("snapshot"),
         }
     }
 
@@ -116,17 +132,28 @@ impl Persistence {
         self.other_changes.load(Relaxed) + of_shards.sum::<u64>()
     }
 
-    pub fn wake_keeper(&self) {
-        self.is_keeper_wanted.change(|is_wanted| *is_wanted = true);
+    pub fn wake_scheduler(&self) {
+        self.scheduler.ring();
     }
 
-    /// Waits for the turn for at most `patience`. The error is the job that still has it.
-    pub fn take_turn(
+    pub fn schedule_save(&self) {
+        self.status.lock().is_save_scheduled = true;
+        self.wake_scheduler();
+    }
+
+    /// Schedules a save, and tells `waiter` how it went. The snapshot is cut after this call.
+    pub fn after_next_save(&self, waiter: impl FnOnce(bool) + Send + 'static) {
+        self.save_waiters.lock().push(Box::new(waiter));
+        self.wake_scheduler();
+    }
+
+    /// Waits at most `patience` for the present job to end. The error is the job that still runs.
+    pub fn start_job(
         &self,
         server: &'static Server,
         job: Job,
         patience: Duration,
-    ) -> Result<Turn, Job> {
+    ) -> Result<JobGuard, Job> {
         let mut status = self.status.lock_when(patience, |status| status.job.is_none());
         if let Some((other, _)) = status.job {
             return Err(other);
@@ -134,14 +161,14 @@ impl Persistence {
         status.job = Some((job, Instant::now()));
         status.is_save_scheduled &= job != Job::Save;
         status.is_rewrite_scheduled &= job != Job::Rewrite;
-        Ok(Turn { server })
+        Ok(JobGuard { server })
     }
 
-    /// Takes the turn, calling off any snapshot that is under way.
-    pub fn seize_turn(&self, server: &'static Server, job: Job) -> Turn {
+    /// Starts a job, calling off any snapshot that is under way.
+    pub fn preempt_job(&self, server: &'static Server, job: Job) -> JobGuard {
         loop {
-            if let Ok(turn) = self.take_turn(server, job, Duration::from_millis(10)) {
-                return turn;
+            if let Ok(guard) = self.start_job(server, job, Duration::from_millis(10)) {
+                return guard;
             }
             self.status.change(|status| status.is_job_cancelled = status.job.is_some());
         }

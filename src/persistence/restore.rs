@@ -30,7 +30,7 @@ pub fn restore(server: &'static Server) -> anyhow::Result<()> {
         );
     }
     files::remove_abandoned(&config.dir);
-    let loading = Loading::begin(persistence.seize_turn(server, Job::Load));
+    let loading = Loading::begin(persistence.preempt_job(server, Job::Load));
     match load_files(&loading, &config) {
         Ok(false) => {}
         Ok(true) => {
@@ -57,13 +57,13 @@ fn load_files(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
     let is_found = (config.appendonly && aof::load_single_file(loading, config)?)
         || load_dump(loading, config)?;
     if config.appendonly {
-        aof::rewrite_in(&loading.turn)?;
+        aof::rewrite_in(&loading.guard)?;
     }
     Ok(is_found)
 }
 
 fn load_dump(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
-    let (server, path) = (loading.turn.server, config.dir.join(&config.dbfilename));
+    let (server, path) = (loading.guard.server, config.dir.join(&config.dbfilename));
     let failure = || format!("cannot load {}", printable_path(&path));
     let file = match File::open(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),

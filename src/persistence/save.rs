@@ -9,15 +9,15 @@ use std::time::Instant;
 use anyhow::Context;
 use log::{info, warn};
 
-use super::{Purpose, Snapshot, Turn};
+use super::{JobGuard, Purpose, Snapshot};
 use crate::config::printable_path;
 use crate::{clock, files};
 
 const BYTES_PER_SYNC: usize = 2 << 20;
 
 /// Replaces `dbfilename` with a snapshot that has `begun`, or else with a new one.
-pub fn save(turn: Turn, begun: Option<Snapshot>) -> anyhow::Result<()> {
-    let (server, persistence, started) = (turn.server, &turn.server.persistence, Instant::now());
+pub fn save(guard: JobGuard, begun: Option<Snapshot>) -> anyhow::Result<()> {
+    let (server, persistence, started) = (guard.server, &guard.server.persistence, Instant::now());
     let snapshot = begun
         .unwrap_or_else(|| server.hold_all(|hold| Snapshot::begin(hold, Purpose::Dump)).wait());
     let (config, changes) = (server.config(), snapshot.changes);

@@ -28,7 +28,7 @@ pub enum Purpose {
     Functions,
 }
 
-/// It must be written or dropped before the [`Turn`](super::Turn) is, and not on a shard's thread.
+/// It must be written or dropped before the [`JobGuard`](super::JobGuard) is, and not on a shard's thread.
 pub struct Snapshot {
     server: &'static Server,
     header: Writer<'static>,

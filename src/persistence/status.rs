@@ -21,12 +21,10 @@ pub enum Job {
 
 #[derive(Clone, Default)]
 pub struct Status {
-    /// The job that has the turn, and since when.
+    /// The job that runs, and since when.
     pub job: Option<(Job, Instant)>,
     pub is_job_cancelled: bool,
     pub is_save_scheduled: bool,
-    /// A `SAVE` waits for the turn.
-    pub is_save_awaited: bool,
     pub is_rewrite_scheduled: bool,
     pub saves: Runs,
     pub rewrites: Runs,
@@ -55,7 +53,7 @@ impl Status {
         Self { saved_at: clock::since_epoch(), ..Self::default() }
     }
 
-    /// For how long this job has had the turn.
+    /// For how long this job has run.
     pub fn running(&self, wanted: Job) -> Option<Duration> {
         self.job.filter(|(job, _)| *job == wanted).map(|(_, since)| since.elapsed())
     }

@@ -47,6 +47,13 @@ impl Replication {
         self.link().is_some_and(|link| link.is_up())
     }
 
+    /// For a link that the system had no thread for. That has been logged once.
+    pub fn retry_link_thread(&self, server: &'static Server) {
+        if let Some(link) = self.link() {
+            let _ = link.ensure_thread(server);
+        }
+    }
+
     /// Starts the link that the config asks for, in place of any other. Every shard must be held.
     pub fn follow_config(&self, server: &'static Server) {
         let (mut link, master) = (self.link.lock(), server.config().master.clone());

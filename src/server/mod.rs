@@ -106,13 +106,13 @@ impl Server {
             scripting: Scripting::new(config.shards),
             stats: ServerStats::default(),
             observer: Observer::new(&config),
-            pause: Pause::default(),
+            pause: Pause::new(),
             reaper: Reaper::start(),
             rebalancing: Rebalancing::default(),
             log: Log::new(History::new(&config)),
             persistence: Persistence::new(),
             replication: Replication::default(),
-            shutdown: Shutdown::default(),
+            shutdown: Shutdown::new(),
             started: Instant::now(),
             run_id: random_id(),
             busy_commands: AtomicUsize::new(0),
@@ -141,7 +141,7 @@ impl Server {
             sinks.history.configure(&new);
             sinks.aof.iter_mut().for_each(|aof| aof.policy = new.appendfsync);
         });
-        self.persistence.wake_keeper();
+        self.persistence.wake_scheduler();
         if new.users != old.users {
             revocation::enforce(self, &new.users);
         }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use ahash::AHashMap;
 
 use super::{Client, Server};
-use crate::threads::{Locked, spawn};
+use crate::threads::{Executor, Locked};
 
 /// Longer than a server runs, and short enough to add to an `Instant`.
 const LONGEST: Duration = Duration::from_secs(1 << 32);
@@ -26,16 +26,16 @@ pub enum Held {
     Everything,
 }
 
-#[derive(Default)]
 pub struct Pause {
     /// A [`Held`]. It is written only under the lock.
     held: AtomicU8,
     state: Locked<State>,
+    timer: Executor,
 }
 
 #[derive(Default)]
 struct State {
-    /// Present for as long as the timing thread runs.
+    /// Present for as long as the timer runs.
     until: Option<Instant>,
     /// What clients have asked for, and whether a shutdown holds writes as well.
     asked: Held,
@@ -44,6 +44,14 @@ struct State {
 }
 
 impl Pause {
+    pub fn new() -> Self {
+        Self {
+            held: AtomicU8::default(),
+            state: Locked::default(),
+            timer: Executor::start("pause"),
+        }
+    }
+
     #[inline]
     pub fn held(&self) -> Held {
         Held::from_repr(self.held.load(Acquire)).unwrap_or(Held::Nothing)
@@ -53,7 +61,7 @@ impl Pause {
     pub fn begin(server: &'static Server, held: Held, length: Duration) {
         let mut state = server.pause.state.lock();
         if state.until.is_none() {
-            spawn("pause", || server.pause.time(server));
+            server.pause.timer.run(|| server.pause.time(server));
         }
         state.until = state.until.max(Some(Instant::now() + length.min(LONGEST)));
         state.asked = state.asked.max(held);

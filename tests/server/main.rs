@@ -30,5 +30,6 @@ mod scripts;
 mod serializability;
 mod service;
 mod snapshots;
+mod threads;
 mod tools;
 mod transactions;

@@ -20,7 +20,7 @@ const BLOCK_BYTES: usize = 256 << 10;
 
 /// Loads the parts that the manifest lists, and goes on appending. Returns false if there are none.
 pub fn resume(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
-    let (server, mut manifest) = (loading.turn.server, Manifest::read(config)?);
+    let (server, mut manifest) = (loading.guard.server, Manifest::read(config)?);
     files::remove_abandoned(&manifest.directory);
     let parts: Vec<_> = manifest.parts.iter().filter(|part| part.kind != Kind::History).collect();
     let Some(&last) = parts.last() else { return Ok(false) };
@@ -113,7 +113,7 @@ fn replay(
     start: u64,
     path: &Path,
 ) -> anyhow::Result<Framer> {
-    let (server, address) = (loading.turn.server, Address::Unix(path.into()));
+    let (server, address) = (loading.guard.server, Address::Unix(path.into()));
     let endpoints = Endpoints { peer: address.clone(), local: address, fd: -1, shard: None };
     let mut replayer = Replayer::new(server, Client::new(0, 0, endpoints), false);
     let mut framer = Framer::new(Source::File, start, 0, server.layout.databases());

@@ -56,7 +56,7 @@ pub fn finish(server: &'static Server) -> anyhow::Result<()> {
     if is_complete(server) {
         return Ok(());
     }
-    rewrite(server.persistence.seize_turn(server, Job::Rewrite))
+    rewrite(server.persistence.preempt_job(server, Job::Rewrite))
 }
 
 /// For a server that is about to end. No later write is appended, or acknowledged.
@@ -77,7 +77,7 @@ fn sync(server: &Server, is_wanted: impl Fn(&Appender) -> bool) {
     drop_if(server, Appender::is_beyond_repair);
 }
 
-/// Says whether it did. While `appendonly` is on, the keeper then starts afresh with a rewrite.
+/// Says whether it did. While `appendonly` is on, the scheduler then starts afresh with a rewrite.
 fn drop_if(server: &Server, is_doomed: impl Fn(&Appender) -> bool) -> bool {
     server.log.with(|sinks| sinks.aof.take_if(|aof| is_doomed(aof))).is_some()
 }

@@ -15,7 +15,7 @@ use super::{Appender, drop_if, is_complete};
 use crate::config::{Config, printable_path};
 use crate::persistence::save::write_file;
 use crate::persistence::status::RETRY_PAUSE;
-use crate::persistence::{Purpose, Snapshot, Status, Turn};
+use crate::persistence::{JobGuard, Purpose, Snapshot, Status};
 use crate::server::Server;
 
 /// Either there is no file to append to yet, or it has grown enough.
@@ -35,10 +35,10 @@ pub fn is_rewrite_due(server: &Server, config: &Config, status: &Status) -> bool
         })
 }
 
-pub fn rewrite(turn: Turn) -> anyhow::Result<()> {
+pub fn rewrite(guard: JobGuard) -> anyhow::Result<()> {
     let started = Instant::now();
-    let rewritten = rewrite_in(&turn);
-    turn.server.persistence.status.lock().rewrites.note(started, rewritten.is_err());
+    let rewritten = rewrite_in(&guard);
+    guard.server.persistence.status.lock().rewrites.note(started, rewritten.is_err());
     match &rewritten {
         Ok(()) => info!("rewrote the AOF in {:.2?}", started.elapsed()),
         Err(error) => warn!("cannot rewrite the AOF: {error:#}"),
@@ -47,8 +47,8 @@ pub fn rewrite(turn: Turn) -> anyhow::Result<()> {
 }
 
 /// With `appendonly no` it leaves only a base.
-pub fn rewrite_in(turn: &Turn) -> anyhow::Result<()> {
-    let (server, config) = (turn.server, turn.server.config());
+pub fn rewrite_in(guard: &JobGuard) -> anyhow::Result<()> {
+    let (server, config) = (guard.server, guard.server.config());
     let mut manifest = Manifest::read(&config)?;
     fs::create_dir_all(&manifest.directory)
         .with_context(|| format!("cannot create {}", printable_path(&manifest.directory)))?;

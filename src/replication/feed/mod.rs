@@ -2,7 +2,7 @@
 
 mod pipe;
 
-use std::io::{self, Seek, Write};
+use std::io::{self, IoSlice, Seek, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,8 +12,8 @@ use self::pipe::{Pipe, dropped};
 use super::{Replica, Stage};
 use crate::net::Stream;
 use crate::persistence::{Job, Purpose, Snapshot};
-use crate::server::{Address, Client, Peer, Server, random_id};
-use crate::threads::spawn;
+use crate::server::{Address, Answer, Client, Peer, Server, ThreadStats, random_id};
+use crate::threads::try_spawn;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -38,13 +38,21 @@ pub enum Request {
 }
 
 /// Takes over a connection whose handshake has a request.
-pub fn start(server: &'static Server, stream: Stream, client: Arc<Client>, handshake: Handshake) {
+pub fn start(
+    server: &'static Server,
+    mut stream: Stream,
+    client: Arc<Client>,
+    handshake: Handshake,
+) {
     client.activity().peer = Some(Peer::Replica);
-    spawn("feed", move || {
-        let host = handshake.host.clone().unwrap_or_else(|| match &client.endpoints.peer {
-            Address::Tcp(address) => address.ip().to_canonical().to_string(),
-            Address::Unix(_) => "localhost".into(),
-        });
+    let host = handshake.host.clone().unwrap_or_else(|| match &client.endpoints.peer {
+        Address::Tcp(address) => address.ip().to_canonical().to_string(),
+        Address::Unix(_) => "localhost".into(),
+    });
+    // The socket follows once the thread exists, so that a refusal can still be written to it.
+    let (connection, hand_over) = Answer::new();
+    let spawned = try_spawn("feed", move || {
+        let (stream, client, host): (Stream, Arc<Client>, String) = connection.wait();
         let name = format!("{host}:{}", handshake.port);
         let fed = Pipe::new(server, stream, client.clone())
             .and_then(|mut pipe| feed(server, &mut pipe, &handshake, host, &name));
@@ -52,6 +60,11 @@ pub fn start(server: &'static Server, stream: Stream, client: Arc<Client>, hands
         server.clients.remove(&client);
         fed.unwrap_or_else(|error| warn!("lost the replica {name}: {error}"));
     });
+    let Err(error) = spawned else { return hand_over((stream, client, host)) };
+    warn!("cannot start a thread for the replica {host}: {error}");
+    let refusal = IoSlice::new(b"-ERR cannot start a thread for this replica\r\n");
+    let _ = stream.send(&[refusal], &ThreadStats::default()).and_then(|_| stream.flush());
+    server.clients.remove(&client);
 }
 
 fn feed(
@@ -122,9 +135,9 @@ fn send_snapshot(
     handshake: &Handshake,
     is_mute: bool,
 ) -> io::Result<()> {
-    let turn = loop {
-        match server.persistence.take_turn(server, Job::Sync, Duration::from_secs(1)) {
-            Ok(turn) => break turn,
+    let guard = loop {
+        match server.persistence.start_job(server, Job::Sync, Duration::from_secs(1)) {
+            Ok(guard) => break guard,
             Err(_) => pipe.write_all(b"\n").and_then(|()| pipe.look())?,
         }
     };
@@ -147,13 +160,13 @@ fn send_snapshot(
     if handshake.takes_end_mark {
         let mark = random_id();
         pipe.write_all(format!("$EOF:{mark}\r\n").as_bytes())?;
-        pipe.while_holding_turn(|pipe| snapshot.write(pipe))?;
-        drop(turn);
+        pipe.while_running_job(|pipe| snapshot.write(pipe))?;
+        drop(guard);
         return pipe.write_all(mark.as_bytes());
     }
     let mut file = tempfile::tempfile_in(&server.config().dir)?;
     snapshot.write(&file)?;
-    drop(turn);
+    drop(guard);
     pipe.write_all(format!("${}\r\n", file.stream_position()?).as_bytes())?;
     file.rewind()?;
     io::copy(&mut io::BufReader::with_capacity(CHUNK_BYTES, file), pipe).map(drop)

@@ -28,7 +28,7 @@ pub struct Pipe {
     reports: RequestReader,
     stats: ThreadStats,
     has_acked: bool,
-    holds_turn: bool,
+    runs_job: bool,
     checked: Instant,
 }
 
@@ -54,7 +54,7 @@ impl Pipe {
             reports: RequestReader::default(),
             stats: ThreadStats::default(),
             has_acked: false,
-            holds_turn: false,
+            runs_job: false,
             checked: Instant::now(),
         })
     }
@@ -64,11 +64,11 @@ impl Pipe {
         replica.ok_or_else(dropped)
     }
 
-    /// Meanwhile, writes fail if another job seizes the turn.
-    pub fn while_holding_turn<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
-        self.holds_turn = true;
+    /// Meanwhile, writes fail if another job preempts this one.
+    pub fn while_running_job<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        self.runs_job = true;
         let result = work(self);
-        self.holds_turn = false;
+        self.runs_job = false;
         result
     }
 
@@ -148,7 +148,7 @@ impl Pipe {
             return Ok(());
         }
         self.checked = Instant::now();
-        if self.holds_turn && self.server.persistence.is_job_cancelled() {
+        if self.runs_job && self.server.persistence.is_job_cancelled() {
             return Err(io::Error::other("its snapshot was called off"));
         }
         let must_report = |of: &Replica| of.stage == Stage::Online && !of.is_mute;

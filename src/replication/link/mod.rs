@@ -5,7 +5,7 @@ mod resync;
 mod wire;
 
 use std::convert::Infallible;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,7 @@ use crate::config::Master;
 use crate::effects::replay::{Damage, Framer, Replayer, Source};
 use crate::effects::{Demand, Sinks};
 use crate::server::{Answer, Blocker, Hold, Server};
-use crate::threads::{Locked, spawn};
+use crate::threads::{Locked, try_spawn};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// The pause before another try doubles from the least up to the most. That is longer while each
@@ -45,6 +45,7 @@ pub struct LinkStatus {
     /// Absent if it has never been up.
     pub down_since: Option<Instant>,
     is_cancelled: bool,
+    has_thread: bool,
 }
 
 /// Following one master, until `REPLICAOF` says otherwise.
@@ -55,13 +56,28 @@ pub struct Link {
 
 impl Link {
     pub(super) fn start(server: &'static Server, master: Master) -> Arc<Self> {
-        let (state, heard) = (LinkState::Connect, Instant::now());
-        let status =
-            Locked::new(LinkStatus { state, heard, down_since: None, is_cancelled: false });
+        let status = Locked::new(LinkStatus {
+            state: LinkState::Connect,
+            heard: Instant::now(),
+            down_since: None,
+            is_cancelled: false,
+            has_thread: false,
+        });
         let link = Arc::new(Self { master, status });
-        let own = link.clone();
-        spawn("link", move || own.run(server));
+        if let Err(error) = link.ensure_thread(server) {
+            warn!("cannot start a thread to follow the master {}, for now: {error}", link.master);
+        }
         link
+    }
+
+    pub(super) fn ensure_thread(self: &Arc<Self>, server: &'static Server) -> io::Result<()> {
+        let mut status = self.status.lock();
+        if !status.has_thread {
+            let link = self.clone();
+            try_spawn("link", move || link.run(server))?;
+            status.has_thread = true;
+        }
+        Ok(())
     }
 
     pub fn status(&self) -> LinkStatus {

@@ -45,7 +45,7 @@ pub fn replace_keys(
 
     ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
     // From here on REPLICAOF is refused, but one may be under way.
-    let loading = Loading::begin(server.persistence.seize_turn(server, Job::Load));
+    let loading = Loading::begin(server.persistence.preempt_job(server, Job::Load));
     link.hold_all(server, empty).wait().context(NO_LONGER_MASTER)?;
     loading.expect(len);
     loading.keep_everything();

@@ -3,6 +3,7 @@
 mod client;
 pub mod data;
 pub mod extremes;
+pub mod faults;
 mod server;
 
 use std::thread;

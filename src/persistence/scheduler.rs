@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::status::RETRY_PAUSE;
-use super::{Job, aof, save};
+use super::{Job, JobGuard, aof, save};
 use crate::clock;
 use crate::config::Config;
 use crate::server::{Answer, Server};
@@ -12,12 +12,13 @@ use crate::threads::spawn;
 const PERIOD: Duration = Duration::from_secs(1);
 
 pub fn start(server: &'static Server) {
-    spawn("keeper", move || {
+    spawn("scheduler", move || {
         let mut changes = Changes::default();
         loop {
-            *server.persistence.is_keeper_wanted.lock_when(PERIOD, |&is_wanted| is_wanted) = false;
+            server.persistence.scheduler.wait(PERIOD);
             let config = server.config();
             server.log.with(|sinks| sinks.history.tick(&config));
+            server.replication.retry_link_thread(server);
             if !config.appendonly {
                 aof::stop(server);
             }
@@ -41,7 +42,10 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes
             ripe.map(|rule| rule.changes).min().filter(|_| status.saves.may_retry(RETRY_PAUSE));
         needed.is_some_and(|needed| changes.count(server) >= status.saved_changes + needed)
     };
-    let job = if status.is_rewrite_scheduled || aof::is_rewrite_due(server, config, &status) {
+    let is_save_awaited = !persistence.save_waiters.lock().is_empty();
+    let job = if is_save_awaited {
+        Job::Save
+    } else if status.is_rewrite_scheduled || aof::is_rewrite_due(server, config, &status) {
         Job::Rewrite
     } else if status.is_save_scheduled || is_save_due() {
         Job::Save
@@ -49,11 +53,17 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes
         return;
     };
     // Each logs its own outcome.
-    match persistence.take_turn(server, job, Duration::ZERO) {
-        Ok(turn) if job == Job::Save => spawn("save", || drop(save(turn, None))),
-        Ok(turn) => spawn("rewrite", || drop(aof::rewrite(turn))),
+    match persistence.start_job(server, job, Duration::ZERO) {
+        Ok(guard) if job == Job::Save => guard.run_in_background(save_for_waiters),
+        Ok(guard) => guard.run_in_background(|guard| drop(aof::rewrite(guard))),
         Err(_) => {}
     }
+}
+
+fn save_for_waiters(guard: JobGuard) {
+    let waiters = std::mem::take(&mut *guard.server.persistence.save_waiters.lock());
+    let is_saved = save(guard, None).is_ok();
+    waiters.into_iter().for_each(|waiter| waiter(is_saved));
 }
 
 /// Counts the changes without waiting for a shard that a script keeps busy.
