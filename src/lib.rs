@@ -20,6 +20,7 @@ pub mod cli;
 mod clock;
 mod commands;
 pub mod config;
+mod descriptors;
 mod effects;
 mod engine;
 mod files;

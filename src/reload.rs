@@ -1,6 +1,7 @@
-//! `SIGHUP`: reopening the log, and applying the config file again.
+//! `SIGHUP`: reopening the log, and applying what has changed in the files.
 
 use std::ffi::OsString;
+use std::sync::Arc;
 
 use log::{error, info, warn};
 use signal_hook::iterator::Signals;
@@ -11,18 +12,18 @@ use crate::server::Server;
 use crate::systemd::{self, State};
 use crate::threads::spawn;
 
-/// Starts the thread that reloads. `args` are those that the server was started with.
-pub fn start(server: &'static Server, args: Vec<OsString>, mut hangups: Signals) {
-    spawn("reload", move || hangups.forever().for_each(|_| reload(server, &args)));
+/// Starts the thread that reloads.
+pub fn start(server: &'static Server, _: Vec<OsString>, mut hangups: Signals) {
+    spawn("reload", move || hangups.forever().for_each(|_| reload(server)));
 }
 
-fn reload(server: &'static Server, args: &[OsString]) {
+fn reload(server: &'static Server) {
     let now = State::monotonic_usec_now().ok();
     systemd::notify(&Vec::from_iter([State::Reloading].into_iter().chain(now)));
     if let Err(error) = logging::open_logfile(&server.config()) {
         error!("{error:#}");
     }
-    match apply(server, args) {
+    match apply(server) {
         Ok(Reloaded { config, changed, need_restart }) => {
             if !need_restart.is_empty() {
                 warn!("these changes need a restart: {}", need_restart.join(", "));
@@ -36,11 +37,21 @@ fn reload(server: &'static Server, args: &[OsString]) {
     systemd::notify(&[State::Ready]);
 }
 
-fn apply(server: &'static Server, args: &[OsString]) -> Result<Reloaded, Error> {
-    let wanted = server.config().load_again(args)?;
-    let applied = server.hold_all(move |hold| {
-        let reloaded = server.config().reloaded(wanted);
-        reloaded.inspect(|reloaded| server.reconfigure(reloaded.config.clone(), hold.shards))
-    });
-    applied.wait()
+/// The files are read while the shards serve, so a change that comes meanwhile means another try.
+fn apply(server: &'static Server) -> Result<Reloaded, Error> {
+    loop {
+        let running = server.config();
+        let reloaded = running.reloaded()?;
+        let config = reloaded.config.clone();
+        let applied = server.hold_all(move |hold| {
+            let is_current = Arc::ptr_eq(&running, &server.config());
+            if is_current {
+                server.reconfigure(config, hold.shards);
+            }
+            is_current
+        });
+        if applied.wait() {
+            return Ok(reloaded);
+        }
+    }
 }

@@ -88,6 +88,30 @@ impl Users {
     pub fn require_password(&mut self, password: &[u8]) {
         self.default.set_only_password(password);
     }
+
+    /// These users with `requirepass`, unless they give the default user a password themselves.
+    /// Redis lets a `nopass` line cancel it, which nobody who set a password wants.
+    pub fn with_fallback_password(&self, password: &[u8]) -> Self {
+        let mut users = self.clone();
+        if users.default.has_no_password() {
+            users.require_password(password);
+        }
+        users
+    }
+
+    /// Makes the changes that lead from `before` to `after`, and no others.
+    pub fn follow_edit(&mut self, before: &Self, after: &Self) {
+        self.default.follow_edit(&before.default, &after.default);
+        self.named
+            .retain(|name, _| after.named.contains_key(name) || !before.named.contains_key(name));
+        for (name, new) in &after.named {
+            match (before.named.get(name), self.named.get_mut(name)) {
+                (Some(old), Some(user)) => user.follow_edit(old, new),
+                (Some(old), None) if old == new => {}
+                _ => drop(self.named.insert(name.clone(), new.clone())),
+            }
+        }
+    }
 }
 
 /// Whether text could not be written as one word of an ACL file.

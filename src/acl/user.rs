@@ -114,6 +114,24 @@ impl User {
         self.passwords = Vec::from_iter((!self.no_password).then(|| hash(password)));
     }
 
+    /// Takes from `after` each part that differs in `before`. So an edit of a user's permissions
+    /// neither switches on one that was switched off nor brings back a password that was replaced.
+    pub(super) fn follow_edit(&mut self, before: &Self, after: &Self) {
+        if before.enabled != after.enabled {
+            self.enabled = after.enabled;
+        }
+        if before.no_password != after.no_password || before.passwords != after.passwords {
+            self.no_password = after.no_password;
+            self.passwords = after.passwords.clone();
+        }
+        if before.skips_sanitizing != after.skips_sanitizing {
+            self.skips_sanitizing = after.skips_sanitizing;
+        }
+        if before.selectors != after.selectors {
+            self.selectors = after.selectors.clone();
+        }
+    }
+
     /// A selector may come as one rule or as several, from its `(` to its `)`.
     pub(super) fn apply_all(
         &mut self,

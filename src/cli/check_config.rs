@@ -29,7 +29,7 @@ pub fn run(args: &[OsString]) -> Result<()> {
     if !config.ignored().is_empty() {
         writeln!(out, "Ignored: {}", config.ignored().join(", "))?;
     }
-    if let Some(warning) = config.headroom_warning() {
+    for warning in config.warnings() {
         writeln!(out, "Warning: {warning}")?;
     }
     Ok(writeln!(out, "The config is valid.")?)

@@ -6,7 +6,7 @@ use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::integer;
 
 use super::{Call, ServerHandler, at_once, error_about, find, in_order, registry};
-use crate::acl::{DEFAULT_USER, Selector, Users};
+use crate::acl::{DEFAULT_USER, Selector};
 use crate::config::Config;
 
 const ADMIN: &str = "admin noscript loading stale";
@@ -29,7 +29,10 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .flags(ADMIN)
             .reach(Reach::AllShards)
             .doc("", "Replaces the users by those in the aclfile."),
-        in_order("acl|save", 2, save).flags(ADMIN).doc("", "Writes the users to the aclfile."),
+        in_order("acl|save", 2, save)
+            .flags(ADMIN)
+            .reach(Reach::AllShards)
+            .doc("", "Writes the users to the aclfile."),
         in_order("acl|getuser", 3, getuser).flags(ADMIN).doc("username", "Describes a user."),
         in_order("acl|list", 2, list).flags(ADMIN).doc("", "Returns every user's rules."),
         in_order("acl|users", 2, users).flags(ADMIN).doc("", "Returns the users' names."),
@@ -50,12 +53,13 @@ pub static FAMILY: Family<ServerHandler> = Family {
 };
 
 fn setuser(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let (mut users, rules) =
-        (call.server.config().users.clone(), Vec::from_iter(args.iter_from(3)));
-    users
+    let mut config = Config::clone(&call.server.config());
+    let rules = Vec::from_iter(args.iter_from(3));
+    config
+        .users
         .set(&args[2], &rules, call.config.new_users_get_all_channels(), false)
         .map_err(refusal)?;
-    install(call, users);
+    install(call, config);
     out.ok();
     Ok(())
 }
@@ -64,36 +68,35 @@ fn deluser(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if args.iter_from(2).any(|name| name == DEFAULT_USER.as_bytes()) {
         return Err(Error::fixed("ERR The 'default' user cannot be removed"));
     }
-    let mut users = call.server.config().users.clone();
-    out.integer(args.iter_from(2).filter(|name| users.remove(name)).count());
-    install(call, users);
+    let mut config = Config::clone(&call.server.config());
+    out.integer(args.iter_from(2).filter(|name| config.users.remove(name)).count());
+    install(call, config);
     Ok(())
 }
 
 fn load(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let users = with_file(call.config)?.read_aclfile().map_err(refusal)?;
-    install(call, users);
+    let config = with_file(&call.server.config())?.with_aclfile_loaded().map_err(refusal)?;
+    install(call, config);
     out.ok();
     Ok(())
 }
 
 fn save(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let saved = with_file(&call.server.config())?.write_aclfile();
-    saved.map_err(|error| {
+    let config = saved.map_err(|error| {
         refusal(format_args!("There was an error trying to save the ACLs: {error}"))
     })?;
+    install(call, config);
     out.ok();
     Ok(())
 }
 
-fn install(call: &mut Call, users: Users) {
+fn install(call: &mut Call, config: Config) {
     // A caller who has just deleted itself still gets its reply.
-    if users.get(call.session.user_name()).is_none() {
+    if config.users.get(call.session.user_name()).is_none() {
         call.session.closing = true;
         call.session.client.activity().user = None;
     }
-    let mut config = Config::clone(&call.server.config());
-    config.users = users;
     call.server.reconfigure(config, call.shards);
 }
 

@@ -74,7 +74,8 @@ fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn config_rewrite(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    call.server.config().rewrite().map_err(refusal)?;
+    let config = call.server.config().rewrite().map_err(refusal)?;
+    call.server.reconfigure(config, call.shards);
     out.ok();
     Ok(())
 }

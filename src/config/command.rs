@@ -9,6 +9,7 @@ use proto::glob;
 use super::budget::total_key;
 use super::error::printable_name;
 use super::kinds::display;
+use super::open_files::maxclients_key;
 use super::{Config, Conflict, Error, Key};
 
 impl Config {
@@ -46,6 +47,7 @@ impl Config {
         let value = |key| match key {
             Key::Shard(shard, _, field) => (field.get)(&shards[shard]),
             _ if key == total_key() => display(self.maxmemory()),
+            _ if key == maxclients_key() => display(self.maxclients()),
             _ => self.declared(key),
         };
         found.into_values().map(|(name, key)| (name, value(key.seen_from(own_shard)))).collect()
@@ -89,6 +91,9 @@ impl Config {
             |prefix: &str| changes.iter().any(|(key, _)| key.to_string().starts_with(prefix));
         if sets("requirepass") {
             config.users.require_password(&config.requirepass);
+        }
+        if sets("maxclients") {
+            config.make_room_for_clients()?;
         }
         if sets("tls-") {
             (config.tls, config.tls_client) = config.load_tls()?;

@@ -94,6 +94,11 @@ macro_rules! directives {
             /// The values given to directives that have no effect.
             pub(super) ignored: BTreeMap<&'static str, Vec<u8>>,
             pub(super) machine: Machine,
+            pub(super) invocation: std::sync::Arc<super::load::Invocation>,
+            /// What the files and the flags came to when the files were last read or written.
+            pub(super) on_disk: Option<std::sync::Arc<Config>>,
+            /// The users in the files at that time, without `requirepass`.
+            pub(super) declared_users: std::sync::Arc<crate::acl::Users>,
             pub users: crate::acl::Users,
             /// Present while `tls-port` is set.
             pub tls: Option<std::sync::Arc<rustls::ServerConfig>>,
@@ -110,6 +115,9 @@ macro_rules! directives {
                     own: BTreeMap::new(),
                     ignored: BTreeMap::new(),
                     machine: $machine,
+                    invocation: Default::default(),
+                    on_disk: None,
+                    declared_users: Default::default(),
                     users: Default::default(),
                     tls: None,
                     tls_client: None,

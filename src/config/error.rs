@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     #[error("{origin}: {reason}")]
     Load { origin: Origin, reason: String },
-    #[error("{name} needs a restart: {reason}")]
-    NeedsRestart { name: String, reason: String },
-    #[error("there is no file to reload, or it was combined with standard input")]
+    #[error("{name} does not fit the running settings: {reason}")]
+    Reload { name: String, reason: String },
+    #[error("the config came from a pipe or a device, which cannot be read again")]
     NothingToReload,
     #[error("ERR Unknown option or number of arguments for CONFIG SET - '{0}'")]
     UnknownOption(String),

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::error::{Origin, printable_name, printable_path};
 use super::flags::Flags;
@@ -19,6 +20,14 @@ use super::{Config, Conflict, Error, ignored, include};
 const MAX_FILE_BYTES: u64 = 16 * MB;
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_INCLUDES: usize = 1024;
+
+/// How the server was started, which every reload repeats.
+#[derive(Default)]
+pub struct Invocation {
+    pub args: Vec<OsString>,
+    /// What standard input held, if it was read.
+    pub input: Vec<u8>,
+}
 
 impl Config {
     /// Reads `[FILE] [--directive value ...]`, the arguments after the program's name. A `-` first
@@ -43,15 +52,19 @@ impl Config {
         if let Some(file) = &file {
             loader.read_file(file, &origin)?;
         }
+        let mut input = Vec::new();
         if flags.read_stdin {
             let name = Path::new("standard input");
-            let text = read_bounded(stdin).map_err(|error| unreadable(name, &origin, error))?;
-            loader.read_text(name, &text)?;
+            input = read_bounded(stdin).map_err(|error| unreadable(name, &origin, error))?;
+            loader.read_text(name, &input)?;
         }
         for statement in &flags.statements {
             loader.apply(statement, &origin)?;
         }
-        loader.finish()
+        let mut config = loader.finish()?;
+        config.invocation = Arc::new(Invocation { args: args.to_vec(), input });
+        config.remember(config.clone());
+        Ok(config)
     }
 }
 
@@ -149,12 +162,13 @@ impl Loader {
     }
 
     pub fn finish(mut self) -> Result<Config, Error> {
-        let tls = self.config.check().and_then(|()| self.config.load_tls());
+        let checked = self.config.check().and_then(|()| self.config.check_open_files());
+        let tls = checked.and_then(|()| self.config.load_tls());
         (self.config.tls, self.config.tls_client) = tls.map_err(|Conflict { key, reason }| {
             let origin = self.origins.get(&key.to_string()).unwrap_or(&Origin::CommandLine);
             origin.error(format_args!("{key}: {reason}"))
         })?;
-        self.config.users = self.config.load_users(&self.users)?;
+        self.config.load_users(&self.users)?;
         Ok(self.config)
     }
 }

@@ -6,12 +6,16 @@ use std::{env, io, thread};
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+use crate::descriptors;
+
 #[derive(Clone)]
 pub struct Machine {
     /// The cgroup limit or RAM, whichever is less, in bytes.
     pub memory: u64,
     /// The CPUs that the process may use.
     pub cpus: usize,
+    /// The files that it may have open.
+    pub open_files: u64,
     pub working_dir: PathBuf,
 }
 
@@ -24,6 +28,7 @@ impl Machine {
         Ok(Self {
             memory: cgroup_limit(&mut system).map_or(ram, |limit| limit.min(ram)),
             cpus: thread::available_parallelism().map_or(1, NonZero::get),
+            open_files: descriptors::raise_limit(),
             working_dir: env::current_dir()?,
         })
     }

@@ -20,6 +20,7 @@ mod kinds;
 mod load;
 mod machine;
 mod notifications;
+mod open_files;
 mod reference;
 mod reload;
 mod rewrite;

@@ -33,7 +33,7 @@ pub(super) fn default(directive: &'static Directive) -> String {
     if let Some(words) = directive.default_is {
         return words.to_owned();
     }
-    let any_machine = Machine { memory: 0, cpus: 1, working_dir: PathBuf::new() };
+    let any_machine = Machine { memory: 0, cpus: 1, open_files: 0, working_dir: PathBuf::new() };
     let key = Key::Server(directive);
     key.spell(&Config::defaults(any_machine).declared(key))
 }

@@ -96,7 +96,7 @@ directives! {
         /// The port that cluster clients are sent to for node 0, which the others follow; 0 for `port`.
         "cluster-announce-port" => pub(super) cluster_announce_port: u16 = 0, Integer(0, 65_535);
 
-        /// Clients that may be connected at once.
+        /// Clients that may be connected at once, as far as the limit on open files allows.
         "maxclients" => pub maxclients: usize = 10_000, Integer(1, u32::MAX as i64);
         /// Seconds after which an idle client is closed; 0 never closes one.
         "timeout" => pub timeout: u64 = 0, Integer(0, INT_MAX);

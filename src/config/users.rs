@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
+use std::sync::Arc;
 
 use strum::{Display, VariantArray};
 
@@ -28,19 +29,28 @@ impl Config {
         self.new_channels == NewChannels::AllChannels
     }
 
-    /// The users that the config file's `declarations`, or else the `aclfile`, define.
-    pub(super) fn load_users(&self, declarations: &[Declaration]) -> Result<Users, Error> {
-        match (&self.aclfile, declarations) {
+    /// Takes the users that the config file's `declarations`, or else the `aclfile`, define.
+    pub(super) fn load_users(&mut self, declarations: &[Declaration]) -> Result<(), Error> {
+        let declared = match (&self.aclfile, declarations) {
             (None, _) => self.define_users(declarations),
             (Some(_), []) => self.read_aclfile(),
             (Some(_), [(origin, _), ..]) => {
                 Err(origin.error("users belong either here or in the aclfile, not in both"))
             }
-        }
+        }?;
+        self.users = declared.with_fallback_password(&self.requirepass);
+        self.declared_users = Arc::new(declared);
+        Ok(())
+    }
+
+    /// `ACL LOAD`.
+    pub fn with_aclfile_loaded(&self) -> Result<Self, Error> {
+        let mut config = self.clone();
+        config.load_users(&[]).map(|()| config)
     }
 
     /// Words in an ACL file are never quoted, as in Redis's.
-    pub fn read_aclfile(&self) -> Result<Users, Error> {
+    fn read_aclfile(&self) -> Result<Users, Error> {
         let path = self.dir.join(self.aclfile.clone().unwrap_or_default());
         let text = File::open(&path).and_then(read_bounded);
         let text = text.map_err(|error| unreadable(&path, &Origin::CommandLine, error))?;
@@ -59,12 +69,15 @@ impl Config {
         self.define_users(&declarations)
     }
 
-    pub fn write_aclfile(&self) -> io::Result<()> {
+    /// `ACL SAVE`. Returns this config with the new file noted, so that no reload takes it for an edit.
+    pub fn write_aclfile(&self) -> io::Result<Self> {
         let path = self.dir.join(self.aclfile.clone().unwrap_or_default());
         let path = path.canonicalize().unwrap_or(path);
         let text: Vec<_> =
             self.users.lines().flat_map(|line| line.into_iter().chain(*b"\n")).collect();
-        rewrite::replace(&path, fs::metadata(&path).ok(), &text)
+        rewrite::replace(&path, fs::metadata(&path).ok(), &text)?;
+        let declared_users = Arc::new(self.read_aclfile().map_err(io::Error::other)?);
+        Ok(Self { declared_users, ..self.clone() })
     }
 
     fn define_users(&self, declarations: &[Declaration]) -> Result<Users, Error> {
@@ -81,10 +94,6 @@ impl Config {
             users
                 .set(name, &rules, self.new_users_get_all_channels(), true)
                 .map_err(|reason| origin.error(reason))?;
-        }
-        // Redis lets a `nopass` line cancel `requirepass`, which nobody who set a password wants.
-        if users.default_user().has_no_password() {
-            users.require_password(&self.requirepass);
         }
         Ok(users)
     }

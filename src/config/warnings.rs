@@ -14,7 +14,11 @@ impl Config {
         if !self.ignored().is_empty() {
             info!("ignoring directives that have no meaning here: {}", self.ignored().join(", "));
         }
-        self.headroom_warning().inspect(|warning| warn!("{warning}"));
+        self.warnings().for_each(|warning| warn!("{warning}"));
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.headroom_warning().into_iter().chain(self.open_files_warning())
     }
 
     /// Says so if the kernel may kill the server before its shards are full.

@@ -28,7 +28,7 @@ const SERVER: &[Row<Overview>] = &[
     ("clients", "Connected clients.",
         |of| Some(of.clients as f64)),
     ("max_clients", "The limit on connected clients.",
-        |of| Some(of.config.maxclients as f64)),
+        |of| Some(of.config.maxclients() as f64)),
     ("client_memory_bytes", "Memory in clients' buffers.",
         |of| Some(of.client_bytes as f64)),
     ("commands_total", "Commands received.",

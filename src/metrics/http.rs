@@ -11,6 +11,8 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use slab::Slab;
 
+use crate::descriptors;
+
 const MAX_CONNECTIONS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const MAX_HEADERS: usize = 100;
@@ -91,6 +93,9 @@ impl HttpServer {
                 Err(error) if would_block(&error) => return Ok(()),
                 accepted => accepted?,
             };
+            if descriptors::is_reserved(&stream) {
+                continue;
+            }
             if self.exchanges.len() == MAX_CONNECTIONS {
                 let oldest = self.exchanges.iter().min_by_key(|(_, exchange)| exchange.opened);
                 oldest.map(|(slot, _)| slot).map(|slot| self.exchanges.remove(slot));

@@ -17,6 +17,7 @@ use super::Stream;
 use super::listener::Listener;
 use super::tls::Tls;
 use crate::config::Config;
+use crate::descriptors;
 use crate::engine::Message;
 use crate::server::{Address, ConfigView, Endpoints, Server};
 use crate::shutdown::{self, Terms};
@@ -129,7 +130,7 @@ impl Acceptor {
         // Both ends of a Unix socket go by the listener's path.
         let name = |end: &SockAddr| end.as_socket().map_or_else(|| address.clone(), Address::Tcp);
         let (peer, local) = (name(peer), name(&socket.local_addr()?));
-        if clients.len() >= config.maxclients {
+        if clients.len() >= config.maxclients() || descriptors::is_reserved(&socket) {
             return self.refuse(&socket, TOO_MANY_CLIENTS);
         }
         if is_kept_out(&peer, config) {

@@ -1,5 +1,7 @@
 //! Running under a service manager: notifications, reloading and the log.
 
+mod open_files;
+
 use std::fs;
 use std::os::unix::net::UnixDatagram;
 use std::time::Duration;
@@ -58,18 +60,31 @@ fn a_reload_applies_what_it_can_and_names_the_rest() {
         "shards 3\nhz 30\nmaxmemory 4mb\nshard.1.maxmemory-policy allkeys-lfu\nrequirepass sesame\n\
          shard.2.prefixes session:\n",
     );
-    assert!(
-        log.contains("changed: requirepass, timeout, maxmemory, shard.1.maxmemory-policy"),
-        "{log}"
-    );
+    assert!(log.contains("changed: requirepass, maxmemory, shard.1.maxmemory-policy"), "{log}");
     assert!(log.contains("need a restart: shards, shard.2.prefixes"), "{log}");
     assert!(!log.contains("sesame"));
     let shard = client.shard(1);
     assert_eq!((&*shard["maxmemory"], &*shard["maxmemory_policy"]), ("2097152", "allkeys-lfu"));
     client.talk(
-        "GET a => '1'\nCONFIG GET hz shards timeout => ['hz', '20', 'shards', '2', 'timeout', '0']",
+        "GET a => '1'\nCONFIG GET hz shards timeout => ['hz', '20', 'shards', '2', 'timeout', '500']",
     );
     server.client().talk("GET a => -NOAUTH...");
+}
+
+#[test]
+fn rotating_the_log_undoes_nothing() {
+    let server = Server::start_with_file("hz 20\n", "cache.conf");
+    let mut admin = server.client();
+    admin.talk(
+        "CONFIG SET hz 30 => OK
+         CONFIG REWRITE => OK
+         CONFIG SET requirepass x appendonly yes hz 40 => OK
+         ACL SETUSER app on >y +ping => OK",
+    );
+    let log = reload(&server, &server.read("cache.conf"));
+    assert!(log.contains("changed: nothing"), "{log}");
+    admin.talk("CONFIG GET appendonly hz => ['appendonly', 'yes', 'hz', '40']");
+    server.client().talk("PING => -NOAUTH...\nAUTH app y => OK\nPING => PONG");
 }
 
 #[test]
@@ -79,7 +94,7 @@ fn a_bad_file_changes_nothing() {
         ("maxmemory 1mb\nhz many\n", "cache.conf:2: hz"),
         (
             "shards 3\nmaxmemory 4mb\nshard.2.maxmemory 1mb\n",
-            "needs a restart: there is no shard 2",
+            "does not fit the running settings: there is no shard 2",
         ),
     ] {
         let log = reload(&server, text);
@@ -98,7 +113,7 @@ fn a_reload_finds_its_file_from_another_dir_and_reopens_the_log() {
     fs::rename(server.path("log"), server.path("log.1")).unwrap();
     kill_process(server.pid(), Signal::HUP).unwrap();
     eventually("the log starts afresh", || {
-        fs::read_to_string(server.path("log")).is_ok_and(|log| log.contains("no file to reload"))
+        fs::read_to_string(server.path("log")).is_ok_and(|log| log.contains("changed: nothing"))
     });
 }
 

@@ -4,7 +4,7 @@ use super::{Overview, Scope, Text};
 
 pub fn clients(scope @ Scope { overview, .. }: Scope, text: &mut Text) {
     text.field("connected_clients", overview.clients);
-    text.field("maxclients", overview.config.maxclients);
+    text.field("maxclients", overview.config.maxclients());
     text.field("blocked_clients", overview.blocked_clients);
     text.field("tracking_clients", overview.tracking_clients);
     text.field("pubsub_clients", overview.subscribed_clients);

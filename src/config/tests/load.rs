@@ -24,6 +24,21 @@ fn defaults_follow_the_machine() {
 }
 
 #[test]
+fn maxclients_follows_the_limit_on_open_files_and_is_not_written_back() {
+    let host = Host::new();
+    host.write("a.conf", "");
+    let start = |open_files| {
+        Config::load_on(Machine { open_files, ..host.machine() }, &["a.conf".into()], &b""[..])
+    };
+    let config = start(1024).unwrap();
+    assert_eq!(get(&config, "maxclients"), ["maxclients=930"]);
+    assert!(config.open_files_warning().unwrap().ends_with("LimitNOFILE= to 10094"));
+    config.rewrite().unwrap();
+    assert_eq!(host.read("a.conf"), "");
+    assert!(refusal(start(64)).contains("the server itself needs 94"));
+}
+
+#[test]
 fn sizes_take_units() {
     for (text, bytes) in [
         ("7", 7),

@@ -2,6 +2,7 @@ mod budget;
 mod command;
 mod load;
 mod manual;
+mod reload;
 mod rewrite;
 mod topology;
 
@@ -37,7 +38,12 @@ impl Host {
     }
 
     fn machine(&self) -> Machine {
-        Machine { memory: 1000 * MB, cpus: 4, working_dir: self.0.path().to_owned() }
+        Machine {
+            memory: 1000 * MB,
+            cpus: 4,
+            open_files: 1 << 20,
+            working_dir: self.0.path().to_owned(),
+        }
     }
 
     fn start(&self, command_line: &str) -> Result<Config, Error> {

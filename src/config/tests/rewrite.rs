@@ -95,17 +95,15 @@ fn links_and_permissions_are_kept() {
 
 #[test]
 fn a_file_that_changed_since_start_up_loses_nothing() {
-    let no_file = from_flags("").rewrite().unwrap_err();
-    assert_eq!(no_file.to_string(), "ERR The server is running without a config file");
+    let no_file = refusal(from_flags("").rewrite());
+    assert_eq!(no_file, "ERR The server is running without a config file");
 
     let host = Host::new();
     host.write("a.conf", "hz 20\n");
     let config = host.start("a.conf").unwrap();
     for broken in ["hz 30\ntypo 1\n", "hz 30\nshard.300.hz 1\n"] {
         host.write("a.conf", broken);
-        assert!(
-            config.rewrite().unwrap_err().to_string().starts_with("ERR Rewriting config file: ")
-        );
+        assert!(refusal(config.rewrite()).starts_with("ERR Rewriting config file: "));
         assert_eq!(host.read("a.conf"), broken);
     }
     fs::remove_file(host.path("a.conf")).unwrap();
