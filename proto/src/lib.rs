@@ -17,7 +17,7 @@ pub use args::{Args, Blob, RequestId, Requests};
 pub use client::{Client, Fields};
 pub use double::DoubleText;
 pub use number::parse_i64;
-pub use reply::{Mark, Protocol, Reply};
+pub use reply::{Account, Mark, Meter, Protocol, Reply};
 pub use request::{Limits, ProtocolError, RequestReader};
 pub use slot::{SLOT_COUNT, hash_tag, key_slot};
 pub use value::{Value, write_request};

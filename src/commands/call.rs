@@ -49,6 +49,17 @@ impl Call<'_> {
         deferred
     }
 
+    /// For a command that has registered `count` names so far. Counts them now and then, and returns
+    /// whether the client has been closed, so that the command should stop.
+    pub fn is_closed_after_registering(&self, count: usize) -> bool {
+        if !count.is_multiple_of(1024) {
+            return false;
+        }
+        let budget = self.config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
+        self.session.report_registrations(self.server, budget);
+        self.session.client.is_killed()
+    }
+
     /// Puts a command that is not about keys in the log.
     #[inline]
     pub fn record(&mut self, bond: Bond, args: Args) {

@@ -13,7 +13,7 @@ use super::{Call, ServerHandler, at_once, error_about, in_order};
 use crate::acl::Users;
 use crate::clock;
 use crate::server::tracking::Mode;
-use crate::server::{Address, Client, Peer, Server};
+use crate::server::{Address, Client, Holding, Peer, Server};
 
 const OWN: &str = "noscript loading stale";
 const ADMIN: &str = "admin noscript loading stale";
@@ -176,7 +176,10 @@ pub fn describe(server: &Server, client: &Client, now: u64) -> String {
         ("obl", &0),
         ("oll", &activity.output_buffers),
         ("omem", &activity.output_bytes),
-        ("tot-mem", &(activity.query_bytes + activity.output_bytes)),
+        (
+            "tot-mem",
+            &(activity.query_bytes + activity.output_bytes + client.memory.of(Holding::Registered)),
+        ),
         ("events", &if activity.output_bytes > 0 { "rw" } else { "r" }),
         ("cmd", &activity.last_command.map_or("NULL", |command| command.spec.name)),
         ("user", &activity.user_name()),

@@ -8,8 +8,8 @@ use shard::command::{Categories, Error, Family, KeySpec, Result};
 use shard::{Bond, Text};
 
 use super::{Call, ServerHandler, Session, in_order, pipelined};
-use crate::server::Server;
-use crate::server::pubsub::{self, Space};
+use crate::server::pubsub::{self, Name, Space};
+use crate::server::{Client, Server};
 
 const SUBSCRIBING: &str = "pubsub noscript loading stale";
 const ASKING: &str = "pubsub loading stale";
@@ -17,6 +17,10 @@ const PUBLISHING: &str = "pubsub loading stale fast";
 const SHARD_CHANNELS: &[KeySpec] = &[KeySpec::rest(1, "not_key")];
 /// A longer message is shared by its copies.
 const SHARED_MESSAGE_BYTES: usize = 4096;
+/// A subscription's entries in its session and in the server's table, apart from its name.
+const SUBSCRIPTION_OVERHEAD_BYTES: usize = 112;
+/// A connection that closes with more leaves them to the reaper.
+const MAX_RELEASED_AT_ONCE: usize = 1024;
 
 pub static FAMILY: Family<ServerHandler> = Family {
     group: "pubsub",
@@ -86,17 +90,26 @@ pub static FAMILY: Family<ServerHandler> = Family {
 
 /// What one connection subscribes to, in each [`Space`].
 #[derive(Default)]
-pub struct Subscriptions([IndexSet<Vec<u8>>; 3]);
+pub struct Subscriptions {
+    names: [IndexSet<Name, ahash::RandomState>; 3],
+    bytes: usize,
+}
 
 impl Subscriptions {
+    /// What they count against `maxmemory-clients`.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     #[inline]
     pub fn counts(&self) -> [usize; 3] {
-        self.0.each_ref().map(IndexSet::len)
+        self.names.each_ref().map(IndexSet::len)
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.iter().all(IndexSet::is_empty)
+        self.bytes == 0
     }
 
     /// The number that confirmations give: channels and patterns count together.
@@ -104,23 +117,62 @@ impl Subscriptions {
         let [channels, patterns, shard_channels] = self.counts();
         if space == Space::ShardChannels { shard_channels } else { channels + patterns }
     }
-}
 
-pub fn unsubscribe_from_all(server: &Server, session: &mut Session) {
-    for space in Space::ALL {
-        for name in session.subscriptions.0[space as usize].drain(..) {
-            server.pubsub.unsubscribe(space, &name, &session.client);
+    /// Returns whether it is new.
+    fn insert(&mut self, space: Space, name: &Name) -> bool {
+        let is_new = self.names[space as usize].insert(name.clone());
+        if is_new {
+            self.bytes += name.len() + SUBSCRIPTION_OVERHEAD_BYTES;
+        }
+        is_new
+    }
+
+    /// Returns whether it was there.
+    fn remove(&mut self, space: Space, name: &[u8]) -> bool {
+        let names = &mut self.names[space as usize];
+        let was_there = names.swap_remove(name);
+        if was_there {
+            self.bytes -= name.len() + SUBSCRIPTION_OVERHEAD_BYTES;
+            if names.len() < names.capacity() / 8 {
+                names.shrink_to_fit();
+            }
+        }
+        was_there
+    }
+
+    fn release(self, server: &Server, client: &Client) {
+        for (space, names) in Space::ALL.into_iter().zip(self.names) {
+            for name in names {
+                server.pubsub.unsubscribe(space, &name, client);
+            }
         }
     }
 }
 
+pub fn unsubscribe_from_all(server: &Server, session: &mut Session) {
+    std::mem::take(&mut session.subscriptions).release(server, &session.client);
+}
+
+/// If a connection that closes has many subscriptions, publishers pass them over until they are gone.
+pub fn abandon_subscriptions(server: &'static Server, session: &mut Session) {
+    if session.subscriptions.counts().iter().sum::<usize>() > MAX_RELEASED_AT_ONCE {
+        let (abandoned, client) =
+            (std::mem::take(&mut session.subscriptions), session.client.clone());
+        client.mark_closed();
+        server.reaper.run(abandoned.bytes, move || abandoned.release(server, &client));
+    }
+}
+
 fn subscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
-    for name in args.iter_from(1) {
-        let is_new = call.session.subscriptions.0[space as usize].insert(name.to_vec());
+    for (name, count) in args.iter_from(1).map(Name::from).zip(1..) {
+        let is_new = call.session.subscriptions.insert(space, &name);
         // First, so that no message overtakes it.
-        confirm(call, out, space, "subscribe", Some(name));
+        confirm(call, out, space, "subscribe", Some(&name));
         if is_new {
             call.server.pubsub.subscribe(space, name, &call.session.client);
+        }
+        if call.is_closed_after_registering(count) {
+            break;
         }
     }
     Ok(())
@@ -128,14 +180,14 @@ fn subscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Resu
 
 fn unsubscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
     let names: Vec<_> = match args.len() {
-        1 => call.session.subscriptions.0[space as usize].iter().cloned().collect(),
-        _ => args.iter_from(1).map(<[u8]>::to_vec).collect(),
+        1 => call.session.subscriptions.names[space as usize].iter().cloned().collect(),
+        _ => args.iter_from(1).map(Name::from).collect(),
     };
     if names.is_empty() {
         confirm(call, out, space, "unsubscribe", None);
     }
     for name in names {
-        if call.session.subscriptions.0[space as usize].swap_remove(&name) {
+        if call.session.subscriptions.remove(space, &name) {
             call.server.pubsub.unsubscribe(space, &name, &call.session.client);
         }
         confirm(call, out, space, "unsubscribe", Some(&name));

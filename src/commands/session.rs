@@ -7,13 +7,13 @@ use proto::Protocol;
 use shard::Caller;
 
 use super::Entry;
-use super::pubsub::{Subscriptions, unsubscribe_from_all};
+use super::pubsub::{Subscriptions, abandon_subscriptions, unsubscribe_from_all};
 use super::tracking::{Caching, stop_tracking};
 use super::transaction::{Transaction, Watches};
 use crate::acl::{DEFAULT_USER, User};
 use crate::config::Config;
 use crate::replication::feed::Handshake;
-use crate::server::{Activity, Client, Deferred, Server};
+use crate::server::{Activity, Client, Deferred, Holding, Server};
 
 /// `CLIENT REPLY`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +74,23 @@ impl Session {
             commands: 0,
             deferred: None,
             replica: Handshake::default(),
+        }
+    }
+
+    /// Releases what it has registered, leaving to other threads what would keep its own waiting.
+    pub fn close(&mut self, server: &'static Server) {
+        abandon_subscriptions(server, self);
+        self.release(server);
+    }
+
+    /// Shows other threads what it has registered, which may get its client evicted.
+    #[inline]
+    pub fn report_registrations(&self, server: &Server, budget: usize) {
+        let (clients, client) = (&server.clients, &self.client);
+        clients.set_roles(client, self.is_subscribed(), self.watches.bytes() > 0);
+        let bytes = self.subscriptions.bytes() + self.watches.bytes() + self.caching.prefix_bytes();
+        if clients.set_memory(client, Holding::Registered, bytes) {
+            server.enforce_client_budget(budget);
         }
     }
 

@@ -11,6 +11,8 @@ use crate::server::tracking::{self, Mode, Tracker};
 const FLAGS: &str = "noscript loading stale";
 /// Each new prefix is compared with all the others.
 const MAX_PREFIXES: usize = 4096;
+/// A prefix's entries in the tables, apart from the two copies of its text.
+const PREFIX_OVERHEAD_BYTES: usize = 256;
 
 pub static FAMILY: Family<ServerHandler> = Family {
     group: "connection",
@@ -39,9 +41,16 @@ pub struct Caching {
     mode: Option<Mode>,
     /// Commands left for which `CLIENT CACHING` holds, that one included.
     exception: u8,
+    prefix_bytes: usize,
 }
 
 impl Caching {
+    /// What its prefixes count against `maxmemory-clients`.
+    #[inline]
+    pub fn prefix_bytes(self) -> usize {
+        self.prefix_bytes
+    }
+
     #[inline]
     pub fn tracks(self) -> bool {
         match self.mode {
@@ -119,7 +128,9 @@ fn switch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
                 add_prefixes(&mut tracker, &prefixes)?;
                 call.shards.iter_mut().for_each(|shard| shard.observers.set_broadcast(true));
             }
-            call.session.caching = Caching { mode: Some(tracker.mode), exception: 0 };
+            let prefix_bytes =
+                tracker.prefixes.iter().map(|it| 2 * it.len() + PREFIX_OVERHEAD_BYTES).sum();
+            call.session.caching = Caching { mode: Some(tracker.mode), exception: 0, prefix_bytes };
             call.server.tracking.start(&call.session.client, tracker);
         }
         _ => return Err(Error::SYNTAX),
@@ -206,7 +217,7 @@ fn getredir(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 
 fn info(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let tracker = call.server.tracking.get(call.session.client.id);
-    let (redirect, Caching { mode, exception }) =
+    let (redirect, Caching { mode, exception, .. }) =
         (redirect_id(tracker.as_ref()), call.session.caching);
     let Tracker { no_loop, is_broken, prefixes, .. } = tracker.unwrap_or_default();
     let flags = [

@@ -3,7 +3,7 @@
 //! Commands are queued as they are parsed. `EXEC` borrows the shards of all their keys, and of the
 //! watched ones, and runs them in one go.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, btree_set};
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, Reply, RequestId, Requests};
@@ -15,6 +15,9 @@ use super::{Call, Entry, Handler, ServerHandler, Timing, at_once, in_order, pipe
 use crate::server::Server;
 
 const FLAGS: &str = "noscript loading stale fast allow_busy";
+/// A watched key's entries in its session and its shard, apart from the two copies of its name.
+const WATCH_OVERHEAD_BYTES: usize = 160;
+const UNWATCHED_PER_STEP: usize = 1024;
 
 pub static FAMILY: Family<ServerHandler> = Family {
     group: "transactions",
@@ -81,21 +84,24 @@ impl Transaction {
 pub struct Watches {
     tripped: Option<Watch>,
     keys: BTreeSet<(usize, Vec<u8>)>,
+    bytes: usize,
 }
 
 impl Watches {
+    /// What they count against `maxmemory-clients`.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn keys(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.keys.iter().map(|(_, key)| &key[..])
     }
 
     /// Has the shards forget them, in their own time.
-    pub fn release(&mut self, server: &Server) {
-        let Some(watch) = self.tripped.take() else { return };
-        for (db, key) in std::mem::take(&mut self.keys) {
-            let watch = watch.clone();
-            server.send_errand(server.layout.shard_of(&key), move |shard| {
-                shard.observers.unwatch(db, &key, &watch);
-            });
+    pub fn release(&mut self, server: &'static Server) {
+        if let Self { tripped: Some(watch), keys, .. } = std::mem::take(self) {
+            unwatch_in_steps(server, watch, keys.into_iter());
         }
     }
 
@@ -109,6 +115,30 @@ impl Watches {
             keyspace.shard(key).observers.unwatch(*db, key, watch);
         }
         watch.load(Relaxed)
+    }
+}
+
+/// Each step is asked for by the last, so that other clients get their turns in between.
+fn unwatch_in_steps(
+    server: &'static Server,
+    watch: Watch,
+    mut keys: btree_set::IntoIter<(usize, Vec<u8>)>,
+) {
+    let mut by_shard = BTreeMap::<_, Vec<_>>::new();
+    for (db, key) in keys.by_ref().take(UNWATCHED_PER_STEP) {
+        by_shard.entry(server.layout.shard_of(&key)).or_default().push((db, key));
+    }
+    let mut rest = (keys.len() > 0).then_some(keys);
+    for (shard, step) in by_shard {
+        let (watch, rest) = (watch.clone(), rest.take());
+        server.send_errand(shard, move |shard| {
+            for (db, key) in step {
+                shard.observers.unwatch(db, &key, &watch);
+            }
+            if let Some(rest) = rest {
+                unwatch_in_steps(server, watch, rest);
+            }
+        });
     }
 }
 
@@ -143,6 +173,10 @@ fn watch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             // An expired key goes now, so that its removal is not taken for a change.
             keyspace.peek(key);
             keyspace.shard(key).observers.watch(db, key, &watch);
+            call.session.watches.bytes += 2 * key.len() + WATCH_OVERHEAD_BYTES;
+            if call.is_closed_after_registering(call.session.watches.keys.len()) {
+                break;
+            }
         }
     }
     out.ok();

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use proto::{Args, Mark, Protocol, Reply, RequestId, Requests};
+use proto::{Account, Args, Mark, Meter, Protocol, Reply, RequestId, Requests};
 use shard::command::Result;
 use shard::observe::serve_waiters;
 use shard::{Caller, Journal, Keyspace, Layout, PREFETCH_WINDOW, Shard};
@@ -68,12 +68,11 @@ impl Replies {
         self.ends.push(self.buffer.mark());
     }
 
-    /// Drops a reply that has overflowed, but for the header that merging an `MGET` skips.
+    /// Empties a reply that has overflowed.
     #[cold]
     fn shed_last(&mut self) {
         self.ends.pop();
         self.buffer.shed_overflow(self.ends.last().copied().unwrap_or_default());
-        self.buffer.array(1);
         self.ends.push(self.buffer.mark());
     }
 
@@ -103,9 +102,9 @@ pub struct Work {
     requests: Requests,
     pub ops: Vec<Op>,
     pub replies: Replies,
-    /// The most reply bytes that one sender's commands may copy.
-    pub reply_allowance: usize,
-    /// The senders that asked for more than that.
+    /// Where each sender's replies are charged as they grow.
+    pub meter: Option<&'static dyn Meter>,
+    /// The senders whose charges were refused.
     pub overflowed: Vec<u16>,
 }
 
@@ -138,7 +137,8 @@ impl Work {
         for index in range {
             let op = &self.ops[index];
             if index == 0 || self.ops[index - 1].origin.sender != op.origin.sender {
-                self.replies.buffer.allow(self.reply_allowance);
+                let client = op.origin.caller.client;
+                self.replies.buffer.charge_to(self.meter.map(|meter| Account { meter, client }));
             }
             self.replies
                 .push(op.origin.protocol, |out| execute(op, self.requests.get(op.request), out));

@@ -1,4 +1,4 @@
-//! One client's connection: reading its commands into a round, and the limits on its buffers.
+//! One client's connection: reading its commands into a round, and showing how it stands.
 
 use std::io;
 use std::sync::Arc;
@@ -7,26 +7,16 @@ use mio::{Registry, Token};
 use proto::{Limits, Reply};
 use shard::command::Error;
 
+use super::output::Output;
 use super::round::Round;
 use super::route::Router;
 use crate::commands::Session;
-use crate::config::OutputLimit;
-use crate::net::{Input, Outbox, ReaderPool, Stream};
-use crate::server::{Blocker, Client, ConfigView, Server, ThreadStats};
+use crate::net::{Input, ReaderPool, Stream};
+use crate::server::{Blocker, Client, ConfigView, Holding, Server, ThreadStats};
 
-/// With this much unread, a client's commands wait.
-const PAUSE_AT_OUTPUT_BYTES: usize = 1 << 20;
 /// A connection reads about this much at most before the others get a turn.
 const BYTES_PER_TURN: usize = 1 << 20;
-/// Replies up to this size wait for those of the commands that have already arrived.
-const CORKED_BYTES: usize = 16 << 10;
-/// Under any limit, a client can still get the replies that it needs to raise it.
-const MIN_OUTPUT_LIMIT_BYTES: u64 = 16 << 10;
 const QUERY_BYTES_BEFORE_AUTH: u64 = 1 << 20;
-/// Values that replies point at count against a client only once it has read nothing for this long.
-const STALLED_AFTER_MS: u64 = 1000;
-
-const SESSION_IS_HOME: &str = "a connection is left alone while it is in a round";
 
 /// Why a connection must close at once.
 #[derive(Debug, thiserror::Error)]
@@ -58,64 +48,75 @@ pub struct Blocked {
     pub until_ms: Option<u64>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Idle,
+    /// It is in its thread's queue for a turn.
+    Queued,
+    /// Its commands are in a round. Until that is back, only its output is touched.
+    InRound,
+}
+
 pub struct Connection {
     pub stream: Stream,
     pub client: Arc<Client>,
-    /// Absent only while one of its commands runs in a tail.
+    /// Absent while one of its commands runs in a tail, which may let the event loop run.
     session: Option<Box<Session>>,
     input: Input,
-    outbox: Outbox,
+    pub output: Output,
     /// It stopped with input left over, so it needs another turn though no event will come.
     has_more: bool,
-    /// The outbox holds replies that the socket has not been offered yet.
-    corked: bool,
     pub blocked: Option<Blocked>,
     /// Its next command waits for the end of a `CLIENT PAUSE`.
-    pub held: bool,
-    pub in_round: bool,
-    pub queued: bool,
+    pub is_paused_by_admin: bool,
+    pub phase: Phase,
     /// It is to be closed as soon as its round is back.
     pub fault: Option<Fault>,
     /// It is to go to that thread as soon as its round is back.
     pub moving_to: Option<usize>,
     last_active_ms: u64,
-    last_sent_ms: u64,
-    over_soft_limit_since_ms: Option<u64>,
 }
 
 impl Connection {
     pub fn new(stream: Stream, client: Arc<Client>, context: &Context) -> Self {
+        client.charge_pushes_to(context.server.account_of(client.id));
         Self {
             stream,
             session: Some(Box::new(Session::new(client.clone(), &context.config))),
             client,
             input: Input::default(),
-            outbox: Outbox::default(),
+            output: Output::default(),
             has_more: false,
-            corked: false,
             blocked: None,
-            held: false,
-            in_round: false,
-            queued: false,
+            is_paused_by_admin: false,
+            phase: Phase::Idle,
             fault: None,
             moving_to: None,
             last_active_ms: context.now,
-            last_sent_ms: context.now,
-            over_soft_limit_since_ms: None,
         }
     }
 
     #[inline]
-    pub fn session(&self) -> &Session {
-        self.session.as_ref().expect(SESSION_IS_HOME)
+    pub fn session(&self) -> Option<&Session> {
+        self.session.as_deref()
     }
 
-    pub fn lend_session(&mut self) -> Box<Session> {
-        self.session.take().expect(SESSION_IS_HOME)
+    pub fn lend_session(&mut self) -> Option<Box<Session>> {
+        self.session.take()
     }
 
-    pub fn restore_session(&mut self, session: Box<Session>) {
+    pub fn restore_session(&mut self, session: Box<Session>, context: &Context) {
         self.session = Some(session);
+        self.follow_session(context);
+    }
+
+    /// Copies what is needed without the session, before any reply tells of a change to it.
+    #[inline]
+    fn follow_session(&mut self, context: &Context) {
+        if let Some(session) = &self.session {
+            self.output.is_subscriber = session.is_subscribed();
+            session.report_registrations(context.server, context.config.client_budget);
+        }
     }
 
     pub fn note_activity(&mut self, context: &Context) {
@@ -125,23 +126,26 @@ impl Connection {
     /// Whether a turn would get anything done.
     #[inline]
     pub fn wants_turn(&self) -> bool {
-        !self.in_round
-            && !self.session().closing
+        self.phase != Phase::InRound
+            && self.session().is_some_and(|session| !session.closing)
             && (self.stream.is_readable() || (self.has_more && !self.is_paused()))
     }
 
     /// Whether it has said all it will and has been answered.
     #[inline]
     pub fn is_finished(&self) -> bool {
-        (self.session().closing
-            || (self.stream.is_at_end() && (!self.has_more || self.blocked.is_some())))
-            && self.outbox.is_empty()
-            && !self.stream.has_unsent()
+        let has_no_more_to_run = || match &self.blocked {
+            Some(blocked) => self.input.held_bytes() == 0 || blocked.blocker.may_last_for_ever(),
+            None => !self.has_more,
+        };
+        (self.session().is_some_and(|session| session.closing)
+            || (self.stream.is_at_end() && has_no_more_to_run()))
+            && !self.output.has_unsent(&self.stream)
     }
 
     /// Routes up to about `quota` ops into `round`, and says how many.
     #[inline]
-    pub fn take_turn(
+    pub fn read_commands(
         &mut self,
         round: &mut Round,
         quota: usize,
@@ -156,9 +160,10 @@ impl Connection {
         } else {
             let weight = self.route_commands(round, quota, context);
             self.input.release(&mut context.readers);
+            self.follow_session(context);
             weight
         };
-        let limit = match self.session().is_authenticated(&context.config) {
+        let limit = match self.session().is_some_and(|it| it.is_authenticated(&context.config)) {
             true => context.config.client_query_buffer_limit,
             false => QUERY_BYTES_BEFORE_AUTH,
         };
@@ -178,7 +183,7 @@ impl Connection {
         let Context { server, stats, config, readers, .. } = context;
         config.refresh(server);
         let mut received = 0;
-        let session = self.session.as_mut().expect(SESSION_IS_HOME);
+        let Some(session) = &mut self.session else { return Ok(0) };
         let mut router = Router::new(server, config, session, round);
         let mut commands = 0;
         self.has_more = loop {
@@ -189,7 +194,7 @@ impl Connection {
             let reader = self.input.reader(readers);
             match reader.parse(limits) {
                 Ok(true) if router.must_wait(reader.args()) => {
-                    self.held = true;
+                    self.is_paused_by_admin = true;
                     break true;
                 }
                 Ok(true) => {
@@ -234,41 +239,18 @@ impl Connection {
 
     #[inline]
     pub fn send(&mut self, replies: &mut Reply, context: &Context) -> Result<(), Fault> {
-        if replies.is_empty() {
-            return Ok(());
-        }
-        let hard_limit = self.output_limit(context).hard;
-        let pending = (self.outbox.len() + replies.len()) as u64;
-        if hard_limit > 0 && pending >= hard_limit.max(MIN_OUTPUT_LIMIT_BYTES) {
-            return Err(Fault::OutputLimit);
-        }
-        if self.outbox.is_empty() {
-            self.last_sent_ms = context.now;
-        }
         // A command that halts its connection would otherwise cost a system call of its own.
         let more_will_follow = self.has_more && self.input.held_bytes() > 0;
-        if self.corked
-            || (more_will_follow && self.outbox.is_empty() && replies.len() < CORKED_BYTES / 4)
-        {
-            self.corked = true;
-            self.outbox.keep(replies, 0);
-            if self.outbox.len() >= CORKED_BYTES {
-                return self.flush(context);
-            }
-        } else {
-            self.outbox.send(replies, &mut self.stream, context.stats)?;
-        }
-        self.check_soft_limit(context)
+        self.output.send(replies, more_will_follow, &mut self.stream, context)
     }
 
     pub fn flush(&mut self, context: &Context) -> Result<(), Fault> {
-        self.corked = false;
-        let before = self.outbox.len();
-        self.outbox.flush(&mut self.stream, context.stats)?;
-        if self.outbox.len() < before {
-            (self.last_sent_ms, self.last_active_ms) = (context.now, context.now);
+        let before = self.output.len();
+        self.output.flush(&mut self.stream, context)?;
+        if self.output.len() < before {
+            self.note_activity(context);
         }
-        self.check_soft_limit(context)
+        Ok(())
     }
 
     /// Sends corked replies unless more are about to follow, and waits for room for the rest.
@@ -279,10 +261,13 @@ impl Connection {
         token: Token,
         context: &Context,
     ) -> Result<(), Fault> {
-        if self.corked && !(self.wants_turn() && !self.is_paused() && self.input.held_bytes() > 0) {
+        if self.output.is_corked()
+            && !(self.wants_turn() && !self.is_paused() && self.input.held_bytes() > 0)
+        {
             self.flush(context)?;
         }
-        Ok(self.stream.await_writable(registry, token, !self.corked && !self.outbox.is_empty())?)
+        let needs_room = !self.output.is_corked() && self.output.has_unsent(&self.stream);
+        Ok(self.stream.await_writable(registry, token, needs_room)?)
     }
 
     /// The limits that time alone can break.
@@ -290,64 +275,50 @@ impl Connection {
         let idle_ms = context.now.saturating_sub(self.last_active_ms);
         if context.config.timeout > 0
             && self.blocked.is_none()
-            && !self.session().is_subscribed()
-            && !self.held
+            && !self.output.is_subscriber
+            && !self.is_paused_by_admin
             && !context.server.observer.monitors.includes(&self.client)
             && idle_ms > context.config.timeout * 1000
         {
             return Err(Fault::Idle);
         }
-        self.check_soft_limit(context)
+        self.output.check_soft_limit(context)
     }
 
-    /// Shows other threads how the connection stands. Returns whether its memory grew.
+    /// Shows other threads how the connection stands, now that the replies in flight have reached
+    /// it. Returns whether its memory grew.
     #[inline]
-    pub fn publish(&self, context: &Context) -> bool {
-        let (session, query_bytes) = (self.session(), self.query_bytes());
-        let mut activity = session.client.activity();
-        session.describe(&mut activity);
+    pub fn update_activity(&self, context: &Context) -> bool {
+        let query_bytes = self.query_bytes();
+        let mut activity = self.client.activity();
+        if let Some(session) = self.session() {
+            session.describe(&mut activity);
+        }
         activity.last_active_ms = self.last_active_ms;
         activity.net_input_bytes = self.stream.received_bytes;
         activity.net_output_bytes = self.stream.sent_bytes;
         activity.query_bytes = query_bytes;
-        activity.output_bytes = self.outbox.len();
-        activity.output_buffers = self.outbox.buffer_count();
+        activity.output_bytes = self.output.len();
+        activity.output_buffers = self.output.buffer_count();
+        let name_bytes = activity.name.len() + activity.lib_name.len() + activity.lib_version.len();
         drop(activity);
 
-        let is_stalled = context.now.saturating_sub(self.last_sent_ms) > STALLED_AFTER_MS;
-        let output_bytes =
-            self.outbox.copied_bytes().max(if is_stalled { self.outbox.len() } else { 0 });
-        context.server.clients.set_memory(&session.client, query_bytes + output_bytes)
+        let blocked_bytes = self.blocked.as_ref().map_or(0, |blocked| blocked.blocker.bytes());
+        let (output_bytes, pinned_bytes) = self.output.memory(context.now);
+        let set = |holding, bytes| context.server.clients.set_memory(&self.client, holding, bytes);
+        set(Holding::InFlight, 0);
+        set(Holding::Buffers, query_bytes + output_bytes + blocked_bytes + name_bytes)
+            | set(Holding::Pinned, pinned_bytes)
     }
 
     #[inline]
     fn is_paused(&self) -> bool {
-        self.outbox.len() >= PAUSE_AT_OUTPUT_BYTES || self.blocked.is_some() || self.held
-    }
-
-    #[inline]
-    fn output_limit(&self, context: &Context) -> OutputLimit {
-        let limits = &context.config.output_limits;
-        if self.session().is_subscribed() { limits.pubsub } else { limits.normal }
+        self.output.is_backed_up() || self.blocked.is_some() || self.is_paused_by_admin
     }
 
     #[inline]
     fn query_bytes(&self) -> usize {
-        self.input.held_bytes()
-            + self.session().transaction.as_ref().map_or(0, |queued| queued.bytes)
-    }
-
-    #[inline]
-    fn check_soft_limit(&mut self, context: &Context) -> Result<(), Fault> {
-        let limit = self.output_limit(context);
-        if limit.soft == 0 || (self.outbox.len() as u64) < limit.soft {
-            self.over_soft_limit_since_ms = None;
-            return Ok(());
-        }
-        let since = *self.over_soft_limit_since_ms.get_or_insert(context.now);
-        if context.now.saturating_sub(since) > limit.soft_seconds.saturating_mul(1000) {
-            return Err(Fault::OutputLimit);
-        }
-        Ok(())
+        let transaction = self.session().and_then(|session| session.transaction.as_ref());
+        self.input.held_bytes() + transaction.map_or(0, |queued| queued.bytes)
     }
 }

@@ -10,6 +10,7 @@ mod connection;
 mod gate;
 mod holder;
 mod mailbox;
+mod output;
 mod primitives;
 mod round;
 mod route;

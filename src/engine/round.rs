@@ -221,6 +221,15 @@ impl Round {
         self.steps[self.senders[sender].steps.clone()].iter().map(|step| step.source)
     }
 
+    /// Takes a sender's turn, and drops its replies.
+    #[cold]
+    pub fn discard(&mut self, sender: usize) {
+        for index in self.senders[sender].steps.clone() {
+            let Step { source, count, .. } = self.steps[index];
+            self.replies(source).next(count as usize);
+        }
+    }
+
     /// Takes a sender's turn without collecting anything. The tail need not have run.
     pub fn pass_over(&mut self, sender: usize) {
         for index in self.senders[sender].steps.clone() {

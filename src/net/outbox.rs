@@ -19,6 +19,8 @@ pub struct Outbox {
     sent: usize,
     len: usize,
     copied_bytes: usize,
+    pinned_bytes: usize,
+    newly_attached_bytes: usize,
 }
 
 impl Outbox {
@@ -43,6 +45,23 @@ impl Outbox {
         self.copied_bytes
     }
 
+    /// Its share of the values that only replies keep alive, as of the last recount.
+    #[inline]
+    pub fn pinned_bytes(&self) -> usize {
+        self.pinned_bytes
+    }
+
+    /// Returns whether the figure changed.
+    pub fn recount_pinned_bytes(&mut self) -> bool {
+        let pinned = self.queue.iter().map(Reply::pinned_bytes).sum();
+        std::mem::replace(&mut self.pinned_bytes, pinned) != pinned
+    }
+
+    #[inline]
+    pub fn take_newly_attached_bytes(&mut self) -> usize {
+        std::mem::take(&mut self.newly_attached_bytes)
+    }
+
     /// Sends `replies` after whatever is waiting, and keeps what the socket does not take. The
     /// caller clears `replies` before using it again.
     #[inline]
@@ -64,6 +83,7 @@ impl Outbox {
         self.sent += sent;
         self.len += replies.len() - sent;
         self.copied_bytes += replies.copied_len();
+        self.newly_attached_bytes += replies.len() - replies.copied_len();
         if replies.copied_len() > JOINED_BYTES {
             self.queue.push_back(std::mem::take(replies));
         } else {
@@ -86,8 +106,10 @@ impl Outbox {
             }
             self.sent = 0;
             self.copied_bytes -= first.copied_len();
+            self.pinned_bytes = self.pinned_bytes.saturating_sub(first.pinned_bytes());
             self.queue.pop_front();
         }
+        self.pinned_bytes = 0;
         self.queue.shrink_to_fit();
         Ok(())
     }

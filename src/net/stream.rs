@@ -1,6 +1,7 @@
 //! A client's socket, with what is known of its readiness.
 
 use std::io::{self, IoSlice};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 
 use mio::event::Event;
@@ -57,7 +58,6 @@ impl Stream {
         token: Token,
         wanted: bool,
     ) -> io::Result<()> {
-        let wanted = wanted || self.has_unsent();
         if std::mem::replace(&mut self.awaits_writable, wanted) == wanted {
             return Ok(());
         }
@@ -90,6 +90,12 @@ impl Stream {
         self.tls.as_ref().is_some_and(|tls| tls.has_unsent())
     }
 
+    /// Shows a peer that is still there that nothing more will come.
+    pub fn stop_sending(&self) {
+        // This fails only if the peer is gone.
+        let _ = self.socket.shutdown(Shutdown::Write);
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.tls.as_mut().map_or(Ok(()), |tls| tls.flush(&self.socket))
     }
@@ -109,6 +115,8 @@ impl Stream {
                 self.readable = false;
                 return Ok(0);
             }
+            // The system reports a reset only after the bytes that came before it.
+            Err(error) if error.raw_os_error().is_some() => 0,
             other => other?,
         };
         // A short read drained the socket, so asking again would only cost a system call.

@@ -16,6 +16,24 @@ pub enum Blocker {
 }
 
 impl Blocker {
+    /// Whether it waits for other clients, and not for the server to finish its command.
+    pub fn may_last_for_ever(&self) -> bool {
+        match self {
+            Self::Keys(_) => true,
+            Self::Server(deferred) => {
+                matches!(*deferred.state.lock(), State { reply: Some(_), is_final: false })
+            }
+        }
+    }
+
+    /// What waiting counts against `maxmemory-clients`.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Keys(waiter) => waiter.bytes(),
+            Self::Server(_) => 0,
+        }
+    }
+
     /// Answers with the timeout's reply, or with `error`. Returns false if it was too late.
     pub fn give_up(&self, error: Option<Error>) -> bool {
         match self {

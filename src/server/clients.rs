@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, MutexGuard};
 
 use dashmap::DashMap;
-use proto::{Protocol, Reply};
+use proto::{Account, Protocol, Reply};
 
+use super::client_memory::{Holding, Holdings};
 use super::{Blocker, Server};
 use crate::acl::DEFAULT_USER;
 use crate::clock;
@@ -56,8 +57,10 @@ pub struct Client {
     pub endpoints: Endpoints,
     pub connected_at_ms: u64,
     activity: Locked<Activity>,
-    /// What its buffers count against `maxmemory-clients`.
-    memory: AtomicUsize,
+    /// What it counts against `maxmemory-clients`.
+    pub memory: Holdings,
+    is_subscriber: AtomicBool,
+    is_watching: AtomicBool,
     /// `CLIENT NO-EVICT`.
     pub no_evict: AtomicBool,
     killed: AtomicBool,
@@ -116,7 +119,9 @@ impl Client {
             endpoints,
             connected_at_ms: now,
             activity: Locked::new(Activity { last_active_ms: now, ..Activity::default() }),
-            memory: AtomicUsize::new(0),
+            memory: Holdings::default(),
+            is_subscriber: AtomicBool::new(false),
+            is_watching: AtomicBool::new(false),
             no_evict: AtomicBool::new(false),
             killed: AtomicBool::new(false),
             alerted: AtomicBool::new(false),
@@ -137,13 +142,18 @@ impl Client {
         now_ms.saturating_sub(self.connected_at_ms) / 1000
     }
 
-    pub fn memory(&self) -> usize {
-        self.memory.load(Relaxed)
+    pub fn is_subscriber(&self) -> bool {
+        self.is_subscriber.load(Relaxed)
     }
 
     /// A killed client is as good as gone: it runs no further command and is no longer listed.
     pub fn is_killed(&self) -> bool {
         self.killed.load(Relaxed)
+    }
+
+    /// For a client that has closed, and whose subscriptions outlive it for a moment.
+    pub fn mark_closed(&self) {
+        self.killed.store(true, Relaxed);
     }
 
     /// Has the client's thread close it. Returns false if that was already under way.
@@ -169,16 +179,17 @@ impl Client {
 
     /// Sends it a message, which `write` finds set to its protocol.
     pub fn push(self: &Arc<Self>, server: &Server, write: impl FnOnce(&mut Reply)) {
-        /// Its thread checks its limits, unless it is held up. This bounds the wait.
-        const MAX_WAITING_BYTES: usize = 64 << 20;
         let mut pushes = self.pushes.lock();
-        if pushes.copied_len() > MAX_WAITING_BYTES {
-            self.kill(server);
-        } else {
-            write(&mut pushes);
-            drop(pushes);
-            self.alert(server);
-        }
+        let start = pushes.mark();
+        write(&mut pushes);
+        // Its thread closes it on finding that they overflowed.
+        pushes.shed_overflow(start);
+        drop(pushes);
+        self.alert(server);
+    }
+
+    pub fn charge_pushes_to(&self, account: Account) {
+        self.pushes.lock().charge_to(Some(account));
     }
 
     pub fn set_protocol(&self, protocol: Protocol) {
@@ -189,6 +200,7 @@ impl Client {
         let mut pushes = self.pushes.lock();
         let mut empty = Reply::default();
         empty.set_protocol(pushes.protocol());
+        empty.charge_to(pushes.account());
         std::mem::replace(&mut pushes, empty)
     }
 }
@@ -197,8 +209,13 @@ pub struct Clients {
     by_id: DashMap<u64, Arc<Client>>,
     last_id: AtomicU64,
     per_thread: Vec<AtomicUsize>,
-    memory: AtomicUsize,
+    /// The sums over all clients.
+    pub memory: Holdings,
+    /// Held while clients are chosen for eviction.
+    pub(super) evicting: Locked<()>,
     blocked: AtomicUsize,
+    subscribers: AtomicUsize,
+    watchers: AtomicUsize,
 }
 
 impl Clients {
@@ -207,8 +224,11 @@ impl Clients {
             by_id: DashMap::new(),
             last_id: AtomicU64::new(0),
             per_thread: (0..threads).map(|_| AtomicUsize::new(0)).collect(),
-            memory: AtomicUsize::new(0),
+            memory: Holdings::default(),
+            evicting: Locked::default(),
             blocked: AtomicUsize::new(0),
+            subscribers: AtomicUsize::new(0),
+            watchers: AtomicUsize::new(0),
         }
     }
 
@@ -220,9 +240,30 @@ impl Clients {
         self.per_thread[thread].load(Relaxed)
     }
 
-    /// All clients' buffers together.
-    pub fn memory(&self) -> usize {
-        self.memory.load(Relaxed)
+    pub fn subscribers(&self) -> usize {
+        self.subscribers.load(Relaxed)
+    }
+
+    pub fn watchers(&self) -> usize {
+        self.watchers.load(Relaxed)
+    }
+
+    /// Only the client's own thread calls this.
+    #[inline]
+    pub fn set_roles(&self, client: &Client, is_subscriber: bool, is_watching: bool) {
+        for (flag, count, is_set) in [
+            (&client.is_subscriber, &self.subscribers, is_subscriber),
+            (&client.is_watching, &self.watchers, is_watching),
+        ] {
+            if flag.load(Relaxed) != is_set {
+                flag.store(is_set, Relaxed);
+                if is_set {
+                    count.fetch_add(1, Relaxed)
+                } else {
+                    count.fetch_sub(1, Relaxed)
+                };
+            }
+        }
     }
 
     pub fn blocked(&self) -> usize {
@@ -264,37 +305,22 @@ impl Clients {
     }
 
     pub fn remove(&self, client: &Client) {
-        self.set_memory(client, 0);
         self.by_id.remove(&client.id);
+        client.memory.clear(&self.memory);
+        self.set_roles(client, false, false);
         self.per_thread[client.thread()].fetch_sub(1, Relaxed);
     }
 
     /// Only the client's own thread calls this. Returns whether its memory grew.
     #[inline]
-    pub fn set_memory(&self, client: &Client, bytes: usize) -> bool {
-        let before = client.memory();
-        if bytes != before {
-            client.memory.store(bytes, Relaxed);
-            self.memory.fetch_add(bytes.wrapping_sub(before), Relaxed);
-        }
-        bytes > before
+    pub fn set_memory(&self, client: &Client, holding: Holding, bytes: usize) -> bool {
+        client.memory.set(holding, bytes, &self.memory)
     }
 
-    /// The greediest clients, as many as must go for the rest to fit `budget`.
-    pub fn over_budget(&self, budget: usize) -> Vec<Arc<Client>> {
-        if self.memory() <= budget {
-            return Vec::new();
-        }
-        let clients = self.list().into_iter().map(|client| (client.memory(), client));
-        let mut holders: Vec<_> = clients
-            .filter(|(bytes, client)| *bytes > 0 && !client.no_evict.load(Relaxed))
-            .collect();
-        holders.sort_unstable_by_key(|(bytes, _)| *bytes);
-        let mut kept = 0;
-        let excess = holders.into_iter().skip_while(|(bytes, _)| {
-            kept += bytes;
-            kept <= budget
-        });
-        excess.map(|(_, client)| client).collect()
+    /// The table's entry is held meanwhile, so nothing is added to a client that has been removed.
+    pub(super) fn add_in_flight(&self, id: u64, bytes: usize) -> Option<Arc<Client>> {
+        let client = self.by_id.get(&id)?;
+        client.memory.add(Holding::InFlight, bytes, &self.memory);
+        Some(client.clone())
     }
 }

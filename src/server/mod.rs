@@ -3,6 +3,7 @@
 mod answer;
 pub mod balancer;
 mod blocker;
+mod client_memory;
 mod clients;
 pub mod events;
 mod pause;
@@ -25,6 +26,7 @@ use shard::{Layout, Shard};
 pub use self::answer::{Answer, Hold};
 use self::balancer::Placement;
 pub use self::blocker::{Blocker, Deferred};
+pub use self::client_memory::Holding;
 pub use self::clients::{Activity, Address, Client, Clients, Endpoints, Peer};
 pub use self::pause::{Held, Pause};
 use self::pubsub::PubSub;

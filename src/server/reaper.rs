@@ -1,37 +1,73 @@
-//! The thread that frees large values, so that no shard waits for it.
+//! The thread that frees large values and tables, so that no shard waits for it.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use shard::Garbage;
 
 use crate::threads::spawn;
 
 /// How long freed memory is kept for reuse before the system gets it back.
 const RELEASE_DELAY: Duration = Duration::from_millis(500);
 
-pub struct Reaper(Sender<Garbage>);
+struct Job {
+    bytes: usize,
+    free: Box<dyn FnOnce() + Send>,
+}
+
+/// What has been handed over and is not yet freed.
+#[derive(Default)]
+struct Pending {
+    objects: AtomicUsize,
+    bytes: AtomicUsize,
+}
+
+pub struct Reaper {
+    jobs: Sender<Job>,
+    pending: Arc<Pending>,
+}
 
 impl Reaper {
     pub fn start() -> Self {
-        let (sender, receiver) = unbounded();
-        spawn("reaper", move || reap(&receiver));
-        Self(sender)
+        let (jobs, receiver) = unbounded();
+        let reaper = Self { jobs, pending: Arc::default() };
+        let pending = reaper.pending.clone();
+        spawn("reaper", move || reap(&receiver, &pending));
+        reaper
     }
 
-    pub fn pending(&self) -> usize {
-        self.0.len()
+    pub fn pending_objects(&self) -> usize {
+        self.pending.objects.load(Relaxed)
     }
 
-    pub fn discard(&self, garbage: Garbage) {
-        self.0.send(garbage).expect("the reaper runs until the process ends");
+    pub fn pending_bytes(&self) -> usize {
+        self.pending.bytes.load(Relaxed)
+    }
+
+    /// Has `free`, which gives back about `bytes`, run soon.
+    pub fn run(&self, bytes: usize, free: impl FnOnce() + Send + 'static) {
+        self.pending.objects.fetch_add(1, Relaxed);
+        self.pending.bytes.fetch_add(bytes, Relaxed);
+        let job = Job { bytes, free: Box::new(free) };
+        self.jobs.send(job).expect("the reaper runs until the process ends");
+    }
+
+    pub fn discard(&self, garbage: shard::Garbage) {
+        self.run(0, || drop(garbage));
     }
 }
 
-fn reap(receiver: &Receiver<Garbage>) {
-    while receiver.recv().is_ok() {
+fn reap(jobs: &Receiver<Job>, pending: &Pending) {
+    let run = |Job { bytes, free }| {
+        free();
+        pending.bytes.fetch_sub(bytes, Relaxed);
+        pending.objects.fetch_sub(1, Relaxed);
+    };
+    while jobs.recv().map(run).is_ok() {
         let release = Instant::now() + RELEASE_DELAY;
-        while Instant::now() < release && receiver.recv_deadline(release).is_ok() {}
+        while Instant::now() < release && jobs.recv_deadline(release).map(run).is_ok() {}
         // The allocator releases pages only while it is in use, which on an idle server is never.
         mimalloc::collect(true);
     }

@@ -50,8 +50,6 @@ counters! {
         net_output_bytes,
         reads,
         writes,
-        /// Clients dropped to keep within `maxmemory-clients`.
-        evicted_clients,
         query_limit_disconnections,
         output_limit_disconnections,
     }
@@ -62,6 +60,8 @@ counters! {
     ServerStats {
         connections_received,
         rejected_connections,
+        /// Clients dropped to keep within `maxmemory-clients`.
+        evicted_clients,
         replayed_commands,
         full_syncs,
         partial_syncs,

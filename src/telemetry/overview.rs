@@ -11,7 +11,7 @@ use shard::{DatabaseReport, Report, Shard, Victims};
 use super::durability::Durability;
 use crate::config::Config;
 use crate::server::pubsub::Space;
-use crate::server::{Activity, Answer, Server};
+use crate::server::{Answer, Holding, Server};
 use crate::telemetry::Observer;
 use crate::telemetry::rates::Rates;
 use crate::{allocator, clock};
@@ -31,7 +31,10 @@ pub struct Overview {
     pub watching_clients: usize,
     /// Values that wait to be freed on another thread.
     pub unfreed_objects: usize,
+    pub unfreed_bytes: usize,
     pub client_bytes: u64,
+    /// Parts of `client_bytes`, by their names in `INFO`.
+    pub client_holdings: [(&'static str, usize); 3],
     /// The sizes of the pub/sub and tracking tables, by their names in `INFO`.
     pub table_sizes: [(&'static str, usize); 5],
     /// What scripts and functions hold, by the names in `INFO`.
@@ -113,10 +116,6 @@ impl Overview {
     fn new(server: &'static Server, reports: impl Iterator<Item = Report>) -> Self {
         let reports: Vec<_> = reports.collect();
         let tracked_keys = reports.iter().map(|report| report.observed.tracked).sum();
-        let clients = server.clients.list();
-        let count_clients = |test: fn(&Activity) -> bool| {
-            clients.iter().filter(|client| test(&client.activity())).count()
-        };
         let rates = server.observer.rates.lock().clone();
         let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
@@ -141,9 +140,10 @@ impl Overview {
             resident_bytes: allocator::resident_bytes().unwrap_or(0),
             clients: server.clients.len().saturating_sub(durability.log.replicas.len()),
             blocked_clients: server.clients.blocked(),
-            subscribed_clients: count_clients(Activity::is_subscriber),
-            watching_clients: count_clients(|activity| activity.watched_keys > 0),
-            unfreed_objects: server.reaper.pending(),
+            subscribed_clients: server.clients.subscribers(),
+            watching_clients: server.clients.watchers(),
+            unfreed_objects: server.reaper.pending_objects(),
+            unfreed_bytes: server.reaper.pending_bytes(),
             tracking_clients: server.tracking.client_count(),
             table_sizes: [
                 ("pubsub_channels", server.pubsub.len(Space::Channels)),
@@ -152,7 +152,13 @@ impl Overview {
                 ("tracking_total_keys", tracked_keys),
                 ("tracking_total_prefixes", server.tracking.prefix_count()),
             ],
-            client_bytes: server.clients.memory() as u64,
+            client_bytes: server.clients.memory.total() as u64,
+            client_holdings: [
+                ("mem_clients_in_flight", Holding::InFlight),
+                ("mem_clients_pinned", Holding::Pinned),
+                ("mem_clients_registered", Holding::Registered),
+            ]
+            .map(|(name, holding)| (name, server.clients.memory.of(holding))),
             scripting: server.scripting.memory_figures(),
             commands: server.total(|of| &of.commands) + server.stats.replayed_commands.get(),
             counters: [
@@ -166,7 +172,7 @@ impl Overview {
                 ("sync_partial_ok", server.stats.partial_syncs.get()),
                 ("sync_partial_err", server.stats.refused_partial_syncs.get()),
                 ("evicted_scripts", server.scripting.cache.evictions.get()),
-                ("evicted_clients", server.total(|of| &of.evicted_clients)),
+                ("evicted_clients", server.stats.evicted_clients.get()),
                 (
                     "client_query_buffer_limit_disconnections",
                     server.total(|of| &of.query_limit_disconnections),

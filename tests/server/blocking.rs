@@ -132,3 +132,49 @@ fn competing_waiters_with_timeouts_get_each_element_once() {
     taken.sort_unstable();
     assert_eq!(taken, Vec::from_iter(0..ELEMENTS));
 }
+
+#[test]
+fn a_read_of_streams_on_several_shards_misses_no_earlier_entry() {
+    let server = Server::start("--shards 2");
+    let mut client = server.client();
+    for [first, second] in [[0, 1], [1, 0]].map(|shards| shards.map(|shard| client.tag_of(shard))) {
+        for (read, id) in [("XREAD", "$"), ("XREADGROUP GROUP g c", ">")].repeat(10) {
+            client.talk("FLUSHALL => OK");
+            client.pipeline([&first, &second].map(|it| format!("XGROUP CREATE {it} g $ MKSTREAM")));
+            let mut waiter =
+                blocked(&server, &format!("{read} BLOCK 0 STREAMS {first} {second} {id} {id}"));
+            client.pipeline([&first, &second].map(|key| format!("XADD {key} 1 f v")));
+            let reply = answer(&mut waiter);
+            assert!(reply.starts_with(&format!("[['{first}', [['1-0'")), "{reply}");
+        }
+    }
+}
+
+#[test]
+fn a_change_to_a_stream_runs_only_the_readers_that_it_serves() {
+    let server = Server::start("--shards 2");
+    let mut client = server.client();
+    client.talk("XGROUP CREATE s g $ MKSTREAM => OK\nXGROUP CREATE s other $ => OK");
+    let read = |group, name| format!("XREADGROUP GROUP {group} {name} BLOCK 0 STREAMS s >");
+    let mut workers: Vec<_> = (0..30).map(|name| blocked(&server, &read("g", name))).collect();
+    let mut other = blocked(&server, &read("other", 0));
+    let mut ahead: Vec<_> =
+        (0..30).map(|_| blocked(&server, "XREAD BLOCK 0 STREAMS s 5")).collect();
+    // Each run of a reader looks its key up a few times.
+    assert!(client.figure("keyspace_hits") < 61 * 4);
+
+    client.talk("CONFIG RESETSTAT => OK\nXADD s 1 f v => '1-0'\nXACK s g 1 => 1");
+    assert_eq!([&mut workers[0], &mut other].map(answer), ["[['s', [['1-0', ['f', 'v']]]]]"; 2]);
+    assert!(client.figure("keyspace_hits") < 10);
+
+    client.talk("XGROUP SETID s g 0 => OK");
+    assert_eq!(answer(&mut workers[1]), "[['s', [['1-0', ['f', 'v']]]]]");
+    client.talk("XADD s 6 f v => '6-0'");
+    for reader in ahead.iter_mut().chain([&mut workers[2]]) {
+        assert_eq!(answer(reader), "[['s', [['6-0', ['f', 'v']]]]]");
+    }
+    assert_eq!(client.figure("total_blocking_keys_on_nokey"), 1);
+    client.talk("XGROUP DESTROY s g => 1");
+    assert!(workers[3..].iter_mut().all(|worker| answer(worker).starts_with("-NOGROUP")));
+    assert_eq!(client.figure("total_blocking_keys_on_nokey"), 0);
+}

@@ -1,8 +1,11 @@
 //! What one client may cost the server and the other clients.
 
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+
 use proto::Value;
 
-use crate::harness::{Client, KB, MB, Server, eventually, request};
+use crate::harness::{Client, KB, MB, Server, eventually, request, show};
 
 const FULL: &str = "-ERR max number of clients reached\r\n";
 
@@ -137,4 +140,56 @@ fn maxmemory_clients_drops_the_greediest() {
     eventually("it is counted", || admin.figure("evicted_clients") == 1);
     assert_eq!(admin.figure("connected_clients"), 3);
     assert_takes_writes_and_lost_nothing(&mut admin);
+}
+
+fn unix_client(server: &Server) -> Client {
+    Client::over(UnixStream::connect(server.path("cache.sock")).unwrap().into())
+}
+
+#[test]
+fn replies_keep_flowing_while_the_same_clients_script_runs() {
+    let server = Server::start("--shards 2 --unixsocket cache.sock --busy-reply-threshold 10");
+    let (mut admin, mut client) = (server.client(), unix_client(&server));
+    admin.fill("key", 0..1, 3000);
+    // These fill the socket, but are too few to hold the script back.
+    client.send(request("GET key0").repeat(280));
+    admin.await_field("keyspace_hits", "280");
+    client.send(request("EVAL 'while true do end' 0"));
+    eventually("the script runs", || admin.ask("PING").starts_with("-BUSY"));
+    for _ in 0..280 {
+        assert_eq!(client.receive(), Value::bulk([b'v'; 3000]));
+    }
+    admin.talk("SCRIPT KILL => OK");
+    assert!(show(&client.receive()).contains("killed"));
+}
+
+#[test]
+fn every_command_that_arrived_runs_though_its_client_has_gone() {
+    let server = Server::start("--shards 16 --unixsocket cache.sock");
+    let mut admin = server.client();
+    admin.fill("key", 0..1, 1000);
+    // The replies are far more than a socket holds, so most commands are waiting when it closes.
+    let commands = [request("INCR n"), request("GET key0")].concat().repeat(20_000);
+    for mut client in [server.client(), unix_client(&server)] {
+        admin.talk("SET n 0 => OK");
+        let (mut polled, before) = (0, admin.figure("total_net_input_bytes"));
+        client.send(&commands);
+        eventually("it has all arrived", || {
+            polled += request("INFO").len();
+            admin.figure("total_net_input_bytes") >= before + commands.len() + polled
+        });
+        assert_ne!(admin.ask("GET n"), "'20000'");
+        drop(client);
+        eventually("they have all run", || admin.ask("GET n") == "'20000'");
+    }
+    admin.await_field("connected_clients", "1");
+}
+
+#[test]
+fn commands_behind_a_slow_one_run_after_the_end_of_the_input() {
+    let server = Server::start("--shards 2");
+    let mut client = server.client();
+    client.send("SAVE\r\nINCR n\r\nBLPOP nothing 0\r\nINCR n\r\n");
+    client.socket().shutdown(Shutdown::Write).unwrap();
+    assert_eq!(client.rest(), "+OK\r\n:1\r\n");
 }

@@ -7,6 +7,7 @@ mod blocking;
 mod budgets;
 mod capacity;
 mod client_limits;
+mod client_memory;
 mod cluster;
 mod concurrency;
 mod config;

@@ -81,6 +81,19 @@ impl<'a> Keyspace<'a> {
         }
     }
 
+    /// Runs `change`, which can give the clients that wait for `key` nothing new.
+    #[inline]
+    pub(crate) fn without_waking<R>(
+        &mut self,
+        key: &[u8],
+        change: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        self.shard(key).observers.wakes_nobody = true;
+        let result = change(self);
+        self.shard(key).observers.wakes_nobody = false;
+        result
+    }
+
     pub(crate) fn resume(&mut self) {
         self.is_resumed = true;
     }

@@ -5,18 +5,21 @@
 //! held, right after the command that made the change. A waiter's lock is its one claim: a push on
 //! any shard, the timeout and a disconnect all compete for it, so it is answered once.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use proto::{Args, Protocol, Reply, RequestId, Requests};
+use proto::{Account, Args, Mark, Protocol, Reply, RequestId, Requests};
 
-use super::{Event, Observers};
+use super::queue::Lane;
+use super::{Event, Interest, Observers};
 use crate::command::{DataHandler, Error, Spec};
 use crate::types::Kind;
-use crate::{Bond, Caller, Keyspace, Layout, Shard};
+use crate::{Bond, Caller, Keyspace, Layout, Shard, Value};
+
+/// About what a place in a key's queue takes, apart from the key.
+const PLACE_BYTES: usize = 1024;
 
 /// What a command that found nothing would wait for.
 pub struct Wait {
@@ -28,13 +31,13 @@ pub struct Wait {
     pub timeout_ms: Option<u64>,
     /// Arguments to replace when it runs again, such as `$` by the id that it stood for.
     pub replaced_args: Vec<(usize, Vec<u8>)>,
-    /// It also runs again, and may fail, when its key is deleted or changes type.
-    pub minds_loss: bool,
+    /// What it wants of each key, unless that is something to pop.
+    pub interests: Vec<Interest>,
 }
 
 impl Wait {
     pub fn new(kind: Kind, keys: Range<usize>, timeout_ms: Option<u64>) -> Self {
-        Self { kind, keys, timeout_ms, replaced_args: Vec::new(), minds_loss: false }
+        Self { kind, keys, timeout_ms, replaced_args: Vec::new(), interests: Vec::new() }
     }
 }
 
@@ -45,9 +48,11 @@ pub struct Waiter {
     request: RequestId,
     caller: Caller,
     protocol: Protocol,
+    account: Option<Account>,
+    bytes: usize,
     keys: Range<usize>,
     kind: Kind,
-    minds_loss: bool,
+    interests: Vec<Interest>,
     /// The shards of the keys that it only writes to.
     destinations: Vec<usize>,
     /// How many queues it is in.
@@ -65,15 +70,6 @@ enum State {
     Waiting(Reply),
     Served(Reply),
     Gone,
-}
-
-#[derive(Default)]
-pub(super) struct Queue {
-    waiters: VecDeque<Arc<Waiter>>,
-    pub minding_loss: usize,
-    is_ready: bool,
-    /// How many have joined since the whole queue was last passed over.
-    newcomers: usize,
 }
 
 impl Waiter {
@@ -97,6 +93,9 @@ impl Waiter {
             requests,
             caller: keyspace.caller,
             protocol: timeout_reply.protocol(),
+            account: timeout_reply.account(),
+            bytes: 2 * args.iter_from(0).map(<[u8]>::len).sum::<usize>()
+                + wait.keys.len() * PLACE_BYTES,
             queued: wait.keys.len().into(),
             needs_loan: false.into(),
             was_passed_over: false.into(),
@@ -104,18 +103,23 @@ impl Waiter {
             destinations: written.map(|index| keyspace.layout().shard_of(&args[index])).collect(),
             keys: wait.keys,
             kind: wait.kind,
-            minds_loss: wait.minds_loss,
+            interests: wait.interests,
             state: Mutex::new(State::Waiting(timeout_reply)),
         });
-        for key in waiter.keys() {
-            let observers = &mut keyspace.shard(key).observers;
-            let queue = observers.waiters.get_or_default(waiter.caller.db, key);
-            queue.waiters.push_back(waiter.clone());
-            queue.newcomers += 1;
-            queue.minding_loss += usize::from(waiter.minds_loss);
-            observers.active = true;
+        for (key, interest) in waiter.places() {
+            keyspace.shard(key).observers.enqueue(&waiter, key, interest);
         }
         waiter
+    }
+
+    /// About what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Its keys, and what it wants of each.
+    fn places(&self) -> impl Iterator<Item = (&[u8], &Interest)> {
+        self.keys().zip(self.interests.iter().chain(std::iter::repeat(&Interest::Elements)))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
@@ -162,11 +166,15 @@ impl Waiter {
     /// Has `shard` look again at its keys there, and forget it if it no longer waits.
     pub fn revisit(self: &Arc<Self>, shard: &mut Shard) {
         let is_waiting = self.is_waiting();
-        for key in self.keys() {
+        // Others may have kept their turn behind it, if it was ever passed over.
+        let may_serve_any = is_waiting || self.was_passed_over.load(SeqCst);
+        for (key, interest) in self.places() {
             if !is_waiting {
-                shard.observers.dequeue(self, key);
+                shard.observers.dequeue(self, key, interest);
             }
-            shard.observers.signal(self.caller.db, key);
+            if may_serve_any {
+                shard.observers.signal(self.caller.db, key);
+            }
         }
     }
 
@@ -181,11 +189,12 @@ impl Waiter {
     /// Whether it can be served from `key` with only these shards.
     ///
     /// A pop takes from the first of its keys that has anything, so those before `key` must be held
-    /// or known to be empty. A shard with batches still to run may have an earlier push among them.
+    /// or known to be empty. A read of streams returns what all its keys have, so that goes for all of
+    /// them. A shard with batches still to run may have an earlier push among them.
     fn can_resume(&self, shards: &[Box<Shard>], layout: &Layout, key: &[u8]) -> bool {
         let is_held = |number| shards.iter().any(|shard| shard.number() == number);
         let is_empty = |number| (self.is_at_rest)(number) && !self.was_passed_over.load(SeqCst);
-        let preferred = self.keys().take_while(|&other| other != key && self.kind != Kind::Stream);
+        let preferred = self.keys().take_while(|&other| other != key || self.kind == Kind::Stream);
         self.destinations.iter().copied().all(is_held)
             && preferred.map(|key| layout.shard_of(key)).all(|it| is_held(it) || is_empty(it))
     }
@@ -198,6 +207,7 @@ impl Waiter {
         }
         let mut reply = Reply::default();
         reply.set_protocol(self.protocol);
+        reply.charge_to(self.account);
         let mut keyspace = Keyspace::new(shards, layout, self.caller);
         keyspace.resume();
         match keyspace.execute(self.spec, self.handler, self.args(), &mut reply) {
@@ -205,6 +215,7 @@ impl Waiter {
             Ok(()) => {}
             Err(error) => reply.error(error),
         }
+        reply.shed_overflow(Mark::default());
         *state = State::Served(reply);
         keyspace.shard(key).observers.events.push(Event::Unblocking { client: self.caller.client });
         true
@@ -218,32 +229,46 @@ impl Observers {
     }
 
     pub(super) fn signal(&mut self, db: usize, key: &[u8]) {
-        if let Some(queue) = self.waiters.get_mut(db, key)
+        if !self.wakes_nobody
+            && let Some(queue) = self.waiters.get_mut(db, key)
             && !std::mem::replace(&mut queue.is_ready, true)
         {
             self.ready.push_back((db, key.to_vec()));
         }
     }
 
-    /// Those behind `waiter` keep their turn: the key is looked at again under its loan.
-    fn ask_for_loan(&mut self, waiter: &Waiter, key: &[u8]) {
-        if let Some(queue) = self.waiters.get_mut(waiter.caller.db, key) {
-            for other in queue.waiters.iter().rev().take(std::mem::take(&mut queue.newcomers)) {
+    /// The whole lane is passed over for now: the key is looked at again under `waiter`'s loan.
+    fn ask_for_loan(&mut self, waiter: &Waiter, key: &[u8], interest: &Interest) {
+        if let Some(lane) = self.lane(waiter.caller.db, key, interest) {
+            for other in lane.waiters.iter().rev().take(std::mem::take(&mut lane.newcomers)) {
                 other.was_passed_over.store(true, SeqCst);
             }
         }
-        waiter.needs_loan.store(true, SeqCst);
-        self.events.push(Event::Unblocking { client: waiter.caller.client });
+        if !waiter.needs_loan.swap(true, SeqCst) {
+            self.events.push(Event::Unblocking { client: waiter.caller.client });
+        }
     }
 
-    fn dequeue(&mut self, waiter: &Arc<Waiter>, key: &[u8]) {
+    fn lane(&mut self, db: usize, key: &[u8], interest: &Interest) -> Option<&mut Lane> {
+        self.waiters.get_mut(db, key)?.lane(interest)
+    }
+
+    fn enqueue(&mut self, waiter: &Arc<Waiter>, key: &[u8], interest: &Interest) {
+        let queue = self.waiters.get_or_default(waiter.caller.db, key);
+        self.awaited_if_lost -= usize::from(queue.minds_loss());
+        queue.join(interest, waiter.clone());
+        self.awaited_if_lost += usize::from(queue.minds_loss());
+        self.active = true;
+    }
+
+    fn dequeue(&mut self, waiter: &Arc<Waiter>, key: &[u8], interest: &Interest) {
         self.waiters.retain_at(waiter.caller.db, key, |queue| {
-            if let Some(at) = queue.waiters.iter().position(|other| Arc::ptr_eq(other, waiter)) {
-                queue.waiters.remove(at);
+            self.awaited_if_lost -= usize::from(queue.minds_loss());
+            if queue.leave(interest, waiter) {
                 waiter.queued.fetch_sub(1, SeqCst);
-                queue.minding_loss -= usize::from(waiter.minds_loss);
             }
-            !queue.waiters.is_empty()
+            self.awaited_if_lost += usize::from(queue.minds_loss());
+            !queue.is_empty()
         });
         self.review();
     }
@@ -261,28 +286,48 @@ pub fn serve_waiters(shards: &mut [Box<Shard>], layout: &Layout) {
 }
 
 fn serve_key(shards: &mut [Box<Shard>], layout: &Layout, held: usize, db: usize, key: &[u8]) {
+    let shard = &mut shards[held];
+    // A key whose time has passed goes as it is looked up.
+    shard.peek(db, key);
+    let Some(queue) = shard.observers.waiters.get_mut(db, key) else { return };
+    queue.is_ready = false;
+    let queue = shard.observers.waiters.get(db, key);
+    let met = queue.map(|queue| queue.interests_met_by(shard.value(db, key)));
+    for interest in met.unwrap_or_default() {
+        serve_lane(shards, layout, held, (db, key), &interest);
+    }
+}
+
+fn serve_lane(
+    shards: &mut [Box<Shard>],
+    layout: &Layout,
+    held: usize,
+    (db, key): (usize, &[u8]),
+    interest: &Interest,
+) {
     let mut passed_over = 0;
     loop {
-        let kind = shards[held].peek(db, key).and_then(|entry| entry.value.kind());
-        let Some(queue) = shards[held].observers.waiters.get_mut(db, key) else { return };
-        if passed_over == 0 {
-            queue.is_ready = false;
+        let value = shards[held].value(db, key);
+        if !interest.is_met_by(value) {
+            return;
         }
-        let next =
-            queue.waiters.get(passed_over).filter(|_| kind.is_some() || queue.minding_loss > 0);
-        let Some(waiter) = next.cloned() else { return };
-        if kind != Some(waiter.kind) && !waiter.minds_loss {
+        let kind = value.and_then(Value::kind);
+        let lane = shards[held].observers.lane(db, key, interest);
+        let Some(waiter) = lane.and_then(|lane| lane.waiters.get(passed_over).cloned()) else {
+            return;
+        };
+        if *interest == Interest::Elements && kind != Some(waiter.kind) {
             waiter.was_passed_over.store(true, SeqCst);
-            passed_over += 1;
+        } else if waiter.is_waiting() && !waiter.can_resume(shards, layout, key) {
+            shards[held].observers.ask_for_loan(&waiter, key, interest);
+            // Those behind it keep their turn.
+            if interest.is_exclusive() {
+                return;
+            }
+        } else if waiter.resume(shards, layout, key) {
+            shards[held].observers.dequeue(&waiter, key, interest);
             continue;
         }
-        if waiter.is_waiting() && !waiter.can_resume(shards, layout, key) {
-            return shards[held].observers.ask_for_loan(&waiter, key);
-        }
-        if waiter.resume(shards, layout, key) {
-            shards[held].observers.dequeue(&waiter, key);
-        } else {
-            passed_over += 1;
-        }
+        passed_over += 1;
     }
 }

@@ -9,16 +9,16 @@ impl<T: Default> KeyTable<T> {
         self.0.is_empty()
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.values().flat_map(|keys| keys.values())
-    }
-
     pub fn len(&self) -> usize {
         self.0.values().map(|keys| keys.len()).sum()
     }
 
     pub fn keys(&self, db: usize) -> impl Iterator<Item = &[u8]> {
         self.0.get(&db).into_iter().flat_map(|keys| keys.keys().map(AsRef::as_ref))
+    }
+
+    pub fn get(&self, db: usize, key: &[u8]) -> Option<&T> {
+        self.0.get(&db)?.get(key)
     }
 
     pub fn get_mut(&mut self, db: usize, key: &[u8]) -> Option<&mut T> {
@@ -36,6 +36,8 @@ impl<T: Default> KeyTable<T> {
             keys.remove(key);
             if keys.is_empty() {
                 self.0.remove(&db);
+            } else if keys.len() < keys.capacity() / 16 {
+                keys.shrink_to_fit();
             }
         }
     }

@@ -6,6 +6,7 @@
 mod blocking;
 mod class;
 mod key_table;
+mod queue;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,6 +17,8 @@ use indexmap::IndexMap;
 pub use self::blocking::{Wait, Waiter, serve_waiters};
 pub use self::class::Class;
 use self::key_table::KeyTable;
+pub use self::queue::Interest;
+use self::queue::Queue;
 use crate::Settings;
 
 /// One connection's watch over any number of keys. It is set when one of them changes.
@@ -25,6 +28,9 @@ pub type Watch = Arc<AtomicBool>;
 pub const NO_CLIENT: u64 = 0;
 
 const MAX_READERS: usize = 1 << 16;
+/// The tracking table may take this much for each key that it may hold, and at least a megabyte.
+const TRACKING_BYTES_PER_KEY: usize = 256;
+const MIN_TRACKING_BYTES: usize = 1 << 20;
 
 pub enum Event {
     Notification {
@@ -59,6 +65,7 @@ pub struct ObservedKeys {
     /// Awaited by a client that also wakes if the key is deleted.
     pub awaited_if_lost: usize,
     pub tracked: usize,
+    pub tracking_bytes: usize,
 }
 
 #[derive(Default)]
@@ -66,11 +73,15 @@ pub struct Observers {
     /// Whether any of the following wants to hear of changes.
     active: bool,
     watches: KeyTable<Vec<Watch>>,
-    waiters: KeyTable<blocking::Queue>,
+    waiters: KeyTable<Queue>,
+    awaited_if_lost: usize,
+    /// The change under way can serve no waiter.
+    pub(crate) wakes_nobody: bool,
     /// Keys with waiters that have changed since those were last served.
     ready: VecDeque<(usize, Vec<u8>)>,
     /// The clients that have read each key, in whichever database.
     tracked: IndexMap<Box<[u8]>, Vec<u64>, ahash::RandomState>,
+    tracking_bytes: usize,
     tracking_hand: usize,
     /// Report every change, for clients that track by prefix.
     broadcast: bool,
@@ -98,6 +109,9 @@ impl Observers {
         self.trip(db, key);
         self.signal(db, key);
         let readers = if self.tracked.is_empty() { None } else { self.tracked.swap_remove(key) };
+        if let Some(readers) = &readers {
+            self.tracking_bytes -= tracking_bytes(key, readers);
+        }
         if readers.is_some() || self.broadcast {
             let readers = readers.unwrap_or_default();
             self.events.push(Event::Invalidation { key: key.to_vec(), readers, by });
@@ -134,8 +148,9 @@ impl Observers {
         ObservedKeys {
             watched: self.watches.len(),
             awaited: self.waiters.len(),
-            awaited_if_lost: self.waiters.values().filter(|queue| queue.minding_loss > 0).count(),
+            awaited_if_lost: self.awaited_if_lost,
             tracked: self.tracked.len(),
+            tracking_bytes: self.tracking_bytes,
         }
     }
 
@@ -179,10 +194,13 @@ impl Observers {
 
 /// `CLIENT TRACKING`.
 impl Observers {
-    /// Notes that `client` has read `key`. Past `max_keys`, another key is invalidated instead of
-    /// being remembered.
+    /// Notes that `client` has read `key`. Past `max_keys`, or the memory that so many may take,
+    /// other keys are invalidated instead of being remembered.
     pub(crate) fn track(&mut self, key: &[u8], client: u64, max_keys: usize) {
         let readers = self.tracked.entry(key.into()).or_default();
+        if !readers.is_empty() {
+            self.tracking_bytes -= tracking_bytes(key, readers);
+        }
         // Clients that have left stay listed until the key changes, which it may never do.
         if readers.len() == MAX_READERS {
             self.events
@@ -191,17 +209,20 @@ impl Observers {
         if let Err(at) = readers.binary_search(&client) {
             readers.insert(at, client);
         }
+        self.tracking_bytes += tracking_bytes(key, readers);
         self.active = true;
         self.limit_tracking(max_keys);
     }
 
     pub(crate) fn limit_tracking(&mut self, max_keys: usize) {
-        while self.tracked.len() > max_keys {
+        let max_bytes = max_keys.saturating_mul(TRACKING_BYTES_PER_KEY).max(MIN_TRACKING_BYTES);
+        while self.tracked.len() > max_keys || self.tracking_bytes > max_bytes {
             // Going round the table spreads the loss over old and new keys alike.
             self.tracking_hand = (self.tracking_hand + 1) % self.tracked.len();
             let Some((key, readers)) = self.tracked.swap_remove_index(self.tracking_hand) else {
                 break;
             };
+            self.tracking_bytes -= tracking_bytes(&key, &readers);
             self.events.push(Event::Forgetting { key: key.into(), readers });
         }
     }
@@ -213,6 +234,7 @@ impl Observers {
 
     pub(crate) fn forget_tracked(&mut self) {
         self.tracked = IndexMap::default();
+        self.tracking_bytes = 0;
         self.review();
     }
 
@@ -224,4 +246,10 @@ impl Observers {
         self.broadcast = broadcast;
         self.review();
     }
+}
+
+/// About what one key takes in the tracking table.
+fn tracking_bytes(key: &[u8], readers: &[u64]) -> usize {
+    const OVERHEAD_BYTES: usize = 96;
+    OVERHEAD_BYTES + key.len() + size_of_val(readers)
 }

@@ -49,7 +49,7 @@ impl Worker {
             (Some(mut reply), _) => {
                 self.unblock(slot);
                 let connection = &mut self.connections[slot];
-                if !connection.session().is_silent() {
+                if connection.session().is_some_and(|session| !session.is_silent()) {
                     return connection.send(&mut reply, &self.context);
                 }
             }

@@ -4,9 +4,12 @@ use log::{debug, warn};
 use mio::Token;
 
 use super::{Message, Worker};
-use crate::engine::connection::{Connection, Context, Fault};
+use crate::engine::connection::{Connection, Context, Fault, Phase};
 use crate::replication::feed;
 use crate::server::Client;
+
+/// Pinned values are counted at each sweep, and whenever replies have been left pointing at this much.
+const RECOUNT_PINS_AFTER_BYTES: usize = 16 << 20;
 
 impl Worker {
     pub(super) fn adopt(&mut self, mut connection: Connection) {
@@ -31,7 +34,7 @@ impl Worker {
     pub(super) fn review(&mut self, slot: usize, outcome: Result<(), Fault>) {
         let connection = &mut self.connections[slot];
         connection.fault = connection.fault.take().or(outcome.err());
-        if connection.in_round {
+        if connection.phase == Phase::InRound {
             return;
         }
         if connection.fault.is_none() {
@@ -46,8 +49,12 @@ impl Worker {
         {
             return self.hand_over(slot, thread);
         }
-        if connection.publish(&self.context) {
+        self.uncounted_pin_bytes += connection.output.take_newly_attached_bytes();
+        if connection.update_activity(&self.context) {
             self.enforce_client_budget();
+        }
+        if self.uncounted_pin_bytes >= RECOUNT_PINS_AFTER_BYTES {
+            self.recount_pins();
         }
         self.queue_if_wanted(slot);
     }
@@ -65,7 +72,7 @@ impl Worker {
         }
         let connection = &mut self.connections[slot];
         if is_alerted {
-            connection.held = false;
+            connection.is_paused_by_admin = false;
             let mut pushes = connection.client.take_pushes();
             connection.send(&mut pushes, &self.context)?;
         }
@@ -75,13 +82,25 @@ impl Worker {
     #[inline]
     pub(super) fn queue_if_wanted(&mut self, slot: usize) {
         let connection = &mut self.connections[slot];
-        if connection.wants_turn() && !std::mem::replace(&mut connection.queued, true) {
+        if connection.phase == Phase::Idle && connection.wants_turn() {
+            connection.phase = Phase::Queued;
             self.queue.push_back(slot);
         }
     }
 
+    /// A write to a value leaves its old copy with the replies that point at it, and tells nobody.
+    pub(super) fn recount_pins(&mut self) {
+        self.uncounted_pin_bytes = 0;
+        for (_, connection) in &mut self.connections {
+            if connection.output.recount_pinned_bytes() && connection.phase != Phase::InRound {
+                connection.update_activity(&self.context);
+            }
+        }
+        self.enforce_client_budget();
+    }
+
     pub(super) fn check_connections(&mut self) {
-        let idle = self.connections.iter().filter(|(_, connection)| !connection.in_round);
+        let idle = self.connections.iter().filter(|(_, it)| it.phase != Phase::InRound);
         for slot in idle.map(|(slot, _)| slot).collect::<Vec<_>>() {
             let checked = self.connections[slot].check_clock(&self.context);
             self.review(slot, checked);
@@ -104,7 +123,7 @@ impl Worker {
     fn hand_over(&mut self, slot: usize, thread: usize) {
         let server = self.context.server;
         let mut connection = self.connections.remove(slot);
-        connection.queued = false;
+        connection.phase = Phase::Idle;
         connection.fault =
             connection.stream.deregister(self.poll.registry()).err().map(Fault::from);
         server.clients.move_to(&connection.client, thread);
@@ -117,6 +136,10 @@ impl Worker {
         let mut connection = self.connections.remove(slot);
         let Client { id, endpoints, .. } = &*connection.client;
         match &connection.fault {
+            // Whoever killed it has said why, and its replies were cut short because of that.
+            Some(_) if connection.client.is_killed() => {
+                debug!("closing client {id}: it was killed")
+            }
             Some(fault @ (Fault::QueryLimit | Fault::OutputLimit)) => {
                 warn!("closing client {id} at {}: {fault}", endpoints.peer);
                 match fault {
@@ -128,8 +151,8 @@ impl Worker {
             None => debug!("client {id} is done"),
         }
         // Before the socket closes, so that whoever sees that sees the client gone.
-        let mut session = connection.lend_session();
-        session.release(server);
+        let mut session = connection.lend_session().expect("a connection closes between rounds");
+        session.close(server);
         let is_replica = session.replica.request.is_some() && connection.fault.is_none();
         if is_replica && connection.stream.deregister(self.poll.registry()).is_ok() {
             feed::start(server, connection.stream, connection.client, session.replica);
@@ -139,15 +162,6 @@ impl Worker {
     }
 
     fn enforce_client_budget(&self) {
-        let Context { server, config, stats, .. } = &self.context;
-        for client in server.clients.over_budget(config.client_budget) {
-            if client.kill(server) {
-                stats.evicted_clients.add(1);
-                let (id, peer, bytes) = (client.id, &client.endpoints.peer, client.memory());
-                warn!(
-                    "closing client {id} at {peer}: its {bytes} bytes put clients over maxmemory-clients"
-                );
-            }
-        }
+        self.context.server.enforce_client_budget(self.context.config.client_budget);
     }
 }

@@ -75,6 +75,8 @@ pub struct Worker {
     background_in_flight: bool,
     /// A long command is letting the loop run. No other loan starts meanwhile.
     is_nested: bool,
+    /// How much of large values the unsent replies have come to point at since they were counted.
+    uncounted_pin_bytes: usize,
     swept_at_ms: u64,
     stopping: bool,
 }
@@ -111,6 +113,7 @@ impl Worker {
             errands: Vec::new(),
             background_in_flight: false,
             is_nested: false,
+            uncounted_pin_bytes: 0,
             stopping: false,
         }
     }
@@ -137,7 +140,7 @@ impl Worker {
             let Token(slot) = event.token();
             let Some(connection) = self.connections.get_mut(slot) else { continue };
             connection.stream.note(event);
-            if event.is_writable() {
+            if event.is_writable() || event.is_write_closed() {
                 let flushed = connection.flush(&self.context);
                 self.review(slot, flushed);
             } else {
@@ -223,6 +226,7 @@ impl Worker {
     fn sweep(&mut self) {
         self.swept_at_ms = self.context.now;
         self.context.config.refresh(self.context.server);
+        self.recount_pins();
         self.check_connections();
         self.spare_rounds.clear();
         self.output.clear(0);

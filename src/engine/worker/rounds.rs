@@ -2,7 +2,7 @@
 
 use super::{Message, Worker};
 use crate::engine::batch::Exclusive;
-use crate::engine::connection::Fault;
+use crate::engine::connection::{Fault, Phase};
 use crate::engine::round::{Round, Source};
 
 /// A round closes at about this many ops or connections, so that replies keep flowing. Both grow
@@ -22,13 +22,19 @@ impl Worker {
             *waiting -= 1;
             let Some(slot) = self.queue.pop_front() else { break };
             let Some(connection) = self.connections.get_mut(slot) else { continue };
-            if !std::mem::take(&mut connection.queued) || !connection.wants_turn() {
+            if connection.phase != Phase::Queued {
                 continue;
             }
-            let taken = connection.take_turn(&mut round, quota, &mut self.context);
-            connection.in_round = round.close_sender(slot);
+            connection.phase = Phase::Idle;
+            if !connection.wants_turn() {
+                continue;
+            }
+            let taken = connection.read_commands(&mut round, quota, &mut self.context);
+            if round.close_sender(slot) {
+                connection.phase = Phase::InRound;
+            }
             weight += taken.as_ref().unwrap_or(&0);
-            if taken.is_err() || !connection.in_round {
+            if taken.is_err() || connection.phase == Phase::Idle {
                 self.review(slot, taken.map(drop));
             }
         }
@@ -78,11 +84,11 @@ impl Worker {
     /// [`finish_rounds`](Self::finish_rounds) must follow before the thread sleeps.
     pub(super) fn submit(&mut self, mut round: Box<Round>) {
         let (origin, number) = (self.number, self.rounds.vacant_key());
-        let allowance = self.context.config.client_budget;
-        round.tail.reply_allowance = allowance;
+        let meter = Some(self.context.server as _);
+        round.tail.meter = meter;
         let log = Some(&self.context.server.log).filter(|_| round.may_have_effects());
         let batches = round.depart().map(|mut batch| {
-            (batch.origin, batch.round, batch.work.reply_allowance) = (origin, number, allowance);
+            (batch.origin, batch.round, batch.work.meter) = (origin, number, meter);
             batch
         });
         round.ticket = self.holder.submit(batches, || log?.take_ticket());
@@ -158,13 +164,15 @@ impl Worker {
 
     #[inline]
     fn answer(&mut self, round: &mut Round, sender: usize) {
-        round.collect(sender, &mut self.output);
         let slot = round.senders[sender].connection;
         let connection = &mut self.connections[slot];
-        connection.in_round = false;
-        let sent = match round.overflowed(sender) {
-            true => Err(Fault::OutputLimit),
-            false => connection.send(&mut self.output, &self.context),
+        connection.phase = Phase::Idle;
+        let sent = if round.overflowed(sender) {
+            round.discard(sender);
+            Err(Fault::OutputLimit)
+        } else {
+            round.collect(sender, &mut self.output);
+            connection.send(&mut self.output, &self.context)
         };
         self.output.clear(KEPT_OUTPUT_BYTES);
         self.review(slot, sent);

@@ -96,7 +96,8 @@ impl Worker {
         self.context.config.refresh(server);
         let config = self.context.config.shared();
         // The session leaves its connection meanwhile, so that the loop can run inside the command.
-        let mut session = self.connections[slot].lend_session();
+        let lent = self.connections[slot].lend_session();
+        let mut session = lent.expect("a connection runs one command at a time");
         let mut call = Call {
             server,
             config: &config,
@@ -108,7 +109,7 @@ impl Worker {
         };
         let result = handler(&mut call, args, out);
         let deferred = session.deferred.take();
-        self.connections[slot].restore_session(session);
+        self.connections[slot].restore_session(session, &self.context);
         if let Some((deferred, timeout_ms)) = deferred {
             self.block(slot, Blocker::Server(deferred), timeout_ms);
         }

@@ -142,7 +142,7 @@ fn edit_group<R>(
     edit: impl FnOnce(&Log, &mut Group) -> Result<(R, bool)>,
 ) -> Result<Option<R>> {
     keys.inspect(key);
-    keys.edit(key, |draft: &mut Draft<Stream>| {
+    let edit = |draft: &mut Draft<Stream>| {
         let Some(Stream { log, groups }) = draft.stream() else { return Ok(None) };
         let outcome = groups.update(name, |group| {
             let consumers = group.consumers().len();
@@ -157,7 +157,8 @@ fn edit_group<R>(
             draft.changed_quietly();
         }
         Ok(Some(result))
-    })
+    };
+    keys.without_waking(key, |keys| keys.edit(key, edit))
 }
 
 /// An array of what `write` makes of each item.

@@ -10,7 +10,7 @@ use super::{ids, limit, no_key_or_group, read_stream, reply_entries};
 use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::parse::{Word, integer, timeout_ms};
-use crate::observe::Wait;
+use crate::observe::{Interest, Wait};
 use crate::types::Kind;
 use crate::types::stream::{Delivery, Group, Id, Log, Name};
 
@@ -38,6 +38,9 @@ pub fn xread(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
                 last_id
             }
         };
+        if let Some(wait) = &mut wait {
+            wait.interests.push(Interest::After(after));
+        }
         let Some(log) = log.filter(|log| log.top_id() > after) else { return Ok(false) };
         begin_stream(key, out);
         reply_entries(log.after(after).take(request.count), out);
@@ -66,7 +69,6 @@ pub fn xreadgroup(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         let history = history_start(id)?;
         let is_served = deliver(keys, (key, name), consumer, |log, group, deliveries| {
             let consumer = group.see(consumer, now);
-            // Calling this a change would wake the reader that is about to wait.
             if history.is_none() && log.top_id() <= group.last_id {
                 return Ok((false, false));
             }
@@ -81,7 +83,8 @@ pub fn xreadgroup(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         Ok(is_served == Some(true))
     })?;
     if let Some(wait) = request.wait().filter(|_| !is_served) {
-        keys.wait(Wait { minds_loss: true, ..wait });
+        let interests = vec![Interest::Group(name.into()); request.keys.len()];
+        keys.wait(Wait { interests, ..wait });
     }
     Ok(())
 }

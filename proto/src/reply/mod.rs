@@ -1,9 +1,13 @@
 //! Writing replies in RESP2 or RESP3.
 
+mod account;
+
 use std::fmt::Display;
 use std::io::Write;
 use std::ops::Range;
 
+pub use self::account::{Account, Meter};
+use self::account::{Pin, Tab};
 use crate::{Blob, DoubleText};
 
 /// A shorter part of a blob is cheaper to copy than to point at.
@@ -26,7 +30,7 @@ pub struct Mark {
 /// Part of a blob that belongs in the stream before `bytes[at]`.
 struct Attachment {
     at: usize,
-    blob: Blob,
+    pin: Pin,
     range: Range<usize>,
 }
 
@@ -36,8 +40,10 @@ pub struct Reply {
     attachments: Vec<Attachment>,
     attached_bytes: usize,
     protocol: Protocol,
+    /// How long `bytes` may get before more must be asked for.
     ceiling: usize,
     overflowed: bool,
+    tab: Option<Tab>,
 }
 
 impl Default for Reply {
@@ -49,6 +55,7 @@ impl Default for Reply {
             protocol: Protocol::default(),
             ceiling: usize::MAX,
             overflowed: false,
+            tab: None,
         }
     }
 }
@@ -117,8 +124,7 @@ impl Reply {
     }
 
     fn bulk_bytes(&mut self, value: &[u8]) {
-        if self.bytes.len() + value.len() > self.ceiling {
-            self.overflowed = true;
+        if !self.has_room(value.len()) {
             return;
         }
         self.header(b'$', value.len());
@@ -126,10 +132,14 @@ impl Reply {
         self.bytes.extend_from_slice(b"\r\n");
     }
 
-    /// Part of a blob as a bulk string.
+    /// Part of a blob as a bulk string. Less than half is copied: pointing at it would make the next
+    /// write to the value copy all of it.
     pub fn blob(&mut self, blob: &Blob, range: Range<usize>) {
-        if range.len() < MIN_ATTACHED_BYTES {
+        if range.len() < MIN_ATTACHED_BYTES.max(blob.len() / 2) {
             return self.bulk(&blob[range]);
+        }
+        if self.overflowed() {
+            return;
         }
         self.header(b'$', range.len());
         self.attach(self.bytes.len(), blob, range);
@@ -263,7 +273,10 @@ impl Reply {
     fn attach(&mut self, at: usize, blob: &Blob, range: Range<usize>) {
         self.attached_bytes += range.len();
         self.ceiling = self.ceiling.saturating_sub(size_of::<Attachment>());
-        self.attachments.push(Attachment { at, blob: blob.clone(), range });
+        let pin = Pin::new(blob);
+        let share = pin.share();
+        self.attachments.push(Attachment { at, pin, range });
+        self.note_pinned(share);
     }
 }
 
@@ -291,24 +304,10 @@ impl Reply {
         Mark { bytes: self.bytes.len(), attachments: self.attachments.len() }
     }
 
-    /// Lets the buffer grow by `bytes` more. Past that, values are left out, which
-    /// [`overflowed`](Self::overflowed) reports: such replies must not be sent.
-    #[inline]
-    pub fn allow(&mut self, bytes: usize) {
-        self.ceiling = self.bytes.len().saturating_add(bytes);
-        self.overflowed = false;
-    }
-
-    #[inline]
-    pub fn overflowed(&self) -> bool {
-        self.overflowed || self.bytes.len() > self.ceiling
-    }
-
     /// Once it has overflowed, drops everything from `start` on, values or not.
     #[inline]
     pub fn shed_overflow(&mut self, start: Mark) {
         if self.overflowed() {
-            self.overflowed = true;
             self.truncate(start);
         }
     }
@@ -319,15 +318,16 @@ impl Reply {
         let Range { start, end } = range;
         for attachment in &source.attachments[start.attachments..end.attachments] {
             let at = self.bytes.len() + attachment.at - start.bytes;
-            self.attach(at, &attachment.blob, attachment.range.clone());
+            self.attach(at, &attachment.pin.blob, attachment.range.clone());
         }
         self.bytes.extend_from_slice(&source.bytes[start.bytes..end.bytes]);
     }
 
-    /// Takes out everything from `start` on.
+    /// Takes out everything from `start` on, as a buffer on the same account.
     pub fn split_off(&mut self, start: Mark) -> Self {
         let mut rest = Self { protocol: self.protocol, ..Self::default() };
         rest.append(self, start..self.mark());
+        rest.charge_to(self.account());
         self.truncate(start);
         rest
     }
@@ -365,7 +365,7 @@ impl Reply {
         let mut from = 0;
         let interleaved = self.attachments.iter().flat_map(move |attachment| {
             let before = &self.bytes[std::mem::replace(&mut from, attachment.at)..attachment.at];
-            [before, &attachment.blob[attachment.range.clone()]]
+            [before, &attachment.pin.blob[attachment.range.clone()]]
         });
         interleaved.chain([&self.bytes[last..]])
     }
