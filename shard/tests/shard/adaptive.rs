@@ -37,6 +37,45 @@ fn it_matches_lru_where_only_recency_counts() {
 }
 
 #[test]
+fn large_values_that_lru_would_keep_are_missed_about_once_more() {
+    for (pages, len) in [(5, 10 * KB), (40, KB), (60, 300)] {
+        let (mut cache, mut rng) =
+            (Cache::limited(MB, AllkeysAdaptive), SmallRng::seed_from_u64(1));
+        let mut missed = 0;
+        for round in 0..13 {
+            (0..3000).for_each(|_| _ = cache.fetch(&rng.random::<u16>().to_string(), 100, ""));
+            if round >= 3 {
+                missed +=
+                    (0..pages).filter(|at| cache.fetch(&format!("page:{at}"), len, "")).count();
+            }
+        }
+        assert!(cache.evicted() > 20_000);
+        assert!(missed < 3 * pages, "{missed} misses of {pages} pages in 10 rounds");
+    }
+}
+
+#[test]
+fn large_values_that_lru_would_lose_do_not_crowd_out_small_ones() {
+    let request = |position, rng: &mut SmallRng| match position % 10 {
+        0 => (10_000 + position / 10 % 100, 4 * KB),
+        _ => (rng.random_range(0..1000), 50),
+    };
+    assert!(against_lru(request) < 0.5);
+}
+
+#[test]
+fn small_keys_that_are_no_longer_read_soon_make_way_for_large_ones() {
+    for (count, len) in [(180, 4 * KB), (40, 20 * KB), (1000, 700)] {
+        let (mut cache, mut rng) =
+            (Cache::limited(MB, AllkeysAdaptive), SmallRng::seed_from_u64(1));
+        (0..25_000).for_each(|_| _ = cache.fetch(&rng.random_range(0..9400).to_string(), 100, ""));
+        let large = (0..20 * count).map(|_| format!("large:{}", rng.random_range(0..count)));
+        let missed = large.filter(|key| cache.fetch(key, len, "")).count();
+        assert!(missed < 2 * count, "{missed} misses of {count} keys");
+    }
+}
+
+#[test]
 fn every_kind_of_read_protects_a_key_from_a_flood_but_overwriting_does_not() {
     let commands = ["GET #", "SET # 1 NX GET", "GETRANGE # 0 1", "APPEND # ''", "SET # 1"];
     let mut cache = Cache::limited(LIMIT, AllkeysAdaptive);

@@ -40,6 +40,15 @@ impl Ages {
             as usize
     }
 
+    /// Whether `tick` fell in the present epoch or one of the `epochs` before it.
+    #[inline]
+    pub fn is_within(&self, tick: u64, epochs: usize) -> bool {
+        !precedes(
+            tick,
+            self.starts[(self.current + REMEMBERED_EPOCHS - epochs) % REMEMBERED_EPOCHS],
+        )
+    }
+
     /// Whether [`bin`](Self::bin) is less than `bin`, at less cost.
     #[inline]
     pub fn is_younger(&self, tick: u64, bin: usize) -> bool {
