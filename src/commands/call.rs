@@ -92,7 +92,11 @@ impl Call<'_> {
                 let mut keyspace =
                     Keyspace::new(visible_shards(self.shards, only), layout, self.caller);
                 keyspace.count_command(&command.spec, args);
-                keyspace.execute(&command.spec, handler, args, out)
+                let result = keyspace.execute(&command.spec, handler, args, out);
+                if self.shards.iter().any(|shard| shard.observers.has_many_events()) {
+                    self.shards.iter_mut().for_each(|shard| events::pass_on(self.server, shard));
+                }
+                result
             }
             Handler::Server(handler, Timing::Pipelined) => {
                 // What it publishes must not overtake the notifications of earlier commands.

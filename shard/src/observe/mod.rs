@@ -164,6 +164,12 @@ impl Observers {
         !self.events.is_empty()
     }
 
+    /// Whether they should be passed on without waiting for the end of a transaction or a script.
+    #[inline]
+    pub fn has_many_events(&self) -> bool {
+        self.events.len() >= 1024
+    }
+
     pub fn take_events(&mut self) -> impl Iterator<Item = Event> {
         std::mem::take(&mut self.events).into_iter()
     }
