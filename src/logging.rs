@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::net::UnixDatagram;
+use std::path::PathBuf;
 
 use anyhow::Context;
-use env_logger::{Builder, Target};
-use log::{Level, LevelFilter, Record};
+use env_logger::{Builder, Logger, Target};
+use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::config::Config;
 use crate::threads::Locked;
@@ -32,7 +34,10 @@ pub fn start(config: &Config) -> anyhow::Result<()> {
             writeln!(out, "<{}>{}", syslog_priority(record.level()), one_line(record))
         });
     }
-    builder.try_init()?;
+    let primary = builder.build();
+    log::set_max_level(primary.filter());
+    let syslog = config.syslog_enabled.then(|| Syslog::new(config)).transpose()?;
+    log::set_boxed_logger(Box::new(Outputs { primary, syslog }))?;
     follow(config);
     Ok(())
 }
@@ -51,6 +56,53 @@ pub fn open_logfile(config: &Config) -> anyhow::Result<()> {
     let file = file.with_context(|| format!("cannot open the logfile {}", path.display()))?;
     *LOGFILE.lock() = Some(file);
     Ok(())
+}
+
+struct Outputs {
+    /// Writes to the console, the journal or the logfile.
+    primary: Logger,
+    syslog: Option<Syslog>,
+}
+
+impl Log for Outputs {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        self.primary.enabled(metadata)
+    }
+
+    fn log(&self, record: &Record) {
+        if let Some(syslog) = self.syslog.as_ref().filter(|_| self.primary.matches(record)) {
+            syslog.send(record);
+        }
+        self.primary.log(record);
+    }
+
+    fn flush(&self) {}
+}
+
+/// The socket is not connected, so the system's logger may start late or restart.
+struct Syslog {
+    socket: UnixDatagram,
+    path: PathBuf,
+    facility: u8,
+    ident: String,
+}
+
+impl Syslog {
+    fn new(config: &Config) -> anyhow::Result<Self> {
+        let path = config.syslog_socket.clone().context("syslog-enabled needs a syslog-socket")?;
+        let socket = UnixDatagram::unbound()?;
+        socket.set_nonblocking(true)?;
+        let ident = config.syslog_ident.escape_ascii().to_string();
+        Ok(Self { socket, path, facility: config.syslog_facility as u8, ident })
+    }
+
+    fn send(&self, record: &Record) {
+        let priority = self.facility * 8 + syslog_priority(record.level());
+        let (ident, pid) = (&self.ident, std::process::id());
+        let message = format!("<{priority}>{ident}[{pid}]: {}", one_line(record));
+        // A logger that is absent or behind loses the record, and holds up no shard.
+        let _ = self.socket.send_to(message.as_bytes(), &self.path);
+    }
 }
 
 struct Logfile;

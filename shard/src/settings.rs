@@ -3,6 +3,7 @@
 use strum::{Display, EnumString, VariantArray};
 
 use crate::observe::Class;
+use crate::types::stream::NodeLimits;
 
 /// One shard's settings. All of them can change while it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +30,7 @@ pub struct Settings {
     /// A hash, set or sorted set of this size takes no more members. They have 32-bit positions,
     /// and so many would take over 20 bytes each.
     pub max_collection_bytes: usize,
-    /// The most entries in a node of a stream; 0 is no limit.
-    pub stream_node_entries: usize,
+    pub stream_node: NodeLimits,
     /// The keyspace notifications to send.
     pub notified: Class,
     /// How many keys are remembered for `CLIENT TRACKING`.
@@ -58,7 +58,7 @@ impl Default for Settings {
             max_string_bytes: 512 << 20,
             possible_bytes: 512 << 20,
             max_collection_bytes: 64 << 30,
-            stream_node_entries: 100,
+            stream_node: NodeLimits::default(),
             notified: Class::empty(),
             max_tracked_keys: 1_000_000,
         }

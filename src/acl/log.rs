@@ -9,11 +9,11 @@ use crate::threads::Locked;
 
 const MERGED_WITHIN_MS: u64 = 60_000;
 const MERGED_AMONG_LATEST: usize = 10;
-const REASONS: [&str; 4] = ["auth", "command", "key", "channel"];
+const REASONS: [&str; 5] = ["auth", "command", "key", "channel", "tls-cert"];
 
 #[derive(PartialEq)]
 pub struct Refusal {
-    /// One of `auth`, `command`, `key` and `channel`.
+    /// One of [`REASONS`].
     pub reason: &'static str,
     pub context: &'static str,
     pub object: String,
@@ -80,6 +80,7 @@ impl Log {
             "acl_access_denied_cmd",
             "acl_access_denied_key",
             "acl_access_denied_channel",
+            "acl_access_denied_tls_cert",
         ];
         names.into_iter().zip(self.0.lock().totals)
     }

@@ -46,6 +46,10 @@ impl User {
         self.enabled && self.no_password
     }
 
+    pub fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+
     pub fn has_no_password(&self) -> bool {
         self.no_password
     }

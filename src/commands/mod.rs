@@ -3,6 +3,7 @@
 mod acl;
 mod admin;
 mod call;
+mod certificate;
 mod client;
 mod cluster;
 mod command;
@@ -28,6 +29,7 @@ use proto::{Args, Reply};
 use shard::command::{Error, Family, Result};
 
 pub use self::call::{Call, visible_shards};
+pub use self::certificate::log_in_by_certificate;
 pub use self::cluster::{common_slot, confining_shard};
 pub use self::diagnostics::{is_held, may_write};
 pub use self::registry::{Entry, Handler, every_entry, find, looks_like_http, named};

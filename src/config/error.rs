@@ -11,6 +11,8 @@ pub enum Error {
     Reload { name: String, reason: String },
     #[error("the config came from a pipe or a device, which cannot be read again")]
     NothingToReload,
+    #[error("{0} has become empty; if that is meant, put a comment in it")]
+    Emptied(String),
     #[error("ERR Unknown option or number of arguments for CONFIG SET - '{0}'")]
     UnknownOption(String),
     #[error("ERR CONFIG SET failed (possibly related to argument '{name}') - {reason}")]

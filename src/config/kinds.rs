@@ -295,6 +295,29 @@ impl Kind<Vec<u8>> for Text {
     }
 }
 
+/// Text that may also be written as several words, without quotes.
+pub struct Phrase;
+
+impl Syntax for Phrase {
+    fn describe(&self) -> String {
+        Text.describe()
+    }
+
+    fn is_list(&self) -> bool {
+        true
+    }
+}
+
+impl Kind<Vec<u8>> for Phrase {
+    fn read(&self, text: &[u8], value: &mut Vec<u8>) -> Result<(), String> {
+        Text.read(text, value)
+    }
+
+    fn show(&self, value: &Vec<u8>) -> Vec<u8> {
+        Text.show(value)
+    }
+}
+
 /// An IP address or a host name, or nothing. It goes into replies that clients split into words.
 pub struct Host;
 

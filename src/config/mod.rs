@@ -21,6 +21,7 @@ mod load;
 mod machine;
 mod notifications;
 mod open_files;
+mod process;
 mod reference;
 mod reload;
 mod rewrite;
@@ -40,6 +41,7 @@ pub use kinds::{parse_host, parse_memory};
 pub use reference::help;
 pub use reload::Reloaded;
 pub use table::Config;
+pub use topology::EndpointType;
 pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};
 
 use key::Key;
@@ -56,7 +58,9 @@ struct Conflict {
 impl Config {
     /// The Redis directives that were given and have no effect, in alphabetical order.
     pub fn ignored(&self) -> Vec<&str> {
-        self.ignored.keys().copied().collect()
+        let has_no_effect =
+            |name: &&str| matches!(Key::known(name), Key::Ignored(row) if row.takes_any_value());
+        self.ignored.keys().copied().filter(has_no_effect).collect()
     }
 
     fn set(&mut self, key: Key, text: &[u8]) -> Result<(), String> {
@@ -72,7 +76,7 @@ impl Config {
             }
             Key::Claim(shard, directive) => self.set_claim(shard, directive, text)?,
             Key::Ignored(ignored) => {
-                self.ignored.insert(ignored.name(), ignored.normalize(text));
+                self.ignored.insert(ignored.name(), ignored.read(text)?);
             }
         }
         Ok(())

@@ -4,10 +4,11 @@
 //! difference between that and what they say now, so whatever `CONFIG SET` and `ACL SETUSER` did to
 //! other settings stands.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::machine::Machine;
-use super::{Config, Conflict, Error, Key};
+use super::{Config, Conflict, Error, Key, printable_path};
 
 /// The outcome of a reload. It names directives and never their values, which may be secret.
 pub struct Reloaded {
@@ -21,8 +22,17 @@ impl Config {
     /// This config with what has changed in its files. Certificates are read again in any case.
     pub fn reloaded(&self) -> Result<Reloaded, Error> {
         let (before, mut after) = (self.on_disk(), self.load_again()?);
-        let edited = before.differences(&after).into_iter();
+        let edited = before.differences(&after);
+        if !edited.is_empty() {
+            refuse_if_empty(self.file.clone())?;
+        }
+        if self.declared_users != after.declared_users {
+            refuse_if_empty(
+                self.aclfile.as_ref().map_or(self.file.clone(), |file| Some(self.dir.join(file))),
+            )?;
+        }
         let (fixed, live): (Vec<_>, Vec<_>) = edited
+            .into_iter()
             .filter(|&key| self.declared(key) != after.declared(key))
             .partition(|key| key.refusal().is_some());
 
@@ -80,6 +90,12 @@ impl Config {
             self.set(key, &from.declared(key)).map_err(|reason| Conflict { key, reason })
         })
     }
+}
+
+/// A file that is being written, or whose disk was full, is not a wish to drop every password.
+fn refuse_if_empty(file: Option<PathBuf>) -> Result<(), Error> {
+    let empty = file.filter(|file| file.metadata().is_ok_and(|metadata| metadata.len() == 0));
+    empty.map_or(Ok(()), |file| Err(Error::Emptied(printable_path(&file))))
 }
 
 fn misfit(Conflict { key, reason }: Conflict) -> Error {

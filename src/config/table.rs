@@ -1,5 +1,5 @@
 //! Every directive that has an effect. To add one, add a row here and delete its line, if it has
-//! one, from `ignored.txt`.
+//! one, from `ignored.txt` or `unsupported.txt`.
 //!
 //! A server row reads `"name|alias" => field: type = default, kind, modifiers;` and becomes a field
 //! of [`Config`]. A shard row names a field of [`shard::Settings`], takes its default from there,
@@ -16,11 +16,13 @@ use super::directive::{Directive, directives, field};
 use super::durability::{FileName, HostAndPort, Master, SaveRule, SaveRules, SyncPolicy};
 use super::kinds::{
     Bytes, Choice, Clamped, Directory, File, Host, Integer, Kind, MB, MemoryOrPercent, Mode,
-    OrAuto, Text, YesNo, ZeroIsNone,
+    OrAuto, Phrase, Text, YesNo, ZeroIsNone,
 };
 use super::machine::Machine;
 use super::notifications::EventClasses;
-use super::tls::ClientAuth;
+use super::process::Facility;
+use super::tls::{ClientAuth, UserField};
+use super::topology::EndpointType;
 use super::users::NewChannels;
 use super::values::{
     Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass, Percentiles,
@@ -43,6 +45,8 @@ directives! {
         "unixsocket" => pub unixsocket: Option<PathBuf> = None, File, start_up_only();
         /// The Unix socket's permissions; 0 leaves them to the umask.
         "unixsocketperm" => pub unixsocketperm: u32 = 0, Mode, start_up_only();
+        /// The Unix socket's group; empty for the server's own.
+        "unixsocketgroup" => pub unixsocket_group: Vec<u8> = Vec::new(), Phrase, start_up_only();
         /// Connections that may wait to be accepted.
         "tcp-backlog" => pub tcp_backlog: u32 = 511, Integer(0, INT_MAX), start_up_only();
         /// Seconds of silence before a connection is probed; 0 never probes.
@@ -65,6 +69,8 @@ directives! {
         "tls-cert-file" => pub(super) tls_cert_file: Option<PathBuf> = None, File;
         /// The server's private key, in PEM.
         "tls-key-file" => pub(super) tls_key_file: Option<PathBuf> = None, File;
+        /// Its passphrase, if it is encrypted.
+        "tls-key-file-pass" => pub(super) tls_key_passphrase: Vec<u8> = Vec::new(), Phrase;
         /// The authorities that sign clients' certificates.
         "tls-ca-cert-file" => pub(super) tls_ca_cert_file: Option<PathBuf> = None, File;
         /// A directory of more such files.
@@ -72,14 +78,29 @@ directives! {
         /// Whether clients must show a certificate.
         "tls-auth-clients" => pub(super) tls_auth_clients: ClientAuth = ClientAuth::Yes,
             Choice(ClientAuth::VARIANTS);
+        /// The field of a client's certificate that names the user to log it in as.
+        "tls-auth-clients-user" => pub tls_user_field: UserField = UserField::Off,
+            Choice(UserField::VARIANTS);
         /// The versions on offer, in one quoted value; empty for `TLSv1.2 TLSv1.3`.
         "tls-protocols" => pub(super) tls_protocols: Vec<u8> = Vec::new(), Text;
+        /// The suites for TLS 1.2, as an OpenSSL cipher string; empty for all.
+        "tls-ciphers" => pub(super) tls12_ciphers: Vec<u8> = Vec::new(), Phrase;
+        /// The suites for TLS 1.3, separated by colons; empty for all.
+        "tls-ciphersuites" => pub(super) tls13_ciphers: Vec<u8> = Vec::new(), Phrase;
+        /// Choose a suite by the order of those lists, and not by the client's.
+        "tls-prefer-server-ciphers" => pub(super) tls_prefers_own_ciphers: bool = false, YesNo;
+        /// Let clients resume their sessions.
+        "tls-session-caching" => pub(super) tls_caches_sessions: bool = true, YesNo;
+        /// Seconds for which a session can be resumed.
+        "tls-session-cache-timeout" => pub(super) tls_session_seconds: u64 = 300, Integer(0, INT_MAX);
         /// A replica reaches its master over TLS.
         "tls-replication" => pub(super) tls_replication: bool = false, YesNo;
         /// The certificate chain that it shows there; empty for `tls-cert-file`.
         "tls-client-cert-file" => pub(super) tls_client_cert_file: Option<PathBuf> = None, File;
         /// Its private key.
         "tls-client-key-file" => pub(super) tls_client_key_file: Option<PathBuf> = None, File;
+        /// That key's passphrase, if it is encrypted.
+        "tls-client-key-file-pass" => pub(super) tls_client_key_passphrase: Vec<u8> = Vec::new(), Phrase;
 
         /// Shards, each with its own thread.
         "shards" => pub shards: usize = machine.cpus.min(16), Integer(1, MAX_SHARDS as i64),
@@ -93,6 +114,11 @@ directives! {
         "cluster-enabled" => pub cluster_enabled: bool = false, YesNo, start_up_only();
         /// The host that cluster clients are sent to; empty for the address that they reached.
         "cluster-announce-ip" => pub cluster_announce_ip: String = String::new(), Host;
+        /// A host name that cluster clients are told as well; empty for none.
+        "cluster-announce-hostname" => pub cluster_hostname: String = String::new(), Host;
+        /// Which of the two they are sent to, or neither, so that they keep the host that they use.
+        "cluster-preferred-endpoint-type" => pub cluster_endpoint_type: EndpointType = EndpointType::Ip,
+            Choice(EndpointType::VARIANTS);
         /// The port that cluster clients are sent to for node 0, which the others follow; 0 for `port`.
         "cluster-announce-port" => pub(super) cluster_announce_port: u16 = 0, Integer(0, 65_535);
 
@@ -144,6 +170,15 @@ directives! {
         "loglevel" => pub loglevel: LogLevel = LogLevel::Notice, Choice(LogLevel::VARIANTS);
         /// The file to append the log to; empty for the console.
         "logfile" => pub logfile: Option<PathBuf> = None, File, start_up_only();
+        /// Send the log to syslog as well.
+        "syslog-enabled" => pub syslog_enabled: bool = false, YesNo, start_up_only();
+        /// The name that it goes by there.
+        "syslog-ident" => pub syslog_ident: Vec<u8> = b"redis".into(), Phrase, start_up_only();
+        /// Its facility there.
+        "syslog-facility" => pub syslog_facility: Facility = Facility::Local0, Choice(Facility::VARIANTS),
+            start_up_only();
+        /// The datagram socket that syslog listens on.
+        "syslog-socket" => pub syslog_socket: Option<PathBuf> = Some("/dev/log".into()), File, start_up_only();
         /// The file to write the process id to; empty for none.
         "pidfile" => pub pidfile: Option<PathBuf> = None, File, start_up_only();
         /// The directory that relative paths start from.
@@ -226,7 +261,9 @@ directives! {
         /// How much time an expiry cycle may take.
         "active-expire-effort" => active_expire_effort, Integer(1, 10);
         /// Entries in a node of a stream, the unit of approximate trimming; 0 is no limit.
-        "stream-node-max-entries" => stream_node_entries, Integer(0, i64::MAX);
+        "stream-node-max-entries" => stream_node.entries, Integer(0, i64::MAX);
+        /// Bytes in such a node; 0, or more than 1 MB, means 1 MB.
+        "stream-node-max-bytes" => stream_node.bytes, Bytes(0);
         /// Free large evicted values on another thread.
         "lazyfree-lazy-eviction" => lazyfree.eviction, YesNo;
         /// Free large expired values on another thread.

@@ -4,9 +4,20 @@ use std::ops::RangeInclusive;
 
 use proto::{SLOT_COUNT, parse_i64};
 use shard::{Claim, Layout, LayoutError};
+use strum::{Display, VariantArray};
 
 use super::values::words;
 use super::{Config, Conflict, Key};
+
+/// `cluster-preferred-endpoint-type`.
+#[derive(Clone, Copy, PartialEq, Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum EndpointType {
+    Ip,
+    Hostname,
+    /// Clients keep the host that they already use.
+    UnknownEndpoint,
+}
 
 /// A start-up directive that exists only as `shard.N.<name>`. Its value is a list of words.
 pub struct ClaimDirective {

@@ -10,7 +10,7 @@ use shard::command::Error;
 use super::output::Output;
 use super::round::Round;
 use super::route::Router;
-use crate::commands::Session;
+use crate::commands::{Session, log_in_by_certificate};
 use crate::net::{Input, ReaderPool, Stream};
 use crate::server::{Blocker, Client, ConfigView, Holding, Server, ThreadStats};
 
@@ -155,6 +155,9 @@ impl Connection {
             return Err(Fault::Killed);
         }
         self.note_activity(context);
+        if self.stream.is_shaking_hands() && !self.shake_hands(context)? {
+            return Ok(0);
+        }
         let weight = if self.is_paused() {
             self.stash(context).map(|()| 0)
         } else {
@@ -171,6 +174,21 @@ impl Connection {
             return Err(Fault::QueryLimit);
         }
         Ok(weight?)
+    }
+
+    /// Returns whether the handshake is over. No command is read before the user is settled.
+    #[cold]
+    fn shake_hands(&mut self, context: &mut Context) -> io::Result<bool> {
+        if !self.stream.shake_hands()? {
+            return Ok(false);
+        }
+        if let Some((certificate, session)) =
+            self.stream.peer_certificate().zip(self.session.as_mut())
+        {
+            context.config.refresh(context.server);
+            log_in_by_certificate(context.server, &context.config, session, certificate)?;
+        }
+        Ok(true)
     }
 
     #[inline]

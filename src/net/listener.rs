@@ -3,11 +3,12 @@
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
 use log::info;
+use nix::unistd::Group;
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::config::Config;
@@ -178,6 +179,11 @@ fn listen_on_unix(path: &Path, config: &Config) -> io::Result<Socket> {
     }
     socket.bind(&address)?;
     // Before listening, so that nobody connects under the wrong permissions.
+    if !config.unixsocket_group.is_empty() {
+        let name = String::from_utf8_lossy(&config.unixsocket_group);
+        let unknown = || io::Error::other(format!("there is no group '{}'", name.escape_debug()));
+        chown(path, None, Some(Group::from_name(&name)?.ok_or_else(unknown)?.gid.as_raw()))?;
+    }
     if config.unixsocketperm != 0 {
         fs::set_permissions(path, Permissions::from_mode(config.unixsocketperm))?;
     }

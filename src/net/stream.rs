@@ -96,6 +96,26 @@ impl Stream {
         let _ = self.socket.shutdown(Shutdown::Write);
     }
 
+    #[inline]
+    pub fn is_shaking_hands(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.is_shaking_hands())
+    }
+
+    /// Takes a TLS handshake as far as the bytes at hand allow, and returns whether it is over.
+    pub fn shake_hands(&mut self) -> io::Result<bool> {
+        match self.tls.as_mut().map_or(Ok(()), |tls| tls.shake_hands(&self.socket)) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.readable = false;
+                Ok(false)
+            }
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    pub fn peer_certificate(&self) -> Option<&[u8]> {
+        self.tls.as_ref()?.peer_certificate()
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.tls.as_mut().map_or(Ok(()), |tls| tls.flush(&self.socket))
     }

@@ -30,6 +30,25 @@ impl Tls {
         self.session.wants_write()
     }
 
+    pub fn is_shaking_hands(&self) -> bool {
+        self.session.is_handshaking()
+    }
+
+    /// Goes on with the handshake until it is over, or the socket would block.
+    pub fn shake_hands(&mut self, socket: &Socket) -> io::Result<()> {
+        while self.is_shaking_hands() {
+            if self.read_records(socket)? == 0 {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The client's certificate in DER. It is verified once the handshake is over.
+    pub fn peer_certificate(&self) -> Option<&[u8]> {
+        Some(self.session.peer_certificates()?.first()?)
+    }
+
     /// Appends plain text to `buffer`, within its capacity. Returns 0 at the end of the stream.
     pub fn receive(
         &mut self,
@@ -52,12 +71,17 @@ impl Tls {
                     if error.kind() == ErrorKind::WouldBlock && (hung_up || !self.is_drained) => {}
                 Err(error) => return Err(error),
             }
-            self.session.read_tls(&mut Draining { socket, is_drained: &mut self.is_drained })?;
-            let processed = self.session.process_new_packets();
-            // The next step of the handshake, or the alert that says what went wrong.
-            self.flush(socket)?;
-            processed.map_err(io::Error::other)?;
+            self.read_records(socket)?;
         }
+    }
+
+    fn read_records(&mut self, socket: &Socket) -> io::Result<usize> {
+        let len =
+            self.session.read_tls(&mut Draining { socket, is_drained: &mut self.is_drained })?;
+        let processed = self.session.process_new_packets();
+        // The next step of the handshake, or the alert that says what went wrong.
+        self.flush(socket)?;
+        processed.map(|_| len).map_err(io::Error::other)
     }
 
     /// Returns how much plain text was taken, which is 0 if the socket is full.

@@ -145,3 +145,28 @@ fn cluster_commands_need_cluster_mode() {
         assert_eq!([0, 1].map(|offset| server.client_at(offset).ask(command)), [refusal; 2]);
     }
 }
+
+#[test]
+fn clients_are_sent_to_the_preferred_endpoint() {
+    let (server, [mut zero, ..]) = cluster("--cluster-announce-hostname cache.example");
+    let (port, id) = (server.port, zero.text("CLUSTER MYID"));
+    for (preferred, endpoint, in_slots, other_names) in [
+        ("ip", "127.0.0.1", "'127.0.0.1'", "'hostname', 'cache.example'"),
+        ("hostname", "cache.example", "'cache.example'", "'ip', '127.0.0.1'"),
+        ("unknown-endpoint", "", "nil", "'ip', '127.0.0.1', 'hostname', 'cache.example'"),
+    ] {
+        zero.talk(&format!(
+            "CONFIG SET cluster-preferred-endpoint-type {preferred} => OK
+             GET a => -MOVED 15495 {endpoint}:{}
+             CLUSTER SLOTS => [[0, 5460, [{in_slots}, {port}, '{id}', [{other_names}]]]...
+             CLUSTER NODES => '{id} 127.0.0.1:{port}@0,cache.example myself,master ...",
+            port + 2
+        ));
+        let names = format!("'127.0.0.1', 'endpoint', '{endpoint}', 'hostname', 'cache.example'");
+        assert!(zero.ask("CLUSTER SHARDS").contains(&names));
+    }
+    zero.talk(
+        "CONFIG SET cluster-preferred-endpoint-type hostname cluster-announce-hostname '' => OK
+         GET a => -MOVED 15495 ?:...",
+    );
+}

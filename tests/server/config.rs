@@ -1,5 +1,7 @@
 //! The file, the flags and `CONFIG`, as far as they need a running server.
 
+mod tls;
+
 use crate::harness::Server;
 
 #[test]
@@ -58,4 +60,15 @@ fn rewrite_keeps_comments() {
     assert!(file.starts_with("# Mine.\nhz 40 # faster\n") && file.contains("\nmaxmemory 1gb\n"));
     let without = Server::start("");
     without.client().talk("CONFIG REWRITE => -ERR The server is running without a config file");
+}
+
+#[test]
+fn a_node_of_a_stream_ends_at_its_size() {
+    let server = Server::start("--stream-node-max-entries 0");
+    let mut client = server.client();
+    for (bytes, nodes) in [(1, 30), (4096, 10), (0, 1)] {
+        client.talk(&format!("CONFIG SET stream-node-max-bytes {bytes} => OK"));
+        client.pipeline(vec![format!("XADD s{bytes} * f {}", "v".repeat(1100)); 30]);
+        assert_eq!(client.number(&format!("XTRIM s{bytes} MAXLEN ~ 1")), 30 - 30 / nodes);
+    }
 }

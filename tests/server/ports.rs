@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 
+use nix::unistd::{Gid, Group, getegid, geteuid};
 use rustix::process::{Signal, kill_process};
 
 use crate::harness::{Client, Fields, MB, Server, eventually};
@@ -116,4 +117,15 @@ fn only_an_abandoned_socket_is_replaced() {
     let _second = Server::start(&flags(first.path("cache.sock")));
     Client::over(UnixStream::connect(first.path("cache.sock")).unwrap().into())
         .talk("PING => PONG");
+}
+
+#[test]
+fn a_unix_socket_gets_its_group() {
+    // Only root may give a file to a group that it is not in.
+    let wanted = if geteuid().is_root() { Gid::from_raw(1) } else { getegid() };
+    let name = Group::from_gid(wanted).unwrap().unwrap().name;
+    let server = Server::start(&format!("--unixsocket cache.sock --unixsocketgroup {name}"));
+    assert_eq!(server.path("cache.sock").metadata().unwrap().gid(), wanted.as_raw());
+    let refusal = Server::refusal("", "--unixsocket cache.sock --unixsocketgroup no-such-group");
+    assert!(refusal.contains("there is no group 'no-such-group'"), "{refusal}");
 }

@@ -1,6 +1,7 @@
 //! Running under a service manager: notifications, reloading and the log.
 
 mod open_files;
+mod process;
 
 use std::fs;
 use std::os::unix::net::UnixDatagram;

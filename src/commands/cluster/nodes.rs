@@ -11,12 +11,11 @@ use shard::command::Result;
 use super::this_node;
 use crate::commands::info::Text;
 use crate::commands::{Call, Session, error_about};
-use crate::config::Config;
+use crate::config::{Config, EndpointType};
 use crate::server::Address;
 
 struct Node {
     id: String,
-    host: String,
     port: u16,
     slots: Vec<RangeInclusive<usize>>,
 }
@@ -25,7 +24,6 @@ fn all_nodes(call: &Call) -> Result<Vec<Node>> {
     this_node(call)?;
     let node = |shard| Node {
         id: stable_id(IdOf::Node, call.config, shard),
-        host: announced_host(call.config, call.session),
         port: call.config.announced_port(shard),
         slots: Vec::new(),
     };
@@ -35,13 +33,26 @@ fn all_nodes(call: &Call) -> Result<Vec<Node>> {
 }
 
 /// Unless the config names a host, the address that this client reached: all nodes share it.
-pub fn announced_host(config: &Config, session: &Session) -> String {
+fn announced_ip(config: &Config, session: &Session) -> String {
     let bound = || config.bind.iter().map(|bind| bind.ip).find(|ip| !ip.is_unspecified());
     match &session.client.endpoints.local {
         _ if !config.cluster_announce_ip.is_empty() => config.cluster_announce_ip.clone(),
         Address::Tcp(local) => local.ip().to_string(),
         Address::Unix(_) => bound().unwrap_or(Ipv4Addr::LOCALHOST.into()).to_string(),
     }
+}
+
+/// The host that clients are sent to. Empty means the one that they already use.
+pub fn endpoint(config: &Config, session: &Session) -> String {
+    match config.cluster_endpoint_type {
+        EndpointType::Ip => announced_ip(config, session),
+        EndpointType::Hostname => hostname(config).unwrap_or("?").to_owned(),
+        EndpointType::UnknownEndpoint => String::new(),
+    }
+}
+
+fn hostname(config: &Config) -> Option<&str> {
+    Some(&*config.cluster_hostname).filter(|name| !name.is_empty())
 }
 
 enum IdOf {
@@ -108,16 +119,31 @@ pub fn info(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 pub fn slots(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let nodes = all_nodes(call)?;
     let ranges: Vec<_> = call.server.layout.slot_ranges().collect();
+    let (config, preferred) = (call.config, call.config.cluster_endpoint_type);
+    let (ip, endpoint) = (announced_ip(config, call.session), endpoint(config, call.session));
+    let other_names = [
+        (preferred != EndpointType::Ip).then_some(("ip", &*ip)),
+        hostname(config)
+            .filter(|_| preferred != EndpointType::Hostname)
+            .map(|name| ("hostname", name)),
+    ];
     out.array(ranges.len());
     for (range, shard) in ranges {
         out.array(3);
         out.integer(*range.start());
         out.integer(*range.end());
         out.array(4);
-        out.bulk(&nodes[shard].host);
+        if endpoint.is_empty() {
+            out.null();
+        } else {
+            out.bulk(&endpoint);
+        }
         out.integer(nodes[shard].port);
         out.bulk(&nodes[shard].id);
-        out.map(0);
+        out.map(other_names.iter().flatten().count());
+        for (kind, name) in other_names.iter().flatten() {
+            out.field(kind).bulk(name);
+        }
     }
     Ok(())
 }
@@ -125,7 +151,7 @@ pub fn slots(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 pub fn shards(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let nodes = all_nodes(call)?;
     out.array(nodes.len());
-    for Node { id, host, port, slots } in nodes {
+    for Node { id, port, slots } in nodes {
         out.map(2);
         out.field("slots").array(2 * slots.len());
         for range in slots {
@@ -133,11 +159,14 @@ pub fn shards(call: &mut Call, _: Args, out: &mut Reply) -> Result {
             out.integer(*range.end());
         }
         out.field("nodes").array(1);
-        out.map(7);
+        out.map(7 + usize::from(hostname(call.config).is_some()));
         out.field("id").bulk(id);
         out.field("port").integer(port);
-        out.field("ip").bulk(&host);
-        out.field("endpoint").bulk(&host);
+        out.field("ip").bulk(announced_ip(call.config, call.session));
+        out.field("endpoint").bulk(endpoint(call.config, call.session));
+        if let Some(name) = hostname(call.config) {
+            out.field("hostname").bulk(name);
+        }
         out.field("role").bulk("master");
         out.field("replication-offset").integer(0);
         out.field("health").bulk("online");
@@ -147,11 +176,13 @@ pub fn shards(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 
 pub fn nodes(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let myself = this_node(call)?;
+    let ip = announced_ip(call.config, call.session);
+    let name = hostname(call.config).map(|name| format!(",{name}")).unwrap_or_default();
     let mut text = String::new();
-    for (shard, Node { id, host, port, slots }) in all_nodes(call)?.into_iter().enumerate() {
+    for (shard, Node { id, port, slots }) in all_nodes(call)?.into_iter().enumerate() {
         let flags = if shard == myself { "myself,master" } else { "master" };
         // There is no cluster bus, so its port and the times of its last ping and pong are 0.
-        text += &format!("{id} {host}:{port}@0 {flags} - 0 0 {} connected", epoch(shard));
+        text += &format!("{id} {ip}:{port}@0{name} {flags} - 0 0 {} connected", epoch(shard));
         text.extend(slots.into_iter().map(|range| match range.into_inner() {
             (first, last) if first == last => format!(" {first}"),
             (first, last) => format!(" {first}-{last}"),

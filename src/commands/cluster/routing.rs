@@ -4,7 +4,7 @@ use proto::{Args, hash_tag, key_slot};
 use shard::Layout;
 use shard::command::{Error, Flags, Reach, Result};
 
-use super::nodes::announced_host;
+use super::nodes::endpoint;
 use crate::commands::{Entry, Handler, Session};
 use crate::config::Config;
 
@@ -70,6 +70,6 @@ pub fn common_slot<'a>(
 
 #[cold]
 fn moved(slot: u16, owner: usize, config: &Config, session: &Session) -> Error {
-    let (host, port) = (announced_host(config, session), config.announced_port(owner));
+    let (host, port) = (endpoint(config, session), config.announced_port(owner));
     Error::new(format!("MOVED {slot} {host}:{port}"))
 }

@@ -1,6 +1,7 @@
 use shard::Policy;
 
 use super::*;
+use crate::config::ignored::IGNORED;
 
 #[test]
 fn defaults_follow_the_machine() {
@@ -164,16 +165,39 @@ fn refusals_never_show_a_password() {
 #[test]
 fn directives_without_meaning_are_named_once_and_read_back() {
     let config = from_file(
-        "slave-lazy-flush YES\nreplica-lazy-flush Yes\nhll-sparse-max-bytes 2kb\noom-score-adj-values 1 2 3",
+        "slave-lazy-flush YES\nreplica-lazy-flush Yes\nhll-sparse-max-bytes 2kb\nignore-warnings a b\nmptcp no",
     );
-    assert_eq!(
-        config.ignored(),
-        ["hll-sparse-max-bytes", "oom-score-adj-values", "replica-lazy-flush"]
-    );
+    assert_eq!(config.ignored(), ["hll-sparse-max-bytes", "ignore-warnings", "replica-lazy-flush"]);
     assert_eq!(get(&config, "*a-lazy-flush"), ["replica-lazy-flush=yes"]);
     assert_eq!(get(&config, "slave-lazy-flush"), ["slave-lazy-flush=yes"]);
     assert_eq!(get(&config, "hll-sparse-max-bytes"), ["hll-sparse-max-bytes=2048"]);
-    assert_eq!(get(&config, "oom-score-adj-values"), ["oom-score-adj-values=1 2 3"]);
+    assert_eq!(get(&config, "ignore-warnings"), ["ignore-warnings=a b"]);
+}
+
+#[test]
+fn an_absent_feature_can_be_declined_but_not_asked_for() {
+    let config = from_file("aof-timestamp-enabled NO\nlocale-collate C\nsupervised systemd");
+    assert_eq!(get(&config, "locale-collate"), ["locale-collate=C"]);
+    assert_eq!(
+        file_refusal("aof-timestamp-enabled yes"),
+        "a.conf:1: aof-timestamp-enabled: slotcache does not support timestamps in the AOF; the \
+         value must be 'no'"
+    );
+    for row in IGNORED.iter().filter(|row| !row.takes_any_value()) {
+        let setting = format!("{} 7", row.name());
+        assert!(file_refusal(&setting).contains("does not support"), "{setting}");
+        assert!(refusal(set(&config, &setting)).contains("does not support"), "{setting}");
+    }
+}
+
+#[test]
+fn text_that_the_first_release_rewrote_as_several_words_loads() {
+    let config =
+        from_file("tls-key-file-pass a \"\" b\ntls-ciphers HIGH !MD5\nsyslog-ident my cache");
+    assert_eq!(
+        get(&config, "syslog-ident tls-ciphers tls-key-file-pass"),
+        ["syslog-ident=my cache", "tls-ciphers=HIGH !MD5", "tls-key-file-pass=a  b"]
+    );
 }
 
 #[test]

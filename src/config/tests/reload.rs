@@ -120,3 +120,20 @@ fn what_cannot_be_read_twice_loses_no_settings() {
     assert!(config.reloaded().unwrap().changed.is_empty());
     assert!(host.start("/dev/null").unwrap().reloaded().is_err());
 }
+
+#[test]
+fn a_file_that_was_left_empty_opens_nothing_up() {
+    for (flags, text) in [
+        ("file", "requirepass a"),
+        ("file", "user default on >a"),
+        ("--aclfile file", "user default on >a"),
+    ] {
+        let host = Host::new();
+        host.write("file", text);
+        let config = host.start(flags).unwrap();
+        host.write("file", "");
+        assert!(matches!(config.reloaded(), Err(Error::Emptied(_))));
+        host.write("file", "# nothing");
+        assert!(config.reloaded().unwrap().config.users.default_user().is_open());
+    }
+}

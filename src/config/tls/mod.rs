@@ -1,6 +1,10 @@
 //! From the `tls-*` directives to what rustls needs.
 
 mod any_name;
+mod ciphers;
+mod client_names;
+mod private_key;
+mod sessions;
 
 use std::fmt::Display;
 use std::fs;
@@ -11,12 +15,14 @@ use rustls::client::WebPkiServerVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion};
 use strum::{Display, VariantArray};
 
 use self::any_name::AnyName;
+pub use self::client_names::UserField;
+use self::sessions::ExpiringSessions;
 use super::error::printable_path;
 use super::{Config, Conflict, Key};
 
@@ -32,6 +38,8 @@ pub enum ClientAuth {
 /// For the TLS port, and for the link to a master.
 type Sides = (Option<Arc<ServerConfig>>, Option<Arc<ClientConfig>>);
 
+type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
 impl Config {
     /// Reads the certificates and the keys, for whichever side has TLS on.
     pub(super) fn load_tls(&self) -> Result<Sides, Conflict> {
@@ -45,8 +53,8 @@ impl Config {
         if self.cluster_enabled {
             return Err(blame("tls-port", "a cluster's nodes have plain ports only"));
         }
-        let (chain, key) = self.identity("tls", &self.tls_cert_file, &self.tls_key_file)?;
-        let provider = provider();
+        let (chain, key) = self.server_identity()?;
+        let provider = self.provider()?;
         let checking = || {
             Ok(WebPkiClientVerifier::builder_with_provider(self.authorities()?, provider.clone()))
         };
@@ -65,29 +73,48 @@ impl Config {
             .with_protocol_versions(&self.tls_versions()?)
             .map_err(|error| blame("tls-protocols", error))?;
         let tls = builder.with_client_cert_verifier(verifier).with_single_cert(chain, key);
-        Ok(Some(Arc::new(tls.map_err(|error| blame("tls-key-file", error))?)))
+        let mut tls = tls.map_err(|error| blame("tls-key-file", error))?;
+        tls.ignore_client_order = self.tls_prefers_own_ciphers;
+        if self.tls_caches_sessions && self.tls_session_seconds > 0 {
+            tls.session_storage = Arc::new(ExpiringSessions::new(self.tls_session_seconds));
+        } else {
+            tls.session_storage = Arc::new(NoServerSessionStorage {});
+            tls.send_tls13_tickets = 0;
+        }
+        Ok(Some(Arc::new(tls)))
     }
 
     fn client_side(&self) -> Result<Arc<ClientConfig>, Conflict> {
-        let verifier = WebPkiServerVerifier::builder_with_provider(self.authorities()?, provider());
+        let provider = self.provider()?;
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(self.authorities()?, provider.clone());
         let verifier = verifier.build().map_err(|_| {
             blame(
                 "tls-replication",
                 "checking the master needs a tls-ca-cert-file or tls-ca-cert-dir",
             )
         })?;
-        let builder = ClientConfig::builder_with_provider(provider())
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(&self.tls_versions()?)
             .map_err(|error| blame("tls-protocols", error))?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(AnyName(verifier)));
         let (chain, key) = match (&self.tls_client_cert_file, &self.tls_cert_file) {
             (None, None) => return Ok(Arc::new(builder.with_no_client_auth())),
-            (None, file) => self.identity("tls", file, &self.tls_key_file)?,
-            (file, _) => self.identity("tls-client", file, &self.tls_client_key_file)?,
+            (None, _) => self.server_identity()?,
+            (file, _) => self.identity(
+                "tls-client",
+                file,
+                &self.tls_client_key_file,
+                &self.tls_client_key_passphrase,
+            )?,
         };
         let tls = builder.with_client_auth_cert(chain, key);
         Ok(Arc::new(tls.map_err(|error| blame("tls-replication", error))?))
+    }
+
+    fn server_identity(&self) -> Result<Identity, Conflict> {
+        self.identity("tls", &self.tls_cert_file, &self.tls_key_file, &self.tls_key_passphrase)
     }
 
     /// From the directives `<prefix>-cert-file` and `<prefix>-key-file`.
@@ -96,9 +123,10 @@ impl Config {
         prefix: &str,
         cert_file: &Option<PathBuf>,
         key_file: &Option<PathBuf>,
-    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Conflict> {
+        passphrase: &[u8],
+    ) -> Result<Identity, Conflict> {
         let chain = self.read(&format!("{prefix}-cert-file"), cert_file, certificates)?;
-        let read_key = |path: &Path| PrivateKeyDer::from_pem_file(path);
+        let read_key = |path: &Path| private_key::read(path, passphrase);
         Ok((chain, self.read(&format!("{prefix}-key-file"), key_file, read_key)?))
     }
 
@@ -120,6 +148,22 @@ impl Config {
             );
         }
         Ok(Arc::new(roots))
+    }
+
+    /// With the suites that are allowed, for the versions that are on.
+    fn provider(&self) -> Result<Arc<CryptoProvider>, Conflict> {
+        let (versions, mut cipher_suites) = (self.tls_versions()?, Vec::new());
+        if versions.contains(&&TLS13) {
+            let suites = ciphers::for_tls13(&String::from_utf8_lossy(&self.tls13_ciphers));
+            cipher_suites.extend(suites.map_err(|reason| blame("tls-ciphersuites", reason))?);
+        }
+        if versions.contains(&&TLS12) {
+            let suites = ciphers::for_tls12(&String::from_utf8_lossy(&self.tls12_ciphers));
+            cipher_suites.extend(suites.map_err(|reason| blame("tls-ciphers", reason))?);
+        }
+        #[expect(deprecated, reason = "it lacks post-quantum key exchange, but builds in seconds")]
+        let ring = rustls::crypto::ring::default_provider();
+        Ok(Arc::new(CryptoProvider { cipher_suites, ..ring }))
     }
 
     /// Versions before 1.2 may be named, and stay off.
@@ -154,11 +198,6 @@ impl Config {
             blame(directive, format_args!("cannot use {}: {error}", printable_path(&path)))
         })
     }
-}
-
-#[expect(deprecated, reason = "it lacks post-quantum key exchange, but builds in seconds")]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn certificates(

@@ -17,7 +17,7 @@ const DEFAULT_TRIMMED_NODES: usize = 100;
 
 pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (key, now) = (&args[1], keys.now());
-    let node_entries = keys.settings().stream_node_entries;
+    let node_limits = keys.settings().stream_node;
     let (mut trimming, mut may_create, mut at) = (Trimming::new(keys), true, 2);
     let mut is_idempotent = false;
     let wanted = loop {
@@ -44,7 +44,7 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         return Ok(());
     }
     let references = trimming.references;
-    let trim = trimming.finish(node_entries)?;
+    let trim = trimming.finish(node_limits.entries)?;
     let words = args.iter_from(at + 1);
     if words.len() == 0 || words.len() % 2 == 1 {
         return Err(Error::arity("xadd"));
@@ -64,7 +64,7 @@ pub fn xadd(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         }
         let log = &mut draft.stream_or_new().log;
         let id = wanted.after(log.last_id, now)?;
-        log.append(id, &fields, node_entries);
+        log.append(id, &fields, node_limits);
         draft.changed("xadd");
         id.reply(out);
         Ok(Some((id, trim.and_then(|trim| apply(trim, references, draft)))))
@@ -104,7 +104,7 @@ pub fn xtrim(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         ));
     }
     let references = trimming.references;
-    let trim = trimming.finish(keys.settings().stream_node_entries)?.ok_or(Error::SYNTAX)?;
+    let trim = trimming.finish(keys.settings().stream_node.entries)?.ok_or(Error::SYNTAX)?;
     let trimmed = keys.edit(&args[1], |draft| Ok(apply(trim, references, draft)))?;
     out.integer(trimmed.map_or(0, |trimmed| trimmed.dropped));
     if let Some(Trimmed { left, .. }) = trimmed.filter(|_| references == References::Kept) {

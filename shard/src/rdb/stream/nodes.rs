@@ -12,7 +12,7 @@ use std::iter;
 use crate::rdb::compact::{Elements, Layout, Listpack};
 use crate::rdb::{Error, Reader, Result, Writer, ensure};
 use crate::types::packed::Element;
-use crate::types::stream::{Entry, Id, Log, Weigh, Words};
+use crate::types::stream::{Entry, Id, Log, NodeLimits, Weigh, Words};
 
 const DELETED: u64 = 1;
 const SHARES_NAMES: u64 = 2;
@@ -113,7 +113,8 @@ fn unpack(base: Id, listpack: &[u8], log: &mut Log, max_bytes: usize) -> Result 
             let fields = Words { bytes: words.clone().map(<[u8]>::len).sum(), words };
             ensure(id > log.last_id && u32::try_from(fields.stored_bytes()).is_ok())?;
             // Nodes start where they did, since `XTRIM ~` drops whole ones.
-            log.append(id, &fields, usize::from(log.len() == old_len));
+            let entries = usize::from(log.len() == old_len);
+            log.append(id, &fields, NodeLimits { entries, ..NodeLimits::default() });
             if log.heap_bytes() > max_bytes {
                 return Err(Error::Inflated);
             }

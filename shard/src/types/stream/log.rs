@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::node::{Entry, Node, Words};
+use super::node::{Entry, Node, NodeLimits, Words};
 use super::{Id, SortedMap, Weigh};
 
 #[derive(Clone, Default)]
@@ -95,15 +95,15 @@ impl Log {
     }
 
     /// `id` is above [`last_id`](Self::last_id), and `fields` are pairs with less than 4 GB in
-    /// all. A node takes up to `node_entries`, where 0 is no limit.
+    /// all.
     #[inline]
     pub fn append<'a>(
         &mut self,
         id: Id,
         fields: &Words<impl ExactSizeIterator<Item = &'a [u8]> + Clone>,
-        node_entries: usize,
+        limits: NodeLimits,
     ) {
-        if self.nodes.update_last(|node| node.try_push(id, fields, node_entries)) != Some(true) {
+        if self.nodes.update_last(|node| node.try_push(id, fields, limits)) != Some(true) {
             let expected_bytes = self.nodes.update_last(Node::shrink).unwrap_or(0);
             self.nodes.insert(id, Node::new(id, fields, expected_bytes));
         }

@@ -12,7 +12,7 @@ mod sorted;
 pub use self::group::{Consumer, Delivery, Group, Name};
 pub use self::id::Id;
 pub use self::log::{Log, Threshold, Trim};
-pub use self::node::{Entry, Words};
+pub use self::node::{Entry, NodeLimits, Words};
 pub use self::sorted::{SortedMap, Weigh};
 use super::{Collection, Kind, Owned, Shape, View};
 

@@ -16,10 +16,25 @@ use proto::Reply;
 use super::{Id, Weigh};
 use crate::types::packed::Element;
 
-/// An entry starts a new node rather than take one past this.
-const MAX_NODE_BYTES: usize = 4096;
+/// A node is copied when it grows or loses an entry, which must stay quick under any setting.
+const MAX_NODE_BYTES: usize = 1 << 20;
+/// The most that a new node allocates in expectation of further entries.
+const MAX_EXPECTED_BYTES: usize = 4096;
 /// The most that an integer element takes, or the header of a string.
 const MAX_FRAMING_BYTES: usize = 9;
+
+/// An entry starts a new node rather than take one past either of these. 0 is no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeLimits {
+    pub entries: usize,
+    pub bytes: u64,
+}
+
+impl Default for NodeLimits {
+    fn default() -> Self {
+        Self { entries: 100, bytes: 4096 }
+    }
+}
 
 #[derive(Clone)]
 pub struct Node {
@@ -52,7 +67,7 @@ impl Node {
         fields: &Words<impl ExactSizeIterator<Item = &'a [u8]> + Clone>,
         expected_bytes: usize,
     ) -> Self {
-        let capacity = fields.stored_bytes().max(expected_bytes.min(MAX_NODE_BYTES));
+        let capacity = fields.stored_bytes().max(expected_bytes.min(MAX_EXPECTED_BYTES));
         let mut bytes = Vec::with_capacity(capacity);
         fields.words.clone().step_by(2).for_each(|name| Element::of(name).write(&mut bytes));
         let (names_len, name_count) = (bytes.len() as u32, (fields.words.len() / 2) as u32);
@@ -69,18 +84,20 @@ impl Node {
         self.last
     }
 
-    /// Adds an entry unless the node is full. A `max_entries` of 0 is no limit.
+    /// Adds an entry unless the node is full.
     #[inline]
     pub fn try_push<'a>(
         &mut self,
         id: Id,
         fields: &Words<impl ExactSizeIterator<Item = &'a [u8]> + Clone>,
-        max_entries: usize,
+        limits: NodeLimits,
     ) -> bool {
-        let is_counted_out = (1..=usize::from(self.added)).contains(&max_entries);
+        let is_counted_out = (1..=usize::from(self.added)).contains(&limits.entries);
+        let bytes = self.bytes.len() + fields.bytes;
         if is_counted_out
             || self.added == u16::MAX
-            || self.bytes.len() + fields.bytes >= MAX_NODE_BYTES
+            || bytes >= MAX_NODE_BYTES
+            || (1..=bytes as u64).contains(&limits.bytes)
         {
             return false;
         }

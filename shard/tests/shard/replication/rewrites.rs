@@ -140,7 +140,7 @@ fn pops_name_their_key_and_their_members() {
 #[test]
 fn streams() {
     let mut cache = Cache::journalled(2, 1);
-    cache.configure(|settings| settings.stream_node_entries = 2);
+    cache.configure(|settings| settings.stream_node.entries = 2);
     let claim = |consumer, seq, count, last| {
         format!(
             "XCLAIM x g {consumer} 0 T+0-{seq} TIME T+0 RETRYCOUNT {count} FORCE JUSTID LASTID T+0-{last}"

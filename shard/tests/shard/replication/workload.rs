@@ -85,7 +85,7 @@ impl Workload {
     /// The seed also chooses the shard count, the limit and the policy.
     pub fn new(seed: u64) -> Self {
         let mut master = Cache::journalled([1, 2, 5][seed as usize % 3], seed);
-        master.configure(|settings| settings.stream_node_entries = 3);
+        master.configure(|settings| settings.stream_node.entries = 3);
         match seed % 4 {
             0 => {}
             1 => master.limit(12 * KB, Policy::AllkeysRandom),
