@@ -9,6 +9,7 @@ use shard::command::{Error, Result};
 
 use crate::net::Control;
 use crate::persistence::{self, Job, aof};
+use crate::replication::ReplicationStream;
 use crate::server::{Deferred, Server};
 use crate::threads::{Executor, Locked};
 
@@ -103,8 +104,8 @@ impl Attempt {
         state.is_final = true;
         drop(state);
         // A script that still runs is about to be cut short, and nobody may get half of it.
-        aof::close(server);
-        server.log.with(|sinks| sinks.history.forget());
+        server.log.close_aof();
+        server.log.change_stream(ReplicationStream::forget);
         server.acceptor.send(Control::Stop);
     }
 
@@ -121,7 +122,7 @@ impl Attempt {
 
     fn prepare(&self) -> anyhow::Result<()> {
         let (server, config) = (self.server, self.server.config());
-        let has_replicas = server.log.with(|sinks| !sinks.history.replicas.is_empty());
+        let has_replicas = server.log.read_stream(|stream| !stream.replicas().is_empty());
         // What has been loaded so far must not replace the files that it comes from.
         if !(self.saves() || has_replicas || config.appendonly) || server.persistence.is_loading() {
             return Ok(());
@@ -153,9 +154,9 @@ impl Attempt {
 
     fn await_replicas(&self, patience: Duration) {
         let (started, log) = (Instant::now(), &self.server.log);
-        self.server.after_all_effects(|sinks| sinks.history.ask_for_acks());
+        self.server.after_all_effects(ReplicationStream::ask_for_acks);
         while self.terms().is_some_and(|terms| !terms.now)
-            && log.with(|sinks| sinks.history.is_anyone_behind())
+            && log.read_stream(ReplicationStream::is_anyone_behind)
         {
             if started.elapsed() >= patience {
                 return warn!("a replica has not caught up within shutdown-timeout");

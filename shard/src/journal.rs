@@ -41,6 +41,8 @@ pub struct Journal {
     pub is_on: bool,
     /// The [`Effect::order`] of what is recorded next.
     pub order: u32,
+    /// Every database of a shard has been flushed. This is noted even while the journal is off.
+    pub has_flushed: bool,
     requests: Vec<u8>,
     notes: Vec<Note>,
 }
@@ -74,6 +76,7 @@ impl Journal {
     /// Moves the effects of `later` behind its own.
     #[inline]
     pub fn absorb(&mut self, later: &mut Self) {
+        self.has_flushed |= std::mem::take(&mut later.has_flushed);
         if later.is_empty() {
             return;
         }

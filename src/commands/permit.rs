@@ -32,13 +32,13 @@ pub fn is_unrestricted(server: &Server, config: &Config, session: &Session) -> b
 pub fn may_refuse_writes(server: &Server, config: &Config) -> bool {
     config.master.is_some()
         || config.min_replicas > 0
-        || server.persistence.refusal(config).is_some()
+        || server.persistence.refusal(&server.log, config).is_some()
 }
 
 /// Whether the server is in a state to take writes. A transaction or a script is asked once.
 #[inline]
 pub fn refuse_write(server: &Server, config: &Config) -> Result {
-    if let Some(refusal) = server.persistence.refusal(config) {
+    if let Some(refusal) = server.persistence.refusal(&server.log, config) {
         return Err(refusal);
     }
     match config.master {
@@ -55,7 +55,7 @@ pub fn refuse_write(server: &Server, config: &Config) -> Result {
 #[cold]
 fn has_enough_replicas(server: &Server, config: &Config) -> bool {
     config.min_replicas_max_lag == 0
-        || server.log.with(|sinks| sinks.history.good_replicas(config)) >= config.min_replicas
+        || server.log.read_stream(|stream| stream.good_replicas()) >= config.min_replicas
 }
 
 /// Whether this is a replica that has lost its master, and must not answer from its keys.
@@ -72,7 +72,7 @@ fn refuse_for_state(server: &Server, config: &Config, command: &Entry) -> Result
     }
     // So that whoever watches the server hears of it.
     if command.spec.name == "ping" {
-        server.persistence.refusal(config).map_or(Ok(()), Err)?;
+        server.persistence.refusal(&server.log, config).map_or(Ok(()), Err)?;
     }
     if !flags.contains(Flags::STALE) && is_too_stale(server, config) {
         return Err(MASTER_DOWN);

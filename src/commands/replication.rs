@@ -10,7 +10,7 @@ use super::{Call, ServerHandler, at_once, error_about, in_order};
 use crate::clock;
 use crate::config::{Master, parse_host};
 use crate::replication::feed::Request;
-use crate::replication::{self, Copies, LinkState, Wait};
+use crate::replication::{self, Copies, LinkState};
 
 /// Each has a thread.
 const MAX_REPLICAS: usize = 256;
@@ -76,10 +76,8 @@ fn replicaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn role(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let (offset, replicas): (_, Vec<_>) = call
-        .server
-        .log
-        .with(|sinks| (sinks.history.offset, sinks.history.online().cloned().collect()));
+    let (offset, replicas): (_, Vec<_>) =
+        call.server.log.read_stream(|stream| (stream.offset(), stream.online().cloned().collect()));
     if let Some(link) = call.server.replication.link() {
         let state = link.status().state;
         out.array(5);
@@ -156,7 +154,7 @@ fn become_replica(call: &mut Call, request: Request) -> Result {
     if call.config.master.is_some() && !call.server.replication.is_link_up() {
         return Err(Error::fixed("NOMASTERLINK Can't SYNC while not connected with my master"));
     }
-    if call.server.log.with(|sinks| sinks.history.replicas.len()) >= MAX_REPLICAS {
+    if call.server.log.read_stream(|stream| stream.replicas().len()) >= MAX_REPLICAS {
         return Err(Error::fixed("ERR max number of replicas reached"));
     }
     (call.session.replica.request, call.session.closing) = (Some(request), true);
@@ -214,15 +212,20 @@ fn await_copies(
     if call.is_nested() {
         call.entry.absorb(call.shards);
         let has_written = !call.entry.journal.is_empty();
-        server
-            .log
-            .with(|sinks| if has_written { wanted.none() } else { wanted.present(sinks) })
-            .reply(out);
+        let copies = if has_written { wanted.none() } else { server.log.copies(wanted) };
+        copies.reply(out);
         return Ok(());
     }
     let reply = call.defer(timeout_ms);
     reply.set(server, false, |out| wanted.none().reply(out));
-    let reply = Arc::downgrade(&reply);
-    call.entry.then(move |sinks| Wait::begin(server, sinks, wanted, reply));
+    // The reply goes when its client stops waiting.
+    let (reply, mut reported) = (Arc::downgrade(&reply), None);
+    call.entry.await_copies(wanted, move |counted, is_done| {
+        let Some(reply) = reply.upgrade() else { return false };
+        if reported.replace(counted) != Some(counted) {
+            reply.set(server, is_done, |out| counted.reply(out));
+        }
+        true
+    });
     Ok(())
 }

@@ -1,9 +1,12 @@
 //! What one round adds to the log.
 
+use std::fs::File;
+
 use shard::{Bond, Effect, Journal, Shard};
 
-use super::Sinks;
-use super::record::Record;
+use super::{LogGuard, Record, Sinks};
+use crate::persistence::aof::Appender;
+use crate::replication::{Copies, ReplicationStream, Wait};
 use crate::server::Answer;
 
 type Action = Box<dyn FnOnce(&mut Sinks) + Send>;
@@ -27,8 +30,44 @@ pub struct Sealed {
 }
 
 impl LogEntry {
-    /// Has `action` run right after this round's effects have reached the sinks.
+    /// Has `action` run right after this round's effects have reached the replication stream.
     pub fn then<T: Send + 'static>(
+        &mut self,
+        action: impl FnOnce(&mut ReplicationStream) -> T + Send + 'static,
+    ) -> Answer<T> {
+        self.add_action(|sinks| action(&mut sinks.stream))
+    }
+
+    /// Has later effects go to `file`. If that must continue the present file, the answer says
+    /// whether it does.
+    pub fn switch_aof(&mut self, file: File, must_continue: bool, guard: LogGuard) -> Answer<bool> {
+        self.add_action(move |sinks| match &mut sinks.aof {
+            Some(aof) => aof.switch(file),
+            None if must_continue => false,
+            None => {
+                sinks.aof = Some(Appender::new(file, guard));
+                true
+            }
+        })
+    }
+
+    /// Has later effects go to no file.
+    pub fn stop_aof(&mut self) {
+        self.add_action(|sinks| sinks.aof = None);
+    }
+
+    /// Waits for copies of all that is in the log, with this entry. See [`Wait::begin`].
+    pub fn await_copies(
+        &mut self,
+        wanted: Copies,
+        report: impl FnMut(Copies, bool) -> bool + Send + 'static,
+    ) {
+        self.add_action(move |Sinks { aof, stream, waits, due }| {
+            waits.push(Wait::begin(wanted, aof.as_mut(), stream, *due + 1, report));
+        });
+    }
+
+    fn add_action<T: Send + 'static>(
         &mut self,
         action: impl FnOnce(&mut Sinks) -> T + Send + 'static,
     ) -> Answer<T> {
@@ -75,22 +114,18 @@ impl LogEntry {
 }
 
 impl Sealed {
-    pub(super) fn has_written(&self) -> bool {
+    pub fn has_written(&self) -> bool {
         !self.for_file().is_empty()
     }
 
     pub(super) fn apply(self, sinks: &mut Sinks) {
         if self.promotes {
-            sinks.history.promote();
+            sinks.stream.promote();
         }
         if let Some(aof) = &mut sinks.aof {
-            self.for_file().write(&mut aof.db, |bytes| aof.unwritten.extend_from_slice(bytes));
+            aof.append(self.for_file());
         }
-        if sinks.history.takes_effects() {
-            let mut db = sinks.history.db;
-            self.for_replicas.write(&mut db, |bytes| sinks.history.append(bytes));
-            sinks.history.db = db;
-        }
+        sinks.stream.append_own(&self.for_replicas);
         self.actions.into_iter().for_each(|action| action(sinks));
     }
 

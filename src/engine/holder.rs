@@ -173,7 +173,7 @@ impl Holder {
         for garbage in shard.take_garbage() {
             self.server.reaper.discard(garbage);
         }
-        self.server.persistence.outlet.relieve(shard);
+        self.server.persistence.snapshot_buffer.drain(shard);
         let station = &self.server.stations[shard.number()];
         let admitted = shard.always_admitted_bytes();
         if admitted != station.always_admitted_bytes.load(Relaxed) {

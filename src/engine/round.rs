@@ -13,6 +13,7 @@ use proto::Reply;
 use shard::Shard;
 
 use super::batch::{Batch, Exclusive, Replies, Work};
+use crate::commands::may_write;
 use crate::effects::{LogEntry, Sealed, Ticket};
 
 /// What a round's buffers may keep for reuse, in all.
@@ -50,7 +51,7 @@ struct Step {
 /// One connection's part of a round.
 pub struct Sender {
     pub connection: usize,
-    /// It had its replies while the tail was still running.
+    /// It had its replies while others of the round still waited for the tail or for the disk.
     pub is_answered: bool,
     steps: Range<usize>,
 }
@@ -146,7 +147,8 @@ impl Round {
     }
 
     #[inline]
-    pub fn take_back(&mut self, batch: Box<Batch>) {
+    pub fn take_back(&mut self, mut batch: Box<Batch>) {
+        self.entry.journal.has_flushed |= std::mem::take(&mut batch.journal.has_flushed);
         let shard = batch.shard;
         self.batches[shard] = Some(batch);
         self.away -= 1;
@@ -166,6 +168,14 @@ impl Round {
         let loans =
             self.touched.iter().filter_map(|&shard| self.batches[shard].as_mut()?.loan.take());
         self.loans.extend(loans);
+    }
+
+    /// The senders who may have changed something, each as often as it had such a command.
+    pub fn writers(&self) -> impl Iterator<Item = usize> {
+        let batches = self.touched.iter().flat_map(|&shard| &self.batches[shard]);
+        let ops = batches.map(|batch| &batch.work).chain([&self.tail]).flat_map(|work| &work.ops);
+        ops.filter(|op| may_write(op.command) || op.command.spec.name == "exec")
+            .map(|op| op.origin.sender.into())
     }
 
     /// Takes out all its effects.
@@ -230,11 +240,11 @@ impl Round {
         }
     }
 
-    /// Takes a sender's turn without collecting anything. The tail need not have run.
+    /// Takes a sender's turn without collecting anything. The tail may be away, being run.
     pub fn pass_over(&mut self, sender: usize) {
         for index in self.senders[sender].steps.clone() {
             let Step { source, count, .. } = self.steps[index];
-            if source != Source::Tail {
+            if source != Source::Tail || !self.tail.ops.is_empty() {
                 self.replies(source).next(count as usize);
             }
         }
@@ -243,6 +253,7 @@ impl Round {
     /// Lets collecting start again from the first sender.
     pub fn rewind(&mut self) {
         self.batches.iter_mut().flatten().for_each(|batch| batch.work.replies.rewind());
+        self.tail.replies.rewind();
         self.immediate.rewind();
     }
 

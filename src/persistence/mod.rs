@@ -5,8 +5,8 @@
 //! those that fall due.
 
 pub mod aof;
+mod buffer;
 mod load;
-mod outlet;
 mod progress;
 mod restore;
 mod save;
@@ -21,34 +21,31 @@ use std::time::{Duration, Instant};
 
 use shard::command::Error;
 
+use self::buffer::SnapshotBuffer;
 pub use self::load::{Loading, load};
-use self::outlet::Outlet;
 pub use self::progress::Progress;
 pub use self::restore::{has_files, restore};
-pub use self::save::save;
+use self::save::{SaveRequest, SaveWaiter, Stakes};
+pub use self::save::{save, save_after_flush};
 pub use self::scan::{Contents, scan};
 pub use self::snapshot::{Purpose, Snapshot};
 pub use self::status::{Job, Status};
 use crate::config::Config;
+use crate::effects::Log;
 use crate::server::Server;
 use crate::threads::{Doorbell, Executor, Locked};
 
 pub struct Persistence {
-    pub outlet: Outlet,
+    pub snapshot_buffer: SnapshotBuffer,
     pub status: Locked<Status>,
     is_loading: AtomicBool,
     has_save_failed: AtomicBool,
-    has_aof_failed: AtomicBool,
     /// The changes that are not to keys, which no shard counts.
     other_changes: AtomicU64,
-    /// Those who wait for a save that has yet to start.
-    save_waiters: Locked<Vec<SaveWaiter>>,
+    next_save: Locked<Option<SaveRequest>>,
     scheduler: Doorbell,
     executor: Executor,
 }
-
-/// Is told whether the save succeeded.
-type SaveWaiter = Box<dyn FnOnce(bool) + Send>;
 
 /// The right to run a job. Its outcome is noted before this is dropped.
 pub struct JobGuard {
@@ -65,7 +62,11 @@ impl JobGuard {
 impl Drop for JobGuard {
     fn drop(&mut self) {
         let persistence = &self.server.persistence;
-        persistence.status.change(|status| (status.job, status.is_job_cancelled) = (None, false));
+        persistence.status.change(|status| {
+            status.job = None;
+            status.is_job_cancelled = false;
+            status.is_job_awaited = false;
+        });
         persistence.wake_scheduler();
     }
 }
@@ -74,13 +75,12 @@ impl Persistence {
     /// Loading, until [`restore`] is done.
     pub fn new() -> Self {
         Self {
-            outlet: Outlet::default(),
+            snapshot_buffer: SnapshotBuffer::new(),
             status: Locked::new(Status::new()),
             is_loading: true.into(),
             has_save_failed: false.into(),
-            has_aof_failed: false.into(),
             other_changes: 0.into(),
-            save_waiters: Locked::default(),
+            next_save: Locked::default(),
             scheduler: Doorbell::default(),
             executor: Executor::start("snapshot"),
         }
@@ -95,15 +95,11 @@ impl Persistence {
         self.has_save_failed.load(Relaxed)
     }
 
-    pub fn has_aof_failed(&self) -> bool {
-        self.has_aof_failed.load(Relaxed)
-    }
-
     /// What writes are told while the disk fails.
     #[inline]
-    pub fn refusal(&self, config: &Config) -> Option<Error> {
-        if self.has_aof_failed() && config.appendonly {
-            return Some(self.aof_refusal());
+    pub fn refusal(&self, log: &Log, config: &Config) -> Option<Error> {
+        if log.has_aof_failed() && config.appendonly {
+            return Some(aof_refusal(log));
         }
         let stops = self.has_save_failed() && config.stops_on_save_error;
         (stops && !config.save_rules.is_empty()).then_some(Error::fixed(
@@ -112,14 +108,6 @@ impl Persistence {
              instance is configured to report errors during writes if RDB snapshotting fails \
              (stop-writes-on-bgsave-error option). Please check the Redis logs for details about \
              the RDB error.",
-        ))
-    }
-
-    #[cold]
-    fn aof_refusal(&self) -> Error {
-        Error::new(format!(
-            "MISCONF Errors writing to the AOF file: {}",
-            self.status.lock().aof_error
         ))
     }
 
@@ -143,7 +131,14 @@ impl Persistence {
 
     /// Schedules a save, and tells `waiter` how it went. The snapshot is cut after this call.
     pub fn after_next_save(&self, waiter: impl FnOnce(bool) + Send + 'static) {
-        self.save_waiters.lock().push(Box::new(waiter));
+        self.request_save(Stakes::Counted, Some(Box::new(waiter)));
+    }
+
+    fn request_save(&self, stakes: Stakes, waiter: Option<SaveWaiter>) {
+        let mut next = self.next_save.lock();
+        let request = next.get_or_insert(SaveRequest { stakes, waiters: Vec::new() });
+        request.stakes = request.stakes.max(stakes);
+        request.waiters.extend(waiter);
         self.wake_scheduler();
     }
 
@@ -177,4 +172,9 @@ impl Persistence {
     pub fn is_job_cancelled(&self) -> bool {
         self.status.lock().is_job_cancelled
     }
+}
+
+#[cold]
+fn aof_refusal(log: &Log) -> Error {
+    Error::new(format!("MISCONF Errors writing to the AOF file: {}", log.aof_error()))
 }

@@ -72,8 +72,8 @@ fn load_dump(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
     loading.expect(file.metadata()?.len());
     let contents = load(loading, file, || {}).with_context(failure)?;
     if config.master.is_some() && !contents.position.id.is_empty() {
-        let demand = server.log.demand_for_replicas();
-        server.log.with(|sinks| sinks.history.follow(contents.position, demand));
+        let log_guard = server.log.guard_for_replicas();
+        server.log.change_stream(|stream| stream.follow(contents.position, log_guard));
     }
     Ok(true)
 }

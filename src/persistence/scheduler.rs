@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::save::save_as_requested;
 use super::status::RETRY_PAUSE;
-use super::{Job, JobGuard, aof, save};
+use super::{Job, aof};
 use crate::clock;
 use crate::config::Config;
+use crate::replication::ReplicationStream;
 use crate::server::{Answer, Server};
 use crate::threads::spawn;
 
@@ -17,11 +19,8 @@ pub fn start(server: &'static Server) {
         loop {
             server.persistence.scheduler.wait(PERIOD);
             let config = server.config();
-            server.log.with(|sinks| sinks.history.tick(&config));
+            server.log.change_stream(ReplicationStream::tick);
             server.replication.retry_link_thread(server);
-            if !config.appendonly {
-                aof::stop(server);
-            }
             if !server.shutdown.is_under_way() {
                 start_due_job(server, &config, &mut changes);
             }
@@ -38,12 +37,16 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes
     let mut is_save_due = || {
         let age = clock::since_epoch().saturating_sub(status.saved_at).as_secs();
         let ripe = config.save_rules.iter().filter(|rule| age >= rule.seconds);
-        let needed =
-            ripe.map(|rule| rule.changes).min().filter(|_| status.saves.may_retry(RETRY_PAUSE));
-        needed.is_some_and(|needed| changes.count(server) >= status.saved_changes + needed)
+        let needed = ripe.map(|rule| rule.changes).min();
+        // A failed save may be refusing writes, so the next try does not wait for a rule.
+        let is_retry = persistence.has_save_failed() && !config.save_rules.is_empty();
+        status.saves.may_retry(RETRY_PAUSE)
+            && (is_retry
+                || needed
+                    .is_some_and(|needed| changes.count(server) >= status.saved_changes + needed))
     };
-    let is_save_awaited = !persistence.save_waiters.lock().is_empty();
-    let job = if is_save_awaited {
+    let is_save_requested = persistence.next_save.lock().is_some();
+    let job = if is_save_requested {
         Job::Save
     } else if status.is_rewrite_scheduled || aof::is_rewrite_due(server, config, &status) {
         Job::Rewrite
@@ -54,16 +57,10 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes
     };
     // Each logs its own outcome.
     match persistence.start_job(server, job, Duration::ZERO) {
-        Ok(guard) if job == Job::Save => guard.run_in_background(save_for_waiters),
+        Ok(guard) if job == Job::Save => guard.run_in_background(save_as_requested),
         Ok(guard) => guard.run_in_background(|guard| drop(aof::rewrite(guard))),
         Err(_) => {}
     }
-}
-
-fn save_for_waiters(guard: JobGuard) {
-    let waiters = std::mem::take(&mut *guard.server.persistence.save_waiters.lock());
-    let is_saved = save(guard, None).is_ok();
-    waiters.into_iter().for_each(|waiter| waiter(is_saved));
 }
 
 /// Counts the changes without waiting for a shard that a script keeps busy.

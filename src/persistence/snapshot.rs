@@ -3,20 +3,15 @@
 use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
-use shard::rdb::Writer;
 use shard::rdb::payload::digest;
+use shard::rdb::{Piece, Writer};
 use shard::{Role, Shard};
 
-use super::outlet::Delivery;
 use crate::replication::Position;
 use crate::server::{Answer, Hold, Server};
 use crate::{REDIS_VERSION, VERSION, clock, systemd};
 
-/// The buffer to a disk may take this share of the data, and at least this much.
-const BUFFER_SHARE: usize = 16;
-const MIN_BUFFER_BYTES: usize = 4 << 20;
-/// How long writes wait for a disk that takes nothing. They never wait for a replica.
-const DISK_PATIENCE: Duration = Duration::from_secs(2);
+const REPORT_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -32,8 +27,8 @@ pub enum Purpose {
 pub struct Snapshot {
     server: &'static Server,
     header: Writer<'static>,
-    /// Known once the cut is in the log. Writes that wait for the outlet can hold that up, so it
-    /// goes at the end of the file.
+    /// Known once the cut is in the log. Earlier rounds can hold that up, so it goes at the end of
+    /// the file.
     position: Answer<Option<Position>>,
     /// The count of changes that it includes.
     pub changes: u64,
@@ -45,12 +40,7 @@ impl Snapshot {
         let server = hold.server;
         let shards = if purpose == Purpose::Functions { &mut [] } else { &mut *hold.shards };
         let used: usize = shards.iter().map(|shard| shard.used_memory()).sum();
-        let (max_bytes, patience) = match server.config().output_limits.replica.hard {
-            limit @ 1.. if purpose == Purpose::Replica => (limit as usize, Duration::ZERO),
-            _ if purpose == Purpose::Replica => (used, Duration::ZERO),
-            _ => (used / BUFFER_SHARE, DISK_PATIENCE),
-        };
-        server.persistence.outlet.open(shards.len(), max_bytes.max(MIN_BUFFER_BYTES), patience);
+        server.persistence.snapshot_buffer.open(shards.len());
         for shard in shards.iter_mut() {
             shard.begin_snapshot(purpose != Purpose::Dump || shard.role() != Role::Master);
         }
@@ -59,14 +49,16 @@ impl Snapshot {
             server,
             header,
             changes: server.persistence.changes(shards.iter().map(|shard| shard.changes())),
-            position: hold.entry.then(|sinks| sinks.history.position_in_master()),
+            position: hold.entry.then(|stream| stream.position_in_master()),
             is_walked: false,
         }
     }
 
     pub fn write(mut self, out: impl Write + Send) -> io::Result<()> {
         let (mut out, mut checksum) = (BufWriter::with_capacity(32 << 10, out), digest());
+        let (server, mut reported) = (self.server, None);
         let mut write = |bytes: &[u8]| {
+            report_progress(server, &mut reported);
             checksum.update(bytes);
             out.write_all(bytes)
         };
@@ -83,48 +75,25 @@ impl Snapshot {
     /// The shards go on to their end even after an error, since the next snapshot relies on that.
     fn walk(&mut self, mut write: impl FnMut(&[u8]) -> io::Result<()> + Send) -> io::Result<()> {
         let (server, persistence) = (self.server, &self.server.persistence);
-        let (mut outcome, mut reported) = (Ok(()), Instant::now());
-        while !self.is_walked {
-            let delivery = persistence.outlet.next();
-            self.is_walked = delivery.is_last;
-            for &shard in &delivery.idle_shards {
-                server.send_errand(shard, |shard| persistence.outlet.walk(shard));
+        let buffer = &persistence.snapshot_buffer;
+        let mut outcome = Ok(());
+        while let Some(chunk) = buffer.next() {
+            if let Some(shard) = chunk.next_slice_of {
+                server.send_errand(shard, |shard| buffer.walk(shard));
             }
-            if outcome.is_ok() {
-                outcome = self.deliver(&delivery, &mut write);
+            if outcome.is_ok() && persistence.is_job_cancelled() {
+                outcome = Err(io::Error::other("it was called off"));
+            }
+            for piece in &chunk.pieces {
+                if outcome.is_ok() {
+                    outcome = write_piece(piece, &mut write);
+                }
             }
             if outcome.is_err() {
-                persistence.outlet.abandon();
-            }
-            if reported.elapsed() >= Duration::from_secs(1) && server.shutdown.is_under_way() {
-                systemd::report_progress("saving the keys");
-                reported = Instant::now();
+                buffer.abandon();
             }
         }
-        outcome
-    }
-
-    fn deliver(
-        &self,
-        delivery: &Delivery,
-        mut write: impl FnMut(&[u8]) -> io::Result<()> + Send,
-    ) -> io::Result<()> {
-        let persistence = &self.server.persistence;
-        if delivery.is_abandoned {
-            return Err(io::Error::other("it fell too far behind the writes"));
-        }
-        if persistence.is_job_cancelled() {
-            return Err(io::Error::other("it was called off"));
-        }
-        let mut outcome = Ok(());
-        for piece in &delivery.pieces {
-            piece.write(|bytes| {
-                if outcome.is_ok() {
-                    outcome = write(bytes);
-                    persistence.outlet.note_progress();
-                }
-            });
-        }
+        self.is_walked = true;
         outcome
     }
 }
@@ -132,9 +101,31 @@ impl Snapshot {
 impl Drop for Snapshot {
     fn drop(&mut self) {
         if !self.is_walked {
-            self.server.persistence.outlet.abandon();
+            self.server.persistence.snapshot_buffer.abandon();
             let _ = self.walk(|_| Ok(()));
         }
+    }
+}
+
+fn write_piece(
+    piece: &Piece,
+    mut write: impl FnMut(&[u8]) -> io::Result<()> + Send,
+) -> io::Result<()> {
+    let mut outcome = Ok(());
+    piece.write(|bytes| {
+        if outcome.is_ok() {
+            outcome = write(bytes);
+        }
+    });
+    outcome
+}
+
+/// Has systemd wait longer for a start or a stop that waits for this snapshot.
+fn report_progress(server: &Server, reported: &mut Option<Instant>) {
+    let is_awaited = server.persistence.is_loading() || server.shutdown.is_under_way();
+    if is_awaited && reported.is_none_or(|at| at.elapsed() >= REPORT_PERIOD) {
+        *reported = Some(Instant::now());
+        systemd::report_progress("saving the keys");
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Status {
     /// The job that runs, and since when.
     pub job: Option<(Job, Instant)>,
     pub is_job_cancelled: bool,
+    /// A client waits for its outcome, so a flush must not call it off.
+    pub is_job_awaited: bool,
     pub is_save_scheduled: bool,
     pub is_rewrite_scheduled: bool,
     pub saves: Runs,
@@ -35,7 +37,6 @@ pub struct Status {
     pub loaded: Loaded,
     /// The size of the AOF after its last rewrite.
     pub aof_base_bytes: u64,
-    pub aof_error: String,
 }
 
 /// The runs of one kind of job.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::effects::Demand;
+use crate::effects::LogGuard;
 
 const BLOCK_BYTES: usize = 16 << 10;
 
@@ -11,12 +11,12 @@ pub struct Backlog {
     blocks: VecDeque<Vec<u8>>,
     /// How much of the stream came before the first.
     start: u64,
-    _demand: Demand,
+    _log_guard: LogGuard,
 }
 
 impl Backlog {
-    pub fn new(offset: u64, demand: Demand) -> Self {
-        Self { blocks: VecDeque::new(), start: offset, _demand: demand }
+    pub fn new(offset: u64, log_guard: LogGuard) -> Self {
+        Self { blocks: VecDeque::new(), start: offset, _log_guard: log_guard }
     }
 
     pub fn start(&self) -> u64 {

@@ -1,32 +1,34 @@
 //! Replication, on Redis's protocol.
 //!
 //! ```text
-//!   master: Log ─▶ History ─▶ feed, a thread for each replica ══▶ link, a thread ─▶ replay ─▶ shards
-//!                                                                  └─▶ its own History ─▶ feeds
+//!   master: Log ─▶ stream ─▶ feed, a thread for each replica ══▶ link, a thread ─▶ replay ─▶ shards
+//!                                                                 └─▶ its own stream ─▶ feeds
 //! ```
 //!
 //! A replica passes its master's bytes on unchanged, so every server of a tree counts the same
 //! offsets, and any of them can take over without a new snapshot.
 //!
 //! A change of role shows in three places. The config, which the router reads, changes at once. On
-//! promotion so do the shards' roles, and the history follows in that round's place in the log. On
+//! promotion so do the shards' roles, and the stream follows in that round's place in the log. On
 //! demotion the new link first waits for the writes that were already routed, and then changes the
-//! shards and the history in one round. So no acknowledged write is left out of the stream.
+//! shards and the stream in one round. So no acknowledged write is left out of the stream.
 
 mod backlog;
 pub mod feed;
-mod history;
 mod link;
 mod position;
+mod stream;
 mod wait;
 
 use std::sync::Arc;
 
 use log::info;
 
-pub use self::history::{History, Replica, Stage};
 pub use self::link::{Link, LinkState};
 pub use self::position::Position;
+#[cfg(test)]
+pub use self::stream::StreamSettings;
+pub use self::stream::{Replica, ReplicationStream, Stage};
 pub use self::wait::{Copies, Wait};
 use crate::config::{Config, Master};
 use crate::server::{Hold, Server};

@@ -1,11 +1,10 @@
 //! Clients in `WAIT` and `WAITAOF`.
 
-use std::sync::Weak;
-
 use proto::Reply;
 
-use crate::effects::{Sinks, Ticket};
-use crate::server::{Deferred, Server};
+use super::ReplicationStream;
+use crate::effects::Ticket;
+use crate::persistence::aof::Appender;
 
 /// How many copies of the log up to some point there are, or must be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,10 +16,16 @@ pub struct Copies {
 
 impl Copies {
     /// Of the log before `ticket`, and of the stream up to `offset`.
-    fn count(self, sinks: &Sinks, ticket: Ticket, offset: u64) -> Self {
+    pub fn count(
+        self,
+        aof: Option<&Appender>,
+        stream: &ReplicationStream,
+        ticket: Ticket,
+        offset: u64,
+    ) -> Self {
         let is_synced =
-            sinks.aof.as_ref().is_some_and(|aof| aof.is_listed && aof.synced().ticket >= ticket);
-        let replicas = sinks.history.online().filter(|replica| match self.local {
+            aof.is_some_and(|aof| aof.listed_bytes().is_some() && aof.synced().ticket >= ticket);
+        let replicas = stream.online().filter(|replica| match self.local {
             Some(_) => replica.synced.is_some_and(|synced| synced >= offset),
             None => !replica.is_mute && replica.applied >= offset,
         });
@@ -30,11 +35,6 @@ impl Copies {
     /// Of a write that is not in the log yet.
     pub fn none(self) -> Self {
         Self { local: self.local.map(|_| 0), replicas: 0 }
-    }
-
-    /// Of all that is in the log.
-    pub fn present(self, sinks: &Sinks) -> Self {
-        self.count(sinks, sinks.due, sinks.history.last_effect)
     }
 
     pub fn reply(self, out: &mut Reply) {
@@ -47,42 +47,37 @@ impl Copies {
 }
 
 pub struct Wait {
-    server: &'static Server,
-    /// It goes when its client stops waiting.
-    reply: Weak<Deferred>,
     wanted: Copies,
-    counted: Option<Copies>,
     ticket: Ticket,
     offset: u64,
+    report: Box<dyn FnMut(Copies, bool) -> bool + Send>,
 }
 
 impl Wait {
-    /// Starts waiting for all that is in the log, with the entry that is going in.
+    /// Starts waiting for the log before `ticket`. Whenever the log changes, `report` is given the
+    /// copies and whether they are enough, and returns whether anyone still listens.
     pub fn begin(
-        server: &'static Server,
-        sinks: &mut Sinks,
         wanted: Copies,
-        reply: Weak<Deferred>,
-    ) {
-        let (ticket, offset) = (sinks.due + 1, sinks.history.last_effect);
-        if wanted.count(sinks, ticket, offset).replicas < wanted.replicas {
-            sinks.history.ask_for_acks();
+        aof: Option<&mut Appender>,
+        stream: &mut ReplicationStream,
+        ticket: Ticket,
+        report: impl FnMut(Copies, bool) -> bool + Send + 'static,
+    ) -> Self {
+        let offset = stream.last_effect();
+        if wanted.count(aof.as_deref(), stream, ticket, offset).replicas < wanted.replicas {
+            stream.ask_for_acks();
         }
-        if let Some(aof) = sinks.aof.as_mut().filter(|_| wanted.local > Some(0)) {
-            aof.sync_asked = ticket;
+        if let Some(aof) = aof.filter(|_| wanted.local > Some(0)) {
+            aof.ask_for_sync(ticket);
         }
-        sinks.waits.push(Self { server, reply, wanted, counted: None, ticket, offset });
+        Self { wanted, ticket, offset, report: Box::new(report) }
     }
 
     /// Returns false once it is over.
-    pub fn review(&mut self, sinks: &Sinks) -> bool {
-        let Some(reply) = self.reply.upgrade() else { return false };
-        let counted = self.wanted.count(sinks, self.ticket, self.offset);
+    pub fn review(&mut self, aof: Option<&Appender>, stream: &ReplicationStream) -> bool {
+        let counted = self.wanted.count(aof, stream, self.ticket, self.offset);
         let is_done =
             counted.local >= self.wanted.local && counted.replicas >= self.wanted.replicas;
-        if self.counted.replace(counted) != Some(counted) {
-            reply.set(self.server, is_done, |out| counted.reply(out));
-        }
-        !is_done
+        (self.report)(counted, is_done) && !is_done
     }
 }

@@ -7,8 +7,9 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use shard::Shard;
 
 use super::Server;
-use crate::effects::{LogEntry, Sinks};
+use crate::effects::LogEntry;
 use crate::engine::Message;
+use crate::replication::ReplicationStream;
 use crate::threads::Locked;
 
 /// What an errand will return. It never comes if the server stops first.
@@ -74,10 +75,10 @@ impl Server {
         answer
     }
 
-    /// Runs `work` once the effects of all earlier rounds are in the sinks.
+    /// Runs `work` once the effects of all earlier rounds are in the log.
     pub fn after_all_effects<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Sinks) -> T + Send + 'static,
+        work: impl FnOnce(&mut ReplicationStream) -> T + Send + 'static,
     ) -> T {
         self.hold_all(|hold| hold.entry.then(work)).wait().wait()
     }

@@ -39,7 +39,7 @@ use crate::effects::Log;
 use crate::engine::{Mailbox, Message, Station};
 use crate::net::Control;
 use crate::persistence::Persistence;
-use crate::replication::{History, Replication};
+use crate::replication::Replication;
 use crate::scripting::Scripting;
 use crate::shutdown::Shutdown;
 use crate::telemetry::Observer;
@@ -111,7 +111,7 @@ impl Server {
             pause: Pause::new(),
             reaper: Reaper::start(),
             rebalancing: Rebalancing::default(),
-            log: Log::new(History::new(&config)),
+            log: Log::new(&config),
             persistence: Persistence::new(),
             replication: Replication::default(),
             shutdown: Shutdown::new(),
@@ -139,10 +139,7 @@ impl Server {
         let (old, new) = (self.config(), Arc::new(config));
         *self.config.write().expect("a panic aborts the process") = new.clone();
         self.config_version.fetch_add(1, Ordering::Release);
-        self.log.with(|sinks| {
-            sinks.history.configure(&new);
-            sinks.aof.iter_mut().for_each(|aof| aof.policy = new.appendfsync);
-        });
+        self.log.configure(&new);
         self.persistence.wake_scheduler();
         if new.users != old.users {
             revocation::enforce(self, &new.users);

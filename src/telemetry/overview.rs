@@ -120,7 +120,7 @@ impl Overview {
         let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
         let config = server.config();
-        let durability = Durability::of(server, &config, reports.iter().map(|of| of.changes));
+        let durability = Durability::of(server, reports.iter().map(|of| of.changes));
         let mut slots = vec![0; reports.len()];
         server.layout.slot_ranges().for_each(|(range, shard)| slots[shard] += range.count());
         let shards = reports.into_iter().enumerate().map(|(number, report)| ShardFigures {

@@ -1,10 +1,12 @@
 //! The append-only file.
 
 use std::fs;
+use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 use std::thread;
 
 use crate::harness::data::{check_books, churn, contents, populate, transfer, transfer_until};
+use crate::harness::faults::Fault;
 use crate::harness::{Client, KB, Server, eventually, request};
 
 const ON: &str = "--appendonly yes --save ''";
@@ -230,4 +232,48 @@ fn a_rewrite_lets_go_of_the_old_files_under_any_policy() {
         let mut names = open.flatten().flat_map(|entry| fs::read_link(entry.path()));
         !names.any(|name| name.to_string_lossy().ends_with("(deleted)"))
     });
+}
+
+fn names_in(server: &Server) -> Vec<String> {
+    let entries = fs::read_dir(server.path("appendonlydir")).unwrap();
+    let mut names =
+        Vec::from_iter(entries.map(|of| of.unwrap().file_name().into_string().unwrap()));
+    names.sort();
+    names.iter().map(|name| name.replace("appendonly.aof.", "")).collect()
+}
+
+#[test]
+fn what_a_killed_rewrite_leaves_is_removed_and_nothing_else() {
+    let mut server = Server::start_on_faulty_machine("--save ''");
+    server.client().talk("SET a 1 => OK\nSAVE => OK");
+    let outage = server.inflict(Fault::StalledWrites);
+    server.client().talk("CONFIG SET appendonly yes => OK");
+    outage.await_stall();
+    server.restart(ON).talk("INCR a => 2");
+    assert_eq!(names_in(&server), ["1.base.rdb", "1.incr.aof", "manifest"]);
+
+    let directory = server.path("appendonlydir");
+    for name in ["appendonly.aof.2.base.rdb", "appendonly.aof.7.incr.aof", "other.aof.1.incr.aof"] {
+        fs::write(directory.join(name), "x").unwrap();
+    }
+    server.restart(ON).talk("GET a => '2'");
+    assert_eq!(names_in(&server), ["1.base.rdb", "1.incr.aof", "manifest", "other.aof.1.incr.aof"]);
+
+    let increment = fs::read(first_increment(&server)).unwrap();
+    fs::remove_file(directory.join("appendonly.aof.manifest")).unwrap();
+    server.restart(ON);
+    server.restart(ON);
+    assert_eq!(fs::read(directory.join("appendonly.aof.1.incr.aof.orphan")).unwrap(), increment);
+    assert!(directory.join("appendonly.aof.1.base.rdb.orphan").exists());
+}
+
+#[test]
+fn the_first_base_extends_the_service_managers_timeout() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("notify");
+    let manager = UnixDatagram::bind(&path).unwrap();
+    let _server = Server::start_with_variables(&[("NOTIFY_SOCKET", path.to_str().unwrap())], ON);
+    let mut message = [0; 256];
+    let len = manager.recv(&mut message).unwrap();
+    assert!(message[..len].starts_with(b"STATUS=saving the keys\nEXTEND_TIMEOUT_USEC="));
 }

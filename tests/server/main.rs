@@ -30,6 +30,7 @@ mod replication;
 mod scripts;
 mod serializability;
 mod service;
+mod slow_disk;
 mod snapshots;
 mod threads;
 mod tools;

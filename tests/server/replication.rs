@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, kill_process};
 
@@ -276,9 +277,11 @@ fn a_script_that_a_stop_cuts_short_reaches_no_replica_and_no_file() {
 #[test]
 fn a_replica_that_cannot_apply_a_command_says_so_and_starts_again() {
     let master = Server::start("");
-    let replica = replica_of(&master, "--databases 2");
+    let (replica, started) = (replica_of(&master, "--databases 2"), Instant::now());
     master.client().talk("SET a 1 => OK\nMOVE a 5 => 1");
     eventually("it says so", || replica.log().contains("'move' failed"));
     eventually("it refuses the snapshot", || replica.log().contains("it has database 5"));
     assert_eq!(replica.client().info("")["master_link_status"], "down");
+    thread::sleep(Duration::from_secs(1));
+    assert!(syncs(&master)[0] as u64 <= 2 + started.elapsed().as_secs() / 5);
 }

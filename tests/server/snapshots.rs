@@ -64,7 +64,7 @@ fn files_of_released_versions_still_open() {
 
 #[test]
 fn a_snapshot_is_of_the_moment_of_bgsave() {
-    let mut server = Server::start("--shards 3");
+    let mut server = Server::start("--shards 3 --save ''");
     let mut client = server.client();
     populate(&mut client);
     let element = "e".repeat(KB);
@@ -260,7 +260,7 @@ fn a_dir_that_cannot_be_written_is_reported() {
 }
 
 #[test]
-fn writes_to_large_values_wait_for_a_snapshot_without_failing_it() {
+fn writes_to_large_values_fail_no_snapshot() {
     let server = Server::start("--shards 2");
     let (mut client, is_over, element) =
         (server.client(), &AtomicBool::new(false), "e".repeat(64 * KB));
@@ -277,4 +277,36 @@ fn writes_to_large_values_wait_for_a_snapshot_without_failing_it() {
         is_over.store(true, Relaxed);
         assert_eq!(replies, ["OK"; 4]);
     });
+}
+
+#[test]
+fn flushed_keys_stay_gone_after_a_crash() {
+    let flags = "--shards 2 --shard-base-port {port+1}";
+    let mut server = Server::start(flags);
+    for (port, flush) in [
+        (0, "FLUSHALL"),
+        (0, "FLUSHALL ASYNC"),
+        (0, "MULTI; FLUSHALL; EXEC"),
+        (0, "EVAL \"redis.call('flushall')\" 0"),
+        (0, "SHARD FLUSH 0"),
+        (1, "FLUSHALL"),
+    ] {
+        let mut client = server.client();
+        let key = client.tag_of(0);
+        client.talk(&format!("SET {key} 1 => OK\nSAVE => OK"));
+        server.client_at(port).pipeline(flush.split("; "));
+        assert_eq!(server.restart(flags).number("DBSIZE"), 0, "after {flush}");
+    }
+    Server::start("--dir /proc").client().talk("FLUSHALL => OK\nSET a 1 => OK");
+}
+
+#[test]
+fn a_failed_save_is_tried_again_before_any_rule_is_due() {
+    let server = Server::start("");
+    let mut client = server.client();
+    client.fill("key", 0..100, KB);
+    server.limit_files_to(Some(64 << 10));
+    client.talk("SAVE => -ERR...\nSET a 1 => -MISCONF...");
+    server.limit_files_to(None);
+    eventually("writes are taken", || client.ask("SET a 1") == "OK");
 }

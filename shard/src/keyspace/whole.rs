@@ -28,6 +28,7 @@ impl Keyspace<'_> {
         let changes_before = self.changes();
         self.shards().for_each(|shard| shard.flush(db, lazily));
         self.shards[0].observers.changes += u64::from(self.changes() == changes_before);
+        self.shards[0].journal.has_flushed |= db.is_none();
         self.shards[0].observers.announce_flush();
     }
 

@@ -21,17 +21,23 @@ impl Shard {
         self.saving = Some(Saving::default());
     }
 
+    #[inline]
+    pub fn is_saving(&self) -> bool {
+        self.saving.is_some()
+    }
+
+    /// The size of the flushed databases that are kept for the snapshot.
+    pub fn flushed_bytes(&self) -> usize {
+        self.saving.iter().flat_map(|saving| &saving.flushed).map(Database::used_bytes).sum()
+    }
+
     /// Saves some tens of microseconds' worth of keys. Returns false if all are saved.
     pub fn snapshot_step(&mut self) -> bool {
         self.captured_databases().any(Database::capture_step)
     }
 
     /// How much has been saved and waits to be taken. Writes add to it too.
-    #[inline]
     pub fn saved_bytes(&mut self) -> usize {
-        if self.saving.is_none() {
-            return 0;
-        }
         self.captured_databases().filter_map(Database::image).map(|image| image.bytes()).sum()
     }
 

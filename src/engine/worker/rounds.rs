@@ -1,9 +1,13 @@
 //! Starting rounds, and answering those that are back.
 
+use std::mem::take;
+
 use super::{Message, Worker};
+use crate::effects::{Audience, Withheld};
 use crate::engine::batch::Exclusive;
 use crate::engine::connection::{Fault, Phase};
 use crate::engine::round::{Round, Source};
+use crate::persistence;
 
 /// A round closes at about this many ops or connections, so that replies keep flowing. Both grow
 /// with the number of shards, so that batches stay worth their trip.
@@ -120,19 +124,46 @@ impl Worker {
         if !round.tail.ops.is_empty() || round.has_loans() {
             self.run_tail(&mut round);
         }
-        if (round.ticket.is_some() || round.entry.has_actions()) && !self.commit(&mut round) {
-            self.parked.insert(round);
+        let is_logged = round.ticket.is_some() || round.entry.has_actions();
+        if is_logged || round.entry.journal.has_flushed {
+            self.commit(round);
         } else {
             self.answer_all(round);
         }
     }
 
-    /// Returns false if the round must be parked.
+    /// Hands a round's effects on, and parks the round while any reply must wait for the disk.
     #[inline(never)]
-    fn commit(&mut self, round: &mut Round) -> bool {
+    fn commit(&mut self, mut round: Box<Round>) {
         let (server, thread, number) = (self.context.server, self.number, self.parked.vacant_key());
         let release = move || server.mailboxes[thread].send(Message::Logged(number));
-        server.log.commit(round.ticket, round.seal(), release)
+        let (has_flushed, entry) = (take(&mut round.entry.journal.has_flushed), round.seal());
+        let audience = if round.senders.is_empty() {
+            Audience::Nobody
+        } else if entry.has_written() && round.writers().next().is_some() {
+            Audience::Writers
+        } else {
+            Audience::Readers
+        };
+        let mut withheld = server.log.commit(round.ticket, entry, audience, release);
+        if has_flushed {
+            let may_wait = withheld == Withheld::Nothing && audience != Audience::Nobody;
+            if persistence::save_after_flush(server, may_wait.then_some(release)) {
+                withheld = Withheld::FromWriters;
+            }
+        }
+        match withheld {
+            Withheld::Nothing => return self.answer_all(round),
+            Withheld::FromWriters if round.senders.len() > 1 => self.answer_readers(&mut round),
+            Withheld::FromWriters | Withheld::FromAll => {}
+        }
+        self.parked.insert(round);
+    }
+
+    fn answer_readers(&mut self, round: &mut Round) {
+        let mut has_written = [false; SENDERS_PER_ROUND * MAX_ROUND_SCALE];
+        round.writers().for_each(|sender| has_written[sender] = true);
+        self.answer_early(round, |_, sender| has_written[sender]);
     }
 
     #[inline]
@@ -151,8 +182,12 @@ impl Worker {
     pub(super) fn answer_bystanders(&mut self, round: &mut Round) {
         let has_aof = self.context.server.log.has_aof();
         let must_wait = |source| source == Source::Tail || (has_aof && source != Source::Immediate);
+        self.answer_early(round, |round, sender| round.sources(sender).any(must_wait));
+    }
+
+    fn answer_early(&mut self, round: &mut Round, must_wait: impl Fn(&Round, usize) -> bool) {
         for sender in 0..round.senders.len() {
-            if round.senders[sender].is_answered || round.sources(sender).any(must_wait) {
+            if round.senders[sender].is_answered || must_wait(round, sender) {
                 round.pass_over(sender);
             } else {
                 round.senders[sender].is_answered = true;

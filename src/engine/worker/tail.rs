@@ -54,7 +54,10 @@ impl Worker {
                 result
             });
         }
-        shards.drain(..).for_each(|shard| self.holder.end_loan(shard));
+        for mut shard in shards.drain(..) {
+            entry.journal.absorb(&mut shard.journal);
+            self.holder.end_loan(shard);
+        }
         (round.tail, round.loans, round.entry) = (tail, loans, take(entry));
     }
 

@@ -49,10 +49,11 @@ pub fn resume(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
             manifest.write().map(|()| file)?
         }
     };
-    let mut aof = Appender::new(server, file, server.log.demand_for_aof());
-    (aof.is_listed, aof.total_bytes) = (true, manifest.bytes());
-    server.persistence.status.lock().aof_base_bytes = aof.total_bytes;
-    server.log.with(|sinks| sinks.aof = Some(aof));
+    manifest.remove_unlisted();
+    let (mut aof, bytes) = (Appender::new(file, server.log.guard_for_aof()), manifest.bytes());
+    aof.set_listed(bytes);
+    server.persistence.status.lock().aof_base_bytes = bytes;
+    server.log.resume_aof(aof);
     Ok(true)
 }
 

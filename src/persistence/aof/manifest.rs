@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
+use log::{info, warn};
 use proto::words;
 
 use crate::config::{Config, is_file_name, printable_path};
@@ -20,6 +21,12 @@ pub enum Kind {
     /// No longer needed, and yet to be deleted.
     #[strum(serialize = "h")]
     History,
+}
+
+impl Kind {
+    fn suffix(self) -> &'static str {
+        if self == Self::Base { "base.rdb" } else { "incr.aof" }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -69,7 +76,7 @@ impl Manifest {
 
     /// The next part of a kind. A file that is there without being listed is never overwritten.
     pub fn name_next(&self, kind: Kind) -> Part {
-        let suffix = if kind == Kind::Base { "base.rdb" } else { "incr.aof" };
+        let suffix = kind.suffix();
         let numbers = self.parts.iter().filter(|part| part.kind == kind).map(|part| part.number);
         let mut parts = (numbers.max().unwrap_or(0) + 1..).map(|number| Part {
             kind,
@@ -94,6 +101,38 @@ impl Manifest {
     pub fn bytes(&self) -> u64 {
         let needed = self.parts.iter().filter(|part| part.kind != Kind::History);
         needed.flat_map(|part| fs::metadata(self.path(part))).map(|file| file.len()).sum()
+    }
+
+    /// Removes the parts that a killed rewrite left behind. But a base with no manifest at all may
+    /// be the only copy of someone's data, so it is set aside with the files that continue it.
+    pub fn remove_unlisted(&self) {
+        let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let unlisted: Vec<_> = names
+            .filter(|name| self.parts.iter().all(|part| part.name != *name))
+            .filter_map(|name| Some((self.kind_of(&name)?, self.directory.join(name))))
+            .filter(|(_, path)| !files::is_in_use(path))
+            .collect();
+        let has_lost_its_manifest =
+            self.parts.is_empty() && unlisted.iter().any(|(kind, _)| *kind == Kind::Base);
+        for (_, path) in unlisted {
+            let (name, aside) = (printable_path(&path), path.with_added_extension("orphan"));
+            if !has_lost_its_manifest {
+                if fs::remove_file(&path).is_ok() {
+                    info!("removed {name}, which the manifest does not list");
+                }
+            } else if !aside.exists() && fs::rename(&path, &aside).is_ok() {
+                warn!("there is no manifest for {name}, so it is kept as {name}.orphan");
+            }
+        }
+    }
+
+    /// `None` for a name that [`name_next`](Self::name_next) would never give.
+    fn kind_of(&self, name: &str) -> Option<Kind> {
+        let (number, suffix) =
+            name.strip_prefix(&self.prefix)?.strip_prefix('.')?.split_once('.')?;
+        number.parse::<u64>().ok()?;
+        [Kind::Base, Kind::Increment].into_iter().find(|kind| kind.suffix() == suffix)
     }
 
     fn own_path(&self) -> PathBuf {

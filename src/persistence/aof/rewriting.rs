@@ -4,15 +4,15 @@
 //! listed before anything goes into it, and the old parts stay until the new base has replaced them.
 
 use std::fs;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use log::{info, warn};
 
+use super::Appender;
 use super::manifest::{Kind, Manifest, Part};
-use super::{Appender, drop_if, is_complete};
 use crate::config::{Config, printable_path};
+use crate::files;
 use crate::persistence::save::write_file;
 use crate::persistence::status::RETRY_PAUSE;
 use crate::persistence::{JobGuard, Purpose, Snapshot, Status};
@@ -20,19 +20,19 @@ use crate::server::Server;
 
 /// Either there is no file to append to yet, or it has grown enough.
 pub fn is_rewrite_due(server: &Server, config: &Config, status: &Status) -> bool {
-    let has_grown = |aof: &Appender| {
-        let growth = aof.total_bytes.saturating_sub(status.aof_base_bytes);
+    let has_grown = |bytes: u64| {
+        let growth = bytes.saturating_sub(status.aof_base_bytes);
         config.rewrite_percentage > 0
-            && aof.total_bytes > config.rewrite_min_bytes
+            && bytes > config.rewrite_min_bytes
             && growth * 100 / status.aof_base_bytes.max(1) >= config.rewrite_percentage
     };
     // Each failure leaves one more part behind, and may fill the disk for a moment.
     let pause = RETRY_PAUSE * (1 << status.rewrites.failures.saturating_sub(1).min(10));
     config.appendonly
-        && server.log.with(|sinks| match &sinks.aof {
-            Some(aof) => has_grown(aof) && status.rewrites.may_retry(pause),
+        && match server.log.read_aof(Appender::listed_bytes) {
+            Some(bytes) => bytes.is_some_and(has_grown) && status.rewrites.may_retry(pause),
             None => status.rewrites.may_retry(RETRY_PAUSE),
-        })
+        }
 }
 
 pub fn rewrite(guard: JobGuard) -> anyhow::Result<()> {
@@ -50,8 +50,10 @@ pub fn rewrite(guard: JobGuard) -> anyhow::Result<()> {
 pub fn rewrite_in(guard: &JobGuard) -> anyhow::Result<()> {
     let (server, config) = (guard.server, guard.server.config());
     let mut manifest = Manifest::read(&config)?;
-    fs::create_dir_all(&manifest.directory)
+    files::create_directory(&manifest.directory)
         .with_context(|| format!("cannot create {}", printable_path(&manifest.directory)))?;
+    files::remove_abandoned(&manifest.directory);
+    manifest.remove_unlisted();
     let base = manifest.name_next(Kind::Base);
     let increment = config.appendonly.then(|| manifest.name_next(Kind::Increment));
     let written = write_base(server, &mut manifest, &base, increment.as_ref());
@@ -69,12 +71,7 @@ pub fn rewrite_in(guard: &JobGuard) -> anyhow::Result<()> {
 
     let bytes = manifest.bytes();
     server.persistence.status.lock().aof_base_bytes = bytes;
-    server.log.with(|sinks| {
-        if let Some(aof) = &mut sinks.aof {
-            (aof.is_listed, aof.total_bytes) = (true, bytes);
-            server.persistence.has_aof_failed.store(!aof.unwritten.is_empty(), Relaxed);
-        }
-    });
+    server.log.note_aof_listed(bytes);
     Ok(())
 }
 
@@ -87,32 +84,26 @@ fn write_base(
     increment: Option<&Part>,
 ) -> anyhow::Result<()> {
     let file = increment.map(|part| manifest.open(part)).transpose()?;
-    let continues = is_complete(server);
+    let continues = server.log.is_aof_complete();
     if let Some(part) = increment.filter(|_| continues && !manifest.parts.is_empty()) {
         manifest.parts.push(part.clone());
         manifest.write()?;
     }
-    let demand = server.log.demand_for_aof();
+    let log_guard = server.log.guard_for_aof();
     let cut = server.hold_all(move |hold| {
-        let switched = hold.entry.then(move |sinks| match (file, &mut sinks.aof) {
-            (Some(file), Some(aof)) => aof.switch(file),
-            (Some(_), None) if continues => false,
-            (file, aof) => {
-                *aof = file.map(|file| Appender::new(server, file, demand));
-                true
-            }
-        });
+        let switched = file.map(|file| hold.entry.switch_aof(file, continues, log_guard));
+        if switched.is_none() {
+            hold.entry.stop_aof();
+        }
         (Snapshot::begin(hold, Purpose::AofBase), switched)
     });
     let (snapshot, switched) = cut.wait();
-    // The snapshot cannot wait for the switch, since writes may be waiting for the snapshot.
-    write_file(snapshot, &manifest.path(base))?;
-    ensure!(switched.wait(), "the present file cannot be written");
-    Ok(())
+    ensure!(switched.is_none_or(|switched| switched.wait()), "the present file cannot be written");
+    write_file(snapshot, &manifest.path(base))
 }
 
 fn drop_unlisted(server: &Server) {
-    drop_if(server, |aof| !aof.is_listed);
+    server.log.drop_aof_if(|aof| aof.listed_bytes().is_none());
 }
 
 fn remove<'a>(manifest: &Manifest, parts: impl Iterator<Item = &'a Part>) {

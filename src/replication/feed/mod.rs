@@ -2,6 +2,7 @@
 
 mod pipe;
 
+use std::fs::File;
 use std::io::{self, IoSlice, Seek, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,6 +17,8 @@ use crate::server::{Address, Answer, Client, Peer, Server, ThreadStats, random_i
 use crate::threads::try_spawn;
 
 const CHUNK_BYTES: usize = 256 << 10;
+/// How often a replica that waits for its snapshot is sent an empty line.
+const KEEPALIVE_PERIOD: Duration = Duration::from_secs(1);
 
 /// What a connection has said with `REPLCONF`, and then asked for.
 #[derive(Default)]
@@ -56,7 +59,7 @@ pub fn start(
         let name = format!("{host}:{}", handshake.port);
         let fed = Pipe::new(server, stream, client.clone())
             .and_then(|mut pipe| feed(server, &mut pipe, &handshake, host, &name));
-        server.log.with(|sinks| sinks.history.replicas.retain(|of| of.client != client.id));
+        server.log.change_stream(|stream| stream.remove_replica(client.id));
         server.clients.remove(&client);
         fed.unwrap_or_else(|error| warn!("lost the replica {name}: {error}"));
     });
@@ -74,32 +77,21 @@ fn feed(
     host: String,
     name: &str,
 ) -> io::Result<()> {
-    let (client, has) = match &handshake.request {
-        Some(Request::Psync(has)) => (pipe.client.id, has.as_ref()),
-        _ => (pipe.client.id, None),
+    let (client, mailbox) = (pipe.client.id, pipe.mailbox.clone());
+    let has = match &handshake.request {
+        Some(Request::Psync(Some((id, offset)))) => Some((&id[..], *offset)),
+        _ => None,
     };
     let is_mute = matches!(handshake.request, Some(Request::Sync));
-    let continued = server.log.with(|sinks| {
-        let sent =
-            has.filter(|(id, offset)| sinks.history.can_continue(id, *offset)).map(|has| has.1);
-        sinks.history.replicas.push(Replica {
-            client,
-            host,
-            port: handshake.port,
-            stage: if sent.is_some() { Stage::Online } else { Stage::WaitBgsave },
-            sent,
-            applied: 0,
-            synced: None,
-            heard: Instant::now(),
-            is_mute,
-            over_soft_limit_since: None,
-            feed: pipe.mailbox.clone(),
-        });
+    let mut replica = Replica::new(client, host, handshake.port, move || mailbox.wake());
+    replica.is_mute = is_mute;
+    let continued = server.log.change_stream(|stream| {
+        let continues = stream.add_replica(replica, has);
         // The lock makes this the counters' only writer.
-        server.stats.full_syncs.add(sent.is_none().into());
-        server.stats.partial_syncs.add(sent.is_some().into());
-        server.stats.refused_partial_syncs.add((sent.is_none() && has.is_some()).into());
-        sent.map(|_| sinks.history.id.clone())
+        server.stats.full_syncs.add((!continues).into());
+        server.stats.partial_syncs.add(continues.into());
+        server.stats.refused_partial_syncs.add((!continues && has.is_some()).into());
+        continues.then(|| stream.id().to_owned())
     });
     if let Some(id) = continued {
         info!("the replica {name} goes on from the backlog");
@@ -122,7 +114,7 @@ fn feed(
         chunk.clear();
         server
             .log
-            .with(|sinks| sinks.history.read(client, CHUNK_BYTES, &mut chunk))
+            .change_stream(|stream| stream.read(client, CHUNK_BYTES, &mut chunk))
             .ok_or_else(dropped)?;
         pipe.write_all(&chunk)?;
         pipe.await_stream()?;
@@ -136,19 +128,19 @@ fn send_snapshot(
     is_mute: bool,
 ) -> io::Result<()> {
     let guard = loop {
-        match server.persistence.start_job(server, Job::Sync, Duration::from_secs(1)) {
+        match server.persistence.start_job(server, Job::Sync, KEEPALIVE_PERIOD) {
             Ok(guard) => break guard,
             Err(_) => pipe.write_all(b"\n").and_then(|()| pipe.look())?,
         }
     };
     let purpose =
         if handshake.wants_only_functions { Purpose::Functions } else { Purpose::Replica };
-    let (client, demand) = (pipe.client.id, server.log.demand_for_replicas());
+    let (client, log_guard) = (pipe.client.id, server.log.guard_for_replicas());
     let reads_on = !handshake.wants_only_snapshot;
     let cut = server.hold_all(move |hold| {
-        let position = hold.entry.then(move |sinks| match reads_on {
-            true => sinks.history.start_reading(client, demand),
-            false => Some((sinks.history.id.clone(), sinks.history.offset)),
+        let position = hold.entry.then(move |stream| match reads_on {
+            true => stream.start_reading(client, log_guard),
+            false => Some((stream.id().to_owned(), stream.offset())),
         });
         (Snapshot::begin(hold, purpose), position)
     });
@@ -165,9 +157,30 @@ fn send_snapshot(
         return pipe.write_all(mark.as_bytes());
     }
     let mut file = tempfile::tempfile_in(&server.config().dir)?;
-    snapshot.write(&file)?;
+    snapshot.write(KeepingAlive { file: &file, pipe, sent: Instant::now() })?;
     drop(guard);
     pipe.write_all(format!("${}\r\n", file.stream_position()?).as_bytes())?;
     file.rewind()?;
     io::copy(&mut io::BufReader::with_capacity(CHUNK_BYTES, file), pipe).map(drop)
+}
+
+/// A file for a snapshot, whose replica must not time out however slow the disk is.
+struct KeepingAlive<'a> {
+    file: &'a File,
+    pipe: &'a mut Pipe,
+    sent: Instant,
+}
+
+impl Write for KeepingAlive<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.sent.elapsed() >= KEEPALIVE_PERIOD {
+            self.sent = Instant::now();
+            self.pipe.write_all(b"\n").and_then(|()| self.pipe.look())?;
+        }
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

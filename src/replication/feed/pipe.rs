@@ -60,7 +60,8 @@ impl Pipe {
     }
 
     pub fn update<R>(&self, work: impl FnOnce(&mut Replica) -> R) -> io::Result<R> {
-        let replica = self.server.log.with(|sinks| sinks.history.replica(self.client.id).map(work));
+        let replica =
+            self.server.log.change_stream(|stream| stream.replica(self.client.id).map(work));
         replica.ok_or_else(dropped)
     }
 
@@ -84,12 +85,7 @@ impl Pipe {
     /// Sleeps for a tick, unless the stream has more for it.
     pub fn await_stream(&mut self) -> io::Result<()> {
         let (log, client) = (&self.server.log, self.client.id);
-        self.wait(false, || {
-            log.with(|sinks| {
-                let offset = sinks.history.offset;
-                sinks.history.replica(client).is_none_or(|replica| replica.sent != Some(offset))
-            })
-        })
+        self.wait(false, || !log.read_stream(|stream| stream.has_sent_all(client)))
     }
 
     /// Takes in what has come, without waiting.

@@ -1,5 +1,6 @@
 //! A replica's side: connecting to the master, catching up, and applying what it sends.
 
+mod backoff;
 mod handshake;
 mod resync;
 mod wire;
@@ -7,26 +8,24 @@ mod wire;
 use std::convert::Infallible;
 use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use log::{info, warn};
 use shard::Role;
 use shard::command::Error;
 
+use self::backoff::{Backoff, Failure};
 use self::handshake::Offer;
+use self::resync::Unusable;
 use self::wire::Wire;
+use super::ReplicationStream;
 use crate::config::Master;
+use crate::effects::LogGuard;
 use crate::effects::replay::{Damage, Framer, Replayer, Source};
-use crate::effects::{Demand, Sinks};
 use crate::server::{Answer, Blocker, Hold, Server};
 use crate::threads::{Locked, try_spawn};
 
 const BUFFER_BYTES: usize = 256 << 10;
-/// The pause before another try doubles from the least up to the most. That is longer while each
-/// try costs the master a snapshot.
-const LEAST_PAUSE: Duration = Duration::from_millis(50);
-const MOST_PAUSE: Duration = Duration::from_secs(1);
-const MOST_COSTLY_PAUSE: Duration = Duration::from_secs(60);
 
 /// By the names that `ROLE` gives them.
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -109,32 +108,34 @@ impl Link {
 
     fn run(self: Arc<Self>, server: &'static Server) {
         // The log must be on, for the demotion to keep its place ahead of a later promotion.
-        let demand = server.log.demand_for_replicas();
+        let log_guard = server.log.guard_for_replicas();
         server.quiesce().wait();
-        self.hold_all(server, move |hold| demote(hold, demand)).wait();
-        let (mut pause, mut last_error) = (LEAST_PAUSE, String::new());
+        self.hold_all(server, move |hold| demote(hold, log_guard)).wait();
+        let (mut backoff, mut last_error) = (Backoff::default(), String::new());
         while !self.is_cancelled() {
             self.status.lock().state = LinkState::Connecting;
             let started = Instant::now();
             let Err(error) = self.follow(server);
             let mut status = self.status.lock();
             let reached = std::mem::replace(&mut status.state, LinkState::Connect);
-            let is_costly = reached == LinkState::Sync || error.is::<Damage>();
             if reached == LinkState::Connected {
                 status.down_since = Some(Instant::now());
                 last_error.clear();
             }
-            if started.elapsed() > MOST_COSTLY_PAUSE
-                || (reached == LinkState::Connected && !is_costly)
-            {
-                pause = LEAST_PAUSE;
-            }
-            if !status.is_cancelled && last_error != format!("{error:#}") {
+            let is_cancelled = status.is_cancelled;
+            drop(status);
+            if !is_cancelled && last_error != format!("{error:#}") {
                 last_error = format!("{error:#}");
                 warn!("cannot follow the master {}: {last_error}", self.master);
             }
-            drop(status);
-            pause = (2 * pause).min(if is_costly { MOST_COSTLY_PAUSE } else { MOST_PAUSE });
+            let failure = match reached {
+                LinkState::Sync if error.is::<Unusable>() => Failure::UnusableSnapshot,
+                LinkState::Sync => Failure::BrokenSnapshot,
+                LinkState::Connected if error.is::<Damage>() => Failure::UnusableCommand,
+                LinkState::Connected => Failure::BrokenStream,
+                LinkState::Connect | LinkState::Connecting => Failure::NoLink,
+            };
+            let pause = backoff.pause_after(failure, started.elapsed());
             drop(self.status.lock_when(pause, |status| status.is_cancelled));
         }
     }
@@ -142,11 +143,11 @@ impl Link {
     /// One connection, for as long as it lasts.
     fn follow(self: &Arc<Self>, server: &'static Server) -> anyhow::Result<Infallible> {
         let mut wire = BufReader::with_capacity(BUFFER_BYTES, Wire::connect(server, self.clone())?);
-        let position = server.after_all_effects(|sinks| sinks.history.position_in_master());
+        let position = server.after_all_effects(|stream| stream.position_in_master());
         let position = match handshake::introduce(&mut wire, &server.config(), position)? {
             Offer::Rest(position) => {
                 let id = position.id.clone();
-                self.hold_all(server, |hold| hold.entry.then(|sinks| sinks.history.rename(id)));
+                self.hold_all(server, |hold| hold.entry.then(|stream| stream.rename(id)));
                 info!("going on from offset {} of the master {}", position.offset, self.master);
                 position
             }
@@ -165,7 +166,7 @@ impl Link {
         let error = replayer.finish().err().map_or(error, Into::into);
         if error.is::<Damage>() {
             // Only a snapshot can make up for what could not be applied.
-            self.hold_all(server, |hold| hold.entry.then(|sinks| sinks.history.forget()));
+            self.hold_all(server, |hold| hold.entry.then(|stream| stream.forget()));
         }
         Err(error)
     }
@@ -179,6 +180,7 @@ impl Link {
         // What has been received and is not yet in a run.
         let mut unapplied = Vec::new();
         loop {
+            wire.get_mut().await_disk()?;
             let mut block = wire.fill_buf()?;
             let (len, mut used, mut ack) = (block.len(), 0, None);
             unapplied.extend_from_slice(block);
@@ -188,10 +190,8 @@ impl Link {
                 let (bytes, db, link) = (unapplied[used..end].to_vec(), run.db, self.clone());
                 (used, ack) = (end, run.wants_ack.then_some(run.end).or(ack));
                 replayer.start(run, move |hold| {
-                    let pass_on = move |sinks: &mut Sinks| {
-                        sinks.history.append(&bytes);
-                        sinks.history.db = Some(db);
-                    };
+                    let pass_on =
+                        move |stream: &mut ReplicationStream| stream.append_masters(&bytes, db);
                     (!link.is_cancelled()).then(|| hold.entry.then(pass_on)).is_some()
                 })?;
             }
@@ -210,7 +210,7 @@ impl Link {
 }
 
 /// No client's write is under way, and none will be let through.
-fn demote(hold: &mut Hold, demand: Demand) {
+fn demote(hold: &mut Hold, log_guard: LogGuard) {
     const UNBLOCKED: Error = Error::fixed(
         "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
     );
@@ -223,8 +223,8 @@ fn demote(hold: &mut Hold, demand: Demand) {
             }
         }
     }
-    hold.entry.then(|sinks| {
-        sinks.history.is_following = true;
-        drop(demand);
+    hold.entry.then(|stream| {
+        stream.demote();
+        drop(log_guard);
     });
 }

@@ -15,11 +15,15 @@ use super::Link;
 use super::handshake::read_line;
 use super::wire::Wire;
 use crate::persistence::{self, Job, Loading};
-use crate::replication::Position;
+use crate::replication::{Position, ReplicationStream};
 use crate::scripting::Functions;
 use crate::server::{Hold, Server};
 
 const NO_LONGER_MASTER: &str = "it is no longer the master";
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load its snapshot")]
+pub struct Unusable;
 
 /// Returns where the stream goes on.
 pub fn replace_keys(
@@ -40,7 +44,7 @@ pub fn replace_keys(
         Ok(())
     };
     persistence::scan(&file, server.layout.databases(), |_| Ok(()), keep_alive)
-        .context("cannot load its snapshot")?;
+        .context(Unusable)?;
     file.rewind()?;
 
     ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
@@ -51,10 +55,9 @@ pub fn replace_keys(
     loading.keep_everything();
     let loaded = persistence::load(&loading, &file, || wire.keep_alive());
     let contents = loaded.inspect_err(|_| server.hold_all(empty).wait());
-    let position =
-        Position { db: contents.context("cannot load its snapshot")?.position.db, ..offered };
-    let (start, demand) = (position.clone(), server.log.demand_for_replicas());
-    server.after_all_effects(|sinks| sinks.history.follow(start, demand));
+    let position = Position { db: contents.context(Unusable)?.position.db, ..offered };
+    let (start, log_guard) = (position.clone(), server.log.guard_for_replicas());
+    server.after_all_effects(|stream| stream.follow(start, log_guard));
     let keys = server.persistence.status.lock().loaded.keys;
     info!("loaded {keys} keys from the master {} in {:.2?}", link.master, started.elapsed());
     Ok(position)
@@ -89,8 +92,6 @@ fn empty(hold: &mut Hold) {
     }
     hold.shards[0].observers.announce_flush();
     hold.server.scripting.with_functions(|functions| *functions = Functions::default());
-    hold.entry.then(|sinks| {
-        sinks.aof = None;
-        sinks.history.forget();
-    });
+    hold.entry.stop_aof();
+    hold.entry.then(ReplicationStream::forget);
 }

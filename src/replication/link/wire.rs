@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use proto::write_request;
@@ -11,6 +12,8 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
 
 use super::Link;
+use crate::persistence::aof::Appender;
+use crate::replication::ReplicationStream;
 use crate::server::{Address, Client, Endpoints, Peer, Server};
 
 /// How soon it notices that it is cancelled or killed, or has something new to report.
@@ -107,10 +110,18 @@ impl Wire {
     }
 
     fn offsets(&self) -> (u64, Option<u64>) {
-        self.server.log.with(|sinks| {
-            let aof = sinks.aof.as_ref().filter(|aof| aof.is_listed);
-            (sinks.history.offset, aof.map(|aof| aof.synced().offset))
-        })
+        let log = &self.server.log;
+        let synced = log.read_aof(|aof| aof.listed_bytes().map(|_| aof.synced().offset));
+        (log.read_stream(ReplicationStream::offset), synced.flatten())
+    }
+
+    /// Reads no further while the AOF is far behind, so that a slow disk costs no more memory.
+    pub fn await_disk(&mut self) -> io::Result<()> {
+        while self.server.log.read_aof(Appender::is_congested) == Some(true) {
+            self.tick()?;
+            thread::sleep(TICK / 10);
+        }
+        Ok(())
     }
 
     fn tick(&mut self) -> io::Result<()> {
