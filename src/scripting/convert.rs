@@ -173,9 +173,15 @@ impl ReplyWriter<'_> {
             self.out.set(len)
         }
         stack.for_each_pair(table, |stack, key, value| {
+            len -= 1;
             self.write(stack, key, depth)?;
             if map { self.write(stack, value, depth) } else { Ok(()) }
-        })
+        })?;
+        // A weak table can lose entries to the collector after they were counted.
+        for _ in 0..len << u8::from(map) {
+            self.out.null();
+        }
+        Ok(())
     }
 
     /// An array ends at its first nil.

@@ -185,6 +185,13 @@ impl<'a, 'c> Run<'a, 'c> {
             stack.set_field(globals, "KEYS");
         }
         let ran = stack.run(function, &mut self);
+        if self.program.kind == Kind::Script {
+            // Left in place, they would count against the next script's memory.
+            for name in ["KEYS", "ARGV"] {
+                stack.push_nil();
+                stack.set_field(globals, name);
+            }
+        }
         if let Some((overrun, _)) = &self.overrun {
             self.call.server.busy_commands.fetch_sub(1, Relaxed);
             self.call.server.scripting.overruns.remove(overrun);

@@ -34,7 +34,9 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let mut lua = Lua::new();
+        #[allow(unsafe_code)]
+        // SAFETY: `furnish` runs no code, and removes, replaces or guards all of those functions.
+        let mut lua = unsafe { Lua::new() };
         let globals = lua.enter(u64::MAX, furnish);
         Self { lua, globals }
     }
@@ -136,7 +138,8 @@ fn restrict_base(stack: &mut Stack, globals: Slot) {
     }
     stack.push_field(globals, "next");
     register(stack, PLAIN_NEXT);
-    let guards: [(&str, Native); 5] = [
+    let guards: [(&str, Native); 6] = [
+        ("collectgarbage", before_collectgarbage),
         ("next", look_behind_seal),
         ("rawget", look_behind_seal),
         ("rawset", refuse_sealed),
@@ -216,6 +219,12 @@ fn seal_of_argument(stack: &mut Stack) -> Option<Slot> {
     let metatable = (stack.argument(1) == Value::Table).then(|| stack.push_metatable(1))??;
     let mark = stack.push_field(metatable, SEALED);
     (stack.get(mark) != Value::Nil).then_some(metatable)
+}
+
+/// A collection is one instruction however long it takes, so each is a checkpoint.
+fn before_collectgarbage(stack: &mut Stack) -> Outcome {
+    stack.note_tuned_collector();
+    stack.host(|host, _| host.checkpoint())
 }
 
 fn refuse_sealed(stack: &mut Stack) -> Outcome {

@@ -254,6 +254,23 @@ fn what_passes_a_limit_is_an_error() {
 }
 
 #[test]
+fn a_script_leaves_the_next_one_its_memory_and_its_collector() {
+    let server = Server::start("--shards 1 --lua-memory-limit 8mb");
+    let mut client = server.client();
+    let large = "x".repeat(5 << 20);
+    for _ in 0..2 {
+        client.send(request(&format!(r#"EVAL "return #ARGV[1]" 0 {large}"#)));
+        assert_eq!(show(&client.receive()), large.len().to_string());
+    }
+    evaluate(
+        &mut client,
+        "for i = 1, 3e5 do local garbage = {} end => nil
+        collectgarbage('stop') => nil
+        for i = 1, 3e5 do local garbage = {} end => nil",
+    );
+}
+
+#[test]
 fn patterns_match_as_in_lua() {
     evaluate(
         &mut Server::start("--shards 1").client(),

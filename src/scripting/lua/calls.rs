@@ -31,7 +31,9 @@ impl Stack<'_> {
     /// or its error there. A failure comes with its place in the code, if that is known.
     #[inline]
     pub fn run(&mut self, slot: Slot, host: &mut dyn Host) -> Result<(), Option<String>> {
-        assert!(self.pinned == ERROR_HANDLER && (self.pinned + 1..=self.top()).contains(&slot));
+        assert!(self.pinned == ERROR_HANDLER);
+        self.assert_changeable(slot);
+        self.shared.error_place.set(None);
         // SAFETY: only the lifetime changes, and the pointer is withdrawn before this returns.
         let host = unsafe {
             std::mem::transmute::<NonNull<dyn Host + '_>, NonNull<dyn Host + 'static>>(host.into())
@@ -46,7 +48,7 @@ impl Stack<'_> {
     /// From a native, calls the function in `slot` with what is above it, and leaves its results
     /// there, or one error. Says whether it succeeded.
     pub fn try_call(&mut self, slot: Slot, one_result: bool) -> bool {
-        assert!((self.pinned + 1..=self.top()).contains(&slot));
+        self.assert_changeable(slot);
         let (arguments, results) =
             (self.top() - slot, if one_result { 1 } else { ffi::LUA_MULTRET });
         let status = self.in_lua(|stack| lua!(stack.lua_pcall(arguments, results, 0)));
@@ -56,10 +58,15 @@ impl Stack<'_> {
 
     /// Makes the arguments ordinary values, after a `true` in the first slot.
     pub fn unpin_after_true(&mut self) {
-        assert!(!self.has_lent_arguments.get());
+        assert!(!self.has_lent_arguments.get() && !self.is_walking());
         self.push_boolean(true);
         lua!(self.lua_insert(1));
-        self.pinned = 0;
+        (self.pinned, self.floor) = (0, 0);
+    }
+
+    /// Has the collector's settings restored when the run ends.
+    pub fn note_tuned_collector(&self) {
+        self.shared.has_tuned_collector.set(true);
     }
 
     /// Lends out whoever the code runs for.
@@ -74,14 +81,15 @@ impl Stack<'_> {
 
     /// Runs a native. Returns the number of its results, or `None` with its error on top.
     #[inline]
-    pub(super) fn serve(&mut self, native: Native) -> Option<c_int> {
-        let was_in_lua = self.shared.is_in_lua.replace(false);
+    #[allow(improper_ctypes_definitions, reason = "the ABI is there to abort on a panic")]
+    pub(super) extern "C" fn serve(&mut self, native: Native) -> Option<c_int> {
+        let could_refuse = self.shared.may_refuse.replace(false);
         let outcome = native(self).and_then(|()| {
             let is_over = self.shared.heap_bytes.get() > self.max_heap_bytes();
             if is_over { Err(Raise::NO_MEMORY) } else { Ok(self.top() - self.pinned) }
         });
         let results = outcome.map_err(|raise| self.push_error(raise)).ok();
-        self.shared.is_in_lua.set(was_in_lua);
+        self.shared.may_refuse.set(could_refuse);
         results
     }
 
@@ -129,9 +137,9 @@ impl Stack<'_> {
     /// `protected` must catch Lua's errors.
     #[inline]
     fn in_lua(&mut self, protected: impl FnOnce(&Self) -> c_int) -> c_int {
-        self.shared.is_in_lua.set(true);
+        self.shared.may_refuse.set(true);
         let status = protected(self);
-        self.shared.is_in_lua.set(false);
+        self.shared.may_refuse.set(false);
         status
     }
 }

@@ -3,11 +3,14 @@
 //! Lua reports errors with `longjmp`, which must not cross Rust code that has anything to drop. So
 //! nothing that [`Stack`] does can raise one:
 //!
-//! - The allocator refuses only while Lua code runs. Rust code may pass the limit, and learns of it
-//!   from [`Stack::reserve`].
+//! - The allocator refuses only while Lua code runs and could catch the error. Rust code may pass
+//!   the limit, and learns of it from [`Stack::reserve`].
 //! - All table access is raw, and there is no full userdata, hence no finalizer. Lua code runs only
 //!   under `lua_pcall`.
 //! - A [`Native`] returns its error, and a trampoline raises it once everything is dropped.
+//!
+//! Should Lua raise one under Rust code all the same, it has nowhere to jump to, and the process
+//! aborts. A native that panics aborts it too, since unwinding would leave Lua halfway through a call.
 
 #![allow(unsafe_code)]
 
@@ -20,6 +23,7 @@ macro_rules! lua {
 }
 
 mod calls;
+mod internals;
 mod stack;
 
 use std::alloc::{self, Layout};
@@ -30,6 +34,7 @@ use std::ptr::{self, NonNull};
 
 use mlua_sys::{self as ffi, lua_State};
 
+use self::internals::Thread;
 pub use self::stack::{Handle, Slot, Stack, Value};
 use super::api::Host;
 
@@ -38,6 +43,8 @@ const INSTRUCTIONS_PER_CHECKPOINT: c_int = 10_000;
 const MAX_HEAP_BYTES: usize = i32::MAX as usize;
 /// Garbage beyond this is collected at once, since an idle interpreter collects none.
 const KEPT_GARBAGE_BYTES: usize = 4 << 20;
+/// The collector's pause and step multiplier, as Lua starts with them.
+const COLLECTOR_PERCENT: c_int = 200;
 const ERROR_HANDLER: Slot = 1;
 const ALIGNMENT: usize = align_of::<f64>();
 
@@ -75,7 +82,9 @@ impl Raise {
 struct Shared {
     heap_bytes: Cell<usize>,
     max_heap_bytes: Cell<usize>,
-    is_in_lua: Cell<bool>,
+    /// Whether the allocator enforces the limit, which it does while Lua code runs.
+    may_refuse: Cell<bool>,
+    has_tuned_collector: Cell<bool>,
     /// Set for the length of [`Stack::run`], and taken out while it is borrowed.
     host: Cell<Option<NonNull<dyn Host>>>,
     /// Where the error that ended the run was raised.
@@ -92,13 +101,19 @@ pub struct Lua {
 unsafe impl Send for Lua {}
 
 impl Lua {
-    /// With the base, coroutine, table, string, math and os libraries, as they come.
-    pub fn new() -> Self {
+    /// A state with the base, coroutine, table, string, math and os libraries.
+    ///
+    /// # Safety
+    ///
+    /// Some of their functions are not memory-safe. No code may run until `load`, `loadstring`,
+    /// `loadfile`, `dofile`, `newproxy` and `os` are out of its reach, and `unpack` is guarded.
+    pub(super) unsafe fn new() -> Self {
         let shared = NonNull::from(Box::leak(Box::<Shared>::default()));
         // SAFETY: `shared` outlives the state. Opening a library fails only for lack of memory, and
         // outside Lua code the allocator does not refuse.
         let state = unsafe {
             let state = ffi::lua_newstate(allocate, shared.as_ptr().cast());
+            ffi::lua_atpanic(state, abort_on_uncaught_error);
             let (base, table, string) =
                 (ffi::luaopen_base, ffi::luaopen_table, ffi::luaopen_string);
             for open in [base, table, string, ffi::luaopen_math, ffi::luaopen_os] {
@@ -107,6 +122,8 @@ impl Lua {
             }
             ffi::lua_pushcfunction(state, note_error_place);
             ffi::lua_sethook(state, Some(hook), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECKPOINT);
+            let counts = (*state.cast::<Thread>()).hook_counts;
+            assert_eq!(counts, [INSTRUCTIONS_PER_CHECKPOINT; 2], "Lua's layout has changed");
             state
         };
         Self { state, shared, live_bytes: 0 }
@@ -121,18 +138,39 @@ impl Lua {
     pub fn enter<R>(&mut self, max_heap_bytes: u64, work: impl FnOnce(&mut Stack) -> R) -> R {
         let max_heap_bytes = max_heap_bytes.min(MAX_HEAP_BYTES as u64) as usize;
         self.shared().max_heap_bytes.set(max_heap_bytes);
-        // SAFETY: the state is ours and at rest, with only the error handler on its stack.
-        let mut stack = unsafe { Stack::new(self.state) };
-        stack.reserve_base();
+        // SAFETY: the state is ours and at rest, and the slots are made free first.
+        let mut stack = unsafe {
+            assert!(ffi::lua_checkstack(self.state, ffi::LUA_MINSTACK) != 0);
+            Stack::new(self.state)
+        };
         let result = work(&mut stack);
         stack.truncate(ERROR_HANDLER);
-        let allowed = (2 * self.live_bytes + KEPT_GARBAGE_BYTES).min(max_heap_bytes / 4 * 3);
-        if self.heap_bytes() > allowed {
-            // SAFETY: there are no finalizers, so collecting runs no code.
-            unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
-            self.live_bytes = self.heap_bytes();
+        if self.shared().has_tuned_collector.take() {
+            lua!(self.lua_gc(ffi::LUA_GCSETPAUSE, COLLECTOR_PERCENT));
+            lua!(self.lua_gc(ffi::LUA_GCSETSTEPMUL, COLLECTOR_PERCENT));
+            lua!(self.lua_gc(ffi::LUA_GCRESTART, 0));
+        }
+        // Garbage counts against the limit, so little of the next run's room may be left full of it.
+        let room = max_heap_bytes.saturating_sub(self.live_bytes);
+        if self.heap_bytes()
+            > self.live_bytes + (self.live_bytes + KEPT_GARBAGE_BYTES).min(room / 8)
+        {
+            self.collect();
         }
         result
+    }
+
+    /// A collection only halves Lua's stacks and buffers, so this goes on while they shrink much.
+    #[cold]
+    fn collect(&mut self) {
+        loop {
+            let before = self.heap_bytes();
+            lua!(self.lua_gc(ffi::LUA_GCCOLLECT, 0));
+            self.live_bytes = self.heap_bytes();
+            if self.live_bytes >= before - before / 8 {
+                return;
+            }
+        }
     }
 
     fn shared(&self) -> &Shared {
@@ -160,24 +198,26 @@ unsafe extern "C" fn allocate(
     // SAFETY: this is the pointer that the state was made with.
     let shared = unsafe { &*shared.cast::<Shared>() };
     let total = (shared.heap_bytes.get() - old_bytes).saturating_add(new_bytes);
-    if new_bytes > old_bytes && total > shared.max_heap_bytes.get() && shared.is_in_lua.get() {
+    let may_refuse = new_bytes > old_bytes && shared.may_refuse.get();
+    if may_refuse && total > shared.max_heap_bytes.get() {
         return ptr::null_mut();
     }
-    shared.heap_bytes.set(total);
     let layout = |bytes| Layout::from_size_align(bytes, ALIGNMENT).expect("it is near the limit");
     // SAFETY: Lua passes a block with the size that it last asked for, or null with size 0.
     let moved = unsafe {
         match (old_bytes, new_bytes) {
-            (0, 0) => return ptr::null_mut(),
+            (0, 0) => ptr::null_mut(),
             (_, 0) => {
                 alloc::dealloc(block.cast(), layout(old_bytes));
-                return ptr::null_mut();
+                ptr::null_mut()
             }
             (0, _) => alloc::alloc(layout(new_bytes)),
             _ => alloc::realloc(block.cast(), layout(old_bytes), new_bytes),
         }
     };
-    if moved.is_null() {
+    if !moved.is_null() || new_bytes == 0 {
+        shared.heap_bytes.set(total);
+    } else if !may_refuse {
         alloc::handle_alloc_error(layout(new_bytes));
     }
     moved.cast()
@@ -192,11 +232,20 @@ unsafe extern "C" fn allocate(
 unsafe fn enter_native(state: *mut lua_State, native: Native) -> c_int {
     // SAFETY: Lua gives every callback `LUA_MINSTACK` free slots.
     let mut stack = unsafe { Stack::new(state) };
-    match stack.serve(native) {
-        Some(results) => results,
-        // SAFETY: the error is on the stack, and `stack` has no destructor.
-        None => unsafe { ffi::lua_error(state) },
+    // SAFETY: the state is live. Any error is on the stack, and `stack` has no destructor.
+    unsafe {
+        let catcher = &raw mut (*state.cast::<Thread>()).catcher;
+        let outer = catcher.replace(ptr::null_mut());
+        let results = stack.serve(native);
+        catcher.write(outer);
+        results.unwrap_or_else(|| ffi::lua_error(state))
     }
+}
+
+/// Left to itself, Lua would exit without a word.
+unsafe extern "C-unwind" fn abort_on_uncaught_error(_: *mut lua_State) -> c_int {
+    log::error!("Lua raised an error where none can be caught");
+    std::process::abort()
 }
 
 /// The closure's first upvalue is a [`Native`].
@@ -227,7 +276,7 @@ unsafe extern "C-unwind" fn call_bound(state: *mut lua_State) -> c_int {
         let upvalues = (2..).map(ffi::lua_upvalueindex);
         for upvalue in upvalues.take_while(|&at| ffi::lua_type(state, at) != ffi::LUA_TNONE) {
             ffi::lua_pushvalue(state, upvalue);
-            ffi::lua_checkstack(state, ffi::LUA_MINSTACK);
+            ffi::luaL_checkstack(state, ffi::LUA_MINSTACK, c"upvalues".as_ptr());
         }
         call_native(state)
     }

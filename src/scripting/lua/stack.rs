@@ -1,6 +1,6 @@
 //! The values of one call.
 //!
-//! Lua checks nothing, so this does: a slot is always positive, which Lua reads as "none" when it is
+//! Lua checks nothing, so this does: a slot lies within the call's room, and reads as nil when it is
 //! past the top; a table operation asserts its table; a push asserts its room. About 20 slots are
 //! free at the start, and code that recurses calls [`Stack::reserve`]. Arguments are pinned: they
 //! cannot be popped, so their bytes can be borrowed while the stack changes above them.
@@ -36,6 +36,8 @@ pub struct Stack<'a> {
     pub(super) state: *mut lua_State,
     pub(super) shared: &'a Shared,
     pub(super) pinned: Slot,
+    /// No slot up to here can be popped: the last argument, or the key of a table being walked.
+    pub(super) floor: Slot,
     pub(super) has_lent_arguments: Cell<bool>,
     pub(super) room: Slot,
 }
@@ -54,7 +56,7 @@ impl<'a> Stack<'a> {
             (&*shared.cast::<Shared>(), ffi::lua_gettop(state))
         };
         let room = top + LUA_MINSTACK;
-        Self { state, shared, pinned: top, has_lent_arguments: Cell::new(false), room }
+        Self { state, shared, pinned: top, floor: top, has_lent_arguments: Cell::new(false), room }
     }
 
     #[inline]
@@ -90,8 +92,9 @@ impl<'a> Stack<'a> {
         }
     }
 
-    /// Turns a number into a string. It must not be the key of a table that is being walked.
+    /// Turns a number into a string.
     pub fn spell_number(&mut self, slot: Slot) {
+        assert!(!self.is_walking());
         if let Value::Number(_) = self.get(slot) {
             lua!(self.lua_tolstring(slot, ptr::null_mut()));
         }
@@ -99,12 +102,12 @@ impl<'a> Stack<'a> {
 
     /// A number, or a string that spells one.
     pub fn number(&self, slot: Slot) -> Option<f64> {
-        assert!(slot > 0);
+        self.assert_readable(slot);
         (lua!(self.lua_isnumber(slot)) != 0).then(|| lua!(self.lua_tonumber(slot)))
     }
 
     pub fn type_name(&self, slot: Slot) -> &'static str {
-        assert!(slot > 0);
+        self.assert_readable(slot);
         // SAFETY: the names are constants of Lua's.
         let name = unsafe { CStr::from_ptr(ffi::luaL_typename(self.state, slot)) };
         name.to_str().unwrap_or_default()
@@ -117,7 +120,7 @@ impl<'a> Stack<'a> {
     /// The callers tie `'v` to the time for which the slot cannot change.
     #[inline]
     fn read<'v>(&self, slot: Slot) -> Value<'v> {
-        assert!(slot > 0);
+        self.assert_readable(slot);
         match lua!(self.lua_type(slot)) {
             ffi::LUA_TSTRING => {
                 let mut len = 0;
@@ -155,14 +158,9 @@ impl Stack<'_> {
         Ok(())
     }
 
-    /// Outside any call, the error handler has taken one of the slots that Lua provides.
-    pub(super) fn reserve_base(&mut self) {
-        assert!(lua!(self.lua_checkstack(LUA_MINSTACK)) != 0);
-    }
-
     #[inline]
     pub fn truncate(&mut self, top: Slot) {
-        assert!((self.pinned..=self.top()).contains(&top));
+        assert!((self.floor..=self.top()).contains(&top));
         lua!(self.lua_settop(top));
     }
 
@@ -173,7 +171,7 @@ impl Stack<'_> {
 
     /// Moves the top value down to `slot`, and those from there on up.
     pub fn insert(&mut self, slot: Slot) {
-        assert!((self.pinned + 1..=self.top()).contains(&slot));
+        assert!((self.floor + 1..=self.top()).contains(&slot));
         lua!(self.lua_insert(slot));
     }
 
@@ -248,8 +246,8 @@ impl Stack<'_> {
     /// Pops a few values and pushes a function whose arguments they are, whatever it is given.
     pub fn bind_native(&mut self, native: Native, values: u8) {
         assert!(Slot::from(values) < LUA_MINSTACK);
-        self.assert_poppable(values.into());
         let first = self.next_slot() - Slot::from(values);
+        assert!(first > self.floor);
         lua!(self.lua_pushlightuserdata(native as *mut c_void));
         self.insert(first);
         lua!(self.lua_pushcclosure(call_bound, Slot::from(values) + 1));
@@ -261,6 +259,7 @@ impl Stack<'_> {
         self.next_slot();
         lua!(self.lua_pushlightuserdata(guard as *mut c_void));
         self.push_copy(slot);
+        self.next_slot();
         assert!(lua!(self.lua_iscfunction(slot)) != 0);
         assert!(lua!(self.lua_getupvalue(slot, 1)).is_null());
         lua!(self.lua_pushcclosure(call_guarded, 2));
@@ -281,7 +280,7 @@ impl Stack<'_> {
 
     /// Pops a value and keeps it.
     pub fn keep(&mut self) -> Handle {
-        self.assert_poppable(1);
+        self.assert_changeable(self.top());
         self.next_slot();
         Handle(lua!(self.luaL_ref(LUA_REGISTRYINDEX)))
     }
@@ -294,6 +293,7 @@ impl Stack<'_> {
     }
 
     pub fn release(&mut self, handle: Handle) {
+        assert!(!self.is_walking());
         self.next_slot();
         lua!(self.luaL_unref(LUA_REGISTRYINDEX, handle.0));
     }
@@ -306,8 +306,19 @@ impl Stack<'_> {
     }
 
     #[inline]
-    fn assert_poppable(&self, count: Slot) {
-        assert!(self.top() - count >= self.pinned);
+    pub(super) fn is_walking(&self) -> bool {
+        self.floor > self.pinned
+    }
+
+    /// Checks that the values from `first` up can be popped by something that may change a table.
+    #[inline]
+    pub(super) fn assert_changeable(&self, first: Slot) {
+        assert!(!self.is_walking() && (self.floor + 1..=self.top()).contains(&first));
+    }
+
+    #[inline]
+    fn assert_readable(&self, slot: Slot) {
+        assert!((1..=self.room).contains(&slot));
     }
 }
 
@@ -360,8 +371,8 @@ impl Stack<'_> {
         Ok(())
     }
 
-    /// Shows `visit` the slots of each key and its value. It must leave the key in its
-    /// slot and add nothing to the table, or Lua could not find its place again.
+    /// Shows `visit` the slots of each key and its value. Lua finds its place again by the key, so
+    /// until the walk ends it is a panic to pop the key, store into any table or call a function.
     pub fn for_each_pair(
         &mut self,
         table: Slot,
@@ -371,16 +382,18 @@ impl Stack<'_> {
         self.reserve()?;
         self.push_nil();
         let key = self.top();
-        while lua!(self.lua_next(table)) != 0 {
-            visit(self, key, key + 1)?;
+        let (outer_floor, mut outcome) = (std::mem::replace(&mut self.floor, key), Ok(()));
+        while outcome.is_ok() && lua!(self.lua_next(table)) != 0 {
+            outcome = visit(self, key, key + 1);
             self.truncate(key);
         }
-        Ok(())
+        self.floor = outer_floor;
+        outcome
     }
 
     #[inline]
     pub fn push_metatable(&mut self, slot: Slot) -> Option<Slot> {
-        assert!(slot > 0);
+        self.assert_readable(slot);
         let metatable = self.next_slot();
         (lua!(self.lua_getmetatable(slot)) != 0).then_some(metatable)
     }
@@ -393,7 +406,7 @@ impl Stack<'_> {
 
     /// Pops the table that code compiled from now on has as its globals.
     pub fn set_globals(&mut self) {
-        self.assert_poppable(1);
+        self.assert_changeable(self.top());
         self.assert_table(self.top());
         lua!(self.lua_replace(ffi::LUA_GLOBALSINDEX));
     }
@@ -406,12 +419,15 @@ impl Stack<'_> {
 
     #[inline]
     fn assert_table(&self, slot: Slot) {
-        assert!(slot > 0 && lua!(self.lua_type(slot)) == ffi::LUA_TTABLE);
+        self.assert_readable(slot);
+        assert!(lua!(self.lua_type(slot)) == ffi::LUA_TTABLE);
     }
 
     #[inline]
     fn assert_store(&self, table: Slot, popped: Slot) {
         self.assert_table(table);
-        self.assert_poppable(popped);
+        let first = self.top() - popped + 1;
+        assert!(table < first);
+        self.assert_changeable(first);
     }
 }

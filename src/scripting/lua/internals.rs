@@ -1,0 +1,152 @@
+//! Lua 5.1.5's private structures, as far as they are needed, and the table that interns its strings.
+//!
+//! Lua hashes at most 32 bytes of a string, so long strings that differ elsewhere share a chain, and
+//! making many takes quadratic time. The three `luaS_` functions here are all that its string module
+//! defines, so the linker takes them in its place, and would refuse to link both.
+
+use std::ffi::{c_int, c_uint, c_void};
+use std::{ptr, slice};
+
+use mlua_sys::{self as ffi, lua_State};
+
+use super::Shared;
+
+/// Up to this length the hash is Redis's, so `pairs` and `cjson` give fields in the same order.
+const MAX_BYTEWISE_LEN: usize = 128;
+const WHITE_BITS: u8 = 0b11;
+const SWEEPING_STRINGS: u8 = 2;
+
+#[repr(C)]
+pub struct Thread {
+    next: *mut c_void,
+    kind_mark_and_status: [u8; 3],
+    top_and_base: [*mut c_void; 2],
+    global: *mut Global,
+    frames: [*mut c_void; 6],
+    sizes: [c_int; 2],
+    c_calls: [u16; 2],
+    hook_flags: [u8; 2],
+    pub hook_counts: [c_int; 2],
+    hook: *mut c_void,
+    tables: [TaggedValue; 2],
+    lists: [*mut c_void; 2],
+    /// Where an error would jump to. With null, Lua calls its panic function.
+    pub catcher: *mut c_void,
+}
+
+#[repr(C)]
+struct TaggedValue(f64, c_int);
+
+#[repr(C)]
+struct Global {
+    chains: *mut *mut Interned,
+    strings: u32,
+    chain_count: c_int,
+    allocator: *mut c_void,
+    shared: *const c_void,
+    current_white: u8,
+    collector_phase: u8,
+}
+
+/// The string's bytes and a NUL follow it.
+#[repr(C)]
+struct Interned {
+    next: *mut Self,
+    kind: u8,
+    mark: u8,
+    keyword: u8,
+    hash: c_uint,
+    len: usize,
+}
+
+unsafe extern "C-unwind" {
+    /// Keeps the collector's accounts, and raises an error if the allocator refuses.
+    fn luaM_realloc_(of: *mut Thread, block: *mut c_void, old: usize, new: usize) -> *mut c_void;
+}
+
+fn hash(text: &[u8]) -> c_uint {
+    if text.len() > MAX_BYTEWISE_LEN {
+        return xxhash_rust::xxh3::xxh3_64(text) as c_uint;
+    }
+    text.iter().rfold(text.len() as c_uint, |hash, &byte| {
+        hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add(byte.into())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn luaS_newlstr(
+    thread: *mut Thread,
+    start: *const u8,
+    len: usize,
+) -> *mut Interned {
+    // SAFETY: Lua passes a live thread and `len` bytes. The number of chains is a power of two, and
+    // they link live strings. Nothing here has a destructor, should an allocation raise an error.
+    unsafe {
+        let global = (*thread).global;
+        let text = if len == 0 { &[] } else { slice::from_raw_parts(start, len) };
+        let (hash, white) = (hash(text), (*global).current_white & WHITE_BITS);
+        let chain = (*global).chains.add(hash as usize & ((*global).chain_count as usize - 1));
+        let mut string = *chain;
+        while !string.is_null() {
+            let bytes = || slice::from_raw_parts(string.add(1).cast::<u8>(), (*string).len);
+            if (*string).hash == hash && bytes() == text {
+                // The other white marks garbage that has yet to be swept, and is now in use again.
+                if (*string).mark & (white ^ WHITE_BITS) != 0 {
+                    (*string).mark ^= WHITE_BITS;
+                }
+                return string;
+            }
+            string = (*string).next;
+        }
+        // Lua makes some error messages where nothing could catch a refusal, so those pass the limit.
+        let may_refuse = &(*(*global).shared.cast::<Shared>()).may_refuse;
+        let could_refuse = may_refuse.replace(may_refuse.get() && !(*thread).catcher.is_null());
+        string = luaM_realloc_(thread, ptr::null_mut(), 0, size_of::<Interned>() + len + 1).cast();
+        let kind = ffi::LUA_TSTRING as u8;
+        string.write(Interned { next: *chain, kind, mark: white, keyword: 0, hash, len });
+        let bytes = string.add(1).cast::<u8>();
+        bytes.copy_from_nonoverlapping(text.as_ptr(), len);
+        bytes.add(len).write(0);
+        *chain = string;
+        (*global).strings += 1;
+        if (*global).strings > (*global).chain_count as u32
+            && let Some(doubled) = (*global).chain_count.checked_mul(2)
+        {
+            luaS_resize(thread, doubled);
+        }
+        may_refuse.set(could_refuse);
+        string
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn luaS_resize(thread: *mut Thread, chain_count: c_int) {
+    // SAFETY: Lua passes a live thread and a power of two. Only the first step can raise an error.
+    unsafe {
+        let global = (*thread).global;
+        // The sweep keeps its place as the index of a chain.
+        if (*global).collector_phase == SWEEPING_STRINGS {
+            return;
+        }
+        let (old_count, count) = ((*global).chain_count as usize, chain_count as usize);
+        let bytes = |count| count * size_of::<*mut Interned>();
+        let chains: *mut *mut Interned =
+            luaM_realloc_(thread, ptr::null_mut(), 0, bytes(count)).cast();
+        chains.write_bytes(0, count);
+        let old_chains = ptr::replace(&raw mut (*global).chains, chains);
+        (*global).chain_count = chain_count;
+        for index in 0..old_count {
+            let mut string = *old_chains.add(index);
+            while !string.is_null() {
+                let head = chains.add((*string).hash as usize & (count - 1)).replace(string);
+                string = ptr::replace(&raw mut (*string).next, head);
+            }
+        }
+        luaM_realloc_(thread, old_chains.cast(), bytes(old_count), 0);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn luaS_newudata(_: *mut lua_State, _: usize, _: *mut c_void) -> *mut c_void {
+    unreachable!("nothing that makes a userdata can be called")
+}
