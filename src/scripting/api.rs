@@ -7,7 +7,6 @@ use super::Sha;
 use super::libraries::{Arguments, Settings};
 use super::lua::{Native, Outcome, Raise, Slot, Stack, Value};
 use super::sandbox::{add_natives, refuse_unknown_names, seal};
-use crate::REDIS_VERSION;
 
 const LOG_LEVELS: [(&str, Level); 4] = [
     ("LOG_DEBUG", Level::Trace),
@@ -53,37 +52,35 @@ const RUNNING: &[(&str, Native)] = &[
     ("debug", |_| Ok(())),
 ];
 
-pub fn push_for_running(stack: &mut Stack) -> Slot {
-    let table = push_common(stack);
+pub fn push_for_running(stack: &mut Stack, redis_version: &str) {
+    let table = push_common(stack, redis_version);
     add_natives(stack, table, RUNNING);
     for (name, value) in REPLICATION_TARGETS {
         stack.push_number(value);
         stack.set_field(table, name);
     }
     seal(stack);
-    table
 }
 
 /// What a library sees while it registers its functions.
-pub fn push_for_loading(stack: &mut Stack) -> Slot {
-    let table = push_common(stack);
+pub fn push_for_loading(stack: &mut Stack, redis_version: &str) {
+    let table = push_common(stack, redis_version);
     stack.push_native(|stack| ask(stack, Request::RegisterFunction));
     stack.set_field(table, "register_function");
     refuse_unknown_names(stack, table);
     seal(stack);
-    table
 }
 
-fn push_common(stack: &mut Stack) -> Slot {
+fn push_common(stack: &mut Stack, redis_version: &str) -> Slot {
     let table = stack.push_table(0, 0);
     add_natives(stack, table, &[("log", log)]);
     for (number, (name, _)) in (0..).zip(LOG_LEVELS) {
         stack.push_number(number);
         stack.set_field(table, name);
     }
-    stack.push_string(REDIS_VERSION);
+    stack.push_string(redis_version);
     stack.set_field(table, "REDIS_VERSION");
-    let parts = REDIS_VERSION.split('.').filter_map(|part| part.parse::<u32>().ok());
+    let parts = redis_version.split('.').filter_map(|part| part.parse::<u32>().ok());
     stack.push_number(parts.fold(0, |number, part| number << 8 | part));
     stack.set_field(table, "REDIS_VERSION_NUM");
     table

@@ -33,12 +33,22 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn new() -> Self {
+    pub fn new(redis_version: &str) -> Self {
         #[allow(unsafe_code)]
-        // SAFETY: `furnish` runs no code, and removes, replaces or guards all of those functions.
+        // SAFETY: `build_globals` runs no code, and removes, replaces or guards all of those functions.
         let mut lua = unsafe { Lua::new() };
-        let globals = lua.enter(u64::MAX, furnish);
+        let globals = lua.enter(u64::MAX, |stack| build_globals(stack, redis_version));
         Self { lua, globals }
+    }
+
+    /// Builds the globals that a library sees while it loads, for [`switch_globals`].
+    pub fn loading_globals(&mut self, redis_version: &str) -> Handle {
+        self.lua.enter(u64::MAX, |stack| {
+            let globals = stack.push_table(0, 2);
+            api::push_for_loading(stack, redis_version);
+            finish_globals(stack, globals);
+            stack.keep()
+        })
     }
 }
 
@@ -98,7 +108,7 @@ pub fn push_indexer(stack: &mut Stack) {
     push_registered(stack, INDEXER);
 }
 
-fn furnish(stack: &mut Stack) -> Handle {
+fn build_globals(stack: &mut Stack, redis_version: &str) -> Handle {
     push_shown_metatable(stack, None);
     register(stack, SHOWN_METATABLE);
     stack.compile(b"local table, key = ... return table[key]", c"=(index)").expect("it is Lua");
@@ -107,18 +117,22 @@ fn furnish(stack: &mut Stack) -> Handle {
     restrict_base(stack, globals);
     restrict_libraries(stack, globals);
     libraries::add_all(stack, globals);
-    let redis = api::push_for_running(stack);
-    stack.push_copy(redis);
-    stack.set_field(globals, "server");
-    stack.set_field(globals, "redis");
-
-    refuse_unknown_names(stack, globals);
+    api::push_for_running(stack, redis_version);
+    finish_globals(stack, globals);
     let proxy = stack.push_copy(globals);
     seal(stack);
     stack.push_copy(proxy);
     stack.set_field(globals, "_G");
     stack.set_globals();
     stack.keep()
+}
+
+/// Pops the `redis` table into `globals`, which then refuses unknown names.
+fn finish_globals(stack: &mut Stack, globals: Slot) {
+    stack.push_copy(stack.top());
+    stack.set_field(globals, "server");
+    stack.set_field(globals, "redis");
+    refuse_unknown_names(stack, globals);
 }
 
 /// A sealed table to show in place of a metatable. Its `__index` is `index`, or else itself.

@@ -15,6 +15,7 @@ use super::lua::Handle;
 use super::run::{Buffers, Invocation, Program};
 use super::sandbox::Sandbox;
 use super::{Kind, proof};
+use crate::REDIS_VERSION;
 use crate::commands::Call;
 
 /// Having compiled this much, a thread starts afresh, which rids it of scripts no longer in use.
@@ -108,7 +109,7 @@ fn with_interpreter<R>(
 impl Interpreter {
     fn new(cache_flushes: u64) -> Self {
         Self {
-            sandbox: Sandbox::new(),
+            sandbox: Sandbox::new(REDIS_VERSION),
             buffers: Buffers::default(),
             by_sha: AHashMap::new(),
             by_body: AHashMap::new(),

@@ -6,12 +6,13 @@ use ahash::AHashSet;
 use shard::command::{Error, Result};
 
 use super::Function;
-use crate::scripting::api::{self, Host, Request};
+use crate::REDIS_VERSION;
+use crate::scripting::api::{Host, Request};
 use crate::scripting::flags::{ScriptFlags, Shebang};
 use crate::scripting::libraries::Settings;
 use crate::scripting::lua::{Handle, Outcome, Raise, Slot, Stack, Value};
 use crate::scripting::run::error_text;
-use crate::scripting::sandbox::{Sandbox, refuse_unknown_names, switch_globals};
+use crate::scripting::sandbox::{Sandbox, switch_globals};
 
 const TIME_LIMIT: Duration = Duration::from_millis(500);
 const BAD_NAME: &str = "ERR Library names can only contain letters, numbers, or underscores(_) and \
@@ -24,24 +25,17 @@ pub struct Draft {
     pub functions: Vec<Function>,
 }
 
-pub struct Workshop {
+/// The interpreter that all libraries share.
+pub struct LibraryVm {
     pub sandbox: Sandbox,
     /// All that a library can reach while it loads.
     loading_globals: Handle,
 }
 
-impl Workshop {
+impl LibraryVm {
     pub fn new() -> Self {
-        let mut sandbox = Sandbox::new();
-        let loading_globals = sandbox.lua.enter(u64::MAX, |stack| {
-            let globals = stack.push_table(0, 2);
-            let redis = api::push_for_loading(stack);
-            stack.push_copy(redis);
-            stack.set_field(globals, "server");
-            stack.set_field(globals, "redis");
-            refuse_unknown_names(stack, globals);
-            stack.keep()
-        });
+        let mut sandbox = Sandbox::new(REDIS_VERSION);
+        let loading_globals = sandbox.loading_globals(REDIS_VERSION);
         Self { sandbox, loading_globals }
     }
 

@@ -8,7 +8,7 @@ use ahash::{AHashMap, AHashSet};
 use proto::Reply;
 use shard::command::{Error, Result};
 
-use self::loading::{Draft, Workshop};
+use self::loading::{Draft, LibraryVm};
 use super::Kind;
 use super::flags::ScriptFlags;
 use super::lua::Handle;
@@ -43,7 +43,7 @@ pub struct Library {
 #[derive(Default)]
 pub struct Functions {
     /// Made when the first library is.
-    workshop: Option<Workshop>,
+    vm: Option<LibraryVm>,
     buffers: Buffers,
     libraries: BTreeMap<String, Library>,
     /// By their names in lower case.
@@ -69,7 +69,7 @@ impl Functions {
     ) -> Result {
         let functions = &self.functions;
         let function = functions.get(name).or_else(|| functions.get(&name.to_ascii_lowercase()));
-        let Some((function, workshop)) = function.zip(self.workshop.as_mut()) else {
+        let Some((function, vm)) = function.zip(self.vm.as_mut()) else {
             return Err(Error::fixed("ERR Function not found"));
         };
         let program = Program {
@@ -78,7 +78,7 @@ impl Functions {
             flags: Some(function.flags),
             function: &function.callback,
         };
-        program.run(&mut workshop.sandbox, &mut self.buffers, call, invocation?, out)
+        program.run(&mut vm.sandbox, &mut self.buffers, call, invocation?, out)
     }
 
     /// Adds a library and returns its name.
@@ -92,10 +92,10 @@ impl Functions {
 
     /// Adds all of the libraries or none.
     pub fn add(&mut self, codes: &[impl AsRef<[u8]>], policy: Policy, max_bytes: u64) -> Result {
-        let workshop = self.workshop.get_or_insert_with(Workshop::new);
+        let vm = self.vm.get_or_insert_with(LibraryVm::new);
         let mut drafts = Vec::new();
         let built = codes.iter().try_for_each(|code| {
-            workshop.build(code.as_ref(), max_bytes).map(|draft| drafts.push(draft))
+            vm.build(code.as_ref(), max_bytes).map(|draft| drafts.push(draft))
         });
         if let Err(error) = built.and_then(|()| self.check(&drafts, policy, max_bytes)) {
             self.discard(drafts.into_iter().flat_map(|draft| draft.functions));
@@ -129,7 +129,7 @@ impl Functions {
 
     /// The numbers of libraries and of functions, and the size of the heap.
     pub(super) fn sizes(&self) -> (usize, usize, usize) {
-        let heap_bytes = self.workshop.as_ref().map_or(0, |of| of.sandbox.lua.heap_bytes());
+        let heap_bytes = self.vm.as_ref().map_or(0, |of| of.sandbox.lua.heap_bytes());
         (self.libraries.len(), self.functions.len(), heap_bytes)
     }
 
@@ -160,8 +160,8 @@ impl Functions {
     }
 
     fn discard(&mut self, functions: impl IntoIterator<Item = Function>) {
-        if let Some(workshop) = &mut self.workshop {
-            workshop.discard(functions);
+        if let Some(vm) = &mut self.vm {
+            vm.discard(functions);
         }
     }
 }
