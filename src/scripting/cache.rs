@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ahash::AHashMap;
+use lua::Sha;
 use shard::command::{Error, Result};
 
 use super::flags::ScriptFlags;
@@ -18,30 +19,6 @@ const MAX_EVALUATED_SCRIPTS: usize = 500;
 /// For each of the two kinds.
 const MAX_BYTES: usize = 64 << 20;
 const OVERHEAD_BYTES: usize = 200;
-
-/// A SHA-1 digest in lower-case hexadecimal.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Sha([u8; 40]);
-
-impl Sha {
-    pub fn of(body: &[u8]) -> Self {
-        let digest = sha1_smol::Sha1::from(body).digest().to_string();
-        Self::parse(digest.as_bytes()).expect("a digest has 40 digits")
-    }
-
-    #[inline]
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let mut digits: [u8; 40] = text.try_into().ok()?;
-        digits.make_ascii_lowercase();
-        Some(Self(digits))
-    }
-}
-
-impl AsRef<[u8]> for Sha {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
 
 pub struct Script {
     pub sha: Sha,

@@ -8,35 +8,27 @@
 //! uses it holds every shard, so nobody waits for it, and a library cannot be replaced between the
 //! routing of a call and its running.
 //!
-//! [`lua`] is the only part that touches Lua's C interface.
+//! The interpreter and its sandbox are in the [`lua`] crate.
 
-mod api;
 mod busy;
 mod cache;
-mod convert;
 mod flags;
 mod functions;
-mod libraries;
-mod lua;
 mod proof;
 mod run;
-mod sandbox;
 pub mod scripts;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
+pub use lua::{STACK_BYTES, Sha};
 
 pub use self::busy::{Kind, Overruns};
 use self::cache::Cache;
-pub use self::cache::Sha;
 pub use self::functions::{Functions, Policy};
 pub use self::run::Invocation;
 use crate::threads::Locked;
-
-/// What a thread that runs scripts needs for the deepest nesting that the sandbox allows.
-pub const STACK_BYTES: usize = 16 << 20;
 
 /// What the threads share.
 pub struct Scripting {

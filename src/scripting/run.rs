@@ -5,17 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use log::warn;
+use lua::convert::{self, ReplyWriter, error_text};
+use lua::{Handle, Host, Outcome, Raise, Request, Sandbox, Settings, Stack, Value};
 use proto::{Args, DoubleText, Protocol, Reply, RequestId, Requests};
 use shard::Role;
 use shard::command::{Error, Flags, Reach, Result};
 
-use super::api::{Host, Request};
 use super::busy::{Kind, Overrun};
-use super::convert::{self, ReplyWriter};
 use super::flags::ScriptFlags;
-use super::libraries::Settings;
-use super::lua::{Handle, Outcome, Raise, Slot, Stack, Value};
-use super::sandbox::Sandbox;
 use crate::commands::{self, Call, Entry, Handler, permit};
 use crate::telemetry::Probe;
 
@@ -447,18 +444,6 @@ fn push_strings<'a>(stack: &mut Stack, strings: impl ExactSizeIterator<Item = &'
         stack.reserve().map_err(|_| Error::fixed("ERR the script's arguments are too large"))?;
     }
     Ok(())
-}
-
-/// The reply for the error in `slot`.
-pub fn error_text(stack: &mut Stack, slot: Slot) -> String {
-    match stack.get(slot) {
-        Value::Table => convert::push_text_field(stack, slot, "err")
-            .unwrap_or_else(|| "ERR unknown error".to_owned()),
-        Value::String(text) => format!("ERR {}", String::from_utf8_lossy(text)),
-        Value::Number(number) => format!("ERR {number}"),
-        Value::Boolean(value) => format!("ERR {value}"),
-        _ => format!("ERR {}", stack.type_name(slot)),
-    }
 }
 
 /// A client must not take a redirection inside a script for one of the script itself.

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashMap;
+use lua::{Handle, Sandbox, Sha};
 use proto::Reply;
 use shard::command::{Error, Result};
 
-use super::cache::{Script, Sha};
+use super::cache::Script;
 use super::flags::ScriptFlags;
-use super::lua::Handle;
 use super::run::{Buffers, Invocation, Program};
-use super::sandbox::Sandbox;
 use super::{Kind, proof};
 use crate::REDIS_VERSION;
 use crate::commands::Call;

@@ -3,16 +3,15 @@
 use std::time::{Duration, Instant};
 
 use ahash::AHashSet;
+use lua::convert::error_text;
+use lua::{
+    Handle, Host, Outcome, Raise, Request, Sandbox, Settings, Slot, Stack, Value, switch_globals,
+};
 use shard::command::{Error, Result};
 
 use super::Function;
 use crate::REDIS_VERSION;
-use crate::scripting::api::{Host, Request};
 use crate::scripting::flags::{ScriptFlags, Shebang};
-use crate::scripting::libraries::Settings;
-use crate::scripting::lua::{Handle, Outcome, Raise, Slot, Stack, Value};
-use crate::scripting::run::error_text;
-use crate::scripting::sandbox::{Sandbox, switch_globals};
 
 const TIME_LIMIT: Duration = Duration::from_millis(500);
 const BAD_NAME: &str = "ERR Library names can only contain letters, numbers, or underscores(_) and \

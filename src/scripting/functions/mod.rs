@@ -5,13 +5,13 @@ mod loading;
 use std::collections::BTreeMap;
 
 use ahash::{AHashMap, AHashSet};
+use lua::Handle;
 use proto::Reply;
 use shard::command::{Error, Result};
 
 use self::loading::{Draft, LibraryVm};
 use super::Kind;
 use super::flags::ScriptFlags;
-use super::lua::Handle;
 use super::run::{Buffers, Invocation, Program};
 use crate::commands::Call;
 

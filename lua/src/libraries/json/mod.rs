@@ -9,7 +9,7 @@ mod encode;
 use std::ops::RangeInclusive;
 
 use super::{Arguments, bad_argument};
-use crate::scripting::lua::{Native, Outcome, Slot, Stack, Value};
+use crate::vm::{Native, Outcome, Slot, Stack, Value};
 
 const DEPTHS: RangeInclusive<i32> = 1..=i32::MAX;
 

@@ -4,7 +4,7 @@ use rmp::Marker;
 use rmp::encode::{self, ByteBuf};
 
 use super::{Arguments, bad_argument, survey};
-use crate::scripting::lua::{Native, Outcome, Raise, Slot, Stack, Value};
+use crate::vm::{Native, Outcome, Raise, Slot, Stack, Value};
 
 /// Deeper tables are packed as nil, which also ends cycles.
 const MAX_PACKED_DEPTH: usize = 16;

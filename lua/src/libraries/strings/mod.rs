@@ -9,8 +9,8 @@ use std::ops::Range;
 use self::matcher::{Captured, Matcher};
 use self::pattern::ESCAPE;
 use super::{Arguments, bad_argument};
-use crate::scripting::lua::{Native, Outcome, Raise, Slot, Stack, Value};
-use crate::scripting::sandbox::push_indexer;
+use crate::sandbox::push_indexer;
+use crate::vm::{Native, Outcome, Raise, Slot, Stack, Value};
 
 const TEXT: Slot = 1;
 const PATTERN: Slot = 2;

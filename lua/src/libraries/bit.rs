@@ -1,7 +1,7 @@
 //! `bit`: operations on 32-bit integers.
 
 use super::Arguments;
-use crate::scripting::lua::{Native, Outcome, Slot, Stack};
+use crate::vm::{Native, Outcome, Slot, Stack};
 
 pub const NATIVES: &[(&str, Native)] = &[
     ("tobit", |stack| unary(stack, |bits| bits)),

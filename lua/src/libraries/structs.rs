@@ -1,7 +1,7 @@
 //! `struct`: values to and from the layout of a C struct.
 
 use super::{Arguments, bad_argument};
-use crate::scripting::lua::{Native, Outcome, Raise, Stack};
+use crate::vm::{Native, Outcome, Raise, Stack};
 
 const MAX_INTEGER_BYTES: usize = 32;
 const WORD_BYTES: usize = 8;

@@ -7,7 +7,7 @@
 use std::ffi::CString;
 
 use super::libraries::{self, Arguments};
-use super::lua::{Handle, Lua, Native, Outcome, Raise, Slot, Stack, Value};
+use super::vm::{Handle, Lua, Native, Outcome, Raise, Slot, Stack, Value};
 use super::{api, convert};
 
 const REMOVED: [&str; 6] = ["dofile", "getfenv", "loadfile", "newproxy", "print", "setfenv"];

@@ -107,7 +107,7 @@ impl Lua {
     ///
     /// Some of their functions are not memory-safe. No code may run until `load`, `loadstring`,
     /// `loadfile`, `dofile`, `newproxy` and `os` are out of its reach, and `unpack` is guarded.
-    pub(super) unsafe fn new() -> Self {
+    pub(crate) unsafe fn new() -> Self {
         let shared = NonNull::from(Box::leak(Box::<Shared>::default()));
         // SAFETY: `shared` outlives the state. Opening a library fails only for lack of memory, and
         // outside Lua code the allocator does not refuse.

@@ -1,7 +1,7 @@
 //! `math.random`, which gives Redis's sequence for a seed on any platform.
 
 use super::{Arguments, bad_argument};
-use crate::scripting::lua::{Native, Outcome, Raise, Stack};
+use crate::vm::{Native, Outcome, Raise, Stack};
 
 pub const NATIVES: &[(&str, Native)] = &[("random", random), ("randomseed", randomseed)];
 

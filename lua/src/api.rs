@@ -5,8 +5,8 @@ use proto::Protocol;
 
 use super::Sha;
 use super::libraries::{Arguments, Settings};
-use super::lua::{Native, Outcome, Raise, Slot, Stack, Value};
 use super::sandbox::{add_natives, refuse_unknown_names, seal};
+use super::vm::{Native, Outcome, Raise, Slot, Stack, Value};
 
 const LOG_LEVELS: [(&str, Level); 4] = [
     ("LOG_DEBUG", Level::Trace),

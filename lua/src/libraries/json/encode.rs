@@ -1,8 +1,8 @@
 //! `cjson.encode`.
 
 use super::{Options, Switch, begin};
-use crate::scripting::libraries::{Arguments, survey};
-use crate::scripting::lua::{Outcome, Raise, Slot, Stack, Value};
+use crate::libraries::{Arguments, survey};
+use crate::vm::{Outcome, Raise, Slot, Stack, Value};
 
 pub fn encode(stack: &mut Stack) -> Outcome {
     let mut encoder = Encoder { options: begin(stack)?, out: Vec::new() };

@@ -9,8 +9,8 @@ mod structs;
 
 pub use self::random::NATIVES as RANDOM;
 pub use self::strings::NATIVES as STRINGS;
-use super::lua::{Outcome, Raise, Slot, Stack, Value};
 use super::sandbox::{add_natives, seal};
+use super::vm::{Outcome, Raise, Slot, Stack, Value};
 
 /// What a script can set. It lasts for one run, so a script acts alike on every thread.
 #[derive(Default)]

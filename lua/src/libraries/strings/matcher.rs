@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::pattern::{Capture, Item, MAX_CAPTURES, Pattern};
-use crate::scripting::libraries::Arguments;
-use crate::scripting::lua::{Outcome, Raise, Stack};
+use crate::libraries::Arguments;
+use crate::vm::{Outcome, Raise, Stack};
 
 /// A step looks at about one byte.
 const STEPS_PER_CHECKPOINT: usize = 1 << 16;

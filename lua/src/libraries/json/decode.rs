@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::{Options, Switch, begin};
-use crate::scripting::libraries::Arguments;
-use crate::scripting::lua::{Outcome, Raise, Stack};
+use crate::libraries::Arguments;
+use crate::vm::{Outcome, Raise, Stack};
 
 pub fn decode(stack: &mut Stack) -> Outcome {
     let options = begin(stack)?;

@@ -2,7 +2,7 @@
 
 use proto::{Protocol, Reply, parse_i64};
 
-use super::lua::{Outcome, Raise, Slot, Stack, Value};
+use super::vm::{Outcome, Raise, Slot, Stack, Value};
 
 const MAX_REPLY_DEPTH: usize = 1000;
 
@@ -86,6 +86,19 @@ pub fn push_text_field(stack: &mut Stack, table: Slot, name: &str) -> Option<Str
     }
     stack.pop();
     None
+}
+
+/// The reply for the error in `slot`.
+pub fn error_text(stack: &mut Stack, slot: Slot) -> String {
+    match stack.get(slot) {
+        Value::Table => {
+            push_text_field(stack, slot, "err").unwrap_or_else(|| "ERR unknown error".to_owned())
+        }
+        Value::String(text) => format!("ERR {}", String::from_utf8_lossy(text)),
+        Value::Number(number) => format!("ERR {number}"),
+        Value::Boolean(value) => format!("ERR {value}"),
+        _ => format!("ERR {}", stack.type_name(slot)),
+    }
 }
 
 /// Writes a script's result.
