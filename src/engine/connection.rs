@@ -8,6 +8,7 @@ use proto::{Limits, Reply};
 use shard::command::Error;
 
 use super::output::Output;
+use super::pace::Pace;
 use super::round::Round;
 use super::route::Router;
 use crate::commands::{Session, log_in_by_certificate};
@@ -64,6 +65,7 @@ pub struct Connection {
     session: Option<Box<Session>>,
     input: Input,
     pub output: Output,
+    pub pace: Pace,
     /// It stopped with input left over, so it needs another turn though no event will come.
     has_more: bool,
     pub blocked: Option<Blocked>,
@@ -86,6 +88,7 @@ impl Connection {
             client,
             input: Input::default(),
             output: Output::default(),
+            pace: Pace::default(),
             has_more: false,
             blocked: None,
             is_paused_by_admin: false,
@@ -161,7 +164,7 @@ impl Connection {
         let weight = if self.is_paused() {
             self.stash(context).map(|()| 0)
         } else {
-            let weight = self.route_commands(round, quota, context);
+            let weight = self.route_commands(round, quota.min(self.pace.window()), context);
             self.input.release(&mut context.readers);
             self.follow_session(context);
             weight
@@ -241,6 +244,7 @@ impl Connection {
             }
         };
         let weight = router.weight;
+        self.pace.note_ops(weight);
         stats.commands.add(commands);
         session.commands += commands;
         Ok(weight)

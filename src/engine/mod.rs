@@ -11,6 +11,7 @@ mod gate;
 mod holder;
 mod mailbox;
 mod output;
+mod pace;
 mod primitives;
 mod round;
 mod route;

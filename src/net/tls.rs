@@ -80,7 +80,11 @@ impl Tls {
             self.session.read_tls(&mut Draining { socket, is_drained: &mut self.is_drained })?;
         let processed = self.session.process_new_packets();
         // The next step of the handshake, or the alert that says what went wrong.
-        self.flush(socket)?;
+        let flushed = self.flush(socket);
+        // After that, what a peer has sent is read even if it takes no replies.
+        if self.is_shaking_hands() {
+            flushed?;
+        }
         processed.map(|_| len).map_err(io::Error::other)
     }
 

@@ -94,17 +94,45 @@ fn stored_values_that_replies_point_at_cost_a_reader_nothing() {
     }
 }
 
+/// Stores 64 hashes of 250 KB, and returns a pipeline of 1,000 reads of them.
+fn reads_of_large_hashes(client: &mut Client) -> Vec<u8> {
+    let value = "v".repeat(10 * KB);
+    client.pipeline((0..64 * 25).map(|id| format!("HSET h{} {id} {value}", id % 64)));
+    (0..1000).flat_map(|id| request(&format!("HGETALL h{}", id % 64))).collect()
+}
+
+#[test]
+fn a_pipeline_of_large_replies_flows_through_little_memory() {
+    let server = Server::start("--shards 16 --maxmemory-clients 16mb");
+    let reads = reads_of_large_hashes(&mut server.client());
+    assert_takes_less_than(150 * MB, &server, || {
+        let mut client = server.client();
+        client.send(reads);
+        (0..1000).for_each(|_| assert_eq!(client.receive().as_slice().unwrap().len(), 50));
+    });
+}
+
 #[test]
 fn replies_count_across_shards_while_they_are_built() {
     let server = Server::start("--shards 16 --maxmemory-clients 16mb");
     let mut admin = server.client();
-    let value = "v".repeat(10 * KB);
-    admin.pipeline((0..64 * 50).map(|id| format!("HSET h{} {id} {value}", id % 64)));
+    let reads = reads_of_large_hashes(&mut admin);
     assert_takes_less_than(100 * MB, &server, || {
         let mut client = server.client();
-        let reads = (0..700).flat_map(|id| request(&format!("HGETALL h{}", id % 64)));
-        client.send(Vec::from_iter(reads));
+        // Small replies earn it whole rounds.
+        client.pipeline(["GET nothing"; 2000]);
+        client.send(reads);
         assert_is_evicted(&mut client, &mut admin, 1);
+    });
+}
+
+#[test]
+fn a_script_does_not_pile_up_its_notifications() {
+    let server = Server::start("--shards 16 --notify-keyspace-events EA");
+    let mut client = server.client();
+    let (script, key) = ("for i = 1, 20000 do redis.call('INCR', KEYS[1]) end", "k".repeat(5 * KB));
+    assert_takes_less_than(50 * MB, &server, || {
+        assert_eq!(client.ask(&format!("EVAL \"{script}\" 1 {key}")), "nil");
     });
 }
 

@@ -207,6 +207,7 @@ impl Worker {
             Err(Fault::OutputLimit)
         } else {
             round.collect(sender, &mut self.output);
+            connection.pace.note_replies(self.output.len());
             connection.send(&mut self.output, &self.context)
         };
         self.output.clear(KEPT_OUTPUT_BYTES);

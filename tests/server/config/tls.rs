@@ -274,3 +274,22 @@ fn a_certificate_logs_in_the_user_that_it_names() {
     admin.talk("CONFIG SET tls-auth-clients-user URI => OK");
     assert_eq!(ask(&server, &authority.member("web"), "ACL WHOAMI"), "'urn:web'");
 }
+
+#[test]
+fn commands_that_arrived_run_though_the_connection_was_reset() {
+    let authority = Authority::new();
+    let server = Server::start(&authority.flags("--shards 2"));
+    let mut client = TlsClient::connect(&server, &authority.member("web"));
+    client.session();
+    kill_process(server.pid(), Signal::STOP).unwrap();
+    let stream = client.0.get_mut();
+    stream.sock.set_nodelay(true).unwrap();
+    for _ in 0..10 {
+        stream.write_all(&request("INCR n").repeat(50)).unwrap();
+    }
+    socket2::SockRef::from(&stream.sock).set_linger(Some(Duration::ZERO)).unwrap();
+    drop(client);
+    kill_process(server.pid(), Signal::CONT).unwrap();
+    let mut admin = server.client();
+    eventually("they have all run", || admin.ask("GET n") == "'500'");
+}
