@@ -13,7 +13,7 @@
 //!
 //! Values are written in the plainest form of their type, which Redis and Valkey convert as they
 //! load it. They are read by adding one element at a time through the type's own operations, so no
-//! foreign byte is kept unchecked and no claimed count is allocated.
+//! foreign byte is kept unchecked and no claimed count is allocated, and they stop at a [`Limit`].
 
 mod compact;
 mod decode;
@@ -21,6 +21,7 @@ mod encode;
 pub mod file;
 mod form;
 mod image;
+mod limit;
 pub mod payload;
 mod reader;
 mod skip;
@@ -32,6 +33,7 @@ pub use self::encode::{encode, version_for};
 pub use self::form::Form;
 pub(crate) use self::image::Image;
 pub use self::image::Piece;
+pub use self::limit::Limit;
 pub use self::reader::Reader;
 pub use self::skip::skip;
 pub use self::writer::Writer;
@@ -47,6 +49,10 @@ pub enum Error {
     Unsupported(u8),
     #[error("Bad data format: the stream's entries share field names that are too long")]
     Inflated,
+    #[error("Bad data format: a collection of {0} members is too large")]
+    TooManyMembers(u64),
+    #[error("the value unpacks to {0} bytes or more, which is more than there is memory for")]
+    TooLarge(usize),
     #[error("it is not an RDB file")]
     NotRdb,
     #[error("RDB version {0} is not supported")]

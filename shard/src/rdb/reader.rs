@@ -2,21 +2,25 @@
 
 use std::borrow::Cow;
 
-use super::{Error, Result, ensure, prefix};
+use super::{Error, Limit, Result, ensure, prefix};
 
 /// LZF's longest match, of 264 bytes, takes three.
 const MAX_LZF_RATIO: usize = 88;
 /// The decompressor's offsets are 32-bit.
 const MAX_LZF_BYTES: usize = i32::MAX as usize;
+/// From this size on, the system is asked for the memory before the decompressor counts on it.
+const PROBED_BYTES: usize = 1 << 20;
 
 pub struct Reader<'a> {
     rest: &'a [u8],
     ran_out: bool,
+    /// For each string, and for the value that is built from them.
+    pub limit: Limit,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes, ran_out: false }
+        Self { rest: bytes, ran_out: false, limit: Limit::NONE }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -112,6 +116,12 @@ impl<'a> Reader<'a> {
         let (compressed_len, len) = (self.length()? as usize, self.length()? as usize);
         let compressed = self.bytes(compressed_len)?;
         ensure(len <= MAX_LZF_BYTES.min(MAX_LZF_RATIO * compressed.len()))?;
+        self.limit.check(len)?;
+        if len >= PROBED_BYTES {
+            let mut probe = Vec::<u8>::new();
+            probe.try_reserve_exact(len).map_err(|_| Error::TooLarge(len))?;
+            std::hint::black_box(probe);
+        }
         lzf::decompress(compressed, len).ok().filter(|text| text.len() == len).ok_or(Error::Corrupt)
     }
 }

@@ -518,3 +518,57 @@ fn a_mutated_payload_is_refused_or_makes_a_sound_value() {
     assert!((1000..20_000).contains(&accepted), "{accepted} were accepted");
     cache.settle();
 }
+
+/// A compressed string: `start`, then its last byte `264 * runs` times more.
+fn compressed(start: &[u8], runs: usize) -> Vec<u8> {
+    let lzf = [&[start.len() as u8 - 1], start, &b"\xe0\xff\x00".repeat(runs)].concat();
+    let mut string = Writer::default();
+    string.byte(0xc3);
+    string.length(lzf.len() as u64);
+    string.length((start.len() + 264 * runs) as u64);
+    string.bytes(&lzf);
+    string.into_bytes()
+}
+
+#[test]
+fn a_payload_stops_unpacking_once_it_could_not_be_admitted() {
+    let words: Vec<_> = (0..100).map(|id| compressed(format!("{id}x").as_bytes(), 2000)).collect();
+    let huge = compressed(b"x", 200_000);
+    let each = |after: &[Part<'static>]| {
+        let members = words.iter().flat_map(|word| [&[Raw(word)], after].concat());
+        // More are claimed than follow, so reading to the end would give another error.
+        Vec::from_iter([Length(101)].into_iter().chain(members))
+    };
+    let empty_stream = [0; 9].map(Length);
+    let group = [Length(1), Text(b"g"), Length(0), Length(0), Length(0), Length(0)];
+    let payloads = [
+        build(Form::String, &[Raw(&huge), Raw(b"junk")]),
+        build(Form::SetListpack, &[Raw(&huge)]),
+        build(Form::List, &each(&[])),
+        build(Form::Set, &each(&[])),
+        build(Form::Zset, &each(&[Raw(&[0; 8])])),
+        build(Form::Hash, &each(&[Text(b"v")])),
+        build(Form::StreamWithActiveTimes, &[&empty_stream[..], &each(&[Length(0); 5])].concat()),
+        build(
+            Form::StreamWithActiveTimes,
+            &[&empty_stream[..], &group, &each(&[Raw(&[0; 16]), Length(0)])].concat(),
+        ),
+    ];
+    let mut cache = Cache::limited(2 * MB, Policy::AllkeysLru);
+    cache.check("SET other 1 -> OK");
+    for (number, payload) in payloads.iter().enumerate() {
+        let reply = show(&cache.run(&[b"RESTORE", &b"k"[..], b"0", payload]));
+        assert!(reply.contains(OOM), "payload {number}: {reply}");
+    }
+    assert_eq!(cache.keys("*"), ["other"]);
+}
+
+#[test]
+fn a_collection_of_too_many_members_is_an_error() {
+    let mut cache = Cache::new(1);
+    for form in [Form::Set, Form::Zset, Form::Hash] {
+        let payload = build(form, &[Length(1 << 32), Text(b"a"), Text(b"1234567")]);
+        let reply = show(&cache.run(&[b"RESTORE", &b"k"[..], b"0", &payload]));
+        assert!(reply.contains("a collection of 4294967296 members is too large"), "{reply}");
+    }
+}

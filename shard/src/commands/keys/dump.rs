@@ -9,9 +9,10 @@ use crate::commands::parse::{Options, TimeForm, integer};
 use crate::evict::History;
 use crate::keyspace::digits;
 use crate::observe::Class;
-use crate::rdb::{self, Form, Writer, payload};
+use crate::rdb::{self, Form, Limit, Writer, payload};
+use crate::shard::Demand;
 use crate::types::hash::Live;
-use crate::{Keyspace, Removal, Stored, Value};
+use crate::{Keyspace, Removal, Role, Settings, Stored, Value};
 
 pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.expire_all_fields(&args[1]);
@@ -30,7 +31,8 @@ pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     Ok(())
 }
 
-/// The value is built before it is admitted, so a bad payload evicts nothing.
+/// The value is built before it is admitted, so a bad payload evicts nothing. Building stops as soon
+/// as it is larger than any value that could be admitted.
 pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (key, db, now) = (&args[1], keys.caller.db, keys.now());
     let Terms { replaces, time_form, history } = Terms::parse(args)?;
@@ -42,7 +44,13 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         0 => None,
         _ => Some(time_form.deadline(&args[2], now, &args[0])?),
     };
-    let (version, value) = unseal(&args[3])?;
+    let (version, value) = match unseal(&args[3], Limit::about(largest_value_bytes(keys, key))) {
+        Err(error @ rdb::Error::TooLarge(bytes)) => {
+            keys.shard(key).refuse_if_too_large(Demand::of(key, bytes))?;
+            return Err(error.into());
+        }
+        other => other?,
+    };
     if deadline.is_some_and(|deadline| deadline <= keys.horizon()) {
         keys.remove(key, Removal::Implicit);
         keys.record(&[b"DEL", key]);
@@ -62,6 +70,11 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     }
     out.ok();
     Ok(())
+}
+
+fn largest_value_bytes(keys: &mut Keyspace, key: &[u8]) -> usize {
+    let Settings { maxmemory, possible_bytes, .. } = *keys.shard(key).settings();
+    maxmemory.filter(|_| keys.role() == Role::Master).unwrap_or(possible_bytes) as usize
 }
 
 fn record_restore(
@@ -88,8 +101,9 @@ fn seal(value: Value) -> Vec<u8> {
 }
 
 /// With its version.
-fn unseal(payload: &[u8]) -> rdb::Result<(u16, Stored<'_>)> {
+fn unseal(payload: &[u8], limit: Limit) -> rdb::Result<(u16, Stored<'_>)> {
     let (version, mut body) = payload::open(payload)?;
+    body.limit = limit;
     let value = rdb::decode(Form::numbered(body.byte()?, version)?, &mut body)?;
     if body.is_empty() { Ok((version, value)) } else { Err(rdb::Error::Corrupt) }
 }

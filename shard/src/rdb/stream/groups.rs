@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::counter;
 use crate::rdb::{Error, Form, Reader, Result, Writer, ensure};
-use crate::types::stream::{Delivery, Group, Id, Log, Name};
+use crate::types::stream::{Delivery, Group, Id, Log, Name, Weigh};
 
 /// The -1 that stands for a count or a time which is not known.
 const UNKNOWN: u64 = u64::MAX;
@@ -48,6 +48,7 @@ pub fn read(form: Form, log: &Log, input: &mut Reader) -> Result<Group> {
         for _ in 0..input.length()? {
             unowned.give(input.raw_id()?, name.clone(), &mut group)?;
         }
+        input.limit.check(group.heap_bytes())?;
     }
     if form >= Form::StreamWithNacks {
         // Here every pending entry has a consumer. These get the name that Redis shows for none.

@@ -14,6 +14,7 @@ mod groups;
 mod nodes;
 
 use super::{Form, Reader, Result, Writer, ensure};
+use crate::types::Collection;
 use crate::types::stream::{Id, Stream};
 
 pub fn write(stream: &Stream, out: &mut Writer) {
@@ -48,6 +49,7 @@ pub fn read(form: Form, input: &mut Reader) -> Result<Stream> {
         let name = input.string()?;
         let group = groups::read(form, &stream.log, input)?;
         ensure(stream.groups.insert(name.into(), group).is_none())?;
+        input.limit.check(stream.heap_bytes())?;
     }
     if form >= Form::StreamWithProducers {
         skip_producers(input)?;

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use std::iter;
 
 use crate::rdb::compact::{Elements, Layout, Listpack};
-use crate::rdb::{Error, Reader, Result, Writer, ensure};
+use crate::rdb::{Error, Limit, Reader, Result, Writer, ensure};
 use crate::types::packed::Element;
 use crate::types::stream::{Entry, Id, Log, NodeLimits, Weigh, Words};
 
@@ -92,22 +92,27 @@ pub fn read(input: &mut Reader) -> Result<Log> {
         let (base, listpack) = (input.string()?, input.string()?);
         ensure(base.len() as u64 == RAW_ID_BYTES)?;
         max_bytes += MAX_GROWTH * listpack.len();
-        unpack(Reader::new(&base).raw_id()?, &listpack, &mut log, max_bytes)?;
+        unpack(Reader::new(&base).raw_id()?, &listpack, &mut log, max_bytes, input.limit)?;
     }
     Ok(log)
 }
 
-fn unpack(base: Id, listpack: &[u8], log: &mut Log, max_bytes: usize) -> Result {
+fn unpack(base: Id, listpack: &[u8], log: &mut Log, max_bytes: usize, limit: Limit) -> Result {
     let mut node = Elements::new(Layout::Listpack, listpack)?;
     let (live, deleted, old_len) = (node.unsigned()?, node.unsigned()?, log.len());
-    let names: Vec<_> = (0..node.unsigned()?).map(|_| text(&mut node)).collect::<Result<_>>()?;
+    let name_count = node.unsigned()?;
+    check_words(name_count, listpack, limit)?;
+    let names: Vec<_> = (0..name_count).map(|_| text(&mut node)).collect::<Result<_>>()?;
     ensure(node.integer()? == 0)?;
 
     for _ in 0..live + deleted {
         let flags = node.unsigned()?;
         let ms = base.ms.wrapping_add_signed(node.integer()?);
         let id = Id { ms, seq: base.seq.wrapping_add_signed(node.integer()?) };
-        let words = body(&mut node, (flags & SHARES_NAMES != 0).then_some(&names[..]))?;
+        let shared_names = (flags & SHARES_NAMES != 0).then_some(&names[..]);
+        let fields = if shared_names.is_some() { name_count } else { node.unsigned()? };
+        check_words(fields, listpack, limit)?;
+        let words = body(&mut node, fields, shared_names)?;
         if flags & DELETED == 0 {
             let words = words.iter().map(|word| &**word);
             let fields = Words { bytes: words.clone().map(<[u8]>::len).sum(), words };
@@ -115,6 +120,7 @@ fn unpack(base: Id, listpack: &[u8], log: &mut Log, max_bytes: usize) -> Result 
             // Nodes start where they did, since `XTRIM ~` drops whole ones.
             let entries = usize::from(log.len() == old_len);
             log.append(id, &fields, NodeLimits { entries, ..NodeLimits::default() });
+            limit.check(log.heap_bytes())?;
             if log.heap_bytes() > max_bytes {
                 return Err(Error::Inflated);
             }
@@ -123,12 +129,18 @@ fn unpack(base: Id, listpack: &[u8], log: &mut Log, max_bytes: usize) -> Result 
     ensure(!node.has_more()? && (log.len() - old_len) as u64 == live)
 }
 
+/// The list of an entry's words takes many times the two bytes that each may have in a listpack.
+fn check_words(fields: u64, listpack: &[u8], limit: Limit) -> Result {
+    ensure(fields <= listpack.len() as u64)?;
+    limit.check(fields as usize * size_of::<Cow<[u8]>>())
+}
+
 /// An entry's names and values in turn.
 fn body<'a: 'n, 'n>(
     node: &mut Elements<'a>,
+    fields: u64,
     shared_names: Option<&'n [Cow<[u8]>]>,
 ) -> Result<Vec<Cow<'n, [u8]>>> {
-    let fields = shared_names.map_or_else(|| node.unsigned(), |names| Ok(names.len() as u64))?;
     let mut words = Vec::new();
     for field in 0..fields as usize {
         words.push(shared_names.map_or_else(|| text(node), |names| Ok((*names[field]).into()))?);

@@ -174,6 +174,10 @@ impl Builder {
         Self { members: Dict::expecting(len) }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        self.members.heap_bytes()
+    }
+
     /// Adds a member, or gives it `combine(old, score)`. No score may be NaN.
     #[inline]
     pub fn merge(&mut self, added: Scored, combine: impl FnOnce(f64, f64) -> f64) {
