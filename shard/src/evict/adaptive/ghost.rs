@@ -61,7 +61,7 @@ impl Ghost {
     pub fn recall(&mut self, hash: u64, present: u16, horizon: u16) -> Option<u8> {
         let word = self.word(hash)?;
         let slot_at = |shift: u32| word.checked_shr(shift).unwrap_or(0) as u16;
-        let slots = u16x8::new(std::array::from_fn(|slot| slot_at(slot as u32 * SLOT_BITS)));
+        let slots = u16x8::from_array(std::array::from_fn(|slot| slot_at(slot as u32 * SLOT_BITS)));
         let classes = slots - fingerprint(hash);
         let ages = u16x8::splat(present << CLASS_BITS) - classes;
         let by_class = (classes - 1).simd_lt(u16x8::splat(CLASS_MASK));
