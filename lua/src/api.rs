@@ -4,7 +4,7 @@ use log::{Level, log};
 use proto::Protocol;
 
 use super::Sha;
-use super::libraries::{Arguments, Settings};
+use super::libraries::Settings;
 use super::sandbox::{add_natives, refuse_unknown_names, seal};
 use super::vm::{Native, Outcome, Raise, Slot, Stack, Value};
 
@@ -18,9 +18,9 @@ const MAX_LOGGED_BYTES: usize = 1024;
 const REPLICATION_TARGETS: [(&str, u8); 5] =
     [("REPL_NONE", 0), ("REPL_AOF", 1), ("REPL_SLAVE", 2), ("REPL_REPLICA", 2), ("REPL_ALL", 3)];
 
-/// Whoever Lua code runs for.
+/// What running Lua code needs from the server.
 pub trait Host {
-    /// Called regularly. Once it has failed it keeps failing, which ends the code.
+    /// Called regularly while code runs. To end the run, return an error from this and every later call.
     fn checkpoint(&mut self) -> Outcome;
 
     fn serve(&mut self, request: Request, stack: &mut Stack) -> Outcome;
@@ -47,7 +47,7 @@ const RUNNING: &[(&str, Native)] = &[
     ("status_reply", status_reply),
     ("set_repl", set_repl),
     ("replicate_commands", |stack| answer(stack, true)),
-    // These two act only under a debugger.
+    // `breakpoint` and `debug` act only under a debugger.
     ("breakpoint", |stack| answer(stack, false)),
     ("debug", |_| Ok(())),
 ];
@@ -62,7 +62,7 @@ pub fn push_for_running(stack: &mut Stack, redis_version: &str) {
     seal(stack);
 }
 
-/// What a library sees while it registers its functions.
+/// Pushes the `redis` table that a library sees while it registers its functions.
 pub fn push_for_loading(stack: &mut Stack, redis_version: &str) {
     let table = push_common(stack, redis_version);
     stack.push_native(|stack| ask(stack, Request::RegisterFunction));
@@ -141,7 +141,7 @@ fn status_reply(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-/// The only argument, or else it pushes an error reply.
+/// The argument, if there is just one and it is a string. Otherwise this pushes an error reply.
 fn reply_text<'a>(stack: &mut Stack<'a>) -> Option<&'a [u8]> {
     if let (1, Value::String(text)) = (stack.argument_count(), stack.argument(1)) {
         return Some(text);
@@ -150,7 +150,7 @@ fn reply_text<'a>(stack: &mut Stack<'a>) -> Option<&'a [u8]> {
     None
 }
 
-/// Every write is logged whatever the choice, so that replicas and files never drift from the data.
+/// Only checks its argument: every write is logged, so that replicas and files never drift.
 fn set_repl(stack: &mut Stack) -> Outcome {
     match (stack.argument_count(), stack.number(1)) {
         (1, Some(0.0..=3.0)) => Ok(()),

@@ -88,7 +88,7 @@ pub fn push_text_field(stack: &mut Stack, table: Slot, name: &str) -> Option<Str
     None
 }
 
-/// The reply for the error in `slot`.
+/// The text of the error reply for the Lua error in `slot`.
 pub fn error_text(stack: &mut Stack, slot: Slot) -> String {
     match stack.get(slot) {
         Value::Table => {
@@ -104,9 +104,9 @@ pub fn error_text(stack: &mut Stack, slot: Slot) -> String {
 /// Writes a script's result.
 pub struct ReplyWriter<'a> {
     pub out: &'a mut Reply,
-    /// The one that the script chose, which decides what booleans mean.
+    /// The protocol that the script chose, which decides what booleans mean.
     pub protocol: Protocol,
-    /// A table can hold another many times over, so a reply can dwarf the heap.
+    /// The limit on `out`. A table can hold another many times over, so a reply can dwarf the heap.
     pub max_len: usize,
 }
 
@@ -140,7 +140,7 @@ impl ReplyWriter<'_> {
         Ok(())
     }
 
-    /// Says whether the table is one that stands for another type, such as `{ok = "OK"}`.
+    /// Writes a table that stands for another type, such as `{ok = "OK"}`. Returns whether it was one.
     fn write_wrapped(&mut self, stack: &mut Stack, table: Slot, depth: usize) -> Outcome<bool> {
         for name in ["err", "ok", "double", "big_number", "verbatim_string", "map", "set"] {
             let field = stack.push_field(table, name);
@@ -197,7 +197,7 @@ impl ReplyWriter<'_> {
         Ok(())
     }
 
-    /// An array ends at its first nil.
+    /// Writes the elements before the table's first nil.
     fn write_array(&mut self, stack: &mut Stack, table: Slot, depth: usize) -> Outcome {
         let is_present = |&index: &i32| {
             let element = stack.push_element(table, index);

@@ -6,14 +6,14 @@
 
 use std::ffi::CString;
 
-use super::libraries::{self, Arguments};
+use super::libraries::{self};
 use super::vm::{Handle, Lua, Native, Outcome, Raise, Slot, Stack, Value};
 use super::{api, convert};
 
 const REMOVED: [&str; 6] = ["dofile", "getfenv", "loadfile", "newproxy", "print", "setfenv"];
 const READ_ONLY: &str = "Attempt to modify a readonly table";
 const MAX_UNPACKED: f64 = 8000.0;
-/// The least that an element of a table takes.
+/// The fewest bytes that an element of a table takes.
 const VALUE_BYTES: usize = 16;
 
 /// Names in the registry.
@@ -35,7 +35,7 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new(redis_version: &str) -> Self {
         #[allow(unsafe_code)]
-        // SAFETY: `build_globals` runs no code, and removes, replaces or guards all of those functions.
+        // SAFETY: `build_globals` runs no code, and removes or guards every unsafe built-in.
         let mut lua = unsafe { Lua::new() };
         let globals = lua.enter(u64::MAX, |stack| build_globals(stack, redis_version));
         Self { lua, globals }
@@ -52,7 +52,7 @@ impl Sandbox {
     }
 }
 
-/// Makes the table that `globals` keeps the one behind `_G`, for code already compiled too.
+/// Puts the table `globals` behind `_G`, for code that is already compiled too.
 pub fn switch_globals(stack: &mut Stack, globals: &Handle) {
     let proxy = stack.push_globals();
     let metatable = stack.push_metatable(proxy).expect("the globals are sealed");
@@ -175,8 +175,13 @@ fn restrict_base(stack: &mut Stack, globals: Slot) {
 
 fn restrict_libraries(stack: &mut Stack, globals: Slot) {
     // Each coroutine counts its instructions afresh, so a tree of short ones would never be checked.
-    let checkpoint: Native = |stack| stack.host(|host, _| host.checkpoint());
-    let tables: Natives = &[("insert", refuse_bad_insert), ("remove", refuse_huge_shift)];
+    let checkpoint: Native = |stack| stack.checkpoint();
+    let tables: Natives = &[
+        ("insert", refuse_bad_insert),
+        ("remove", refuse_huge_shift),
+        ("sort", refuse_huge_length),
+        ("foreachi", refuse_huge_length),
+    ];
     let libraries: [(&str, Natives, Natives); 4] = [
         ("coroutine", &[("create", checkpoint), ("wrap", checkpoint)], &[]),
         ("math", &[], libraries::RANDOM),
@@ -228,7 +233,7 @@ fn push_registered(stack: &mut Stack, name: &str) {
     stack.settle(registry);
 }
 
-/// If the first argument is a proxy, pushes its metatable among other things.
+/// The slot of the first argument's metatable, if it is a proxy. This leaves values on the stack.
 fn seal_of_argument(stack: &mut Stack) -> Option<Slot> {
     let metatable = (stack.argument(1) == Value::Table).then(|| stack.push_metatable(1))??;
     let mark = stack.push_field(metatable, SEALED);
@@ -238,7 +243,7 @@ fn seal_of_argument(stack: &mut Stack) -> Option<Slot> {
 /// A collection is one instruction however long it takes, so each is a checkpoint.
 fn before_collectgarbage(stack: &mut Stack) -> Outcome {
     stack.note_tuned_collector();
-    stack.host(|host, _| host.checkpoint())
+    stack.checkpoint()
 }
 
 fn refuse_sealed(stack: &mut Stack) -> Outcome {
@@ -253,7 +258,7 @@ fn look_behind_seal(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-/// Lua counts the range in an `int`.
+/// Guards `unpack`, which counts its range in an `int` that could overflow.
 fn refuse_huge_range(stack: &mut Stack) -> Outcome {
     if stack.argument(1) != Value::Table {
         return Ok(());
@@ -267,7 +272,8 @@ fn refuse_huge_range(stack: &mut Stack) -> Outcome {
     Err(Raise::message("too many results to unpack"))
 }
 
-/// Lua moves every index up to a table's length, which a few keys far apart can make huge.
+/// Guards `table.insert` and `table.remove`. They move every index up to a table's length, which a
+/// few keys far apart can make huge.
 fn refuse_huge_shift(stack: &mut Stack) -> Outcome {
     let (Value::Table, Some(position)) = (stack.argument(1), stack.number(2)) else {
         return Ok(());
@@ -277,6 +283,12 @@ fn refuse_huge_shift(stack: &mut Stack) -> Outcome {
         return Ok(());
     }
     Err(Raise::message("position out of bounds"))
+}
+
+/// With a built-in as the callback, no hook could interrupt a walk over a huge, sparse length.
+fn refuse_huge_length(stack: &mut Stack) -> Outcome {
+    let len = if stack.argument(1) == Value::Table { stack.length(1) } else { 0 };
+    stack.check_size(len.saturating_mul(VALUE_BYTES))
 }
 
 fn refuse_bad_insert(stack: &mut Stack) -> Outcome {
@@ -296,7 +308,7 @@ fn pairs(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-/// Like Redis's, it gives the text of an error reply. It cannot catch the end of a killed script.
+/// A `pcall` that, like Redis's, gives an error reply as its text. A killed script ends all the same.
 fn pcall(stack: &mut Stack) -> Outcome {
     if stack.argument_count() == 0 {
         return Err(stack.wrong_type(1, "value"));
@@ -311,8 +323,8 @@ fn pcall(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-/// The handler runs after the stack has unwound. Lua would run it inside the hook that raised the
-/// error, where nothing could interrupt it.
+/// An `xpcall` that runs its handler after unwinding. Lua would run it inside the hook that raised
+/// the error, where nothing could interrupt it.
 fn xpcall(stack: &mut Stack) -> Outcome {
     if stack.argument_count() < 2 {
         return Err(stack.wrong_type(2, "value"));
@@ -329,9 +341,9 @@ fn xpcall(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-/// Below the error of a failed call, unless the script is to end.
+/// Turns the `true` below a failed call's error into `false`, unless the host ends the run.
 fn replace_true_with_false(stack: &mut Stack) -> Outcome {
-    stack.host(|host, _| host.checkpoint())?;
+    stack.checkpoint()?;
     let status = stack.top() - 1;
     stack.settle(status);
     stack.push_boolean(false);
@@ -351,7 +363,7 @@ fn load(stack: &mut Stack) -> Outcome {
     }
     let mut source = Vec::new();
     loop {
-        stack.host(|host, _| host.checkpoint())?;
+        stack.checkpoint()?;
         let piece = stack.push_copy(1);
         match (stack.try_call(piece, true), stack.get(piece)) {
             (true, Value::Nil | Value::String([])) => break,

@@ -1,6 +1,5 @@
 //! `bit`: operations on 32-bit integers.
 
-use super::Arguments;
 use crate::vm::{Native, Outcome, Slot, Stack};
 
 pub const NATIVES: &[(&str, Native)] = &[

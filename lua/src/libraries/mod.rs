@@ -38,45 +38,31 @@ pub fn add_all(stack: &mut Stack, globals: Slot) {
 }
 
 /// Reading a native's arguments as Lua's own libraries do.
-pub trait Arguments<'a> {
-    fn text(&mut self, slot: Slot) -> Outcome<&'a [u8]>;
-
-    fn float(&self, slot: Slot) -> Outcome<f64>;
-
-    fn integer(&self, slot: Slot) -> Outcome<i64>;
-
-    fn integer_or(&self, slot: Slot, default: i64) -> Outcome<i64>;
-
-    fn wrong_type(&self, slot: Slot, expected: &str) -> Raise;
-
-    /// Refuses to build a string that the heap could not hold.
-    fn check_size(&self, bytes: usize) -> Outcome;
-}
-
-impl<'a> Arguments<'a> for Stack<'a> {
-    fn text(&mut self, slot: Slot) -> Outcome<&'a [u8]> {
+impl<'a> Stack<'a> {
+    pub(crate) fn text(&mut self, slot: Slot) -> Outcome<&'a [u8]> {
         self.text_argument(slot).ok_or_else(|| self.wrong_type(slot, "string"))
     }
 
-    fn float(&self, slot: Slot) -> Outcome<f64> {
+    pub(crate) fn float(&self, slot: Slot) -> Outcome<f64> {
         let number = self.number(slot).filter(|_| slot <= self.argument_count());
         number.ok_or_else(|| self.wrong_type(slot, "number"))
     }
 
-    fn integer(&self, slot: Slot) -> Outcome<i64> {
+    pub(crate) fn integer(&self, slot: Slot) -> Outcome<i64> {
         self.float(slot).map(|number| number as i64)
     }
 
-    fn integer_or(&self, slot: Slot, default: i64) -> Outcome<i64> {
+    pub(crate) fn integer_or(&self, slot: Slot, default: i64) -> Outcome<i64> {
         if self.argument(slot) == Value::Nil { Ok(default) } else { self.integer(slot) }
     }
 
-    fn wrong_type(&self, slot: Slot, expected: &str) -> Raise {
+    pub(crate) fn wrong_type(&self, slot: Slot, expected: &str) -> Raise {
         let found = if slot > self.argument_count() { "no value" } else { self.type_name(slot) };
         bad_argument(slot, &format!("{expected} expected, got {found}"))
     }
 
-    fn check_size(&self, bytes: usize) -> Outcome {
+    /// Refuses to build a string that the heap could not hold.
+    pub(crate) fn check_size(&self, bytes: usize) -> Outcome {
         if bytes > self.max_heap_bytes() { Err(Raise::NO_MEMORY) } else { Ok(()) }
     }
 }

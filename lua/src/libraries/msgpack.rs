@@ -3,7 +3,7 @@
 use rmp::Marker;
 use rmp::encode::{self, ByteBuf};
 
-use super::{Arguments, bad_argument, survey};
+use super::{bad_argument, survey};
 use crate::vm::{Native, Outcome, Raise, Slot, Stack, Value};
 
 /// Deeper tables are packed as nil, which also ends cycles.
@@ -48,7 +48,7 @@ fn write(stack: &mut Stack, slot: Slot, depth: usize, out: &mut ByteBuf) -> Outc
     stack.check_size(out.as_slice().len())
 }
 
-/// In the shortest form that loses nothing.
+/// Writes a number in the shortest form that loses nothing.
 fn write_number(number: f64, out: &mut ByteBuf) {
     let Ok(()) = if number.fract() == 0.0 && (i64::MIN as f64..i64::MAX as f64).contains(&number) {
         encode::write_sint(out, number as i64).map(drop)
@@ -77,7 +77,7 @@ fn write_table(stack: &mut Stack, table: Slot, depth: usize, out: &mut ByteBuf) 
     Ok(())
 }
 
-/// Returns the offset to go on from, or -1 at the end, and then the values.
+/// Gives the script the offset to resume at, or -1 at the end, and then the values.
 fn unpack_some(stack: &mut Stack, limit: i64, offset: i64) -> Outcome {
     let (Ok(count), Ok(start)) = (usize::try_from(limit), usize::try_from(offset)) else {
         return Err(Raise::message(format!(
@@ -109,7 +109,8 @@ fn unpack(stack: &mut Stack, count: usize, offset: usize) -> Outcome<Option<usiz
     Ok((!input.is_empty()).then_some(whole.len() - input.len()))
 }
 
-/// Each level of nesting takes a slot, so Lua's limit on those bounds the recursion.
+/// Pushes one value. Each level of nesting takes a stack slot, so Lua's limit on slots
+/// bounds the recursion.
 fn read(stack: &mut Stack, input: &mut &[u8]) -> Outcome {
     stack.reserve()?;
     let marker = Marker::from_u8(take(input, 1)?[0]);

@@ -1,6 +1,6 @@
 //! `math.random`, which gives Redis's sequence for a seed on any platform.
 
-use super::{Arguments, bad_argument};
+use super::bad_argument;
 use crate::vm::{Native, Outcome, Raise, Stack};
 
 pub const NATIVES: &[(&str, Native)] = &[("random", random), ("randomseed", randomseed)];

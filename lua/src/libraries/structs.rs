@@ -1,6 +1,6 @@
 //! `struct`: values to and from the layout of a C struct.
 
-use super::{Arguments, bad_argument};
+use super::bad_argument;
 use crate::vm::{Native, Outcome, Raise, Stack};
 
 const MAX_INTEGER_BYTES: usize = 32;
@@ -15,7 +15,7 @@ enum Field {
     },
     Float,
     Padding,
-    /// With size 0, the whole string when packing, and the previous number of bytes when unpacking.
+    /// A string of fixed size. `c0` packs a whole string, and unpacks by the number before it.
     Chars,
     Terminated,
 }
@@ -133,7 +133,7 @@ fn pack(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-/// Returns the values, and then the position after them.
+/// Gives the script the unpacked values, and then the position after them.
 fn unpack(stack: &mut Stack) -> Outcome {
     let (mut format, data) = (Format::of(stack)?, stack.text(2)?);
     let offset = usize::try_from(stack.integer_or(3, 1)?).ok().and_then(|at| at.checked_sub(1));

@@ -5,10 +5,10 @@ use std::ptr::NonNull;
 
 use mlua_sys as ffi;
 
-use super::{ERROR_HANDLER, Host, Native, Raise, Slot, Stack, Value};
+use super::{ERROR_HANDLER, Host, Native, Outcome, Raise, Slot, Stack, Value};
 
 impl Stack<'_> {
-    /// Pushes the function that `source` spells. Bytecode is refused, since Lua does not verify it.
+    /// Compiles `source` and pushes the function. Bytecode is refused, since Lua does not verify it.
     pub fn compile(&mut self, source: &[u8], name: &CStr) -> Result<(), String> {
         if source.starts_with(&ffi::LUA_SIGNATURE[..1]) {
             return Err("attempt to load a binary chunk".into());
@@ -46,7 +46,7 @@ impl Stack<'_> {
     }
 
     /// From a native, calls the function in `slot` with what is above it, and leaves its results
-    /// there, or one error. Says whether it succeeded.
+    /// there, or one error. Returns whether the call succeeded.
     pub fn try_call(&mut self, slot: Slot, one_result: bool) -> bool {
         self.assert_changeable(slot);
         let (arguments, results) =
@@ -56,7 +56,8 @@ impl Stack<'_> {
         status == ffi::LUA_OK
     }
 
-    /// Makes the arguments ordinary values, after a `true` in the first slot.
+    /// For `pcall`: inserts `true` in the first slot, and unpins the arguments so that they can be
+    /// called and replaced by results.
     pub fn unpin_after_true(&mut self) {
         assert!(!self.has_lent_arguments.get() && !self.is_walking());
         self.push_boolean(true);
@@ -69,7 +70,7 @@ impl Stack<'_> {
         self.shared.has_tuned_collector.set(true);
     }
 
-    /// Lends out whoever the code runs for.
+    /// Gives `work` the host of the current run. It must not call Lua code.
     #[inline]
     pub fn host<R>(&mut self, work: impl FnOnce(&mut dyn Host, &mut Self) -> R) -> R {
         let mut host = self.shared.host.take().expect("a host runs no Lua code");
@@ -77,6 +78,11 @@ impl Stack<'_> {
         let result = work(unsafe { host.as_mut() }, self);
         self.shared.host.set(Some(host));
         result
+    }
+
+    /// Lets the host end the run.
+    pub fn checkpoint(&mut self) -> Outcome {
+        self.host(|host, _| host.checkpoint())
     }
 
     /// Runs a native. Returns the number of its results, or `None` with its error on top.
@@ -134,7 +140,7 @@ impl Stack<'_> {
         }
     }
 
-    /// `protected` must catch Lua's errors.
+    /// Enforces the memory limit while `protected` runs, which must catch Lua's errors.
     #[inline]
     fn in_lua(&mut self, protected: impl FnOnce(&Self) -> c_int) -> c_int {
         self.shared.may_refuse.set(true);

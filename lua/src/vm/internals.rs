@@ -150,3 +150,32 @@ unsafe extern "C-unwind" fn luaS_resize(thread: *mut Thread, chain_count: c_int)
 extern "C" fn luaS_newudata(_: *mut lua_State, _: usize, _: *mut c_void) -> *mut c_void {
     unreachable!("nothing that makes a userdata can be called")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Sandbox;
+
+    #[test]
+    fn similar_strings_spread_over_the_chains() {
+        for len in [40, MAX_BYTEWISE_LEN, 480] {
+            Sandbox::new("7.4.0").lua.enter(u64::MAX, |stack| {
+                let table = stack.push_table(0, 0);
+                for id in 1..=4000 {
+                    stack.push_string(format!("{:x<len$}", format!("{{job:{id:05}")));
+                    stack.set_element(table, id);
+                }
+                // SAFETY: the state is at rest, and its chains link live strings.
+                let longest = unsafe {
+                    let global = &*(*stack.state.cast::<Thread>()).global;
+                    let chains = slice::from_raw_parts(global.chains, global.chain_count as usize);
+                    let length = |head: &*mut Interned| {
+                        std::iter::successors(head.as_ref(), |string| string.next.as_ref()).count()
+                    };
+                    chains.iter().map(length).max()
+                };
+                assert!(longest < Some(16), "{longest:?} strings of {len} bytes share a chain");
+            });
+        }
+    }
+}

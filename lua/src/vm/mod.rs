@@ -17,7 +17,7 @@
 /// Calls Lua on this stack.
 macro_rules! lua {
     ($stack:ident.$function:ident($($argument:expr),*)) => {
-        // SAFETY: the state is live, and the method has checked what the head of `stack` lists.
+        // SAFETY: the state is live, and the caller has checked its slots, types and room.
         unsafe { ffi::$function($stack.state $(, $argument)*) }
     };
 }
@@ -39,9 +39,10 @@ pub use self::stack::{Handle, Slot, Stack, Value};
 use super::api::Host;
 
 const INSTRUCTIONS_PER_CHECKPOINT: c_int = 10_000;
-/// Below this no table can reach the size at which Lua raises an error instead of growing it.
+/// The highest limit on a heap. It keeps lengths within 32 bits, and tables below Lua's own limit.
 const MAX_HEAP_BYTES: usize = i32::MAX as usize;
-/// Garbage beyond this is collected at once, since an idle interpreter collects none.
+/// The garbage that a run may leave in a small heap. More is collected at once, since
+/// an idle interpreter collects none.
 const KEPT_GARBAGE_BYTES: usize = 4 << 20;
 /// The collector's pause and step multiplier, as Lua starts with them.
 const COLLECTOR_PERCENT: c_int = 200;
@@ -55,7 +56,7 @@ pub type Outcome<T = ()> = Result<T, Raise>;
 /// An error for Lua.
 #[derive(Debug)]
 pub enum Raise {
-    /// A string, which is given the script's line in front.
+    /// A message, which is prefixed with the script's name and line.
     Message(Cow<'static, str>),
     /// What is wrong with an argument, as a message that names the function too.
     Argument(Slot, Box<str>),
@@ -85,7 +86,7 @@ struct Shared {
     /// Whether the allocator enforces the limit, which it does while Lua code runs.
     may_refuse: Cell<bool>,
     has_tuned_collector: Cell<bool>,
-    /// Set for the length of [`Stack::run`], and taken out while it is borrowed.
+    /// The host of the current [`Stack::run`], except while it is borrowed.
     host: Cell<Option<NonNull<dyn Host>>>,
     /// Where the error that ended the run was raised.
     error_place: Cell<Option<String>>,
@@ -174,14 +175,14 @@ impl Lua {
     }
 
     fn shared(&self) -> &Shared {
-        // SAFETY: it is freed only on drop, and never borrowed mutably.
+        // SAFETY: `shared` is freed only on drop, and never borrowed mutably.
         unsafe { self.shared.as_ref() }
     }
 }
 
 impl Drop for Lua {
     fn drop(&mut self) {
-        // SAFETY: both were made in `new`, and the state, which uses the other, goes first.
+        // SAFETY: `new` made the state and `shared`. Closing the state uses `shared`, so it goes first.
         unsafe {
             ffi::lua_close(self.state);
             drop(Box::from_raw(self.shared.as_ptr()));
@@ -242,13 +243,13 @@ unsafe fn enter_native(state: *mut lua_State, native: Native) -> c_int {
     }
 }
 
-/// Left to itself, Lua would exit without a word.
+/// Lua's panic function. Without one, an uncaught error would end the process silently.
 unsafe extern "C-unwind" fn abort_on_uncaught_error(_: *mut lua_State) -> c_int {
     log::error!("Lua raised an error where none can be caught");
     std::process::abort()
 }
 
-/// The closure's first upvalue is a [`Native`].
+/// Runs the [`Native`] in the closure's first upvalue.
 unsafe extern "C-unwind" fn call_native(state: *mut lua_State) -> c_int {
     // SAFETY: `Stack` makes every such closure, and scripts cannot reach upvalues.
     unsafe {
@@ -257,9 +258,10 @@ unsafe extern "C-unwind" fn call_native(state: *mut lua_State) -> c_int {
     }
 }
 
-/// The same, after which the C function in the second upvalue is given the arguments.
+/// Runs the [`Native`] in the first upvalue as a guard, then the C function in the second.
 unsafe extern "C-unwind" fn call_guarded(state: *mut lua_State) -> c_int {
-    // SAFETY: as above. The function has no upvalues of its own, so it can run in this frame.
+    // SAFETY: `push_guarded` made this closure. The guarded function has no upvalues of its own, so
+    // it can run in this frame.
     unsafe {
         let results = call_native(state);
         ffi::lua_pop(state, results);
@@ -267,10 +269,10 @@ unsafe extern "C-unwind" fn call_guarded(state: *mut lua_State) -> c_int {
     }
 }
 
-/// Like `call_native`, with the other upvalues in place of the arguments.
+/// Runs the [`Native`] in the first upvalue, with the other upvalues as its arguments.
 unsafe extern "C-unwind" fn call_bound(state: *mut lua_State) -> c_int {
-    // SAFETY: as above. Each push has the free slots of a callback, which are then made up again.
-    // Nothing here has a destructor, should that fail.
+    // SAFETY: `bind_native` made this closure. A callback's free slots are restored after each push,
+    // and nothing here has a destructor, should that raise an error.
     unsafe {
         ffi::lua_settop(state, 0);
         let upvalues = (2..).map(ffi::lua_upvalueindex);
@@ -284,7 +286,7 @@ unsafe extern "C-unwind" fn call_bound(state: *mut lua_State) -> c_int {
 
 unsafe extern "C-unwind" fn hook(state: *mut lua_State, _: *mut ffi::lua_Debug) {
     // SAFETY: a count hook is a callback that may raise errors.
-    unsafe { enter_native(state, |stack| stack.host(|host, _| host.checkpoint())) };
+    unsafe { enter_native(state, |stack| stack.checkpoint()) };
 }
 
 /// The error handler of a run. It leaves the error as it is.

@@ -16,7 +16,7 @@ use super::{Native, Outcome, Raise, Shared, call_bound, call_guarded, call_nativ
 /// A position on the stack, from 1.
 pub type Slot = c_int;
 
-/// A value that is kept from the collector.
+/// A reference to a value in the registry, where the collector leaves it until it is released.
 pub struct Handle(c_int);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,7 +117,7 @@ impl<'a> Stack<'a> {
         self.shared.max_heap_bytes.get()
     }
 
-    /// The callers tie `'v` to the time for which the slot cannot change.
+    /// Reads a slot. The caller must limit `'v` to a time in which the slot cannot change.
     #[inline]
     fn read<'v>(&self, slot: Slot) -> Value<'v> {
         self.assert_readable(slot);
@@ -139,7 +139,7 @@ impl<'a> Stack<'a> {
     }
 }
 
-/// Pushing and popping. What pushes returns the new slot.
+/// Pushing and popping. A method that pushes a table or a copy returns its slot.
 impl Stack<'_> {
     /// Makes room for a few more values, unless the stack or the heap is at its limit.
     #[inline]
@@ -169,13 +169,13 @@ impl Stack<'_> {
         self.truncate(self.top() - 1);
     }
 
-    /// Moves the top value down to `slot`, and those from there on up.
+    /// Moves the top value down to `slot`, and shifts the values from there upwards.
     pub fn insert(&mut self, slot: Slot) {
         assert!((self.floor + 1..=self.top()).contains(&slot));
         lua!(self.lua_insert(slot));
     }
 
-    /// Moves the top value down to `slot`, and drops those from there on.
+    /// Moves the top value down to `slot`, and drops every value above it.
     pub fn settle(&mut self, slot: Slot) {
         self.insert(slot);
         self.truncate(slot);
@@ -212,7 +212,7 @@ impl Stack<'_> {
         lua!(self.lua_pushlightuserdata(ptr::null_mut()));
     }
 
-    /// A table with room for that many elements and fields.
+    /// Pushes a table with room for that many elements and fields.
     #[inline]
     pub fn push_table(&mut self, elements: usize, fields: u8) -> Slot {
         const MAX_PRESIZED: usize = 1 << 16;
@@ -221,7 +221,7 @@ impl Stack<'_> {
         slot
     }
 
-    /// The table `{name = text}`.
+    /// Pushes the table `{name = text}`.
     #[inline]
     pub fn push_wrapped(&mut self, name: &str, text: impl AsRef<[u8]>) {
         let table = self.push_table(0, 1);
@@ -243,7 +243,7 @@ impl Stack<'_> {
         lua!(self.lua_pushcclosure(call_native, 1));
     }
 
-    /// Pops a few values and pushes a function whose arguments they are, whatever it is given.
+    /// Pops `values` values, and pushes a function that always calls `native` with them as arguments.
     pub fn bind_native(&mut self, native: Native, values: u8) {
         assert!(Slot::from(values) < LUA_MINSTACK);
         let first = self.next_slot() - Slot::from(values);
@@ -271,14 +271,14 @@ impl Stack<'_> {
         slot
     }
 
-    /// A table that scripts cannot reach.
-    pub fn push_registry(&mut self) -> Slot {
+    /// Pushes the registry, a table that scripts cannot reach.
+    pub(crate) fn push_registry(&mut self) -> Slot {
         let slot = self.next_slot();
         lua!(self.lua_pushvalue(LUA_REGISTRYINDEX));
         slot
     }
 
-    /// Pops a value and keeps it.
+    /// Pops a value into the registry.
     pub fn keep(&mut self) -> Handle {
         self.assert_changeable(self.top());
         self.next_slot();
@@ -322,7 +322,7 @@ impl Stack<'_> {
     }
 }
 
-/// Tables, without their metamethods. What sets pops the value.
+/// Tables, without their metamethods. A method that stores a value pops it.
 impl Stack<'_> {
     #[inline]
     pub fn push_field(&mut self, table: Slot, name: &str) -> Slot {
@@ -360,7 +360,7 @@ impl Stack<'_> {
         lua!(self.lua_rawseti_(table, index));
     }
 
-    /// Pops a value and the key below it.
+    /// Stores the top value in `table` under the key below it, and pops both.
     pub fn set(&mut self, table: Slot) -> Outcome {
         self.assert_store(table, 2);
         match self.get(self.top() - 1) {
@@ -404,14 +404,14 @@ impl Stack<'_> {
         lua!(self.lua_setmetatable(table));
     }
 
-    /// Pops the table that code compiled from now on has as its globals.
+    /// Pops a table, and makes it the globals of all code that is compiled afterwards.
     pub fn set_globals(&mut self) {
         self.assert_changeable(self.top());
         self.assert_table(self.top());
         lua!(self.lua_replace(ffi::LUA_GLOBALSINDEX));
     }
 
-    /// Pops a value into the place of an argument that is a table.
+    /// Replaces the table in a slot, which may be an argument, with the value that it pops.
     pub fn replace_table(&mut self, table: Slot) {
         self.assert_store(table, 1);
         lua!(self.lua_replace(table));

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use super::{Options, Switch, begin};
-use crate::libraries::Arguments;
 use crate::vm::{Outcome, Raise, Stack};
 
 pub fn decode(stack: &mut Stack) -> Outcome {

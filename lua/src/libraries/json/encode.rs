@@ -1,7 +1,7 @@
 //! `cjson.encode`.
 
 use super::{Options, Switch, begin};
-use crate::libraries::{Arguments, survey};
+use crate::libraries::survey;
 use crate::vm::{Outcome, Raise, Slot, Stack, Value};
 
 pub fn encode(stack: &mut Stack) -> Outcome {

@@ -8,7 +8,7 @@ mod encode;
 
 use std::ops::RangeInclusive;
 
-use super::{Arguments, bad_argument};
+use super::bad_argument;
 use crate::vm::{Native, Outcome, Slot, Stack, Value};
 
 const DEPTHS: RangeInclusive<i32> = 1..=i32::MAX;
@@ -41,7 +41,7 @@ pub struct Options {
     encode_depth: i32,
     decode_depth: i32,
     precision: i32,
-    /// It changes no result, and no buffer is kept.
+    /// Scripts may set and read this option, but it has no effect on any result.
     keep_buffer: Switch,
     encode_invalid: Switch,
     decode_invalid: Switch,
@@ -66,7 +66,7 @@ impl Default for Options {
     }
 }
 
-/// The options for a call of `encode` or `decode`.
+/// Checks the argument count of `encode` or `decode`, and returns the options in force.
 fn begin(stack: &mut Stack) -> Outcome<Options> {
     if stack.argument_count() != 1 {
         return Err(bad_argument(1, "expected 1 argument"));

@@ -7,15 +7,14 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::pattern::{Capture, Item, MAX_CAPTURES, Pattern};
-use crate::libraries::Arguments;
 use crate::vm::{Outcome, Raise, Stack};
 
-/// A step looks at about one byte.
+/// Work between checkpoints, in steps that each look at about one byte.
 const STEPS_PER_CHECKPOINT: usize = 1 << 16;
 
 pub enum Captured<'a> {
     Text(&'a [u8]),
-    /// Counted from 1.
+    /// An offset in the text, counted from 1.
     Position(usize),
 }
 
@@ -29,7 +28,7 @@ struct Choice {
 pub struct Matcher<'a> {
     text: &'a [u8],
     pattern: Rc<Pattern>,
-    /// It is tried at one place only.
+    /// Whether the pattern began with `^`, and so is tried only where the search starts.
     pub is_anchored: bool,
     spans: [(u32, u32); MAX_CAPTURES],
     choices: Vec<Choice>,
@@ -83,7 +82,7 @@ impl<'a> Matcher<'a> {
         self.steps += steps;
         if self.steps >= STEPS_PER_CHECKPOINT {
             self.steps = 0;
-            stack.host(|host, _| host.checkpoint())?;
+            stack.checkpoint()?;
         }
         Ok(())
     }
@@ -153,7 +152,7 @@ impl<'a> Matcher<'a> {
         Ok(len.map(|len| at + len))
     }
 
-    /// The latest repetition that can end elsewhere, and where it now does.
+    /// Backtracks to the latest repetition with another possible end. Returns its item and that end.
     #[inline]
     fn go_back(&mut self) -> Option<(usize, usize)> {
         loop {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use self::matcher::{Captured, Matcher};
 use self::pattern::ESCAPE;
-use super::{Arguments, bad_argument};
+use super::bad_argument;
 use crate::sandbox::push_indexer;
 use crate::vm::{Native, Outcome, Raise, Slot, Stack, Value};
 
@@ -66,7 +66,7 @@ fn gmatch(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-/// Its third argument is a table that holds where to go on from.
+/// The iterator of `gmatch`. Its third argument is a table that holds the offset to resume at.
 fn next_match(stack: &mut Stack) -> Outcome {
     const PROGRESS: Slot = 3;
     let (text, pattern) = (stack.text(TEXT)?, stack.text(PATTERN)?);
@@ -134,7 +134,7 @@ fn fill_in(
     Ok(())
 }
 
-/// Writes what a function or a table makes of the captures.
+/// Writes the replacement that the function or table given to `gsub` yields for a match.
 fn ask_for_replacement(
     stack: &mut Stack,
     matcher: &Matcher,
@@ -175,13 +175,13 @@ fn rep(stack: &mut Stack) -> Outcome {
     Ok(())
 }
 
-/// The third argument, which counts from 1, or from the end if it is negative.
+/// Where a search starts: the third argument, counted from 1, or from the end if it is negative.
 fn start_offset(stack: &Stack, text: &[u8]) -> Outcome<usize> {
     let (index, len) = (stack.integer_or(3, 1)?, text.len() as i64);
     Ok(if index < 0 { index + len } else { index - 1 }.clamp(0, len) as usize)
 }
 
-/// Where to look after a match, which if it is empty must not be found again.
+/// Where the next search starts. It skips a byte after an empty match, so as not to repeat it.
 fn resumption(found: &Range<usize>) -> usize {
     found.end.max(found.start + 1)
 }

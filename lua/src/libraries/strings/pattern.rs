@@ -68,7 +68,7 @@ pub enum Item {
         least: u8,
         most: u32,
     },
-    /// As few as it allows.
+    /// As few bytes as the rest of the pattern allows.
     Lazy(ByteSet),
     Balanced {
         open: u8,
@@ -176,7 +176,7 @@ impl Pattern {
     }
 }
 
-/// The set with the mark that may follow it, and what is left.
+/// The item for `set` and any repetition mark at the start of `rest`, and the pattern after it.
 fn repeated(set: ByteSet, rest: &[u8]) -> (Item, &[u8]) {
     // No string in Lua's heap is as long as `u32::MAX`.
     let item = match rest.first() {
@@ -189,7 +189,7 @@ fn repeated(set: ByteSet, rest: &[u8]) -> (Item, &[u8]) {
     (item, &rest[1..])
 }
 
-/// The set that follows a `[`, and what follows its `]`.
+/// Parses a set from just after its `[`, and returns the pattern after its `]` too.
 fn bracketed(text: &[u8]) -> Result<(ByteSet, &[u8]), &'static str> {
     let negated = text.strip_prefix(b"^");
     let (text, mut len) = (negated.unwrap_or(text), 0);
@@ -205,7 +205,7 @@ fn bracketed(text: &[u8]) -> Result<(ByteSet, &[u8]), &'static str> {
                     &text[len + 1..],
                 ));
             }
-            // A range has taken the escape before it, so it escapes the closing bracket.
+            // In `[a-%%]` the range takes the first `%`, so Lua lets the second escape the `]`.
             [ESCAPE] => (ByteSet::of([b']']), &[][..]),
             [ESCAPE, byte, ref after @ ..] => (ByteSet::escaped(byte), after),
             [first, b'-', last, ref after @ ..] => (ByteSet::of(first..=last), after),
