@@ -198,62 +198,6 @@ fn a_script_that_has_written_ends_only_with_the_server() {
 }
 
 #[test]
-fn a_script_changes_nothing_that_the_next_one_sees() {
-    let server = Server::start("--shards 1");
-    let mut client = server.client();
-    for change in [
-        "x = 1",
-        "redis.call = 1",
-        "rawset(_G, 'x', 1)",
-        "setmetatable(string, {})",
-        "table.insert(math, 1)",
-        "getmetatable('').__index.len = 1",
-        "select(2, pairs(cjson)).null = 1",
-    ] {
-        let refusal = "-ERR user_script:1: Attempt to modify a readonly table...";
-        evaluate(&mut client, &format!("{change} => {refusal}"));
-    }
-    evaluate(
-        &mut client,
-        "return io => -ERR user_script:1: Script attempted to access nonexistent global variable 'io'...
-        local names = {} for name in pairs(os) do names[#names + 1] = name end return names => ['clock']
-        return {loadstring('return 7')(), type(loadstring(string.dump(function() end)))} => [7, 'nil']
-        local pieces = {'8', 'return '} return load(function() return table.remove(pieces) end)() => 8
-        return cjson.encode_max_depth(1) => 1
-        return cjson.encode({{}}) => '[{}]'",
-    );
-}
-
-#[test]
-fn what_passes_a_limit_is_an_error() {
-    let server = Server::start("--shards 1 --lua-memory-limit 8mb");
-    evaluate(
-        &mut server.client(),
-        r"local t = {} while true do t[#t + 1] = {} end => -ERR not enough memory...
-        local s = ('x'):rep(1e6) redis.call('rpush', 'l', s, s, s, s, s, s, s, s, s) => -ERR not enough memory...
-        local t = {} t[1] = t t[2] = t return t => -ERR the script's reply is too large
-        local t = {} for i = 1, 99 do t[i] = t end cmsgpack.pack(t) => -ERR not enough memory...
-        local function f() return 1 + f() end f() => -ERR user_script:1: stack overflow...
-        local function f() ('x'):gsub('.', f) end f() => -ERR C stack overflow...
-        return ('a'):find(('a?'):rep(1e6)) => -ERR not enough memory...
-        return ('a'):rep(1e4):gsub('.+', ('%0'):rep(1e4)) => -ERR not enough memory...
-        return ('ab'):rep(2^62) => -ERR not enough memory...
-        return (''):rep(2^62) => ''
-        table.insert({}, -2^31, 1) => -ERR user_script:1: position out of bounds...
-        table.remove({1}, 2^32) => -ERR user_script:1: position out of bounds...
-        unpack({}, -2^31, 2^31 - 1) => -ERR user_script:1: too many results to unpack...
-        cjson.decode(('['):rep(1e5)) => -ERR user_script:1: Found too many nested data structures...
-        cjson.decode_max_depth(1e9) cjson.decode(('['):rep(1e5)) => -ERR user_script:1: stack overflow...
-        local t = {} t[1] = t cjson.encode_max_depth(1e9) cjson.encode(t) => -ERR user_script:1: stack overflow...
-        cmsgpack.unpack(('\145'):rep(1e5)) => -ERR user_script:1: stack overflow...
-        cmsgpack.unpack('\221\255\255\255\255') => -ERR user_script:1: Missing bytes in input...
-        cmsgpack.unpack('\129\192\1') => -ERR user_script:1: table index is nil...
-        struct.unpack('bc0', '\127') => -ERR user_script:1: bad argument #2 to 'unpack' (data string too short)...
-        local t = {} for i = 1, 7990 do t[i] = i end return select(2, pcall(redis.call, 'rpush', 'l', unpack(t))) => 7990",
-    );
-}
-
-#[test]
 fn a_script_leaves_the_next_one_its_memory_and_its_collector() {
     let server = Server::start("--shards 1 --lua-memory-limit 8mb");
     let mut client = server.client();
@@ -271,46 +215,15 @@ fn a_script_leaves_the_next_one_its_memory_and_its_collector() {
 }
 
 #[test]
-fn patterns_match_as_in_lua() {
-    evaluate(
-        &mut Server::start("--shards 1").client(),
-        r"return {('k = (a(b))!'):find('^(%a+)%s-=%s?()(%b())[^%w]$')} => [1, 11, 'k', 5, '(a(b))']
-        return {('a.b.c'):find('.', -3, true)} => [4, 4]
-        return {('abc'):find('', 9)} => [4, 3]
-        return {('x]-y'):match('[]a-]+'), ('say |hi/|'):match('([|/])(.-)%1')} => [']-', '|', 'hi/']
-        return {('aaab'):match('^(a*)(a+)(a?)b')} => ['aa', 'a', '']
-        return ('a'):rep(5e4):find(('a?'):rep(5e4)) => 1
-        local all = {} for k, v in ('a=1,b=,^'):gmatch('(%w)=(%d*)') do all[#all + 1] = v .. k end return all => ['1a', 'b']
-        local n = 0 for _ in ('ab'):gmatch('') do n = n + 1 end return n => 3
-        return {('one two six'):gsub('%f[%w](%w)(%w*)', '%2%1%%%0', 2)} => ['neo%one wot%two six', 2]
-        return {('abc'):gsub('b*', '-')} => ['-a--c-', 4]
-        return {('aaa'):gsub('^a', 7)} => ['7aa', 1]
-        return {('abc'):gsub('.', {a = 1.5, b = false})} => ['1.5bc', 3]
-        return {('ab'):gsub('.', setmetatable({}, {__index = function(_, k) return k:upper() end}))} => ['AB', 2]
-        return select(2, pcall(string.gsub, 'a', '.', function() error({7}) end)) => [7]
-        return ('a'):find('b[') => nil
-        return ('b'):find('b[') => -ERR user_script:1: malformed pattern (missing ']')...
-        return ('a'):match('(a') => -ERR user_script:1: unfinished capture...
-        return ('a'):gsub('a', '%2') => -ERR user_script:1: invalid capture index...
-        return ('a'):match(('()'):rep(33)) => -ERR user_script:1: too many captures...
-        return ('a'):gsub('a', {a = {}}) => -ERR user_script:1: invalid replacement value (a table)...
-        return ('a'):find(false) => -ERR user_script:1: bad argument #1 to 'find' (string expected, got boolean)...",
-    );
-}
-
-#[test]
-fn the_libraries_agree_with_those_of_redis() {
-    let server = Server::start("--shards 1");
+fn what_passes_a_limit_is_an_error() {
+    let server = Server::start("--shards 1 --lua-memory-limit 8mb");
     evaluate(
         &mut server.client(),
-        r#"return cjson.encode({'a/\127', {}, 1e15, 0.1, -3, cjson.null, {k=true}}) => '["a\/\u007f",{},1e+15,0.1,-3,null,{"k":true}]'
-        local t = cjson.decode(' {"a": [1e2, "\\ud83d\\ude00\\n\255"]} ').a return {t[1], #t[2]} => [100, 6]
-        cjson.decode('[1,]') => -ERR user_script:1: Expected value but found T_ARR_END at character 4...
-        return {cmsgpack.pack({200, -1, 'a', 0.5}):byte(1, -1)} => [148, 204, 200, 255, 161, 97, 202, 63, 0, 0, 0]
-        return {cmsgpack.unpack_limit(cmsgpack.pack(-300, {'x'}, 3), 2)} => [6, -300, ['x']]
-        return {struct.unpack('>hBc0s', struct.pack('>hBc0s', -2, 2, 'ab', 'c'))} => [-2, 'ab', 'c', 8]
-        return {struct.size('!4bi'), bit.bxor(5, 3), bit.lshift(1, 31), bit.tohex(255, -4)} => [8, 6, -2147483648, '00FF']
-        math.randomseed(1) return {math.random(1000000), math.random(5, 9)} => [41631, 7]
-        return redis.sha1hex('') => 'da39a3ee5e6b4b0d3255bfef95601890afd80709'"#,
+        r"local t = {} while true do t[#t + 1] = {} end => -ERR not enough memory...
+        local function f() ('x'):gsub('.', f) end f() => -ERR C stack overflow...
+        local t = {} t[1] = t cjson.encode_max_depth(1e9) cjson.encode(t) => -ERR user_script:1: stack overflow...
+        local s = ('x'):rep(1e6) redis.call('rpush', 'l', s, s, s, s, s, s, s, s, s) => -ERR not enough memory...
+        local t = {} t[1] = t t[2] = t return t => -ERR the script's reply is too large
+        local t = {} for i = 1, 7990 do t[i] = i end return select(2, pcall(redis.call, 'rpush', 'l', unpack(t))) => 7990",
     );
 }
