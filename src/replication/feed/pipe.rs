@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use mio::{Events, Poll, Token};
 use proto::{Limits, RequestReader, parse_i64};
 
+use crate::descriptors;
 use crate::engine::Mailbox;
 use crate::net::Stream;
 use crate::replication::{Replica, Stage};
@@ -43,6 +44,9 @@ impl Pipe {
         client: Arc<Client>,
     ) -> io::Result<Self> {
         let poll = Poll::new()?;
+        if descriptors::is_reserved(&poll) {
+            return Err(io::Error::other("too many files are open for another replica"));
+        }
         stream.register(poll.registry(), SOCKET)?;
         Ok(Self {
             server,

@@ -62,6 +62,10 @@ fn a_limit_that_falls_unnoticed_still_leaves_the_server_its_share() {
     let server = Server::start("cache.conf --shards 16");
     let mut admin = server.client();
     limit_open_files(&server);
-    let _crowd = crowd(&server, &mut admin);
+    let mut crowd = crowd(&server, &mut admin);
+    // Each would need further descriptors as a replica.
+    crowd[..40].iter_mut().for_each(|replica| replica.send("SYNC\r\n"));
+    eventually("some are turned away", || server.log().contains("for another replica"));
+    admin.talk("CONFIG SET shutdown-timeout 0 => OK");
     assert_does_its_own_work(server, &mut admin);
 }
