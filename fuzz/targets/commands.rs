@@ -71,7 +71,7 @@ fn step(cache: &mut Cache, unmade: &mut Vec<&str>, choose: Choose) {
         5 => cache.caller.db = choose(2),
         6 => {
             let entries = choose(4);
-            cache.configure(|settings| settings.stream_node_entries = entries);
+            cache.configure(|settings| settings.stream_node.entries = entries);
         }
         7 => {
             let role = [Role::Master, Role::Replica, Role::Replaying][choose(3)];
