@@ -155,7 +155,7 @@ fn raise_file_limit(config: &Config) {
 fn describe_shards(config: &Config) -> String {
     let shards = config.shard_settings().into_iter().map(|shard| {
         let limit = shard.maxmemory.map_or("no limit".into(), crate::units::human_bytes);
-        format!("{limit}, {}", shard.policy)
+        format!("{limit}, {}{}", shard.policy, if shard.lends { ", lending" } else { "" })
     });
     let shards: Vec<_> = shards.collect();
     let runs: Vec<_> =

@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod cpus;
+mod instructions;
 mod load;
 mod memory;
 mod persistence;
@@ -35,7 +36,7 @@ use server::Contender;
 #[derive(Parser)]
 struct Options {
     /// Run the cases that match any of these. A case matches if its name has every part of the
-    /// filter: `headline`, `one-core/get/p16`, `set/p64`, `memory`, `wide/tls`, `scale`, `persistence`
+    /// filter: `headline`, `one-core/get/p16`, `set/p64`, `instructions`, `memory`, `wide/tls`, `scale`, `persistence`
     filters: Vec<String>,
     /// Print the names of the cases and stop
     #[arg(long)]
@@ -80,10 +81,15 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let mut cases = speed::cases()?;
-    let mut scenarios: Vec<_> = [memory::scenarios(), scale::scenarios(), persistence::scenarios()]
-        .into_iter()
-        .flatten()
-        .collect();
+    let mut scenarios: Vec<_> = [
+        instructions::scenarios(),
+        memory::scenarios(),
+        scale::scenarios(),
+        persistence::scenarios(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let names = || {
         let scenarios = scenarios.iter().map(|scenario| &scenario.name);
         cases.iter().map(|case| &case.name).chain(scenarios)

@@ -14,8 +14,20 @@ use crate::server::Server;
 const PAUSE: Duration = Duration::from_millis(1);
 const TARGET_MILLIS: f64 = 3.0;
 
-/// Does `work` while another thread times reads of absent keys, which reach every shard.
+/// What `work` gives, and the p99.9 of the waits meanwhile.
 pub fn during<T>(server: &Server, work: impl FnOnce() -> Result<T>) -> Result<(T, Figure)> {
+    let (outcome, micros) = waits(server, work)?;
+    let millis = micros.value_at_quantile(0.999) as f64 / 1e3;
+    Ok((outcome, Figure::new("p99.9 latency meanwhile, ms", millis).at_most(TARGET_MILLIS)))
+}
+
+pub fn longest_wait<T>(server: &Server, work: impl FnOnce() -> Result<T>) -> Result<(T, Figure)> {
+    let (outcome, micros) = waits(server, work)?;
+    Ok((outcome, Figure::new("longest wait meanwhile, ms", micros.max() as f64 / 1e3)))
+}
+
+/// Does `work` while another thread times reads of absent keys, which reach every shard.
+fn waits<T>(server: &Server, work: impl FnOnce() -> Result<T>) -> Result<(T, Histogram<u64>)> {
     let mut client = server.connect()?;
     let mut micros = Histogram::<u64>::new(3)?;
     let done = AtomicBool::new(false);
@@ -37,6 +49,5 @@ pub fn during<T>(server: &Server, work: impl FnOnce() -> Result<T>) -> Result<(T
         outcome
     })?;
     probed?;
-    let millis = micros.value_at_quantile(0.999) as f64 / 1e3;
-    Ok((outcome, Figure::new("p99.9 latency meanwhile, ms", millis).at_most(TARGET_MILLIS)))
+    Ok((outcome, micros))
 }

@@ -36,6 +36,8 @@ pub struct Launch<'a> {
     pub transport: Transport,
     /// Whether a second server of the same kind follows it.
     pub has_replica: bool,
+    /// Whether it runs under cachegrind, which writes [`COUNTS_FILE`](Self::COUNTS_FILE) at its end.
+    pub counts_instructions: bool,
     /// Further flags for every server, separated by spaces.
     pub flags: &'a str,
 }
@@ -47,8 +49,10 @@ impl Launch<'_> {
         nodes: None,
         transport: Transport::Tcp,
         has_replica: false,
+        counts_instructions: false,
         flags: "",
     };
+    pub const COUNTS_FILE: &'static str = "cachegrind.out";
     pub const ONE_CORE: Self =
         Self { placement: Placement::Apart, shards: Some(1), ..Self::DEFAULT };
 }
@@ -112,6 +116,12 @@ impl Contender {
 
     fn command(&self, launch: Launch, port: u16, directory: &Path) -> Command {
         let mut command = Command::new(&self.binary);
+        if launch.counts_instructions {
+            let counts =
+                format!("--cachegrind-out-file={}", directory.join(Launch::COUNTS_FILE).display());
+            command = Command::new("valgrind");
+            command.args(["--tool=cachegrind", "--cache-sim=no", &counts]).arg(&self.binary);
+        }
         command
             .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
             .args(["--save", "", "--appendonly", "no", "--dir"])
@@ -168,6 +178,12 @@ impl Server {
             ensure!(replicas.as_integer() == Some(1), "the replica has not kept up");
         }
         Ok(())
+    }
+
+    /// Stops it cleanly, and waits for that.
+    pub fn shut_down(&mut self) -> Result<()> {
+        ensure!(self.connect()?.call(&["SHUTDOWN", "NOSAVE"]).is_err(), "it answered SHUTDOWN");
+        self.processes.iter_mut().try_for_each(|process| Ok(process.wait().map(drop)?))
     }
 
     /// Deletes the keys of every node.

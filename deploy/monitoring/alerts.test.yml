@@ -20,6 +20,27 @@ tests:
             exp_annotations:
               summary: Shard 0 of cache is 90% full and has little or nothing that it may evict
 
+  - name: shards that lend are full only together
+    interval: 1m
+    input_series:
+      - {series: 'slotcache_lends{instance="cache", shard="0"}', values: 1x20}
+      - {series: 'slotcache_lends{instance="cache", shard="1"}', values: 1x20}
+      - {series: 'slotcache_memory_used_bytes{instance="cache", shard="0"}', values: 120x20}
+      - {series: 'slotcache_memory_used_bytes{instance="cache", shard="1"}', values: 10x10 60x9}
+      - {series: 'slotcache_memory_limit_bytes{instance="cache", shard="0"}', values: 120x20}
+      - {series: 'slotcache_memory_limit_bytes{instance="cache", shard="1"}', values: 80x20}
+      - {series: 'slotcache_keys{instance="cache", shard="0"}', values: 50x20}
+      - {series: 'slotcache_evictable_keys{instance="cache", shard="0"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: SlotcacheShardNearlyFull, eval_time: 10m}
+      - {alertname: SlotcacheNearlyFull, eval_time: 10m}
+      - alertname: SlotcacheNearlyFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: cache}
+            exp_annotations:
+              summary: cache is 90% full and has little or nothing that it may evict
+
   - name: one refusal is enough
     interval: 1m
     input_series:

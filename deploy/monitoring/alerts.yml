@@ -2,10 +2,26 @@
 groups:
   - name: slotcache
     rules:
+      # Shards that lend are full only together.
+      - alert: SlotcacheNearlyFull
+        expr: |
+          sum without (shard) (slotcache_memory_used_bytes and slotcache_lends == 1)
+            / sum without (shard) (slotcache_memory_limit_bytes and slotcache_lends == 1) > 0.8
+            and sum without (shard) (slotcache_evictable_keys and slotcache_lends == 1)
+              < 0.1 * sum without (shard) (slotcache_keys and slotcache_lends == 1)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.instance }} is {{ $value | humanizePercentage }} full and has little or
+            nothing that it may evict
+
       - alert: SlotcacheShardNearlyFull
         expr: |
           slotcache_memory_used_bytes / slotcache_memory_limit_bytes > 0.8
             and slotcache_evictable_keys < 0.1 * slotcache_keys
+            unless slotcache_lends == 1
         for: 5m
         labels:
           severity: warning

@@ -23,7 +23,7 @@ fn workload(pattern: Pattern, skew: f64) -> Workload {
 fn trial(total: u64, policy: Policy) -> Trial {
     let maxmemory = Some(total / SHARDS as u64);
     let shards = vec![Settings { maxmemory, policy, ..Settings::default() }; SHARDS];
-    Trial { policy: policy.to_string(), shards, rebalanced: Vec::new() }
+    Trial { policy: policy.to_string(), shards }
 }
 
 fn with_replayer<T>(source: Workload, allowance: u64, work: impl FnOnce(&Replayer) -> T) -> T {

@@ -3,11 +3,12 @@
 //! Nothing here knows about sockets, threads or the wall clock: time and seeds are passed in.
 //!
 //! ```text
-//! commands ─▶ Keyspace ─▶ Shard ─▶ evict
+//! commands ─▶ Keyspace ─▶ Shard ─▶ evict, budget
 //!             (the held     │
 //!              shards)      └────▶ store: table, slab, heap
 //! ```
 
+mod budget;
 pub mod command;
 pub mod commands;
 mod evict;
@@ -19,22 +20,21 @@ mod layout;
 pub mod observe;
 mod prefetch;
 pub mod rdb;
-mod rebalance;
 mod settings;
 mod shard;
 mod store;
 pub mod types;
 mod value;
 
+pub use budget::{Debtor, Pool};
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
 pub use journal::{Bond, Effect, Journal};
 pub use keyspace::{Caller, Keyspace, prefetch_across};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
-pub use rebalance::Rebalancer;
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
     DatabaseReport, Deadline, Draft, Garbage, LoadError, Loaded, Removal, Report, Role, Shard,
-    Stats, Taken,
+    Stats, Taken, configure_all,
 };
 pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};
 pub use value::{Entry, Object, Stored, Text, Value};

@@ -10,6 +10,8 @@ use crate::types::stream::NodeLimits;
 pub struct Settings {
     /// The budget in bytes, if there is one. `Some(0)` is a budget that nothing fits.
     pub maxmemory: Option<u64>,
+    /// Whether the budget is pooled with those of the other shards that lend.
+    pub lends: bool,
     pub policy: Policy,
     /// Keys examined for each eviction.
     pub samples: u32,
@@ -27,6 +29,8 @@ pub struct Settings {
     /// The longest that any may be. One offset can ask for any length, and an allocation that fails
     /// ends the process.
     pub possible_bytes: u64,
+    /// How much the shard may write before it checks again that the system has memory to give.
+    pub unprobed_bytes: usize,
     /// A hash, set or sorted set of this size takes no more members. They have 32-bit positions,
     /// and so many would take over 20 bytes each.
     pub max_collection_bytes: usize,
@@ -41,6 +45,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             maxmemory: None,
+            lends: false,
             policy: Policy::Noeviction,
             samples: 5,
             forecast: true,
@@ -57,6 +62,7 @@ impl Default for Settings {
             },
             max_string_bytes: 512 << 20,
             possible_bytes: 512 << 20,
+            unprobed_bytes: 16 << 20,
             max_collection_bytes: 64 << 30,
             stream_node: NodeLimits::default(),
             notified: Class::empty(),
@@ -99,6 +105,13 @@ pub enum Victims {
     None,
     Volatile,
     All,
+}
+
+impl Victims {
+    /// Whether a key with this deadline is among them.
+    pub fn includes(self, deadline: Option<u64>) -> bool {
+        self == Self::All || (self == Self::Volatile && deadline.is_some())
+    }
 }
 
 /// How a policy chooses among them.

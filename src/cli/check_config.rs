@@ -20,10 +20,15 @@ pub fn run(args: &[OsString]) -> Result<()> {
     }
     let config = Config::load(args)?;
     let layout = config.layout();
-    writeln!(out, "{:<7}{:<13}{:<18}slots", "shard", "limit", "policy")?;
+    writeln!(out, "{:<7}{:<13}{:<7}{:<18}slots", "shard", "limit", "lends", "policy")?;
     for (shard, settings) in config.shard_settings().into_iter().enumerate() {
         let (limit, policy) = (limit(settings.maxmemory), settings.policy.to_string());
-        writeln!(out, "{shard:<7}{limit:<13}{policy:<18}{}", keys_of(&config, &layout, shard))?;
+        let lends = if settings.lends { "yes" } else { "no" };
+        writeln!(
+            out,
+            "{shard:<7}{limit:<13}{lends:<7}{policy:<18}{}",
+            keys_of(&config, &layout, shard)
+        )?;
     }
     writeln!(out, "{:<7}{}\n", "total", limit(Some(config.maxmemory()).filter(|&sum| sum > 0)))?;
     if !config.ignored().is_empty() {

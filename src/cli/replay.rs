@@ -245,10 +245,10 @@ fn trial(config: &Config, total: Option<u64>, policy: Option<Policy>) -> Result<
         Err(config::Error::Set { reason, .. }) => bail!(reason),
         changed => changed?,
     };
-    let (shards, rebalanced) = (config.shard_settings(), config.rebalanced_shards());
+    let shards = config.shard_settings();
     let in_use = Policy::ALL.iter().filter(|&&p| shards.iter().any(|shard| shard.policy == p));
     let label = || in_use.map(Policy::to_string).collect::<Vec<_>>().join("+");
-    Ok(Trial { policy: policy.map_or_else(label, |policy| policy.to_string()), shards, rebalanced })
+    Ok(Trial { policy: policy.map_or_else(label, |policy| policy.to_string()), shards })
 }
 
 /// The bar is drawn on standard error, if that is a terminal.

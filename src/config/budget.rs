@@ -6,6 +6,7 @@
 
 use shard::Settings;
 use shard::observe::Class;
+use strum::{Display, EnumString, VariantArray};
 
 use super::kinds::{KB, MB, display, with_unit};
 use super::values::Amount;
@@ -14,6 +15,17 @@ use super::{Config, Conflict, INHERIT, Key};
 const MIN_AUTO_CLIENT_BUDGET: u64 = 64 * MB;
 /// Any less could close the connection that would put it right.
 const MIN_CLIENT_BUDGET: u64 = 128 * KB;
+
+/// `shard-rebalance`: which shards lend memory to each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Lending {
+    /// Those that are not shown as nodes, and have no limit, policy or prefixes of their own.
+    Auto,
+    /// Those that have no limit of their own.
+    Yes,
+    No,
+}
 
 pub fn total_key() -> Key {
     Key::known("maxmemory")
@@ -31,6 +43,7 @@ impl Config {
         let is_published = self.notified.intersects(Class::KEYSPACE | Class::KEYEVENT);
         for (number, shard) in shards.iter_mut().enumerate() {
             shard.possible_bytes = possible_bytes;
+            shard.unprobed_bytes /= self.shards;
             shard.max_string_bytes = self.proto_max_bulk_len.min(possible_bytes);
             shard.notified = if is_published { self.notified } else { Class::empty() };
             shard.max_tracked_keys = match self.max_tracked_keys {
@@ -45,6 +58,8 @@ impl Config {
             for (shard, rank) in sharing.into_iter().zip(0..) {
                 shard.maxmemory = Some(rest / count + u64::from(rank < rest % count));
             }
+            let lenders = self.lenders();
+            lenders.iter().for_each(|&number| shards[number].lends = lenders.len() > 1);
         }
         shards
     }
@@ -55,10 +70,20 @@ impl Config {
         self.total().or_else(sum_of_own).unwrap_or(0)
     }
 
-    /// The shards among which `shard-rebalance` may move budget.
-    pub fn rebalanced_shards(&self) -> Vec<usize> {
+    /// The shards that pool their shares of the total.
+    fn lenders(&self) -> Vec<usize> {
         let own = self.own_settings();
-        (0..own.len()).filter(|&n| self.shard_rebalance && own[n].maxmemory.is_none()).collect()
+        let is_set_apart = |shard: usize| {
+            self.shard_port(shard).is_some()
+                || self.prefixes(shard).is_some()
+                || !self.inherits(Key::known(&format!("shard.{shard}.maxmemory-policy")))
+        };
+        let lends = |&shard: &usize| match self.lending {
+            Lending::Auto => !is_set_apart(shard),
+            Lending::Yes => true,
+            Lending::No => false,
+        };
+        (0..own.len()).filter(|&shard| own[shard].maxmemory.is_none()).filter(lends).collect()
     }
 
     /// The cgroup limit or RAM, whichever is less.

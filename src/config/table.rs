@@ -12,6 +12,7 @@ use shard::observe::Class;
 use shard::{MAX_SHARDS, Policy};
 use strum::VariantArray;
 
+use super::budget::Lending;
 use super::directive::{Directive, directives, field};
 use super::durability::{FileName, HostAndPort, Master, SaveRule, SaveRules, SyncPolicy};
 use super::kinds::{
@@ -239,8 +240,8 @@ directives! {
         /// Seconds of silence after which a replica no longer counts for that; 0 turns the check off.
         "min-replicas-max-lag|min-slaves-max-lag" => pub min_replicas_max_lag: u64 = 10, Integer(0, INT_MAX);
 
-        /// Move budget to the shards that need it, among those without a limit of their own.
-        "shard-rebalance" => pub shard_rebalance: bool = false, YesNo;
+        /// Which shards lend memory to each other: `auto` leaves out nodes and shards with their own settings.
+        "shard-rebalance" => pub(super) lending: Lending = Lending::Auto, Choice(Lending::VARIANTS);
         /// Memory for all keys, or a percentage of the cgroup limit or RAM; 0 is no limit.
         "maxmemory" => pub(super) total: Amount = Amount::Bytes(0), MemoryOrPercent,
             per_shard(field!(maxmemory, ZeroIsNone(Bytes(0))));

@@ -1,13 +1,13 @@
 //! A thread's dealings with shards: passing batches through the gates, running them on the shards
 //! that come its way, and putting those shards back.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
-use shard::Shard;
 use shard::observe::serve_waiters;
+use shard::{Debtor, Shard};
 
 use super::batch::Batch;
 use super::gate::{self, Arrival, Gate};
@@ -23,7 +23,7 @@ const BATCHES_PER_VISIT: usize = 16;
 const SHARDS_PER_VISIT: usize = 2;
 const NEVER: u64 = u64::MAX;
 
-/// What other threads can reach of a shard. Only the shard's holder writes the hints.
+/// What other threads can reach of a shard. The holders of its pool's shards write the hints.
 pub struct Station {
     gate: CachePadded<Gate<Box<Shard>, Box<Batch>>>,
     background_due: AtomicU64,
@@ -32,12 +32,12 @@ pub struct Station {
 }
 
 impl Station {
-    pub fn new(shard: Shard) -> Self {
+    pub fn new(shard: Box<Shard>) -> Self {
         Self {
             background_due: AtomicU64::new(NEVER),
             always_admitted_bytes: AtomicUsize::new(shard.always_admitted_bytes()),
             is_full: AtomicBool::new(shard.is_full()),
-            gate: CachePadded::new(Gate::new(Box::new(shard))),
+            gate: CachePadded::new(Gate::new(shard)),
         }
     }
 
@@ -169,6 +169,11 @@ impl Holder {
     /// to the station's hints.
     #[inline]
     fn publish(&self, shard: &mut Shard) {
+        shard.balance();
+        if let Some((summoned, debtors)) = shard.take_summons() {
+            self.summon(summoned, debtors);
+        }
+        self.server.debtors.release_repaid(self.server);
         events::pass_on(self.server, shard);
         for garbage in shard.take_garbage() {
             self.server.reaper.discard(garbage);
@@ -180,13 +185,37 @@ impl Holder {
             station.always_admitted_bytes.store(admitted, Relaxed);
         }
         if shard.is_full() != station.is_full() {
-            station.is_full.store(shard.is_full(), Relaxed);
+            self.publish_fullness(shard);
         }
         if let Some(due) = shard.background_due()
             && due < station.background_due.load(Relaxed)
         {
             station.background_due.store(due, Relaxed);
             self.server.mailboxes[shard.number()].wake();
+        }
+    }
+
+    #[cold]
+    fn summon(&self, shards: Vec<usize>, debtors: Vec<Debtor>) {
+        // After any batch, a shard's holder sees whether it has been summoned.
+        shards.into_iter().for_each(|shard| self.server.send_errand(shard, |_| {}));
+        for debtor in debtors {
+            if let Some(client) = self.server.clients.get(debtor.client) {
+                self.server.debtors.add(client, debtor);
+            }
+        }
+    }
+
+    /// The shards of a pool are full together, even those that have run nothing since.
+    #[cold]
+    fn publish_fullness(&self, shard: &Shard) {
+        let mut published = None;
+        // Another holder may have changed the pool, and published that before this stores.
+        while published.replace(shard.is_full()) != published {
+            let others = shard.pool().into_iter().flat_map(|pool| pool.shards());
+            for number in others.chain([shard.number()]) {
+                self.server.stations[number].is_full.store(published == Some(true), SeqCst);
+            }
         }
     }
 }

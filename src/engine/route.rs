@@ -69,13 +69,15 @@ impl<'a> Router<'a> {
         self.is_plain || self.session.is_authenticated(self.config)
     }
 
-    /// Whether `CLIENT PAUSE` holds this command back. If so, the client is alerted when it ends.
+    /// Whether `CLIENT PAUSE` or a debt holds this command back. If so, the client is alerted when
+    /// that ends.
     #[inline]
     pub fn must_wait(&self, args: Args) -> bool {
         let pause = &self.server.pause;
         !self.is_plain
-            && commands::is_held(pause.held(), self.session, args)
-            && pause.enlist(&self.session.client)
+            && (self.session.client.is_debtor()
+                || (commands::is_held(pause.held(), self.session, args)
+                    && pause.enlist(&self.session.client)))
     }
 
     /// Most traffic is runs of one single-key command. This routes such a run with what its
@@ -169,6 +171,7 @@ impl<'a> Router<'a> {
     #[inline]
     fn review_plainness(&mut self) {
         self.is_unrestricted = self.server.pause.held() == Held::Nothing
+            && !self.session.client.is_debtor()
             && permit::is_unrestricted(self.server, self.config, self.session);
         self.checks_writes = permit::may_refuse_writes(self.server, self.config);
         self.is_plain =

@@ -71,6 +71,8 @@ const SHARD: &[Row<ShardFigures>] = &[
         |of| Some(of.report.used_memory as f64)),
     ("memory_limit_bytes", "The limit, if there is one.",
         |of| of.report.settings.maxmemory.map(|bytes| bytes as f64)),
+    ("lends", "1 if the shard shares its limit with the others that lend.",
+        |of| Some(of.report.settings.lends.into())),
     ("keyspace_hits_total", "Reads that found their key.",
         |of| Some(of.report.stats.keyspace_hits as f64)),
     ("keyspace_misses_total", "Reads that did not.",

@@ -63,6 +63,8 @@ pub struct Client {
     is_watching: AtomicBool,
     /// `CLIENT NO-EVICT`.
     pub no_evict: AtomicBool,
+    /// The pools that must be repaid before its next command.
+    pub debts: AtomicUsize,
     killed: AtomicBool,
     alerted: AtomicBool,
     /// Messages that it did not ask for, waiting behind its round.
@@ -123,6 +125,7 @@ impl Client {
             is_subscriber: AtomicBool::new(false),
             is_watching: AtomicBool::new(false),
             no_evict: AtomicBool::new(false),
+            debts: AtomicUsize::new(0),
             killed: AtomicBool::new(false),
             alerted: AtomicBool::new(false),
             pushes: Locked::default(),
@@ -147,6 +150,11 @@ impl Client {
     }
 
     /// A killed client is as good as gone: it runs no further command and is no longer listed.
+    pub fn is_debtor(&self) -> bool {
+        self.debts.load(SeqCst) > 0
+    }
+
+    #[inline]
     pub fn is_killed(&self) -> bool {
         self.killed.load(Relaxed)
     }

@@ -5,11 +5,11 @@ pub mod balancer;
 mod blocker;
 mod client_memory;
 mod clients;
+mod debtors;
 pub mod events;
 mod pause;
 pub mod pubsub;
 mod reaper;
-mod rebalancing;
 mod revocation;
 mod stats;
 pub mod tracking;
@@ -21,17 +21,17 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use mio::Poll;
-use shard::{Layout, Shard};
+use shard::{Layout, Shard, configure_all};
 
 pub use self::answer::{Answer, Hold};
 use self::balancer::Placement;
 pub use self::blocker::{Blocker, Deferred};
 pub use self::client_memory::Holding;
 pub use self::clients::{Activity, Address, Client, Clients, Endpoints, Peer};
+use self::debtors::Debtors;
 pub use self::pause::{Held, Pause};
 use self::pubsub::PubSub;
 use self::reaper::Reaper;
-use self::rebalancing::Rebalancing;
 pub use self::stats::{Counter, ServerStats, ThreadStats};
 use self::tracking::Tracking;
 use crate::config::Config;
@@ -65,7 +65,7 @@ pub struct Server {
     pub observer: Observer,
     pub pause: Pause,
     pub reaper: Reaper,
-    pub rebalancing: Rebalancing,
+    pub debtors: Debtors,
     pub log: Log,
     pub persistence: Persistence,
     pub replication: Replication,
@@ -86,16 +86,14 @@ impl Server {
     ) -> io::Result<Self> {
         allocator::follow(config.maxmemory());
         let now = clock::unix_ms();
-        let shards = config.shard_settings().into_iter().enumerate();
+        let settings = config.shard_settings();
+        let shard = |number| Box::new(Shard::new(number, settings[number], rand::random(), now));
+        let mut shards: Vec<_> = (0..config.shards).map(shard).collect();
+        configure_all(&mut shards, &settings);
+        shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
         Ok(Self {
             layout: config.layout(),
-            stations: shards
-                .map(|(number, settings)| {
-                    let mut shard = Shard::new(number, settings, rand::random(), now);
-                    shard.set_role(config.role());
-                    Station::new(shard)
-                })
-                .collect(),
+            stations: shards.into_iter().map(Station::new).collect(),
             mailboxes: shard_polls.iter().map(Mailbox::new).collect::<io::Result<_>>()?,
             thread_stats: shard_polls.iter().map(|_| CachePadded::default()).collect(),
             cpus,
@@ -110,7 +108,7 @@ impl Server {
             observer: Observer::new(&config),
             pause: Pause::new(),
             reaper: Reaper::start(),
-            rebalancing: Rebalancing::default(),
+            debtors: Debtors::default(),
             log: Log::new(&config),
             persistence: Persistence::new(),
             replication: Replication::default(),
@@ -129,10 +127,7 @@ impl Server {
 
     /// Puts a new config into effect. Holding every shard orders it among the commands.
     pub fn reconfigure(&self, config: Config, all_shards: &mut [Box<Shard>]) {
-        let settings = rebalancing::settings_after(&self.config(), &config, all_shards);
-        for (shard, settings) in all_shards.iter_mut().zip(settings) {
-            shard.configure(settings);
-        }
+        configure_all(all_shards, &config.shard_settings());
         logging::follow(&config);
         allocator::follow(config.maxmemory());
         self.observer.configure(&config);

@@ -114,7 +114,8 @@ impl Overview {
     }
 
     fn new(server: &'static Server, reports: impl Iterator<Item = Report>) -> Self {
-        let reports: Vec<_> = reports.collect();
+        let mut reports: Vec<_> = reports.collect();
+        Report::share_out_limits(&mut reports);
         let tracked_keys = reports.iter().map(|report| report.observed.tracked).sum();
         let rates = server.observer.rates.lock().clone();
         let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");

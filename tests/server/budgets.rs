@@ -25,7 +25,7 @@ fn a_full_cache_evicts_and_then_refuses_when_told_to() {
 
 #[test]
 fn a_full_shard_serves_reads_and_deletes_while_others_take_writes() {
-    let server = Server::start("--shards 2 --maxmemory 512kb");
+    let server = Server::start("--shards 2 --maxmemory 512kb --shard-rebalance no");
     let mut client = server.client();
     let (full, other) = (client.tag_of(0), client.tag_of(1));
     fill_to_the_brim(&mut client, &full);

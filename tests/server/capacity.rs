@@ -57,12 +57,14 @@ fn an_offline_replay_follows_a_config() {
             config.display()
         ))
     };
-    let (plain, mixed) =
-        (replay_with("", 100_000), replay_with("shard.3.maxmemory-policy noeviction", 1));
+    let (plain, mixed) = (
+        replay_with("shard-rebalance no", 100_000),
+        replay_with("shard.3.maxmemory-policy noeviction", 1),
+    );
     assert_eq!((&plain["maxmemory"], &plain["shards"]), (&(2 * MB).into(), &8.into()));
     assert_eq!(mixed["policy"], "allkeys-lru+noeviction");
-    let rebalanced = replay_with("shard-rebalance yes", 400_000);
-    assert!(plain["keys"].as_u64() < Some(9000) && rebalanced["keys"].as_u64() > Some(11_000));
+    let lending = replay_with("", 100_000);
+    assert!(plain["keys"].as_u64() < Some(9000) && lending["keys"].as_u64() > Some(11_000));
 }
 
 #[test]
@@ -89,7 +91,7 @@ fn the_forecast_appears_once_there_is_traffic() {
 }
 
 #[test]
-fn rebalancing_keeps_the_total_and_spares_own_limits() {
+fn lending_keeps_the_total_and_spares_own_limits() {
     let server = Server::start(
         "cache.conf --shards 3 --maxmemory 3mb --shard.2.maxmemory 1mb --maxmemory-policy allkeys-lru \
          --shard-rebalance yes",

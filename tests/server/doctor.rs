@@ -25,7 +25,7 @@ fn a_healthy_cache_has_no_findings() {
 
 #[test]
 fn it_names_a_shard_that_will_refuse_writes() {
-    let server = Server::start("--shards 2 --maxmemory 1mb");
+    let server = Server::start("--shards 2 --maxmemory 1mb --shard-rebalance no");
     let mut client = server.client();
     let tag = client.tag_of(1);
     client.fill(&tag, 0..450, KB);
@@ -34,6 +34,18 @@ fn it_names_a_shard_that_will_refuse_writes() {
     client.talk("CONFIG SET maxmemory-policy volatile-lru => OK");
     assert_says(&mut client, &["Shard 1:", "450 of 450 keys have no TTL", "allkeys-adaptive"]);
     assert!(!client.text("MEMORY DOCTOR").contains("Shard 0"));
+}
+
+#[test]
+fn it_takes_shards_that_lend_as_one() {
+    let server = Server::start("--shards 16 --maxmemory 2mb");
+    let mut client = server.client();
+    let tag = client.tag_of(1);
+    client.fill(&tag, 0..900, KB);
+    assert_says(&mut client, &["No memory problems"]);
+    client.fill(&tag, 0..1800, KB);
+    assert_says(&mut client, &["The pool of 16 shards:", "of its limit of 2.00M under noeviction"]);
+    assert_eq!(client.text("MEMORY DOCTOR").lines().count(), 1);
 }
 
 #[test]

@@ -17,7 +17,8 @@ fn one_line_tells_the_address_the_shards_and_their_limits() {
     let server =
         Server::start("--bind 127.0.0.1 --shards 3 --maxmemory 5mb --shard.2.maxmemory 1mb");
     let expected = format!(
-        "is ready on 127.0.0.1:{} with 3 shards: 2 x (2.00M, noeviction), 1 x (1.00M, noeviction)",
+        "is ready on 127.0.0.1:{} with 3 shards: 2 x (2.00M, noeviction, lending), \
+         1 x (1.00M, noeviction)",
         server.port
     );
     assert!(server.log().contains(&expected));

@@ -21,6 +21,7 @@ mod harness;
 mod info;
 mod introspection;
 mod keyspace;
+mod lending;
 mod lifecycle;
 mod metrics;
 mod ports;

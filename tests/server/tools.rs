@@ -20,8 +20,8 @@ fn check_config_prints_what_each_shard_gets() {
     let flags = "--shards 2 --maxmemory 3mb --shard.1.maxmemory 1mb --activedefrag yes";
     assert_eq!(
         squeezed(&run_to_end(&format!("check-config deploy/slotcache.conf {flags}"))),
-        "shard limit policy slots 0 2.00M allkeys-adaptive 0-8191 1 1.00M allkeys-adaptive 8192-16383 \
-         total 3.00M Ignored: activedefrag The config is valid."
+        "shard limit lends policy slots 0 2.00M no allkeys-adaptive 0-8191 \
+         1 1.00M no allkeys-adaptive 8192-16383 total 3.00M Ignored: activedefrag The config is valid."
     );
     assert!(run_to_end("check-config --maxmemory 95%").contains("leaves no headroom"));
 }

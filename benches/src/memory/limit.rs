@@ -1,11 +1,12 @@
 //! How well `maxmemory` holds, and what holding it costs.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 
 use super::{Figure, Figures, MB, probe, start_lru};
+use crate::client::TIMEOUT;
 use crate::load::{self, Generator, Ids, Template, Until};
 use crate::server::{Contender, Launch};
 use crate::speed::{SET, SET_EX};
@@ -42,6 +43,25 @@ pub fn lowered(contender: &Contender) -> Figures {
         server.rss_bytes()
     })?;
     Ok(vec![rss_figure("RSS after 5 s, times the limit", rss_bytes, LOWERED), latency])
+}
+
+/// One `SET` that takes the room of a million tiny keys.
+pub fn large_write(contender: &Contender, shards: u32) -> Figures {
+    const LIMIT: u64 = 128 * MB;
+    let flags = &format!("--maxmemory {LIMIT} --maxmemory-policy allkeys-lru");
+    let server = contender.start(Launch { flags, shards: Some(shards), ..Launch::DEFAULT })?;
+    load::sweep(server.port, Template::parse(SET, 8)?, 0..4_000_000)?;
+    let (mut client, value) = (server.connect()?, "v".repeat(50 * MB as usize));
+    let (seconds, longest) = probe::longest_wait(&server, || {
+        let started = Instant::now();
+        client.call(&["SET", "large", &value])?;
+        while client.used_memory()? > LIMIT + MB {
+            ensure!(started.elapsed() < TIMEOUT, "it stays over its limit");
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(started.elapsed().as_secs_f64())
+    })?;
+    Ok(vec![longest.at_most(10.0), Figure::new("until it is within its limit, s", seconds)])
 }
 
 /// Raises the limit more slowly than keys arrive, so that the cache is full whenever its table

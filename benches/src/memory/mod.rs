@@ -5,6 +5,7 @@
 //! against it still stays under 2 GB.
 
 mod clients;
+mod databases;
 mod expiry;
 mod footprint;
 mod limit;
@@ -52,6 +53,11 @@ pub fn scenarios() -> Vec<Scenario> {
         Scenario::new("growth", footprint::growth),
         Scenario::new("limit/shifting-sizes", limit::shifting_sizes),
         Scenario::new("limit/lowered", limit::lowered),
+        Scenario::new("limit/large-write/1-shard", |contender| limit::large_write(contender, 1)),
+        Scenario::new("limit/large-write/16-shards", |contender| limit::large_write(contender, 16)),
+        Scenario::new("databases/16-shards", |contender| databases::mixed_sizes(contender, 16)),
+        Scenario::new("databases/64-shards", |contender| databases::mixed_sizes(contender, 64)),
+        Scenario::new("databases/10000", databases::ten_thousand),
         Scenario::new("limit/table-growth", limit::table_growth),
         Scenario::new("limit/few-volatile", limit::few_volatile),
         Scenario::new("expiry/few-among-many", expiry::few_among_many),

@@ -77,7 +77,8 @@ pub fn cases() -> Vec<Case> {
     ]
 }
 
-const GET: &str = "GET {key}";
+pub const GET: &str = "GET {key}";
+pub const MIX: &str = "GET {key} ; SET {key} {value} ; GET {key} ; TTL {key}";
 pub const SET: &str = "SET {key} {value}";
 pub const SET_EX: &str = "SET {key} {value} EX 3600";
 

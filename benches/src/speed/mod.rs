@@ -24,7 +24,7 @@ use crate::server::{Contender, Launch, Server};
 use crate::table::{Table, verdict};
 use crate::transport::{Address, Transport};
 use cases::{Case, Setup};
-pub use cases::{SET, SET_EX};
+pub use cases::{GET, MIX, SET, SET_EX};
 
 /// Or half a run, if that is shorter.
 const WARM_UP: Duration = Duration::from_millis(50);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use shard::{
-    Caller, Deadline, Keyspace, Layout, Object, PREFETCH_WINDOW, Rebalancer, Removal, Settings,
-    Shard, Stored,
+    Caller, Deadline, Keyspace, Layout, Object, PREFETCH_WINDOW, Removal, Report, Settings, Shard,
+    Stored, configure_all,
 };
 
 use super::Trial;
@@ -13,6 +13,8 @@ use crate::{Chunk, Op, Request};
 
 /// Any date would do. A real one gives deadlines the size that they have in a server.
 const START_MS: u64 = 1_800_000_000_000;
+/// Shards that lend compare their victims' ages, so they take turns after about so many requests.
+const LENDING_SPAN_PER_SHARD: usize = 64;
 /// As long as a value in a record can be.
 static FILLER: [u8; shard::MAX_INLINE_VALUE_BYTES] = [b'x'; _];
 
@@ -37,31 +39,18 @@ pub struct Cache<'a> {
     layout: &'a Layout,
     shards: Vec<Box<Shard>>,
     peak_memory: Vec<u64>,
-    rebalancer: Rebalancer,
     requests: u64,
 }
 
 impl<'a> Cache<'a> {
     pub fn new(trial: &'a Trial, layout: &'a Layout) -> Self {
-        let shard = |(number, settings): (usize, &Settings)| {
-            // Only rebalancing has a use for forecasts here.
-            let forecast = settings.forecast && !trial.rebalanced.is_empty();
-            Box::new(Shard::new(
-                number,
-                Settings { forecast, ..*settings },
-                number as u64,
-                START_MS,
-            ))
-        };
-        let shards: Vec<_> = trial.shards.iter().enumerate().map(shard).collect();
-        Self {
-            trial,
-            layout,
-            peak_memory: vec![0; shards.len()],
-            shards,
-            rebalancer: Rebalancer::default(),
-            requests: 0,
-        }
+        let settings = trial.shards.iter().map(|&of| Settings { forecast: false, ..of });
+        let settings: Vec<_> = settings.collect();
+        let shard =
+            |number| Box::new(Shard::new(number, settings[number], number as u64, START_MS));
+        let mut shards: Vec<_> = (0..settings.len()).map(shard).collect();
+        configure_all(&mut shards, &settings);
+        Self { trial, layout, peak_memory: vec![0; shards.len()], shards, requests: 0 }
     }
 
     pub fn used_memory(&self) -> u64 {
@@ -70,29 +59,43 @@ impl<'a> Cache<'a> {
 
     /// Says whether the cache is still within `allowance` bytes.
     pub fn replay(&mut self, routed: &Routed, allowance: u64) -> bool {
-        self.rebalancer.turn(&mut self.shards, &self.trial.rebalanced);
         let Routed { chunk, by_shard } = routed;
-        let end_ms = START_MS + chunk.get(chunk.len() - 1).1.time_ms;
-        for ((shard, indexes), peak) in
-            self.shards.iter_mut().zip(by_shard).zip(&mut self.peak_memory)
-        {
-            for window in indexes.chunks(PREFETCH_WINDOW) {
-                let requests = window.iter().map(|&index| chunk.get(index as usize));
-                shard.prefetch(requests.clone().map(|(key, request)| (request.db.into(), key)));
-                for (key, request) in requests {
-                    shard.set_time(START_MS + request.time_ms);
-                    let caller = Caller { db: request.db.into(), ..Caller::default() };
-                    let held = std::slice::from_mut(shard);
-                    apply(&mut Keyspace::new(held, self.layout, caller), key, request);
-                }
-                *peak = (*peak).max(shard.used_memory() as u64);
-                drop(shard.take_garbage());
+        let lends = self.trial.shards.iter().any(|shard| shard.lends);
+        let span = if lends { LENDING_SPAN_PER_SHARD * by_shard.len() } else { chunk.len() };
+        let mut pending: Vec<_> = by_shard.iter().map(Vec::as_slice).collect();
+        for start in (0..chunk.len()).step_by(span) {
+            let end = chunk.len().min(start + span);
+            for (number, pending) in pending.iter_mut().enumerate() {
+                let indexes;
+                (indexes, *pending) =
+                    pending.split_at(pending.partition_point(|&at| (at as usize) < end));
+                self.run(number, chunk, indexes);
             }
-            shard.set_time(end_ms);
-            while shard.background_step() {}
+            let end_ms = START_MS + chunk.get(end - 1).1.time_ms;
+            self.shards.iter_mut().for_each(|shard| shard.set_time(end_ms));
+            // One shard's work may summon another.
+            while self.shards.iter_mut().fold(false, |any, shard| shard.background_step() | any) {}
+            self.shards.iter_mut().for_each(|shard| drop(shard.take_summons()));
         }
         self.requests += chunk.len() as u64;
         self.used_memory() <= allowance
+    }
+
+    fn run(&mut self, number: usize, chunk: &Chunk, indexes: &[u32]) {
+        let (shard, peak) = (&mut self.shards[number], &mut self.peak_memory[number]);
+        for window in indexes.chunks(PREFETCH_WINDOW) {
+            let requests = window.iter().map(|&index| chunk.get(index as usize));
+            shard.prefetch(requests.clone().map(|(key, request)| (request.db.into(), key)));
+            for (key, request) in requests {
+                shard.set_time(START_MS + request.time_ms);
+                let caller = Caller { db: request.db.into(), ..Caller::default() };
+                let held = std::slice::from_mut(shard);
+                apply(&mut Keyspace::new(held, self.layout, caller), key, request);
+            }
+            *peak = (*peak).max(shard.used_memory() as u64);
+            shard.balance();
+            drop(shard.take_garbage());
+        }
     }
 
     pub fn finish(self) -> Outcome {
@@ -102,8 +105,7 @@ impl<'a> Cache<'a> {
             requests: self.requests,
             ..Outcome::default()
         };
-        for (shard, peak_memory) in self.shards.iter().zip(self.peak_memory) {
-            let report = shard.report();
+        for (report, peak_memory) in Report::of_all(&self.shards).iter().zip(self.peak_memory) {
             outcome.hits += report.stats.keyspace_hits;
             outcome.misses += report.stats.keyspace_misses;
             outcome.evictions += report.stats.evicted_keys;

@@ -24,8 +24,6 @@ pub struct Trial {
     /// What the outcome is labelled with.
     pub policy: String,
     pub shards: Vec<Settings>,
-    /// The shards among which budget moves, once for each chunk of the trace.
-    pub rebalanced: Vec<usize>,
 }
 
 impl Trial {

@@ -2,36 +2,35 @@
 //!
 //! A one-second clock cannot rank the keys of a cache that turns over in seconds, so this one also
 //! ticks whenever a 64th of the keys have been stamped with the current tick. A short history
-//! maps ticks back to times, for `OBJECT IDLETIME`.
+//! maps ticks back to times, for `OBJECT IDLETIME` and for comparing victims across shards.
 
-mod past;
+use super::timeline::{Checkpoint, Timeline};
 
 pub const STAMP_BITS: u32 = 24;
 const STAMP_MASK: u64 = (1 << STAMP_BITS) - 1;
-const TICKS_PER_TURNOVER: usize = 64;
+pub const TICKS_PER_TURNOVER: usize = 64;
 /// Times are exact for this many seconds of activity, and within a few percent beyond.
-const MAX_CHECKPOINTS: usize = 256;
-
-/// The first tick of a second.
-#[derive(Clone, Copy)]
-struct Checkpoint {
-    tick: u64,
-    second: u64,
-}
+const REMEMBERED_SECONDS: usize = 256;
+const REMEMBERED_MILLISECONDS: usize = 64;
+/// Seconds tell apart ticks that are older than this.
+const PRECISE_FOR_MS: u64 = 30_000;
 
 pub struct RecencyClock {
     /// Starts one full turn in, so that the tick of any stamp can be worked out.
     tick: u64,
     ticked_at_ms: u64,
     stamped: usize,
-    history: Vec<Checkpoint>,
+    /// The first tick of each second, and of each millisecond.
+    seconds: Timeline<REMEMBERED_SECONDS>,
+    milliseconds: Timeline<REMEMBERED_MILLISECONDS>,
 }
 
 impl RecencyClock {
     pub fn new(now: u64) -> Self {
         let tick = 1 << STAMP_BITS;
-        let history = vec![Checkpoint { tick, second: now / 1000 }];
-        Self { tick, ticked_at_ms: now, stamped: 0, history }
+        let seconds = Timeline::new(Checkpoint { tick, time: now / 1000 });
+        let milliseconds = Timeline::new(Checkpoint { tick, time: now });
+        Self { tick, ticked_at_ms: now, stamped: 0, seconds, milliseconds }
     }
 
     #[inline]
@@ -69,37 +68,55 @@ impl RecencyClock {
 
     /// The Unix second in which a tick fell.
     pub fn second_of(&self, tick: u64) -> u64 {
-        let after = self.history.partition_point(|checkpoint| checkpoint.tick <= tick);
-        self.history[after.saturating_sub(1)].second
+        self.seconds.around(tick).0.time
+    }
+
+    /// About when a tick fell, in Unix milliseconds.
+    pub fn millisecond_of(&self, tick: u64, now: u64) -> u64 {
+        let start_of_second = self.second_of(tick) * 1000;
+        if start_of_second + PRECISE_FOR_MS < now || tick < self.milliseconds.first().tick {
+            return start_of_second;
+        }
+        match self.milliseconds.around(tick) {
+            (before, Some(after)) => {
+                let span = after.time.saturating_sub(before.time);
+                let guess = before.time + span * (tick - before.tick) / (after.tick - before.tick);
+                guess.clamp(start_of_second, start_of_second + 999)
+            }
+            (latest, None) => latest.time,
+        }
     }
 
     /// A tick that fell in about this Unix second.
     pub fn tick_at(&self, second: u64) -> u64 {
-        let after = self.history.partition_point(|checkpoint| checkpoint.second <= second);
-        self.history[after.saturating_sub(1)].tick
+        self.seconds.tick_at(second)
     }
 
-    #[inline]
+    /// [`tick_at`](Self::tick_at), where each second before the clock's start has a tick too. It is
+    /// for uses on another server.
+    pub fn backdate(&mut self, second: u64) -> u64 {
+        let first = self.seconds.first();
+        let tick = (first.tick + second).saturating_sub(first.time);
+        if tick >= 1 << STAMP_BITS {
+            return self.tick_at(second);
+        }
+        self.seconds.insert(Checkpoint { tick, time: second });
+        tick
+    }
+
+    #[inline(never)]
     pub fn next_tick(&mut self, now: u64) -> u64 {
         self.tick += 1;
-        self.ticked_at_ms = now;
         self.stamped = 0;
+        if std::mem::replace(&mut self.ticked_at_ms, now) != now {
+            self.milliseconds.push(Checkpoint { tick: self.tick, time: now });
+        }
         self.tick
     }
 
     #[cold]
     fn begin_second(&mut self, now: u64) {
-        self.next_tick(now);
-        let second = now / 1000;
-        if self.history.len() == MAX_CHECKPOINTS {
-            // Drop the checkpoint whose loss makes the smallest error in proportion to its age.
-            let error = |index: &usize| {
-                let [before, lost] = [index - 1, *index].map(|at| self.history[at].second);
-                (lost.saturating_sub(before) << 20) / second.saturating_sub(lost).max(1)
-            };
-            let cheapest = (1..MAX_CHECKPOINTS).min_by_key(error).expect("the range is not empty");
-            self.history.remove(cheapest);
-        }
-        self.history.push(Checkpoint { tick: self.tick, second });
+        let tick = self.next_tick(now);
+        self.seconds.push(Checkpoint { tick, time: now / 1000 });
     }
 }

@@ -8,6 +8,7 @@
 mod adaptive;
 mod clock;
 mod pool;
+mod timeline;
 mod tracker;
 
 use rand::RngExt;
@@ -16,9 +17,12 @@ use rand::rngs::SmallRng;
 use self::pool::{POOL_LEN, Pool};
 pub(crate) use self::tracker::history::History;
 pub(crate) use self::tracker::{Access, Tracker};
-use crate::settings::{Settings, Victims};
+use crate::settings::Victims;
 use crate::store::TABLE_BYTES_PER_KEY;
-use crate::store::{Database, Databases, Found, Usage};
+use crate::store::{Database, Databases, Found, KeyName, Summary, Usage};
+
+/// After passing over spared keys this often, the evictor takes it that there are no others.
+const MAX_SPARED: usize = 4 * POOL_LEN;
 
 /// What some policies need to know of a key besides its usage.
 #[derive(Clone, Copy)]
@@ -57,6 +61,29 @@ struct Candidate {
     deadline: Option<u64>,
 }
 
+/// The key that the policy would evict next.
+pub(crate) struct Choice {
+    pub db: usize,
+    pub found: Found,
+    pub usage: Usage,
+    pub footprint: Footprint,
+    /// How many keys it was chosen from.
+    pub eligible: usize,
+}
+
+impl Choice {
+    /// Tells the policy that the key is about to be evicted.
+    #[inline]
+    pub fn tell(&self, tracker: &mut Tracker, databases: &Databases) {
+        tracker.evicted(self.usage, || {
+            let key = databases.get(self.db).expect("it was just seen").entry(self.found).key;
+            let hash = databases.hash(key).0;
+            Victim { hash, bytes: self.footprint.bytes, eligible: self.eligible }
+        });
+        tracker.shrink_to(|| databases.key_count());
+    }
+}
+
 pub(crate) struct Evictor {
     pool: Pool<Candidate>,
     /// Keys that the hand owes. Negative when the last bucket had more than was due.
@@ -74,50 +101,38 @@ impl Evictor {
         self.pool = Pool::default();
     }
 
-    /// The database, entry and deadline of the next victim, if the policy allows any.
+    /// The next victim, if the policy allows any whose key is not `spared`.
     pub fn choose(
         &mut self,
         databases: &mut Databases,
         tracker: &mut Tracker,
-        settings: &Settings,
-    ) -> Option<(usize, Found, Option<u64>)> {
-        let victims = settings.policy.victims();
-        let eligible: usize = databases.iter().map(|(_, db)| eligible_len(db, victims)).sum();
-        if eligible == 0 {
-            return None;
-        }
+        victims: Victims,
+        spared: &[KeyName],
+    ) -> Option<Choice> {
+        let eligible = eligible_len(&databases.summary(), victims);
+        let mut passes_left = if eligible > 1 { MAX_SPARED } else { eligible };
         self.owed_samples += i64::from(tracker.samples()).min(eligible as i64);
-        loop {
+        while passes_left > 0 {
             while self.owed_samples > 0 {
-                let db = self.pick_database(databases, victims, eligible);
+                let is_alone = databases.iter().len() == 1;
+                let nth = if is_alone { 0 } else { self.rng.random_range(0..eligible) };
+                let db = databases.holder_of(nth, |summary| eligible_len(summary, victims));
                 self.sample(db, databases.touch(db), tracker, victims);
             }
-            let Some(candidate) = self.pool.take_lowest() else {
+            let Some(Candidate { db, found, usage, deadline }) = self.pool.take_lowest() else {
                 self.owed_samples = 1;
                 continue;
             };
-            if databases.get(candidate.db).is_some_and(|db| candidate.is_unchanged_in(db)) {
-                let Candidate { db, found, usage, deadline, .. } = candidate;
-                tracker.evicted(usage, || {
-                    let entry = databases.get(db).expect("it was just seen").entry(found);
-                    Victim { hash: databases.hash(entry.key).0, bytes: entry.bytes, eligible }
-                });
-                tracker.shrink_to(|| databases.key_count());
-                return Some((db, found, deadline));
+            let database = databases.get(db).filter(|database| database.is_current(found));
+            let Some(entry) = database.map(|database| database.entry(found)) else { continue };
+            if spared.contains(&(db, entry.key)) {
+                passes_left -= 1;
+            } else if (entry.usage, entry.deadline) == (usage, deadline) {
+                let footprint = Footprint { bytes: entry.bytes, deadline };
+                return Some(Choice { db, found, usage, footprint, eligible });
             }
         }
-    }
-
-    fn pick_database(&mut self, databases: &Databases, victims: Victims, eligible: usize) -> usize {
-        let mut skipped =
-            if databases.iter().len() == 1 { 0 } else { self.rng.random_range(0..eligible) };
-        for (number, database) in databases.iter() {
-            match skipped.checked_sub(eligible_len(database, victims)) {
-                Some(rest) => skipped = rest,
-                None => return number,
-            }
-        }
-        unreachable!("`eligible` is the sum over these databases")
+        None
     }
 
     fn sample(
@@ -141,19 +156,11 @@ impl Evictor {
     }
 }
 
-impl Candidate {
-    fn is_unchanged_in(&self, database: &Database) -> bool {
-        database.is_current(self.found) && {
-            let entry = database.entry(self.found);
-            (entry.usage, entry.deadline) == (self.usage, self.deadline)
-        }
-    }
-}
-
-pub(crate) fn eligible_len(database: &Database, victims: Victims) -> usize {
+#[inline]
+pub(crate) fn eligible_len(summary: &Summary, victims: Victims) -> usize {
     match victims {
         Victims::None => 0,
-        Victims::Volatile => database.volatile_len(),
-        Victims::All => database.len(),
+        Victims::Volatile => summary.volatile_keys,
+        Victims::All => summary.keys,
     }
 }

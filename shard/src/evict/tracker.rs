@@ -4,6 +4,7 @@
 //! its old format until it is next used, and is translated when it is ranked.
 
 pub mod history;
+mod worth;
 
 use rand::RngExt;
 use rand::rngs::SmallRng;
@@ -137,7 +138,10 @@ impl Tracker {
     #[inline]
     pub fn created(&mut self, hash: u64, keys: usize, all_keys: impl FnOnce() -> usize) -> Usage {
         match (self.ranking, &mut self.adaptive) {
-            (Ranking::LeastFrequentlyUsed, _) => self.counted(NEW_KEY_FREQUENCY),
+            (Ranking::LeastFrequentlyUsed, _) => {
+                self.clock.count_stamp(keys, self.settings.maxmemory.is_some(), self.now);
+                self.counted(NEW_KEY_FREQUENCY)
+            }
             (_, None) => self.stamped(keys),
             (_, Some(adaptive)) => {
                 let class = adaptive.inserted(hash, all_keys(), &mut self.clock, self.now);

@@ -67,6 +67,21 @@ impl Forecast {
 }
 
 impl Estimates {
+    /// For shards with one policy, each given with its reads.
+    pub fn mean<'a>(mut shards: impl Iterator<Item = (&'a Self, u64)>) -> Option<Self> {
+        let (&(mut mean), mut all_reads) = shards.next()?;
+        for (next, reads) in shards {
+            all_reads += reads;
+            let share = reads as f64 / all_reads.max(1) as f64;
+            let ratios =
+                mean.by_limit.iter_mut().chain(mean.by_policy.iter_mut().map(|of| &mut of.1));
+            let next_ratios = next.by_limit.into_iter().chain(next.by_policy.map(|of| of.1));
+            ratios.zip(next_ratios).for_each(|(mean, next)| *mean += share * (next - *mean));
+            mean.sampled_reads += next.sampled_reads;
+        }
+        Some(mean)
+    }
+
     /// The hit ratio at a multiple of the limit that is among [`LIMIT_FACTORS`].
     pub fn at(&self, factor: f64) -> f64 {
         self.by_limit[LIMIT_FACTORS.partition_point(|&smaller| smaller < factor)]

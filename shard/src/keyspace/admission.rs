@@ -1,25 +1,58 @@
 //! Asking the shards for room before a write.
 
-use super::{Caller, Keyspace};
+use super::Keyspace;
 use crate::Entry;
 use crate::command::{Error, Result};
-use crate::shard::Demand;
+use crate::shard::{Change, Demand, Strictness, Write};
+use crate::store::KeyName;
 use crate::types::Kind;
 
 impl Keyspace<'_> {
     /// Makes room for `key` to hold `value_len` bytes, or refuses. A command that can grow the
-    /// keyspace calls this before it changes anything, and looks keys up only afterwards, since
-    /// they may have been evicted.
+    /// keyspace calls this before it changes anything. It does not evict `key`, but may evict any
+    /// other, so those are looked up only afterwards.
     #[inline]
     pub fn admit(&mut self, key: &[u8], value_len: usize) -> Result {
-        self.admit_replacing(key, value_len, Some(key))
+        self.admit_change(&[(self.caller.db, key)], value_len, Change::Replace)
     }
 
     /// [`admit`](Self::admit) for about `bytes` more in the collection at `key`.
     #[inline]
     pub fn admit_growth(&mut self, key: &[u8], bytes: usize) -> Result {
         self.refuse_if_crowded(key)?;
-        self.admit_replacing(key, bytes, None)
+        self.admit_change(&[(self.caller.db, key)], bytes, Change::Grow)
+    }
+
+    /// [`admit_growth`](Self::admit_growth) for what comes from `source`, which is not evicted.
+    pub fn admit_growth_from(&mut self, source: &[u8], key: &[u8], bytes: usize) -> Result {
+        self.refuse_if_crowded(key)?;
+        self.admit_change(&[(self.caller.db, key), (self.caller.db, source)], bytes, Change::Grow)
+    }
+
+    /// [`admit`](Self::admit) for a value that the request does not contain, such as a copy.
+    pub fn admit_built(&mut self, key: &[u8], value_len: usize) -> Result {
+        self.shard(key).refuse_if_deep_in_debt(value_len)?;
+        self.admit(key, value_len)
+    }
+
+    /// [`admit`](Self::admit) for `bytes` that move from `source` to `key`. If the two share a limit,
+    /// that takes no room, and is accepted for as long as the limit itself holds.
+    pub fn admit_move(&mut self, source: KeyName, key: &[u8], bytes: usize) -> Result {
+        if !self.share_limit(source.1, key) {
+            return self.admit(key, bytes);
+        }
+        let keys = [(self.caller.db, key), source];
+        let mut write = self.write(&keys, Demand::of(key, 0), Change::Replace);
+        if write.strictness == Strictness::Usual {
+            write.strictness = Strictness::Rearranging;
+        }
+        self.shard(key).admit(&write)
+    }
+
+    /// Whether memory that one of the keys frees is room for the other.
+    pub fn share_limit(&mut self, first: &[u8], second: &[u8]) -> bool {
+        self.position_of(first) == self.position_of(second)
+            || (self.shard(first).settings().lends && self.shard(second).settings().lends)
     }
 
     /// For a command that may add members to the collection at `key`.
@@ -37,50 +70,51 @@ impl Keyspace<'_> {
     }
 
     #[inline(always)]
-    fn admit_replacing(&mut self, key: &[u8], value_len: usize, replaced: Option<&[u8]>) -> Result {
-        let Caller { db, admitted, .. } = self.caller;
-        let shard = self.shard(key);
-        if shard.is_unbounded(db) {
+    fn admit_change(&mut self, keys: &[KeyName], value_len: usize, change: Change) -> Result {
+        let (db, key) = keys[0];
+        if self.shard(key).has_room(db, key, value_len) {
             return Ok(());
         }
-        let demand = Demand::of(key, value_len);
-        if !admitted {
-            return shard.admit(db, demand, replaced);
-        }
-        shard.refuse_if_too_large(demand)?;
-        shard.make_room(db, demand, replaced);
-        Ok(())
+        let write = self.write(keys, Demand::of(key, value_len), change);
+        self.shard(key).admit(&write)
+    }
+
+    #[inline]
+    fn write<'k>(&self, keys: &'k [KeyName<'k>], demand: Demand, change: Change) -> Write<'k> {
+        let strictness =
+            if self.caller.admitted { Strictness::Admitted } else { Strictness::Usual };
+        Write { db: self.caller.db, demand, keys, change, strictness }
+    }
+
+    /// Refuses a value that `key` could never hold. Whatever else it takes is borrowed afterwards.
+    pub(crate) fn refuse_if_too_large(&mut self, key: &[u8], value_len: usize) -> Result {
+        let keys = [(self.caller.db, key)];
+        let write = self.write(&keys, Demand::of(key, value_len), Change::Replace);
+        self.shard(key).refuse_if_deep_in_debt(value_len)?;
+        self.shard(key).check(&Write { strictness: Strictness::Admitted, ..write })
     }
 
     /// [`admit`](Self::admit) for an [`edit_string`](Self::edit_string) with this `min_len`.
     pub fn admit_edit(&mut self, key: &[u8], min_len: usize) -> Result {
         let old = self.peek(key).map(|entry| entry.value.string()).transpose()?;
         let capacity = old.map_or(min_len, |text| text.padded_capacity(min_len));
+        let growth = capacity - old.map_or(0, |text| text.padded_capacity(0));
         if min_len as u64 > self.max_string_bytes() {
             return Err(Error::fixed(
                 "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
             ));
         }
+        self.shard(key).refuse_if_deep_in_debt(growth)?;
         self.admit(key, capacity)
-    }
-
-    /// [`admit`](Self::admit) for a value that comes to `key` from the same shard. A full shard
-    /// accepts it for as long as the limit itself holds.
-    pub fn admit_within_shard(&mut self, key: &[u8]) -> Result {
-        let db = self.caller.db;
-        if self.shard(key).fits_limit(db, Demand::of(key, 0)) {
-            return Ok(());
-        }
-        self.admit(key, 0)
     }
 
     /// Lets `change` add a little to the shard of `key`, and evicts for that afterwards. `change`
     /// must record its effect, which would otherwise follow those evictions.
     #[inline]
     pub fn grow_unadmitted(&mut self, key: &[u8], change: impl FnOnce(&mut Self)) {
-        let used_before = self.shard(key).used_memory();
+        let (db, used_before) = (self.caller.db, self.shard(key).used_memory());
         change(self);
-        self.shard(key).pay_for_growth(used_before);
+        self.shard(key).pay_for_growth((db, key), used_before);
     }
 
     /// Admits and stores a string that was made from the keys at `sources`. If making room evicts
@@ -96,7 +130,7 @@ impl Keyspace<'_> {
             keys.is_recording().then(|| sources.filter(|key| keys.peek(key).is_some()).count())
         };
         let present_before = present(self);
-        self.admit(key, text.len())?;
+        self.admit_built(key, text.len())?;
         let result = (present(self) != present_before).then(|| text.clone());
         let deadline = deadline.into();
         self.set(key, text.into(), deadline);
@@ -108,8 +142,8 @@ impl Keyspace<'_> {
 
     /// For a growing command that turns out to have nothing to write. Evicts nothing.
     pub fn refuse_if_full(&mut self, key: &[u8]) -> Result {
-        let Caller { db, admitted, .. } = self.caller;
-        if admitted { Ok(()) } else { self.shard(key).check(db, Demand::default(), None) }
+        let write = self.write(&[], Demand::default(), Change::Replace);
+        if self.caller.admitted { Ok(()) } else { self.shard(key).check(&write) }
     }
 
     /// The same for a write that finds `key` already as it should be, which is still a use of it.
@@ -130,21 +164,25 @@ impl Keyspace<'_> {
         {
             return self.admit(key, value_len);
         }
-        let Caller { db, admitted, .. } = self.caller;
         let mut demands = vec![None::<Demand>; self.shards.len()];
+        let mut pooled = Demand::default();
         for (key, value_len) in writes {
             demands[self.position_of(key)].get_or_insert_default().add(key, value_len);
-        }
-        for (shard, demand) in self.shards.iter_mut().zip(&demands) {
-            match *demand {
-                Some(demand) if admitted => shard.refuse_if_too_large(demand)?,
-                Some(demand) => shard.check(db, demand, None)?,
-                None => {}
+            if self.shard(key).settings().lends {
+                pooled.add(key, value_len);
             }
+        }
+        let write = self.write(&[], pooled, Change::Replace);
+        // Shards that lend must have room for all their parts together.
+        let mut pooled = Some(pooled);
+        for (shard, &own) in self.shards.iter_mut().zip(&demands) {
+            let Some(own) = own else { continue };
+            let demand = pooled.take_if(|_| shard.settings().lends).unwrap_or(own);
+            shard.check(&Write { demand, ..write })?;
         }
         for (shard, demand) in self.shards.iter_mut().zip(demands) {
             if let Some(demand) = demand {
-                shard.make_room(db, demand, None);
+                shard.make_room(&Write { demand, ..write });
             }
         }
         Ok(())

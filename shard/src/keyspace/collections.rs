@@ -5,7 +5,6 @@ use rand::rngs::SmallRng;
 use super::Keyspace;
 use crate::command::Result;
 use crate::observe::Class;
-use crate::shard::Demand;
 use crate::types::hash::{Hash, Live};
 use crate::types::{Collection, Owned, View};
 use crate::{Deadline, Draft, Removal, Stored, Value};
@@ -52,7 +51,7 @@ impl Keyspace<'_> {
         self.shard(key).edit(db, key, edit)
     }
 
-    /// Replaces whatever is at `key`, as the `*STORE` commands do. It may overshoot the limit, and
+    /// Replaces whatever is at `key`, as the `*STORE` commands do. It borrows what it takes, and
     /// background eviction follows. One that the shard could never hold is refused.
     pub fn store<T: Collection>(
         &mut self,
@@ -65,8 +64,10 @@ impl Keyspace<'_> {
             self.record(&[b"DEL", key]);
         } else {
             let value = Stored::from(collection);
-            self.shard(key).refuse_if_too_large(Demand::of(key, value.as_value().bytes()))?;
+            self.refuse_if_too_large(key, value.as_value().bytes())?;
             self.set(key, value, Deadline::Clear);
+            let db = self.caller.db;
+            self.shard(key).borrow_for_growth((db, key));
             self.notify(Class::of(T::KIND), event, key);
         }
         Ok(())

@@ -204,7 +204,10 @@ impl<'a> Keyspace<'a> {
     /// Removes a key so that [`put`](Self::put) can store it elsewhere, deadline and all.
     pub fn take(&mut self, key: &[u8]) -> Option<Taken> {
         let db = self.caller.db;
-        self.shard(key).take(db, key)
+        let taken = self.shard(key).take(db, key);
+        // Its bytes go back to the pool, for the shard that it is put in.
+        self.shard(key).balance();
+        taken
     }
 
     /// This evicts nothing: see [`grow_unadmitted`](Self::grow_unadmitted).

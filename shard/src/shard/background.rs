@@ -1,4 +1,4 @@
-//! Work that no command waits for: active expiry, shrinking to a lower limit, and compaction.
+//! Work that no command waits for: active expiry, repaying the pool, and compaction.
 //!
 //! It comes in steps of some tens of microseconds. The caller owns the clock, and decides how many
 //! steps make a slice.
@@ -8,31 +8,25 @@ use std::time::Duration;
 use super::keys::announce_removal;
 use super::{Removal, Role, Shard, dispose};
 use crate::journal::Bond;
-use crate::store::Database;
 
-const EVICTIONS_PER_STEP: usize = 64;
 const COMPACTED_BYTES_PER_STEP: usize = 16 << 10;
 const SLICE: Duration = Duration::from_micros(250);
 
 impl Shard {
     /// When [`background_step`](Self::background_step) will next have work, if nothing changes.
     pub fn background_due(&self) -> Option<u64> {
-        if self.should_shrink() {
+        if self.is_summoned() {
             return Some(self.now);
         }
-        let due = self.databases.iter().filter_map(|(_, database)| {
-            let field_deadline = database.fields().earliest().map(|(_, deadline)| deadline);
-            let deadline = database.earliest_deadline().into_iter().chain(field_deadline).min();
-            let deadline = deadline.filter(|_| self.role == Role::Master);
-            if is_untidy(database) {
-                Some(deadline.unwrap_or(self.now).min(self.now))
-            } else {
-                deadline
-            }
-        });
+        let summary = self.databases.summary();
+        let deadline = summary.earliest_deadline.min(summary.earliest_field_deadline);
+        let mut due = if self.role == Role::Master { deadline } else { u64::MAX };
+        if summary.has_empty_database || self.databases.is_fragmented(1) {
+            due = due.min(self.now);
+        }
         // Cycles start on a grid of `hz` a second, so nearby deadlines share a wake-up.
-        let period = 1000 / u64::from(self.settings.hz.clamp(1, 1000));
-        due.min().map(|time| (time / period + 1) * period)
+        let period = || 1000 / u64::from(self.settings.hz.clamp(1, 1000));
+        (due != u64::MAX).then(|| (due / period() + 1) * period())
     }
 
     /// How long background steps may run before commands get a turn.
@@ -43,18 +37,19 @@ impl Shard {
     /// Does a little of the most urgent work. Returns false if there was none.
     pub fn background_step(&mut self) -> bool {
         self.tracker.shrink_to(|| self.databases.key_count());
+        self.balance();
         if self.reclaim_expired() {
             return true;
         }
-        if self.should_shrink() {
-            for _ in 0..EVICTIONS_PER_STEP {
-                if self.should_shrink() {
-                    self.free_some();
-                }
-            }
+        if self.is_summoned() {
+            self.repay();
             return true;
         }
-        self.drop_empty_database() || self.compact()
+        let is_fragmented = self.databases.is_fragmented(1);
+        if is_fragmented {
+            self.databases.compact(COMPACTED_BYTES_PER_STEP);
+        }
+        is_fragmented || self.drop_empty_database()
     }
 
     /// Removes the expired keys of one table segment, or else some expired fields. Returns false
@@ -64,11 +59,11 @@ impl Shard {
         if self.role != Role::Master {
             return false;
         }
-        let now = self.now;
-        let deadlines = self.databases.iter().filter_map(|(number, database)| {
-            database.earliest_deadline().filter(|&at| at < now).map(|at| (at, number))
-        });
-        let Some((_, db)) = deadlines.min() else { return self.reclaim_fields() };
+        let (now, earliest) = (self.now, self.databases.summary().earliest_deadline);
+        let overdue = || self.databases.find(|summary| summary.earliest_deadline <= earliest);
+        let Some(db) = (earliest < now).then(overdue).flatten() else {
+            return self.reclaim_fields();
+        };
         let lazily = self.settings.lazyfree.expire;
         self.databases.change(db, |database| {
             database.reclaim(
@@ -92,23 +87,8 @@ impl Shard {
     /// Gives back the table of a database that has emptied, if there is one.
     #[inline]
     pub(super) fn drop_empty_database(&mut self) -> bool {
-        let empty = self.first_database(|database| database.len() == 0);
+        let empty = self.databases.find(|summary| summary.has_empty_database);
         let removed = empty.map(|db| Box::new(self.remove_database(db)));
         removed.map(|database| self.garbage.push(database)).is_some()
     }
-
-    /// Closes some holes in a fragmented database, if there is one.
-    fn compact(&mut self) -> bool {
-        let fragmented = self.first_database(|database| database.is_fragmented(1));
-        fragmented.map(|db| self.databases.touch(db).compact(COMPACTED_BYTES_PER_STEP)).is_some()
-    }
-
-    #[inline]
-    fn first_database(&self, is_wanted: impl Fn(&Database) -> bool) -> Option<usize> {
-        self.databases.iter().find(|(_, database)| is_wanted(database)).map(|(number, _)| number)
-    }
-}
-
-fn is_untidy(database: &Database) -> bool {
-    database.len() == 0 || database.is_fragmented(1)
 }

@@ -93,6 +93,7 @@ impl Shard {
         let Draft { value, existed, changed, events } = draft;
         let is_deleted = changed && existed && value.is_spent();
         let is_kept = if changed { !value.is_spent() } else { was_large };
+        let is_large = matches!(value, Shape::Large(_));
         match value {
             Shape::Packed(mut bytes) => {
                 if is_kept {
@@ -111,6 +112,9 @@ impl Shard {
                 self.store(target, Stored::Heap(Object::Collection(large)), Deadline::Keep, None);
             }
             Shape::Large(_) => {}
+        }
+        if is_large {
+            self.borrow_for_growth((db, key));
         }
         if changed && was_large {
             self.observers.changed(db, key);

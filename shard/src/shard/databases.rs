@@ -50,8 +50,10 @@ impl Shard {
 
     /// `None` stands for all.
     fn existing_databases(&self, db: Option<usize>) -> Vec<usize> {
-        let numbers = self.databases.iter().map(|(number, _)| number);
-        numbers.filter(|&number| db.is_none_or(|db| db == number)).collect()
+        match db {
+            Some(db) => self.databases.get(db).map(|_| db).into_iter().collect(),
+            None => self.databases.iter().map(|(number, _)| number).collect(),
+        }
     }
 
     pub(crate) fn swap_databases(&mut self, first: usize, second: usize) {

@@ -70,12 +70,12 @@ impl Shard {
     /// Removes expired fields of one hash. Returns false if no field is due.
     #[inline]
     pub(super) fn reclaim_fields(&mut self) -> bool {
-        let due = self.databases.iter().filter(|(_, database)| database.fields().is_due(self.now));
-        let due = due.filter_map(|(db, database)| Some((db, database.fields().earliest()?)));
-        let Some((db, (key, _))) = due.min_by_key(|(_, (_, deadline))| *deadline) else {
-            return false;
+        let earliest = self.databases.summary().earliest_field_deadline;
+        let overdue = || {
+            let db = self.databases.find(|summary| summary.earliest_field_deadline <= earliest)?;
+            Some((db, self.databases.get(db)?.fields().earliest()?.0.to_vec()))
         };
-        let key = key.to_vec();
+        let Some((db, key)) = (earliest < self.now).then(overdue).flatten() else { return false };
         let bond = std::mem::replace(&mut self.bond, Bond::Loose);
         self.peek(db, &key);
         self.bond = bond;

@@ -189,7 +189,7 @@ impl Shard {
             if text.len() >= min_len {
                 self.note_access(db, found, Access::Write);
                 self.observers.changed(db, key);
-                return Ok(edit(self.databases.touch(db).inline_mut(found)));
+                return Ok(edit(self.databases.inline_mut(db, found)));
             }
             bytes.extend_from_slice(&text);
         }
@@ -252,15 +252,14 @@ impl Shard {
                 inherited.map_or(new, |usage| self.tracker.adopted(usage, new))
             }
         };
-        let displaced = self.databases.change(db, |database| {
-            let before = database.used_bytes();
-            let displaced = database.put((key, hash), existing, value, deadline, usage);
-            // When background compaction falls behind, writers keep up with their own growth.
-            if database.is_fragmented(2) {
-                database.compact(2 * database.used_bytes().saturating_sub(before));
-            }
-            displaced
-        });
+        let before = self.databases.used_bytes();
+        let displaced = (self.databases)
+            .change(db, |database| database.put((key, hash), existing, value, deadline, usage));
+        // When background compaction falls behind, writers keep up with their own growth.
+        let growth = self.databases.used_bytes().saturating_sub(before);
+        if growth > 0 && self.databases.is_fragmented(2) {
+            self.databases.compact(2 * growth);
+        }
         dispose(&mut self.garbage, displaced, self.settings.lazyfree.server_del);
         self.sample_change(db, key, hash, access);
         self.observers.changed(db, key);

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::{Demand, Role, Shard};
+use super::{Change, Demand, Role, Shard, Strictness, Write};
+use crate::budget::Evicted;
 use crate::rdb::file::{Item, read_item};
 use crate::rdb::{self, Reader};
-use crate::{PREFETCH_WINDOW, Stored, Victims};
+use crate::{PREFETCH_WINDOW, Stored};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Loaded {
@@ -31,9 +32,13 @@ impl Shard {
     /// Stores keys that were cut from a file of this version, each with its deadline and value.
     ///
     /// A master leaves out those that have expired, and evicts as its policy says. A key that its
-    /// policy may not evict is stored whatever the limit.
+    /// policy may not evict is stored whatever the limit. The log says what was evicted once the
+    /// load has ended with [`set_role`](Self::set_role).
     pub fn load(&mut self, db: usize, keys: &[u8], version: u16) -> Result<Loaded, LoadError> {
         let (mut input, mut loaded) = (Reader::new(keys), Loaded::default());
+        if let Some(pool) = self.pool() {
+            pool.begin_load();
+        }
         let mut window = Vec::with_capacity(PREFETCH_WINDOW);
         while !input.is_empty() {
             while window.len() < PREFETCH_WINDOW && !input.is_empty() {
@@ -51,29 +56,54 @@ impl Shard {
         Ok(loaded)
     }
 
-    /// Says whether it was stored.
+    /// Returns whether it was stored.
     fn load_key(
         &mut self,
         db: usize,
         Key { name, value, deadline }: Key,
     ) -> Result<bool, LoadError> {
-        let demand = Demand::of(&name, value.as_value().bytes());
-        let rejections = self.stats.oom_rejections;
-        if self.admit(db, demand, None).is_err() {
-            self.stats.oom_rejections = rejections;
-            if self.is_exhausted(db) {
-                let reason = "its shard is full; use more shards".into();
-                return Err(LoadError { key: name.into(), reason });
-            }
-            let victims = self.settings.policy.victims();
-            if victims == Victims::All || (victims == Victims::Volatile && deadline.is_some()) {
-                self.stats.evicted_keys += 1;
-                return Ok(false);
-            }
+        let bytes = value.as_value().bytes();
+        if !self.has_room(db, &name, bytes) && !self.admit_loaded(db, &name, bytes, deadline)? {
+            return Ok(false);
         }
         let target = self.target(db, &name);
         self.store(&target, value, deadline.into(), None);
         Ok(true)
+    }
+
+    /// Returns false if the key is to count as evicted instead.
+    fn admit_loaded(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        bytes: usize,
+        deadline: Option<u64>,
+    ) -> Result<bool, LoadError> {
+        let (demand, change, strictness) =
+            (Demand::of(key, bytes), Change::Replace, Strictness::Usual);
+        let (before, used) = (self.stats, self.used_memory());
+        let is_admitted =
+            self.admit(&Write { db, demand, keys: &[(db, key)], change, strictness }).is_ok();
+        self.stats.oom_rejections = before.oom_rejections;
+        if self.is_starved {
+            let reason = "there is no memory for it, or its shard is full".into();
+            return Err(LoadError { key: key.into(), reason });
+        }
+        let Some(pool) = self.pool().cloned() else { return Ok(true) };
+        let mut freed = used.saturating_sub(self.used_memory());
+        let is_kept = is_admitted || !self.settings.policy.victims().includes(deadline);
+        if !is_kept {
+            self.stats.evicted_keys += 1;
+            freed += bytes;
+            if bytes > pool.total() / 2 {
+                self.warn_of_oversized("not loading", bytes);
+            }
+        }
+        let keys = self.stats.evicted_keys - before.evicted_keys;
+        if keys > 0 {
+            pool.count_shrinking(Evicted { keys, bytes: freed });
+        }
+        Ok(is_kept)
     }
 }
 

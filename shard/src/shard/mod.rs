@@ -1,12 +1,14 @@
 //! A shard: its databases, budget and evictor, as one value that one thread holds at a time.
 
+mod admission;
 mod background;
-mod budget;
 mod collections;
 mod databases;
+mod eviction;
 mod fields;
 mod history;
 mod keys;
+mod limits;
 mod loading;
 mod report;
 mod sampling;
@@ -16,18 +18,20 @@ use ahash::RandomState;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-pub(crate) use self::budget::Demand;
+pub(crate) use self::admission::{Change, Demand, Strictness, Write};
 pub use self::collections::Draft;
 pub use self::keys::{Deadline, Removal, Taken};
+pub use self::limits::configure_all;
 pub use self::loading::{LoadError, Loaded};
 pub use self::report::{DatabaseReport, Report, Stats};
 use self::saving::Saving;
+use crate::budget::{Budget, Cause};
 use crate::evict::{Evictor, Tracker};
 use crate::forecast::Forecaster;
 use crate::journal::{Bond, Journal};
 use crate::observe::{Class, Observers};
 use crate::settings::Settings;
-use crate::store::Databases;
+use crate::store::{Databases, ScanCursor};
 use crate::value::Object;
 
 /// Something large that has left the shard and only waits to be dropped.
@@ -52,8 +56,20 @@ pub struct Shard {
     now: u64,
     /// Deadlines before this have passed. It is `now`, except that none has while replaying.
     horizon: u64,
-    /// `maxmemory`, if the role lets it apply.
-    limit: Option<usize>,
+    /// Present if there is a limit, even in a role in which it does not apply.
+    budget: Option<Budget>,
+    /// The limit that the policy and the forecast go by. It moves with what the shard borrows.
+    expected_limit: Option<u64>,
+    /// The keys that the policy could evict when it last found all of them spared.
+    has_only_spared_keys: Option<usize>,
+    /// The databases that have a key larger than the limit, and how far they have been searched.
+    oversized: Vec<(usize, ScanCursor)>,
+    /// On a replica, the memory in use at which to look for such a key again.
+    next_search_bytes: usize,
+    /// What may be written before the system is asked for memory again.
+    system_allowance: usize,
+    /// The system had none when it was last asked, or a database is running out of handles.
+    is_starved: bool,
     /// Whether reads pass over what has expired instead of removing it.
     pub(crate) hides_expired: bool,
     /// That of the effects of the work under way.
@@ -77,13 +93,19 @@ impl Shard {
     pub fn new(number: usize, settings: Settings, seed: u64, now: u64) -> Self {
         let mut rng = SmallRng::seed_from_u64(seed);
         let [a, b, c, d] = rng.random();
-        Self {
+        let mut shard = Self {
             number,
             settings,
             role: Role::Master,
             now,
             horizon: now,
-            limit: limit_of(&settings, Role::Master),
+            budget: None,
+            expected_limit: settings.maxmemory,
+            has_only_spared_keys: None,
+            oversized: Vec::new(),
+            next_search_bytes: 0,
+            system_allowance: 0,
+            is_starved: false,
             hides_expired: false,
             bond: Bond::Atomic,
             databases: Databases::new(RandomState::with_seeds(a, b, c, d)),
@@ -97,7 +119,9 @@ impl Shard {
             observers: Observers::default(),
             journal: Journal::default(),
             stats: Stats::default(),
-        }
+        };
+        shard.take_own_limit();
+        shard
     }
 
     pub fn number(&self) -> usize {
@@ -108,27 +132,22 @@ impl Shard {
         &self.settings
     }
 
-    /// Takes effect at once. Shrinking to a lower limit is background work.
-    pub fn configure(&mut self, settings: Settings) {
-        if settings.policy != self.settings.policy {
-            self.evictor.forget_candidates();
-        }
-        self.settings = settings;
-        self.limit = limit_of(&settings, self.role);
-        self.tracker.configure(settings);
-        self.forecaster.configure(settings, self.now);
-        self.observers.limit_tracking(settings.max_tracked_keys);
-    }
-
     pub fn role(&self) -> Role {
         self.role
     }
 
     pub fn set_role(&mut self, role: Role) {
-        self.role = role;
-        self.limit = limit_of(&self.settings, role);
+        if let Some(pool) = self.pool() {
+            pool.end_load();
+        }
+        let old = std::mem::replace(&mut self.role, role);
         self.hides_expired = role == Role::Replica;
         self.update_horizon();
+        match (old, role) {
+            (Role::Replica, Role::Master) => self.shrink(Cause::Promotion),
+            (Role::Replaying, Role::Master) => self.shrink(Cause::Load),
+            _ => {}
+        }
     }
 
     /// Counts the changes that commands have made to keys. Expiry and eviction are not among them.
@@ -147,6 +166,9 @@ impl Shard {
         self.now = now;
         self.update_horizon();
         self.tracker.advance(now);
+        if let Some(budget) = &mut self.budget {
+            budget.update_ceiling();
+        }
     }
 
     #[inline]
@@ -185,14 +207,8 @@ impl Shard {
 
     /// Checks every running total against a recount, and panics if one is off.
     pub fn audit(&self) {
-        self.databases.iter().for_each(|(_, database)| database.audit());
-        let recount: usize = self.databases.iter().map(|(_, database)| database.used_bytes()).sum();
-        assert_eq!(recount + self.tracker.bytes(), self.used_memory());
+        self.databases.audit();
     }
-}
-
-fn limit_of(settings: &Settings, role: Role) -> Option<usize> {
-    settings.maxmemory.filter(|_| role == Role::Master).map(|bytes| bytes as usize)
 }
 
 #[inline]

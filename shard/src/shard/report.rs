@@ -61,6 +61,37 @@ pub struct DatabaseReport {
     pub hole_bytes: usize,
 }
 
+impl Report {
+    /// With the limits [shared out](Self::share_out_limits).
+    pub fn of_all(all_shards: &[Box<Shard>]) -> Vec<Self> {
+        let mut reports: Vec<_> = all_shards.iter().map(|shard| shard.report()).collect();
+        Self::share_out_limits(&mut reports);
+        reports
+    }
+
+    /// Gives each shard that lends the part of the pool's limit that it has at present, so that the
+    /// limits add up. A shard that has passed its even share has what it uses, at the cost of the
+    /// others in proportion to their room.
+    pub fn share_out_limits(all_reports: &mut [Self]) {
+        let mut lenders: Vec<_> = all_reports.iter_mut().filter(|of| of.settings.lends).collect();
+        let share = |report: &Self| u128::from(report.settings.maxmemory.unwrap_or(0));
+        let room = |report: &Self| share(report).saturating_sub(report.used_memory as u128);
+        let total: u128 = lenders.iter().map(|report| share(report)).sum();
+        let used: u128 = lenders.iter().map(|report| report.used_memory as u128).sum();
+        // Over the limit, the shards have it in proportion to what they use.
+        let is_over = used > total;
+        let weight = |of: &Self| if is_over { of.used_memory as u128 } else { room(of) };
+        let mut left = if is_over { total } else { total - used };
+        let mut weights: u128 = lenders.iter().map(|report| weight(report)).sum();
+        for report in &mut lenders {
+            let part = (left * weight(report)).checked_div(weights).unwrap_or(0);
+            (left, weights) = (left - part, weights - weight(report));
+            let own = if is_over { 0 } else { report.used_memory as u64 };
+            report.settings.maxmemory = Some(own + part as u64);
+        }
+    }
+}
+
 impl Shard {
     pub fn report(&self) -> Report {
         let occupied = self.databases.iter().filter(|(_, database)| database.len() > 0);
@@ -77,10 +108,9 @@ impl Shard {
             })
             .collect();
         databases.sort_by_key(|database| database.number);
-        let deadlines = self.databases.iter().filter_map(|(_, of)| of.earliest_deadline());
-        let deadlines = deadlines.filter(|_| self.role == Role::Master);
+        let lag_ms = self.now.saturating_sub(self.databases.summary().earliest_deadline);
         Report {
-            expiry_lag_ms: deadlines.min().map_or(0, |deadline| self.now.saturating_sub(deadline)),
+            expiry_lag_ms: if self.role == Role::Master { lag_ms } else { 0 },
             observed: self.observers.counts(),
             number: self.number,
             settings: self.settings,

@@ -46,10 +46,8 @@ impl Shard {
     pub fn sample_ttls(&mut self, count: usize) -> Vec<u64> {
         let keys = self.databases.key_count();
         let mut draw = || {
-            let mut skipped = self.rng.random_range(0..keys);
-            let (_, database) = self.databases.iter().find(|(_, database)| {
-                skipped.checked_sub(database.len()).map(|rest| skipped = rest).is_none()
-            })?;
+            let db = self.databases.holder_of(self.rng.random_range(0..keys), |of| of.keys);
+            let database = self.databases.get(db)?;
             let deadline = database.entry(database.random(&mut self.rng)).deadline?;
             Some(deadline.saturating_sub(self.now))
         };

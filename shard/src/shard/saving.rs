@@ -8,16 +8,25 @@ use crate::store::Database;
 #[derive(Default)]
 pub(super) struct Saving {
     /// Databases that were flushed before they were saved. They no longer count against the budget.
-    pub flushed: Vec<Database>,
+    flushed: Vec<Database>,
+    flushed_bytes: usize,
+    /// What has been saved of those.
+    pieces: Vec<Piece>,
+    piece_bytes: usize,
+}
+
+impl Saving {
+    fn drain(&mut self, database: &mut Database) {
+        self.piece_bytes += database.saved_bytes();
+        database.take_saved(&mut self.pieces);
+    }
 }
 
 impl Shard {
     /// The previous snapshot must have run to its end.
     pub fn begin_snapshot(&mut self, keeps_expired: bool) {
         let horizon = if keeps_expired { 0 } else { self.now };
-        for (number, database) in self.databases.iter_mut() {
-            database.begin_capture(Image::new(number, horizon));
-        }
+        self.databases.change_all(|db, database| database.begin_capture(Image::new(db, horizon)));
         self.saving = Some(Saving::default());
     }
 
@@ -28,54 +37,66 @@ impl Shard {
 
     /// The size of the flushed databases that are kept for the snapshot.
     pub fn flushed_bytes(&self) -> usize {
-        self.saving.iter().flat_map(|saving| &saving.flushed).map(Database::used_bytes).sum()
+        self.saving.as_ref().map_or(0, |saving| saving.flushed_bytes)
     }
 
     /// Saves some tens of microseconds' worth of keys. Returns false if all are saved.
     pub fn snapshot_step(&mut self) -> bool {
-        self.captured_databases().any(Database::capture_step)
+        let Some(saving) = &mut self.saving else { return false };
+        let Some(mut flushed) = saving.flushed.pop() else {
+            let unsaved = self.databases.find(|summary| summary.has_unsaved_keys);
+            return unsaved.map(|db| self.databases.change(db, Database::capture_step)).is_some();
+        };
+        flushed.capture_step();
+        saving.drain(&mut flushed);
+        if flushed.has_unsaved_keys() {
+            saving.flushed.push(flushed);
+        } else {
+            saving.flushed_bytes -= flushed.used_bytes();
+            self.garbage.push(Box::new(flushed));
+        }
+        true
     }
 
     /// How much has been saved and waits to be taken. Writes add to it too.
-    pub fn saved_bytes(&mut self) -> usize {
-        self.captured_databases().filter_map(Database::image).map(|image| image.bytes()).sum()
+    pub fn saved_bytes(&self) -> usize {
+        self.saving.as_ref().map_or(0, |of| of.piece_bytes + self.databases.summary().saved_bytes)
     }
 
     /// Bytes that go into the file one after another.
     pub fn take_saved(&mut self) -> Vec<Piece> {
-        let mut pieces = Vec::new();
-        let images = self.captured_databases().filter_map(Database::image);
-        images.for_each(|image| image.drain_into(&mut pieces));
-        pieces
+        let Some(saving) = &mut self.saving else { return Vec::new() };
+        while let Some(db) = self.databases.find(|summary| summary.saved_bytes > 0) {
+            self.databases.change(db, |database| saving.drain(database));
+        }
+        saving.piece_bytes = 0;
+        std::mem::take(&mut saving.pieces)
     }
 
     /// Nothing more is saved. The remaining steps are still needed, but are quicker.
     pub fn abandon_snapshot(&mut self) {
-        self.captured_databases().for_each(Database::abandon_image);
+        if let Some(saving) = &mut self.saving {
+            self.garbage.push(Box::new(std::mem::take(saving)));
+            self.databases.change_all(|_, database| database.abandon_image());
+        }
     }
 
     /// Follows the last [`snapshot_step`](Self::snapshot_step) and the taking of its bytes.
     pub fn end_snapshot(&mut self) {
-        self.captured_databases().for_each(Database::end_capture);
-        if let Some(Saving { flushed }) = self.saving.take()
-            && !flushed.is_empty()
-        {
-            self.garbage.push(Box::new(flushed));
-        }
+        self.databases.change_all(|_, database| database.end_capture());
+        self.saving = None;
     }
 
     /// Takes a database out of the shard, and returns it unless a snapshot still needs it.
     pub(super) fn remove_database(&mut self, number: usize) -> Option<Database> {
-        let database = self.databases.remove(number)?;
-        match &mut self.saving {
-            Some(saving) if database.is_captured() => saving.flushed.push(database),
-            _ => return Some(database),
+        let mut database = self.databases.remove(number)?;
+        let Some(saving) = &mut self.saving else { return Some(database) };
+        saving.drain(&mut database);
+        if !database.has_unsaved_keys() {
+            return Some(database);
         }
+        saving.flushed_bytes += database.used_bytes();
+        saving.flushed.push(database);
         None
-    }
-
-    fn captured_databases(&mut self) -> impl Iterator<Item = &mut Database> {
-        let flushed = self.saving.iter_mut().flat_map(|saving| &mut saving.flushed);
-        flushed.chain(self.databases.iter_mut().map(|(_, database)| database))
     }
 }

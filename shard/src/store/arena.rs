@@ -2,28 +2,47 @@
 //! general allocator does not promise.
 #![allow(unsafe_code)]
 
-use std::ops::Range;
+use std::alloc::{self, Layout};
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
 
-use memmap2::{MmapMut, MmapOptions, UncheckedAdvice};
+use rustix::mm::{Advice, madvise};
+use rustix::param::page_size;
 
 /// No slice of an arena crosses a multiple of this.
-pub const REGION_BYTES: usize = 8 << 20;
+pub const REGION_BYTES: usize = 1 << 20;
+/// Up to this size an arena takes only what it needs, since a server may have very many.
+const SMALL_ARENA_BYTES: usize = 32 << 10;
+const CACHE_LINE_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct Arena {
-    regions: Vec<MmapMut>,
+    regions: Vec<Region>,
+    len: usize,
 }
 
 impl Arena {
-    /// Makes offsets below `end` usable. They take no memory until they are written.
+    /// Makes offsets below `end` usable. They start as zeros, and take no memory until written.
+    #[inline]
     pub fn grow_to(&mut self, end: usize) {
-        while self.regions.len() * REGION_BYTES < end {
-            let region = MmapOptions::new().len(REGION_BYTES).map_anon().expect("out of memory");
-            // Huge pages would make resident what is unused. Kernels without them refuse the hint.
-            #[cfg(target_os = "linux")]
-            let _ = region.advise(memmap2::Advice::NoHugePage);
-            self.regions.push(region);
+        while self.len < end {
+            self.grow(end);
         }
+    }
+
+    #[cold]
+    fn grow(&mut self, end: usize) {
+        if self.len >= REGION_BYTES {
+            self.regions.push(Region::zeroed(REGION_BYTES));
+            self.len += REGION_BYTES;
+            return;
+        }
+        let len = if end > SMALL_ARENA_BYTES { REGION_BYTES } else { end.max(self.len / 4 * 5) };
+        let mut first = Region::zeroed(len);
+        if let Some(old) = self.regions.first() {
+            first[..self.len].copy_from_slice(old);
+        }
+        (self.regions, self.len) = (vec![first], len);
     }
 
     #[inline(always)]
@@ -46,19 +65,72 @@ impl Arena {
 
     /// Returns the whole system pages within `range`. Their contents become unspecified.
     pub fn release(&mut self, range: Range<usize>) {
-        let page = rustix::param::page_size();
-        let (start, end) = (range.start.next_multiple_of(page), range.end / page * page);
-        if start >= end {
-            return;
+        let end = range.end.min(self.len);
+        if range.start < end {
+            release_pages(self.get_mut(range.start, end - range.start));
         }
-        let (region, offset) = (&mut self.regions[start / REGION_BYTES], start % REGION_BYTES);
-        assert!(offset + (end - start) <= region.len());
-        // SAFETY: the range is inside a private anonymous mapping, so this only zeroes it, and
-        // `&mut self` proves that nothing borrows it meanwhile.
-        let released = unsafe {
-            region.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, end - start)
-        };
-        // Locked memory cannot be released; it stays usable.
-        let _ = released;
+    }
+}
+
+/// A `Box<[u8]>` that is aligned to a cache line, or to a system page if it is of full size.
+struct Region(NonNull<[u8]>);
+
+// SAFETY: a region owns its bytes, as a box does.
+unsafe impl Send for Region {}
+
+impl Region {
+    fn zeroed(len: usize) -> Self {
+        assert!(len > 0);
+        let layout = Self::layout(len);
+        // SAFETY: the layout is not empty.
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
+        let start = start.unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        let mut region = Self(NonNull::slice_from_raw_parts(start, len));
+        if len == REGION_BYTES {
+            // Clearing memory that had another use has made it resident.
+            release_pages(&mut region);
+        }
+        region
+    }
+
+    fn layout(len: usize) -> Layout {
+        let align = if len == REGION_BYTES { page_size() } else { CACHE_LINE_BYTES };
+        Layout::from_size_align(len, align).expect("both are powers of two")
+    }
+}
+
+impl Deref for Region {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are initialised, and are this region's until it is dropped.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl DerefMut for Region {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the bytes are initialised, and `&mut self` proves that nothing else borrows them.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: `zeroed` allocated it with this layout.
+        unsafe { alloc::dealloc(self.0.as_ptr().cast(), Self::layout(self.0.len())) }
+    }
+}
+
+fn release_pages(bytes: &mut [u8]) {
+    let skipped = bytes.as_ptr().align_offset(page_size()).min(bytes.len());
+    let len = (bytes.len() - skipped) / page_size() * page_size();
+    if len > 0 {
+        // SAFETY: the pages are heap memory inside `bytes`, so this at most zeroes what the caller
+        // may write. Locked pages are refused, and stay as they are.
+        let _ =
+            unsafe { madvise(bytes[skipped..].as_mut_ptr().cast(), len, Advice::LinuxDontNeed) };
     }
 }

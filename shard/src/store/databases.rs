@@ -4,12 +4,19 @@ use ahash::RandomState;
 use arrayvec::ArrayVec;
 
 use super::database::{Database, Found, hash_key};
+use super::summary::{Summary, SummaryTree};
 use super::table::Hash;
 use crate::prefetch::prefetch_bytes;
 
 /// How many keys' cache misses are overlapped at a time.
 pub const PREFETCH_WINDOW: usize = 32;
 const ABSENT: u32 = u32::MAX;
+/// Holes may take this much, and this share of what is in use, before compaction starts.
+const TOLERATED_HOLE_BYTES: usize = 128 << 10;
+const TOLERATED_HOLE_SHARE: usize = 64;
+
+/// A key with the number of its database.
+pub type KeyName<'k> = (usize, &'k [u8]);
 
 pub struct Databases {
     hasher: RandomState,
@@ -17,6 +24,10 @@ pub struct Databases {
     /// For each database number, where it is in `existing`.
     index: Vec<u32>,
     used_bytes: usize,
+    /// By place in `existing`. The database at `latest` is left out, so that a run of changes to
+    /// one database, which is the rule, does not touch the tree.
+    summaries: SummaryTree,
+    latest: usize,
     /// What the last prefetch found, in the order that lookups will ask for it.
     sightings: ArrayVec<(Hash, Found), PREFETCH_WINDOW>,
     next_sighting: usize,
@@ -29,6 +40,8 @@ impl Databases {
             existing: Vec::new(),
             index: Vec::new(),
             used_bytes: 0,
+            summaries: SummaryTree::new(std::iter::empty()),
+            latest: 0,
             sightings: ArrayVec::new(),
             next_sighting: 0,
         }
@@ -83,7 +96,7 @@ impl Databases {
         Some(*found)
     }
 
-    /// An existing database, for changes that leave its size alone.
+    /// An existing database, for changes that leave its [`Summary`] and its size alone.
     #[inline(always)]
     pub fn touch(&mut self, number: usize) -> &mut Database {
         &mut self.existing[self.index[number] as usize].1
@@ -92,7 +105,11 @@ impl Databases {
     /// Runs `change` on an existing database and accounts for what it did.
     #[inline(always)]
     pub fn change<R>(&mut self, number: usize, change: impl FnOnce(&mut Database) -> R) -> R {
-        let database = self.touch(number);
+        let position = self.index[number] as usize;
+        if position != self.latest {
+            self.make_latest(position);
+        }
+        let database = &mut self.existing[position].1;
         let before = database.used_bytes();
         let result = change(database);
         let after = database.used_bytes();
@@ -113,13 +130,76 @@ impl Databases {
     }
 
     /// For changes that leave their sizes alone.
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut Database)> {
-        self.existing.iter_mut().map(|(number, database)| (*number, database))
+    pub fn change_all(&mut self, mut change: impl FnMut(usize, &mut Database)) {
+        self.existing.iter_mut().for_each(|(number, database)| change(*number, database));
+        self.summarize_all();
     }
 
     #[inline]
     pub fn key_count(&self) -> usize {
-        self.iter().map(|(_, database)| database.len()).sum()
+        self.summary().keys
+    }
+
+    /// The bytes of a string that lives in its record.
+    #[inline]
+    pub fn inline_mut(&mut self, number: usize, found: Found) -> &mut [u8] {
+        // It keeps its size, but may be saved for a snapshot first.
+        self.change(number, |_| ());
+        self.touch(number).inline_mut(found)
+    }
+
+    /// Of all databases together, in O(1).
+    #[inline(always)]
+    pub fn summary(&self) -> Summary {
+        self.summaries.total().and(&self.summary_at(self.latest))
+    }
+
+    /// A database that `is_wanted`, which must also hold for every summary that includes it.
+    pub fn find(&self, is_wanted: impl Fn(&Summary) -> bool) -> Option<usize> {
+        let position = match is_wanted(&self.summary_at(self.latest)) {
+            true => self.latest,
+            false if is_wanted(self.summaries.total()) => self.summaries.descend(is_wanted),
+            false => return None,
+        };
+        Some(self.existing.get(position)?.0)
+    }
+
+    /// The database that has the `nth` of all the keys that `count` counts.
+    #[inline]
+    pub fn holder_of(&self, mut nth: usize, count: impl Fn(&Summary) -> usize) -> usize {
+        let mut lies_in = |summary: &Summary| {
+            let is_inside = nth < count(summary);
+            nth -= if is_inside { 0 } else { count(summary) };
+            is_inside
+        };
+        let is_latest = lies_in(&self.summary_at(self.latest));
+        self.existing[if is_latest { self.latest } else { self.summaries.descend(lies_in) }].0
+    }
+
+    /// Whether holes exceed `times` what is tolerated.
+    #[inline]
+    pub fn is_fragmented(&self, times: usize) -> bool {
+        let tolerated = TOLERATED_HOLE_BYTES + self.used_bytes / TOLERATED_HOLE_SHARE;
+        self.summary().hole_bytes > times * tolerated
+    }
+
+    /// Closes about `bytes` of holes in the database that has the most.
+    pub fn compact(&mut self, bytes: usize) {
+        let most = self.summary().most_hole_bytes;
+        if let Some(number) = self.find(|summary| summary.most_hole_bytes >= most.max(1)) {
+            self.change(number, |database| database.compact(bytes));
+        }
+    }
+
+    /// Checks every running total against a recount, and panics if one is off.
+    pub fn audit(&self) {
+        let (mut used_bytes, mut summary) = (0, Summary::NONE);
+        for (_, database) in &self.existing {
+            database.audit();
+            used_bytes += database.used_bytes();
+            summary = summary.and(&Summary::of(database));
+        }
+        assert_eq!((used_bytes, summary), (self.used_bytes, self.summary()));
     }
 
     pub fn remove(&mut self, number: usize) -> Option<Database> {
@@ -129,6 +209,8 @@ impl Databases {
         if let Some((moved, _)) = self.existing.get(position as usize) {
             self.index[*moved] = position;
         }
+        self.summarize(position as usize);
+        self.summarize(self.existing.len());
         self.used_bytes -= database.used_bytes();
         Some(database)
     }
@@ -154,6 +236,37 @@ impl Databases {
         self.index[number] = self.existing.len() as u32;
         self.used_bytes += database.used_bytes();
         self.existing.push((number, database));
+        if self.existing.len() > self.summaries.leaves() {
+            self.summarize_all();
+        } else {
+            self.summarize(self.existing.len() - 1);
+        }
+    }
+
+    #[inline(never)]
+    fn make_latest(&mut self, position: usize) {
+        let previous = std::mem::replace(&mut self.latest, position);
+        if previous < self.existing.len() {
+            self.summarize(previous);
+        }
+        self.summarize(position);
+    }
+
+    fn summarize_all(&mut self) {
+        self.summaries = SummaryTree::new((0..self.existing.len()).map(|at| self.leaf(at)));
+    }
+
+    fn summarize(&mut self, position: usize) {
+        self.summaries.set(position, self.leaf(position));
+    }
+
+    fn leaf(&self, position: usize) -> Summary {
+        if position == self.latest { Summary::NONE } else { self.summary_at(position) }
+    }
+
+    #[inline(always)]
+    fn summary_at(&self, position: usize) -> Summary {
+        self.existing.get(position).map_or(Summary::NONE, |(_, database)| Summary::of(database))
     }
 }
 

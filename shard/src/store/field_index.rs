@@ -30,6 +30,12 @@ impl FieldIndex {
         self.earliest_deadline < now
     }
 
+    /// `u64::MAX` if there is none.
+    #[inline]
+    pub fn earliest_deadline(&self) -> u64 {
+        self.earliest_deadline
+    }
+
     #[inline]
     pub fn earliest(&self) -> Option<(&[u8], u64)> {
         self.keys.as_ref()?.earliest()

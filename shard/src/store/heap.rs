@@ -30,6 +30,11 @@ impl Heap {
         self.bytes
     }
 
+    /// The size of the largest resident, by a visit to each.
+    pub fn largest_bytes(&self) -> usize {
+        self.residents.iter().map(|(_, resident)| resident.bytes()).max().unwrap_or(0)
+    }
+
     pub fn get(&self, index: &[u8]) -> &Resident {
         &self.residents[decode(index)]
     }

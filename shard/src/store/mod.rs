@@ -11,10 +11,12 @@ mod field_index;
 mod heap;
 mod record;
 mod slab;
+mod summary;
 mod table;
 
 pub(crate) use database::{Database, Found};
-pub(crate) use databases::Databases;
 pub use databases::PREFETCH_WINDOW;
+pub(crate) use databases::{Databases, KeyName};
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};
+pub(crate) use summary::Summary;
 pub(crate) use table::{Hash, SEGMENT_BYTES, ScanCursor, TABLE_BYTES_PER_KEY};

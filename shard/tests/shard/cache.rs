@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use proto::{Args, Reply, Requests, Value, words};
 use slotcache_shard::command::{Command, DataHandler, Reach};
 use slotcache_shard::commands::FAMILIES;
-use slotcache_shard::{Caller, Keyspace, Layout, Policy, Settings, Shard, Stats};
+use slotcache_shard::{Caller, Keyspace, Layout, Policy, Settings, Shard, Stats, configure_all};
 
 pub const START_MS: u64 = 1_800_000_000_000;
 pub const KB: usize = 1 << 10;
@@ -24,6 +24,8 @@ pub struct Cache {
     pub layout: Layout,
     pub caller: Caller,
     pub out: Reply,
+    /// Whether a command returns only once the shards have repaid what it borrowed.
+    pub repays: bool,
     requests: Requests,
 }
 
@@ -36,6 +38,7 @@ impl Cache {
             layout: Layout::even(shards, 16),
             caller: Caller::default(),
             out: Reply::default(),
+            repays: false,
             requests: Requests::default(),
         }
     }
@@ -59,12 +62,25 @@ impl Cache {
         });
     }
 
+    /// Shards that lend to each other.
+    pub fn pooled(shards: usize, total: usize, policy: Policy) -> Self {
+        let mut cache = Self::new(shards);
+        cache.pool(total, policy);
+        cache
+    }
+
+    pub fn pool(&mut self, total: usize, policy: Policy) {
+        let maxmemory = Some((total / self.shards.len()) as u64);
+        self.configure(|settings| {
+            *settings = Settings { maxmemory, lends: true, policy, ..*settings }
+        });
+        self.repays = true;
+    }
+
     pub fn configure(&mut self, change: impl Fn(&mut Settings)) {
-        for shard in &mut self.shards {
-            let mut settings = *shard.settings();
-            change(&mut settings);
-            shard.configure(settings);
-        }
+        let mut settings: Vec<_> = self.shards.iter().map(|shard| *shard.settings()).collect();
+        settings.iter_mut().for_each(change);
+        configure_all(&mut self.shards, &settings);
     }
 
     /// Runs a command holding only the shards that it declares.
@@ -86,8 +102,12 @@ impl Cache {
         self.out.clear(MB);
         let mut keys = Keyspace::new(&mut held, &self.layout, self.caller);
         let result = keys.execute(spec, *handler, args, &mut self.out);
+        held.iter_mut().for_each(|shard| shard.balance());
         self.shards.append(&mut held);
         self.shards.sort_by_key(|shard| shard.number());
+        if self.repays {
+            self.work_while(|shard| shard.background_due().is_some_and(|due| due <= shard.now()));
+        }
 
         if let Err(error) = result {
             assert!(self.out.is_empty(), "{} replied before it failed", spec.name);
@@ -174,12 +194,22 @@ impl Cache {
 
     /// Does all the background work there is, and checks that it ends.
     pub fn settle(&mut self) {
+        self.work_while(|_| true);
         for shard in &mut self.shards {
-            assert!((0..1_000_000).any(|_| !shard.background_step()), "background work never ends");
             assert!(shard.background_due().is_none_or(|due| due > shard.now()));
             shard.take_garbage();
             shard.audit();
         }
+    }
+
+    /// The shards take turns, since one's work may summon another.
+    fn work_while(&mut self, is_due: impl Fn(&Shard) -> bool) {
+        let mut step = || {
+            let due = self.shards.iter_mut().filter(|shard| is_due(shard));
+            due.fold(false, |any, shard| shard.background_step() | any)
+        };
+        let ends = (0..1_000_000).any(|_| !step());
+        assert!(ends, "background work never ends under {}", self.shards[0].settings().policy);
     }
 
     pub fn used_memory(&self) -> usize {

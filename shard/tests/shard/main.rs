@@ -13,6 +13,7 @@ mod geo;
 mod hashes;
 mod hyperloglog;
 mod keys;
+mod lending;
 mod limits;
 mod lists;
 mod model;

@@ -259,7 +259,8 @@ impl Run {
             if let Some(limit) = settings.maxmemory
                 && (!unchecked || settings.policy.victims() == Victims::All)
             {
-                assert!(shard.used_memory() <= before.max(limit as usize), "over the limit");
+                let (used, policy) = (shard.used_memory(), settings.policy);
+                assert!(used <= before.max(limit as usize), "{used} of {limit} under {policy}");
             }
         }
     }

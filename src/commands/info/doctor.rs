@@ -1,8 +1,9 @@
-//! `MEMORY DOCTOR`. Each check looks at one shard, and gives its evidence and a remedy.
+//! `MEMORY DOCTOR`. Each check looks at one shard, or at all those that lend as one, and gives its
+//! evidence and a remedy.
 
 use proto::{Args, Reply};
 use shard::command::Result;
-use shard::{Report, Stats, Victims};
+use shard::{Estimates, Report, Shard, Stats, Victims};
 
 use crate::commands::Call;
 use crate::units::{human_bytes, percent};
@@ -28,41 +29,80 @@ const CHECKS: &[fn(&Patient) -> Option<String>] = &[
 ];
 
 struct Patient<'a> {
+    /// The first of its shards. They differ only in their figures, which are summed below.
     report: &'a Report,
+    shards: usize,
     all_reports: &'a [Report],
+    used_bytes: u64,
+    limit: Option<u64>,
     keys: u64,
     volatile_keys: u64,
-    /// The milliseconds left to those of [`SAMPLED_KEYS`] random keys that expire, in order.
+    stats: Stats,
+    /// The shards' forecasts, each weighed by its reads.
+    estimates: Option<Estimates>,
+    /// The milliseconds left to those of about [`SAMPLED_KEYS`] random keys that expire, in order.
     ttls: Vec<u64>,
-    is_rebalanced: bool,
 }
 
-impl Patient<'_> {
-    /// The name of one of this shard's settings.
+impl<'a> Patient<'a> {
+    fn new(reports: &[&'a Report], all_reports: &'a [Report], shards: &mut [Box<Shard>]) -> Self {
+        let sum = |figure: fn(&Report) -> u64| reports.iter().map(|&report| figure(report)).sum();
+        let keys_of = |report: &Report| report.databases.iter().map(|of| of.keys as u64).sum();
+        let keys: u64 = sum(keys_of);
+        let sample = |report: &&Report| {
+            let count = (SAMPLED_KEYS as u64 * keys_of(report)).div_ceil(keys.max(1));
+            shards[report.number].sample_ttls(count as usize)
+        };
+        let mut ttls: Vec<_> = reports.iter().flat_map(sample).collect();
+        ttls.sort_unstable();
+        Self {
+            report: reports[0],
+            shards: reports.len(),
+            all_reports,
+            used_bytes: sum(|of| of.used_memory as u64),
+            limit: reports.iter().map(|report| report.settings.maxmemory).sum(),
+            keys,
+            volatile_keys: sum(|of| of.databases.iter().map(|of| of.expires as u64).sum()),
+            stats: Stats {
+                expired_keys: sum(|of| of.stats.expired_keys),
+                evicted_keys: sum(|of| of.stats.evicted_keys),
+                evicted_volatile_keys: sum(|of| of.stats.evicted_volatile_keys),
+                evicted_ttl_seconds: sum(|of| of.stats.evicted_ttl_seconds),
+                oom_rejections: sum(|of| of.stats.oom_rejections),
+                ..Stats::default()
+            },
+            estimates: Estimates::mean(reports.iter().filter_map(|of| {
+                Some((of.forecast.estimates()?, of.stats.keyspace_hits + of.stats.keyspace_misses))
+            })),
+            ttls,
+        }
+    }
+
+    fn name(&self) -> String {
+        match self.shards {
+            1 => format!("Shard {}", self.report.number),
+            several => format!("The pool of {several} shards"),
+        }
+    }
+
+    /// The name of one of its settings.
     fn setting(&self, name: &str) -> String {
-        match self.all_reports.len() {
-            1 => name.into(),
-            _ => format!("{name} (or shard.{}.{name})", self.report.number),
+        match self.all_reports.len() == 1 || self.report.settings.lends {
+            true => name.into(),
+            false => format!("{name} (or shard.{}.{name})", self.report.number),
         }
     }
 }
 
 pub fn command(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let all_reports: Vec<_> = call.shards.iter().map(|shard| shard.report()).collect();
+    let all_reports = Report::of_all(call.shards);
+    let (lenders, others): (Vec<_>, Vec<_>) = all_reports.iter().partition(|of| of.settings.lends);
+    let is_one_pool = lenders.chunk_by(|a, b| a.settings.policy == b.settings.policy).count() == 1;
     let mut findings = String::new();
-    for (shard, report) in call.shards.iter_mut().zip(&all_reports) {
-        let mut ttls = shard.sample_ttls(SAMPLED_KEYS);
-        ttls.sort_unstable();
-        let patient = Patient {
-            report,
-            all_reports: &all_reports,
-            keys: report.databases.iter().map(|database| database.keys as u64).sum(),
-            volatile_keys: report.databases.iter().map(|database| database.expires as u64).sum(),
-            ttls,
-            is_rebalanced: call.config.shard_rebalance,
-        };
+    for reports in lenders.chunk_by(|_, _| is_one_pool).chain(others.chunks(1)) {
+        let patient = Patient::new(reports, &all_reports, call.shards);
         let found = CHECKS.iter().filter_map(|check| check(&patient));
-        findings.extend(found.map(|finding| format!("Shard {}: {finding}\n", report.number)));
+        findings.extend(found.map(|finding| format!("{}: {finding}\n", patient.name())));
     }
     out.verbatim(if findings.is_empty() { "No memory problems found.\n" } else { &findings });
     Ok(())
@@ -71,26 +111,26 @@ pub fn command(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 fn few_volatile_keys(patient: &Patient) -> Option<String> {
     let Patient { keys, volatile_keys, report, .. } = *patient;
     let (policy, lasting) = (report.settings.policy, keys - volatile_keys);
-    report.settings.maxmemory?;
+    patient.limit?;
     (policy.victims() == Victims::Volatile && keys >= MIN_KEYS && lasting > volatile_keys).then(|| {
         format!(
             "{policy} evicts only keys with a TTL, but {lasting} of {keys} keys have no TTL, and \
              {} writes were refused. Give them a TTL, or set {} to allkeys-adaptive.",
-            report.stats.oom_rejections,
+            patient.stats.oom_rejections,
             patient.setting("maxmemory-policy"),
         )
     })
 }
 
 fn noeviction_near_limit(patient @ Patient { report, .. }: &Patient) -> Option<String> {
-    let fullness = fullness(report)?;
+    let fullness = patient.used_bytes as f64 / patient.limit?.max(1) as f64;
     (report.settings.policy.victims() == Victims::None && fullness >= NEAR_LIMIT).then(|| {
         format!(
             "it is at {} of its limit of {} under noeviction, and {} writes were refused. Raise \
              {}, or set {} to allkeys-adaptive.",
             percent(fullness),
-            human_bytes(report.settings.maxmemory.unwrap_or(0)),
-            report.stats.oom_rejections,
+            human_bytes(patient.limit.unwrap_or(0)),
+            patient.stats.oom_rejections,
             patient.setting("maxmemory"),
             patient.setting("maxmemory-policy"),
         )
@@ -100,7 +140,7 @@ fn noeviction_near_limit(patient @ Patient { report, .. }: &Patient) -> Option<S
 fn early_evictions(patient: &Patient) -> Option<String> {
     const LONG_SECONDS: u64 = 10;
     let Stats { evicted_volatile_keys: evicted, evicted_ttl_seconds, expired_keys, .. } =
-        patient.report.stats;
+        patient.stats;
     let seconds_left = evicted_ttl_seconds.checked_div(evicted)?;
     (evicted >= MIN_KEYS.max(expired_keys) && seconds_left >= LONG_SECONDS).then(|| {
         format!(
@@ -131,8 +171,9 @@ fn bunched_deadlines(Patient { ttls, keys, .. }: &Patient) -> Option<String> {
     })
 }
 
-/// By the share of the limit where every shard has one, and otherwise by bytes.
-fn fuller_than_the_rest(patient @ Patient { report, all_reports, .. }: &Patient) -> Option<String> {
+/// By the share of the limit where every shard has one, and otherwise by bytes. A shard that lends
+/// is no worse off for being fuller.
+fn fuller_than_the_rest(Patient { report, all_reports, .. }: &Patient) -> Option<String> {
     const MIN_UNLIMITED_BYTES: usize = 1 << 20;
     let are_limited = all_reports.iter().all(|report| report.settings.maxmemory.is_some());
     let load = |of: &Report| fullness(of).filter(|_| are_limited).unwrap_or(of.used_memory as f64);
@@ -141,14 +182,11 @@ fn fuller_than_the_rest(patient @ Patient { report, all_reports, .. }: &Patient)
     let (own, rest) =
         (load(report), others.map(load).sum::<f64>() / (all_reports.len() - 1) as f64);
     let matters = if are_limited { own >= 0.25 } else { report.used_memory >= MIN_UNLIMITED_BYTES };
-    let remedy = match (are_limited, patient.is_rebalanced) {
-        (false, _) => String::new(),
-        (true, true) => format!(", or raise {}", patient.setting("maxmemory")),
-        (true, false) => {
-            format!(", set shard-rebalance yes, or raise shard.{}.maxmemory", report.number)
-        }
+    let remedy = match are_limited {
+        true => format!(", set shard-rebalance yes, or raise shard.{}.maxmemory", report.number),
+        false => String::new(),
     };
-    (all_reports.len() > 1 && matters && own > 2.0 * rest).then(|| {
+    (all_reports.len() > 1 && !report.settings.lends && matters && own > 2.0 * rest).then(|| {
         format!(
             "it is much fuller than the other shards, at {} against their {}, as a hot hash tag \
              or a few large keys would make it. Spread those keys{remedy}.",
@@ -159,7 +197,7 @@ fn fuller_than_the_rest(patient @ Patient { report, all_reports, .. }: &Patient)
 }
 
 fn better_policy(patient @ Patient { report, .. }: &Patient) -> Option<String> {
-    let estimates = report.forecast.estimates()?;
+    let estimates = patient.estimates?;
     let (policy, ratio) = estimates.by_policy.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
     (policy != report.settings.policy && ratio - estimates.at(1.0) >= POLICY_GAIN).then(|| {
         format!(
@@ -174,9 +212,9 @@ fn better_policy(patient @ Patient { report, .. }: &Patient) -> Option<String> {
 }
 
 fn better_limit(patient @ Patient { report, .. }: &Patient) -> Option<String> {
-    let (estimates, limit) = (report.forecast.estimates()?, report.settings.maxmemory?);
+    let (estimates, limit) = (patient.estimates?, patient.limit?);
     let is_full_cache =
-        report.settings.policy.victims() == Victims::All && report.stats.evicted_keys > 0;
+        report.settings.policy.victims() == Victims::All && patient.stats.evicted_keys > 0;
     let (factor, advice) = match estimates.at(1.0) {
         present if estimates.at(2.0) - present >= LIMIT_GAIN => (2.0, "Raise"),
         present if is_full_cache && present - estimates.at(0.5) < NEGLIGIBLE_LOSS => {

@@ -2,7 +2,7 @@
 
 use proto::{Args, Reply, parse_i64};
 use shard::command::{Error, Result};
-use shard::{Forecast, LIMIT_FACTORS, Shard};
+use shard::{Forecast, LIMIT_FACTORS, Report};
 
 use super::{Scope, Text};
 use crate::commands::Call;
@@ -20,28 +20,29 @@ pub fn section(scope: Scope, text: &mut Text) {
 }
 
 pub fn command(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let reports = Report::of_all(call.shards);
     match args.len() {
         2 => {
-            out.array(call.shards.len());
-            call.shards.iter().for_each(|shard| describe(shard, out));
+            out.array(reports.len());
+            reports.iter().for_each(|report| describe(report, out));
         }
         3 => {
             let number = parse_i64(&args[2]).and_then(|number| usize::try_from(number).ok());
-            let shard = number.and_then(|number| call.shards.get(number)).ok_or_else(|| {
+            let report = number.and_then(|number| reports.get(number)).ok_or_else(|| {
                 Error::new(format!("ERR shards are numbered 0 to {}", call.shards.len() - 1))
             })?;
-            describe(shard, out);
+            describe(report, out);
         }
         _ => return Err(Error::arity("shard|forecast")),
     }
     Ok(())
 }
 
-fn describe(shard: &Shard, out: &mut Reply) {
-    let (forecast, limit) = (shard.forecast(), shard.settings().maxmemory.unwrap_or(0));
+fn describe(report: &Report, out: &mut Reply) {
+    let (forecast, limit) = (report.forecast, report.settings.maxmemory.unwrap_or(0));
     let rounded = |ratio: f64| (ratio * 1e4).round() / 1e4;
     out.map(if forecast.estimates().is_some() { 8 } else { 4 });
-    out.field("shard").integer(shard.number());
+    out.field("shard").integer(report.number);
     out.field("status").bulk(match forecast {
         Forecast::Off => "off: set maxmemory-forecast yes",
         Forecast::NoLimit => "no limit: set maxmemory",
@@ -49,7 +50,7 @@ fn describe(shard: &Shard, out: &mut Reply) {
         Forecast::Ready(_) => "ready",
     });
     out.field("maxmemory").integer(i64::try_from(limit).unwrap_or(i64::MAX));
-    out.field("policy").bulk(shard.settings().policy.to_string());
+    out.field("policy").bulk(report.settings.policy.to_string());
     let Some(estimates) = forecast.estimates() else { return };
     out.field("sampled_reads").integer(estimates.sampled_reads);
     out.field("sampled_one_key_in").integer(estimates.one_in);

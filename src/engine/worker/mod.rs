@@ -155,7 +155,6 @@ impl Worker {
         }
         self.time_out_blocked();
         self.start_own_work();
-        self.start_rebalancing_if_due();
         self.finish_rounds();
         // Long background work would keep the CPU for a whole scheduler tick from a client on it.
         let due = self.context.server.background_due(self.number);

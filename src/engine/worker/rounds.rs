@@ -60,18 +60,6 @@ impl Worker {
         }
     }
 
-    pub(super) fn start_rebalancing_if_due(&mut self) {
-        let (server, now) = (self.context.server, self.context.now);
-        if self.context.config.shard_rebalance
-            && !self.is_nested
-            && server.rebalancing.claim_turn(now)
-        {
-            self.start_exclusive(Box::new(|hold| {
-                hold.server.rebalancing.take_turn(&hold.server.config(), hold.shards);
-            }));
-        }
-    }
-
     pub(super) fn start_exclusive(&mut self, work: Exclusive) {
         let mut round = self.new_round();
         round.exclusive = Some(work);

@@ -116,6 +116,14 @@ impl Server {
             .unwrap();
     }
 
+    /// From now on the system gives it only so much more memory.
+    pub fn limit_address_space_to(&self, more_bytes: usize) {
+        let statm = fs::read_to_string(format!("/proc/{}/statm", self.process.id())).unwrap();
+        let pages: usize = statm.split(' ').next().unwrap().parse().unwrap();
+        let bytes = Some((pages * rustix::param::page_size() + more_bytes) as u64);
+        prlimit(Some(self.pid()), Resource::As, Rlimit { current: bytes, maximum: None }).unwrap();
+    }
+
     pub fn client(&self) -> Client {
         self.client_at(0)
     }

@@ -10,9 +10,8 @@ use crate::evict::History;
 use crate::keyspace::digits;
 use crate::observe::Class;
 use crate::rdb::{self, Form, Limit, Writer, payload};
-use crate::shard::Demand;
 use crate::types::hash::Live;
-use crate::{Keyspace, Removal, Role, Settings, Stored, Value};
+use crate::{Keyspace, Removal, Stored, Value};
 
 pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.expire_all_fields(&args[1]);
@@ -46,7 +45,7 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     };
     let (version, value) = match unseal(&args[3], Limit::about(largest_value_bytes(keys, key))) {
         Err(error @ rdb::Error::TooLarge(bytes)) => {
-            keys.shard(key).refuse_if_too_large(Demand::of(key, bytes))?;
+            keys.refuse_if_too_large(key, bytes)?;
             return Err(error.into());
         }
         other => other?,
@@ -55,7 +54,7 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         keys.remove(key, Removal::Implicit);
         keys.record(&[b"DEL", key]);
     } else {
-        keys.admit(key, value.as_value().bytes())?;
+        keys.admit_built(key, value.as_value().bytes())?;
         // Redis and Valkey cannot read each other's later versions.
         let is_resealed = keys.is_recording() && version > payload::COMMON_VERSION;
         let resealed = is_resealed.then(|| seal(value.as_value()));
@@ -73,8 +72,8 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 fn largest_value_bytes(keys: &mut Keyspace, key: &[u8]) -> usize {
-    let Settings { maxmemory, possible_bytes, .. } = *keys.shard(key).settings();
-    maxmemory.filter(|_| keys.role() == Role::Master).unwrap_or(possible_bytes) as usize
+    let shard = keys.shard(key);
+    shard.pool().map_or(shard.settings().possible_bytes as usize, |pool| pool.total())
 }
 
 fn record_restore(

@@ -1,7 +1,7 @@
 //! Moving and copying keys between names, databases and shards.
 //!
 //! The destination admits the value before the source is touched, so a refusal changes nothing.
-//! Making room may evict the source, which then counts as having been absent.
+//! Making room for a copy may evict its source, which then counts as having been absent.
 
 use proto::{Args, Reply};
 
@@ -29,18 +29,20 @@ pub fn move_to_database(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Res
     if db == keys.caller.db {
         return Err(SAME_OBJECT);
     }
-    let mut taken = None;
+    let (source_db, mut taken) = (keys.caller.db, None);
     if keys.peek(key).is_some() && keys.in_db(db, |keys| keys.peek(key).is_none()) {
-        keys.in_db(db, |keys| keys.admit_within_shard(key))?;
+        keys.in_db(db, |keys| keys.admit_move((source_db, key), key, 0))?;
         taken = keys.take(key);
     }
     out.flag(taken.is_some());
     if let Some(taken) = taken {
-        keys.grow_unadmitted(key, |keys| {
-            keys.in_db(db, |keys| keys.put(key, taken));
-            keys.notify(Class::GENERIC, "move_from", key);
-            keys.in_db(db, |keys| keys.notify(Class::GENERIC, "move_to", key));
-            keys.record_verbatim(args);
+        keys.in_db(db, |keys| {
+            keys.grow_unadmitted(key, |keys| {
+                keys.put(key, taken);
+                keys.in_db(source_db, |keys| keys.notify(Class::GENERIC, "move_from", key));
+                keys.notify(Class::GENERIC, "move_to", key);
+                keys.in_db(source_db, |keys| keys.record_verbatim(args));
+            });
         });
     }
     Ok(())
@@ -68,7 +70,7 @@ pub fn copy(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         out.flag(false);
         return Ok(());
     };
-    keys.in_db(db, |keys| keys.admit(to, bytes))?;
+    keys.in_db(db, |keys| keys.admit_built(to, bytes))?;
     let source = keys.peek(from).map(|source| (source.value.to_stored(), source.deadline));
     out.flag(source.is_some());
     if let Some((value, deadline)) = source {
@@ -85,10 +87,8 @@ fn change_name(keys: &mut Keyspace, args: Args, replace: bool) -> Result<bool> {
     if from == to || (!replace && keys.peek(to).is_some()) {
         return Ok(false);
     }
-    if keys.layout().shard_of(from) != keys.layout().shard_of(to) {
-        keys.admit(to, bytes)?;
-    } else if to.len() > from.len() {
-        keys.admit_within_shard(to)?;
+    if to.len() > from.len() || keys.layout().shard_of(from) != keys.layout().shard_of(to) {
+        keys.admit_move((keys.caller.db, from), to, bytes)?;
     }
     let taken = keys.take(from).ok_or(Error::NO_SUCH_KEY)?;
     keys.grow_unadmitted(to, |keys| {

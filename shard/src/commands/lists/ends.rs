@@ -108,11 +108,7 @@ fn move_element(
     let Some(element) = element.map(|element| element.to_vec()) else {
         return keys.refuse_if_full(destination).map(|()| None);
     };
-    keys.admit_growth(destination, element.len())?;
-    // Making room may have evicted the source.
-    if keys.peek(source).is_none() {
-        return Ok(None);
-    }
+    keys.admit_growth_from(source, destination, element.len())?;
     keys.edit(destination, |list| {
         push_one(list, to, &element);
         Ok(())

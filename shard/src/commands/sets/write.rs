@@ -37,18 +37,15 @@ pub fn smove(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         return Ok(());
     }
     let members = [member].into_iter();
-    if keys.layout().shard_of(from) == keys.layout().shard_of(to) {
+    if keys.share_limit(from, to) {
         keys.refuse_if_crowded(to)?;
-        keys.admit_within_shard(to)?;
+        keys.admit_move((keys.caller.db, from), to, 0)?;
     } else {
-        keys.admit_growth(to, growth(members.clone()))?;
+        keys.admit_growth_from(from, to, growth(members.clone()))?;
     }
-    // Making room may have evicted the source.
-    let is_moved = change(keys, from, members.clone(), Owned::<Set>::remove, "srem")? > 0;
-    if is_moved {
-        change(keys, to, members, Owned::<Set>::insert, "sadd")?;
-    }
-    out.flag(is_moved);
+    change(keys, from, members.clone(), Owned::<Set>::remove, "srem")?;
+    change(keys, to, members, Owned::<Set>::insert, "sadd")?;
+    out.flag(true);
     Ok(())
 }
 

@@ -26,8 +26,6 @@ pub fn append(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let (key, suffix) = (&args[1], &args[2]);
     let len = keys.peek_string(key)?.len();
     keys.admit_edit(key, len + suffix.len())?;
-    // Making room may have evicted the string.
-    let len = keys.peek_string(key)?.len();
     out.integer(write_at(keys, key, len, suffix)?);
     keys.notify(Class::STRING, "append", key);
     Ok(())

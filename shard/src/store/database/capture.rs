@@ -7,7 +7,7 @@
 
 use super::Database;
 use crate::prefetch::prefetch_bytes;
-use crate::rdb::Image;
+use crate::rdb::{Image, Piece};
 use crate::store::record;
 use crate::store::slab::Handle;
 use crate::store::table::ScanCursor;
@@ -33,14 +33,22 @@ impl Database {
         self.capture = Some(Box::new(Capture { image: Some(image), cursor }));
     }
 
-    pub fn is_captured(&self) -> bool {
-        self.capture.is_some()
+    /// Whether the walk of a capture has further to go.
+    #[inline]
+    pub fn has_unsaved_keys(&self) -> bool {
+        self.capture.as_ref().is_some_and(|capture| capture.cursor.is_some())
     }
 
     /// What has been saved and not yet taken away.
     #[inline]
-    pub fn image(&mut self) -> Option<&mut Image> {
-        self.capture.as_mut()?.image.as_mut()
+    pub fn saved_bytes(&self) -> usize {
+        self.capture.as_ref().and_then(|capture| capture.image.as_ref()).map_or(0, Image::bytes)
+    }
+
+    pub fn take_saved(&mut self, out: &mut Vec<Piece>) {
+        if let Some(Capture { image: Some(image), .. }) = self.capture.as_deref_mut() {
+            image.drain_into(out);
+        }
     }
 
     pub fn abandon_image(&mut self) {
@@ -52,22 +60,22 @@ impl Database {
         self.capture = None;
     }
 
-    /// Saves about one segment's records. Returns false if there were none left to look at.
-    pub fn capture_step(&mut self) -> bool {
+    /// Saves about one segment's records.
+    pub fn capture_step(&mut self) {
         let Some(cursor) = self.capture.as_ref().and_then(|capture| capture.cursor) else {
-            return false;
+            return;
         };
         let mut handles = Vec::with_capacity(1024);
         let next = self.table.scan(cursor, usize::MAX, |handle| handles.push(handle));
-        let enough = self.image().map_or(0, |image| image.bytes()) + BYTES_PER_STEP;
+        let enough = self.saved_bytes() + BYTES_PER_STEP;
         const LOOKAHEAD: usize = 16;
         handles
             .iter()
             .take(LOOKAHEAD)
             .for_each(|&handle| self.records.slab.prefetch_header(handle));
         for (index, &handle) in handles.iter().enumerate() {
-            if self.image().is_some_and(|image| image.bytes() >= enough) {
-                return true;
+            if self.saved_bytes() >= enough {
+                return;
             }
             if let Some(&ahead) = handles.get(index + LOOKAHEAD) {
                 prefetch_bytes(self.records.slab.get(ahead));
@@ -75,7 +83,6 @@ impl Database {
             self.save_if_unsaved(handle);
         }
         self.capture.iter_mut().for_each(|capture| capture.cursor = next);
-        true
     }
 
     /// Comes before every change to a record, other than to its usage or its place.

@@ -94,6 +94,17 @@ impl Database {
         self.table.bytes() + self.fields.bytes()
     }
 
+    /// What the values that are too large for a record take.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.records.heap.bytes()
+    }
+
+    /// The largest of the values on the heap, by a visit to each.
+    pub fn largest_value_bytes(&self) -> usize {
+        self.records.heap.largest_bytes()
+    }
+
     #[inline(always)]
     pub fn fields(&self) -> &FieldIndex {
         &self.fields

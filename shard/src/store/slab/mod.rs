@@ -3,10 +3,13 @@
 //! Each class is a dense array of equal slots, spread over pages. Freeing leaves a hole that the
 //! next allocation of the class reuses. When holes pile up, compaction moves a class's last
 //! records into them and returns the emptied tail to the system, so resident memory follows the
-//! live bytes however value sizes shift.
+//! live bytes however value sizes shift. Classes with few records share [`mixed`] pages.
+
+mod mixed;
 
 use bytemuck::{Pod, Zeroable};
 
+use self::mixed::Mixed;
 use super::arena::{Arena, REGION_BYTES};
 use crate::prefetch::prefetch;
 
@@ -45,7 +48,7 @@ impl Handle {
 
 #[derive(Clone, Copy, Default)]
 struct Page {
-    /// Zero while the page belongs to no class.
+    /// Zero while the page is free, and [`mixed::UNIT_BYTES`] if it is mixed.
     slot_bytes: u16,
     /// Slots handed out, holes included. Only a class's last page is not full.
     len: u16,
@@ -66,7 +69,9 @@ pub struct Slab {
     pages: Vec<Page>,
     free_pages: Vec<u32>,
     classes: Vec<Class>,
+    mixed: Mixed,
     live_bytes: usize,
+    /// In the classes' own pages.
     hole_bytes: usize,
     /// The class that compaction is working on.
     compacting: usize,
@@ -108,7 +113,13 @@ impl Slab {
     }
 
     pub fn hole_bytes(&self) -> usize {
-        self.hole_bytes
+        self.hole_bytes + self.mixed.hole_bytes()
+    }
+
+    /// The holes that compaction would close.
+    #[inline]
+    pub fn excess_hole_bytes(&self) -> usize {
+        self.hole_bytes + self.mixed.excess_hole_bytes()
     }
 
     /// Whether handles are running out. The margin is for writes that are already admitted.
@@ -139,10 +150,13 @@ impl Slab {
         debug_assert!(len <= MAX_SLOT_BYTES);
         let bytes = slot_bytes(len);
         let class = class_of(bytes);
-        if class >= self.classes.len() {
-            self.classes.resize_with(class + 1, Class::default);
-        }
         self.live_bytes += bytes;
+        if self.classes.get(class).is_none_or(|class| class.pages.is_empty()) {
+            if self.mixed.is_rare(class) {
+                return self.allocate_mixed(bytes);
+            }
+            self.classes.resize_with(self.classes.len().max(class + 1), Class::default);
+        }
         self.take_hole(class).unwrap_or_else(|| self.extend(class, bytes))
     }
 
@@ -151,15 +165,33 @@ impl Slab {
         let slot = self.get_mut(handle);
         slot[0] = VACANT;
         let bytes = slot.len();
+        self.live_bytes -= bytes;
+        if usize::from(self.pages[handle.page()].slot_bytes) == mixed::UNIT_BYTES {
+            return self.free_mixed(handle, bytes);
+        }
         let class = &mut self.classes[class_of(bytes)];
         class.holes.push(handle);
         class.hole_bytes += bytes;
         self.hole_bytes += bytes;
-        self.live_bytes -= bytes;
     }
 
-    /// Closes one hole, if there is any. The caller must repoint the table at a moved record.
-    pub fn close_hole(&mut self) -> Option<Move> {
+    /// Closes some holes. The caller must then point the table at the records in `moves`.
+    pub fn close_holes(&mut self, moves: &mut Vec<Move>) {
+        /// Enough for the table lookups of the moves to overlap.
+        const HOLES_AT_ONCE: usize = 16;
+        if self.mixed.excess_hole_bytes() > self.hole_bytes {
+            return self.empty_mixed_page(moves);
+        }
+        for _ in 0..HOLES_AT_ONCE {
+            let Some(moved) = self.close_hole() else { continue };
+            match moves.iter_mut().find(|earlier| earlier.to == moved.from) {
+                Some(earlier) => earlier.to = moved.to,
+                None => moves.push(moved),
+            }
+        }
+    }
+
+    fn close_hole(&mut self) -> Option<Move> {
         if self.classes.get(self.compacting)?.hole_bytes == 0 {
             let classes = self.classes.iter().enumerate();
             self.compacting = classes.max_by_key(|(_, class)| class.hole_bytes)?.0;
@@ -186,7 +218,12 @@ impl Slab {
     #[inline(always)]
     fn locate(&self, handle: Handle) -> (usize, usize) {
         let bytes = usize::from(self.pages[handle.page()].slot_bytes);
-        (handle.page() * PAGE_BYTES + handle.slot() * bytes, bytes)
+        let offset = handle.page() * PAGE_BYTES + handle.slot() * bytes;
+        if bytes != mixed::UNIT_BYTES {
+            return (offset, bytes);
+        }
+        let length = self.arena.get(offset, mixed::LENGTH_BYTES);
+        (offset + length.len(), u16::from_ne_bytes([length[0], length[1]]).into())
     }
 
     #[inline]
@@ -213,22 +250,25 @@ impl Slab {
         let has_room =
             |page: &u32| (self.pages[*page as usize].len as usize + 1) * bytes <= PAGE_BYTES;
         let last = self.classes[class].pages.last().copied().filter(has_room);
-        let page = last.unwrap_or_else(|| self.add_page(class, bytes));
+        let page = last.unwrap_or_else(|| {
+            let page = self.add_page(bytes);
+            self.arena.grow_to((page as usize + 1) * PAGE_BYTES);
+            self.classes[class].pages.push(page);
+            page
+        });
         let len = &mut self.pages[page as usize].len;
         *len += 1;
         Handle::new(page, *len - 1)
     }
 
     #[cold]
-    fn add_page(&mut self, class: usize, bytes: usize) -> u32 {
+    fn add_page(&mut self, bytes: usize) -> u32 {
         let page = self.free_pages.pop().unwrap_or_else(|| {
             assert!(self.pages.len() < MAX_PAGES, "admission keeps a margin of free pages");
             self.pages.push(Page::default());
-            self.arena.grow_to(self.pages.len() * PAGE_BYTES);
             self.pages.len() as u32 - 1
         });
         self.pages[page as usize] = Page { slot_bytes: bytes as u16, len: 0 };
-        self.classes[class].pages.push(page);
         page
     }
 

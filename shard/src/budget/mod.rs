@@ -1,0 +1,292 @@
+//! A shard's share of a memory limit.
+//!
+//! Shards that lend to each other form a [`Pool`]; a shard with a fixed limit has a pool to itself.
+//! A shard *claims* bytes from its pool in small steps, and writes within its claim without looking
+//! further. When the pool has none to spare, a write evicts from its own shard if the keys there
+//! are [worth](Worth) as little as any. Otherwise it *borrows*, and the shard with the cheapest keys
+//! is *summoned* to repay the pool in the background. The pool keeps a margin so that borrowing
+//! rarely passes the limit; a client whose write does pass it is a [`Debtor`], and waits.
+//!
+//! Refusal goes by a second count, of the bytes that no policy may evict.
+
+mod pool;
+mod worth;
+
+use std::sync::Arc;
+
+pub(crate) use self::pool::{Cause, Evicted};
+pub use self::pool::{Debtor, Pool};
+pub(crate) use self::worth::{Scale, Worth};
+use crate::store::KeyName;
+
+/// A shard goes on evicting until its victims are worth this many times the cheapest elsewhere.
+const CLEAR_DIFFERENCE: f32 = 1.25;
+/// A single victim that is worth this many times as much is spared, whatever the others are worth.
+const OUTLIER_DIFFERENCE: f32 = 4.0;
+/// Where victims are many and small, one in so many is appraised.
+const VICTIMS_PER_APPRAISAL: u32 = 8;
+/// Small writes may borrow this share of a pool that is not repaid. Then their shard evicts.
+const OVERDRAFT_SHARE: usize = 16;
+
+pub(crate) struct Budget {
+    pub pool: Arc<Pool>,
+    /// The shard's place among the pool's members.
+    seat: usize,
+    claimed: usize,
+    /// What a write may fill without asking: the claim, or nothing while the pool is in debt or
+    /// close to refusing.
+    pub ceiling: usize,
+    /// What every write asks for at least.
+    pub headroom: usize,
+    /// The shard's unevictable bytes, as the pool last heard of them.
+    pinned: usize,
+    /// A moving average of the victims' worth.
+    typical: Option<Worth>,
+    has_victims: bool,
+    /// The cheapest victims of the other shards, and the appraisals until that is read again.
+    cheapest_elsewhere: Worth,
+    appraisals_until_review: usize,
+    victims_until_appraisal: u32,
+    /// What small writes have borrowed since the pool was last seen within its limit.
+    overdraft: usize,
+    /// The key for which the shard last borrowed.
+    borrowed_for: (usize, Vec<u8>),
+    /// For the shard's holder to pass on.
+    pub summoned: Vec<usize>,
+    pub debtors: Vec<Debtor>,
+}
+
+impl Budget {
+    pub fn new(pool: Arc<Pool>, seat: usize) -> Self {
+        Self {
+            headroom: pool.headroom,
+            pool,
+            seat,
+            claimed: 0,
+            ceiling: 0,
+            pinned: 0,
+            typical: None,
+            has_victims: false,
+            cheapest_elsewhere: Worth::LEAST,
+            appraisals_until_review: 0,
+            victims_until_appraisal: 0,
+            overdraft: 0,
+            borrowed_for: (0, Vec::new()),
+            summoned: Vec::new(),
+            debtors: Vec::new(),
+        }
+    }
+
+    /// Leaves a pool that is being replaced, so that nobody waits for it to be repaid.
+    pub fn disband(self) {
+        self.pool.publish(self.seat, Worth::NO_VICTIMS);
+        self.pool.end_shrinking();
+    }
+
+    /// The limit that the shard can expect to have once the pool is full.
+    pub fn expected_limit(&self) -> usize {
+        let (total, members) = (self.pool.total(), self.pool.len());
+        let unclaimed = self.pool.unclaimed();
+        let with_even_share = self.claimed.saturating_add_signed(unclaimed / members as isize);
+        let scale = total as f64 / total.saturating_add_signed(-unclaimed).max(1) as f64;
+        match self.claimed > total / members || unclaimed < 0 {
+            true => (self.claimed as f64 * scale) as usize,
+            false => with_even_share,
+        }
+    }
+}
+
+/// Claiming and giving back.
+impl Budget {
+    #[inline]
+    pub fn claimed(&self) -> usize {
+        self.claimed
+    }
+
+    /// Claims about `bytes`, as far as the pool has them to spare. Returns whether it had any.
+    #[inline]
+    pub fn claim(&mut self, bytes: usize) -> bool {
+        let taken = self.pool.take_spare(bytes.saturating_add(self.pool.step));
+        if taken > 0 {
+            self.set_claimed(self.claimed + taken);
+        }
+        taken > 0
+    }
+
+    /// Claims `bytes` whether or not the pool has them. Returns what it had unclaimed before.
+    pub fn claim_regardless(&mut self, bytes: usize) -> isize {
+        self.set_claimed(self.claimed + bytes);
+        self.pool.take(bytes)
+    }
+
+    /// Claims `bytes` for a write to `key` that evicts no more. Repaying them spares that key.
+    pub fn borrow(&mut self, bytes: usize, (db, key): KeyName, client: u64, now: u64) {
+        let is_small = bytes <= self.headroom + self.pool.step;
+        let bytes = if self.pool.is_shared() { bytes.max(self.pool.step) } else { bytes };
+        let before = self.claim_regardless(bytes);
+        let is_past_limit = before < bytes as isize;
+        self.overdraft =
+            if before < 0 { self.overdraft + usize::from(is_small) * bytes } else { 0 };
+        if self.pool.is_low() {
+            self.borrowed_for.0 = db;
+            key.clone_into(&mut self.borrowed_for.1);
+            self.pool.name_borrower(Some(self.seat), &mut self.summoned);
+            self.summon_cheapest(now);
+        }
+        if is_past_limit && self.debtors.last().is_none_or(|last| last.client != client) {
+            self.debtors.push(Debtor::new(client, self.pool.clone(), before.min(0)));
+        }
+    }
+
+    /// Whether the shard has borrowed so much that it must evict its own keys, however valuable.
+    #[inline]
+    pub fn is_overdrawn(&self) -> bool {
+        self.overdraft > self.pool.total() / OVERDRAFT_SHARE && self.pool.unclaimed() < 0
+    }
+
+    /// Brings the claim to what covers `used`, with a little to spare.
+    #[inline]
+    pub fn fit(&mut self, used: usize) -> Fit {
+        if used > self.claimed {
+            self.claim_regardless(used - self.claimed);
+            return Fit::Grown;
+        }
+        let is_in_debt = self.ceiling == 0 && self.give_back_if_in_debt(used);
+        if !is_in_debt && self.claimed - used > self.headroom + 2 * self.pool.step {
+            self.give_back(self.claimed - used - self.headroom - self.pool.step);
+        }
+        Fit::Enough
+    }
+
+    /// Keeps no more than `used` if the pool is in debt, and returns whether it is.
+    #[inline]
+    pub fn give_back_if_in_debt(&mut self, used: usize) -> bool {
+        let is_in_debt = self.pool.unclaimed() < 0;
+        if is_in_debt && self.claimed > used {
+            self.give_back(self.claimed - used);
+        }
+        is_in_debt
+    }
+
+    pub fn give_back(&mut self, bytes: usize) {
+        self.pool.give(bytes);
+        self.set_claimed(self.claimed - bytes);
+    }
+
+    fn set_claimed(&mut self, claimed: usize) {
+        self.claimed = claimed;
+        self.update_ceiling();
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Fit {
+    Enough,
+    Grown,
+}
+
+/// Unevictable bytes. The pool hears of them in steps, and at once while refusal is near, so that
+/// every shard refuses at the same point.
+impl Budget {
+    /// Those of the whole pool, given the shard's own.
+    #[inline]
+    pub fn pinned_in_pool(&self, own: usize) -> usize {
+        if self.pool.has_pinned { self.pool.pinned() + own - self.pinned } else { 0 }
+    }
+
+    #[inline]
+    pub fn report_pinned(&mut self, own: usize) {
+        let tolerated = if self.pool.is_near_refusal() { 0 } else { self.pool.step };
+        if self.pool.has_pinned && own.abs_diff(self.pinned) > tolerated {
+            self.pool.change_pinned(std::mem::replace(&mut self.pinned, own), own);
+            self.update_ceiling();
+        }
+    }
+
+    #[inline]
+    pub fn update_ceiling(&mut self) {
+        let must_ask = self.pool.is_near_refusal() || self.pool.unclaimed() < 0;
+        self.ceiling = if must_ask { 0 } else { self.claimed };
+    }
+}
+
+/// Choosing which shard evicts.
+impl Budget {
+    /// Tells the pool whether the shard has anything to evict. Returns whether that is news.
+    #[inline]
+    pub fn report_victims(&mut self, has_victims: bool) -> bool {
+        let is_news = std::mem::replace(&mut self.has_victims, has_victims) != has_victims;
+        if is_news {
+            // Seeming cheapest gets the shard summoned, and it then finds out what they are worth.
+            self.typical = None;
+            self.pool
+                .publish(self.seat, if has_victims { Worth::LEAST } else { Worth::NO_VICTIMS });
+        }
+        is_news
+    }
+
+    /// Tells the pool that the shard's next victims are to go before any others.
+    pub fn report_worthless_victims(&mut self) {
+        self.typical = None;
+        self.pool.publish(self.seat, Worth::LEAST);
+    }
+
+    /// Whether the next victim must be appraised. Among many small ones, a sample will do.
+    #[inline]
+    pub fn wants_appraisal(&mut self, is_ordinary: bool) -> bool {
+        self.victims_until_appraisal = self.victims_until_appraisal.saturating_sub(1);
+        self.pool.is_shared() && (self.victims_until_appraisal == 0 || !is_ordinary)
+    }
+
+    /// Whether a victim of this worth should go, and not another shard's.
+    pub fn appraise(&mut self, victim: Worth, now: u64) -> bool {
+        let typical = self.typical.map_or(victim, |typical| typical.blend(victim));
+        self.typical = Some(typical);
+        let scale = self.pool.scale;
+        let is_cheap = |elsewhere: Worth| {
+            let least = elsewhere.value(scale, now);
+            typical.value(scale, now) <= CLEAR_DIFFERENCE * least
+                && victim.value(scale, now) <= OUTLIER_DIFFERENCE * least
+        };
+        if self.appraisals_until_review == 0 || !is_cheap(self.cheapest_elsewhere) {
+            self.pool.publish(self.seat, typical);
+            let cheapest = self.pool.cheapest(Some(self.seat), now);
+            self.cheapest_elsewhere = cheapest.map_or(Worth::NO_VICTIMS, |(_, worth)| worth);
+            self.appraisals_until_review = self.pool.len();
+        }
+        self.appraisals_until_review -= 1;
+        let goes = is_cheap(self.cheapest_elsewhere);
+        self.victims_until_appraisal = if goes { VICTIMS_PER_APPRAISAL } else { 0 };
+        goes
+    }
+
+    pub fn summon_cheapest(&mut self, now: u64) {
+        match self.pool.cheapest(None, now) {
+            Some((seat, _)) => self.pool.summon(seat, &mut self.summoned),
+            None => self.pool.end_shrinking(),
+        }
+    }
+
+    #[inline]
+    pub fn is_summoned(&self) -> bool {
+        self.pool.is_summoned(self.seat)
+    }
+
+    /// The key that repaying must spare, since the pool's debt is its doing.
+    pub fn spared_key(&self) -> Option<KeyName<'_>> {
+        self.pool.is_borrower(self.seat).then_some((self.borrowed_for.0, &self.borrowed_for.1))
+    }
+
+    /// Ends the shard's turn at repaying, and passes on what is left to do.
+    pub fn end_summons(&mut self, now: u64) {
+        // A borrower that found the shard still summoned has relied on it, so the pool is read anew.
+        self.pool.dismiss(self.seat);
+        self.appraisals_until_review = 0;
+        if self.pool.shortage() > 0 {
+            self.summon_cheapest(now);
+        } else {
+            self.pool.name_borrower(None, &mut self.summoned);
+            self.pool.end_shrinking();
+        }
+    }
+}
