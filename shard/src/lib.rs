@@ -13,6 +13,7 @@ pub mod command;
 pub mod commands;
 mod evict;
 mod forecast;
+mod garbage;
 mod hashing;
 mod journal;
 mod keyspace;
@@ -28,13 +29,14 @@ mod value;
 
 pub use budget::{Debtor, Pool};
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
+pub use garbage::Garbage;
 pub use journal::{Bond, Effect, Journal};
 pub use keyspace::{Caller, Keyspace, prefetch_across};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
-    DatabaseReport, Deadline, Draft, Garbage, LoadError, Loaded, Removal, Report, Role, Shard,
-    Stats, Taken, configure_all,
+    DatabaseReport, Deadline, Draft, LoadError, Loaded, Removal, Report, Role, Shard, Stats, Taken,
+    configure_all,
 };
 pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};
 pub use value::{Entry, Object, Stored, Text, Value};

@@ -55,7 +55,7 @@ impl Reaper {
     }
 
     pub fn discard(&self, garbage: shard::Garbage) {
-        self.run(0, || drop(garbage));
+        self.run(garbage.bytes(), || drop(garbage));
     }
 }
 

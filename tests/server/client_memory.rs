@@ -201,3 +201,24 @@ fn long_tracked_keys_are_invalidated_early() {
     admin.talk("FLUSHALL => OK");
     assert_eq!(admin.figure("mem_tracking_table"), 0);
 }
+
+#[test]
+fn lazily_freed_values_do_not_pile_up() {
+    const FLAGS: &str = "--shards 16 --appendonly yes";
+    let mut server = Server::start(FLAGS);
+    let mut client = server.client();
+    client.talk("SETRANGE {k}a 3999999 x => 4000000\nSETRANGE {k}b 3999999 y => 4000000");
+    let writes = ["BITOP OR {k}w {k}a {k}b"; 100];
+    let script =
+        "EVAL \"for i = 1, 100 do redis.call('BITOP', 'OR', unpack(KEYS)) end\" 3 {k}w {k}a {k}b";
+    assert_takes_less_than(120 * MB, &server, || {
+        client.pipeline(writes);
+        client.pipeline([&["MULTI"][..], &writes, &["EXEC"]].concat());
+        assert_eq!(client.ask(script), "nil");
+    });
+    client.await_field("mem_lazyfree_pending", "0");
+
+    server.restart(FLAGS).talk("STRLEN {k}w => 4000000");
+    #[cfg(target_os = "linux")]
+    assert!(peak_bytes(&server) < 200 * MB);
+}

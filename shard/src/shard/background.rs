@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::keys::announce_removal;
-use super::{Removal, Role, Shard, dispose};
+use super::{Removal, Role, Shard};
 use crate::journal::Bond;
 
 const COMPACTED_BYTES_PER_STEP: usize = 16 << 10;
@@ -79,7 +79,7 @@ impl Shard {
                         Removal::Expired,
                     );
                 },
-                |object| dispose(&mut self.garbage, Some(object), lazily),
+                |object| self.garbage.dispose(object, lazily),
             )
         })
     }
@@ -88,7 +88,9 @@ impl Shard {
     #[inline]
     pub(super) fn drop_empty_database(&mut self) -> bool {
         let empty = self.databases.find(|summary| summary.has_empty_database);
-        let removed = empty.map(|db| Box::new(self.remove_database(db)));
-        removed.map(|database| self.garbage.push(database)).is_some()
+        if let Some(database) = empty.and_then(|db| self.remove_database(db)) {
+            self.garbage.add(database.used_bytes(), database);
+        }
+        empty.is_some()
     }
 }

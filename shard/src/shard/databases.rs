@@ -24,9 +24,10 @@ impl Shard {
             self.announce_replacement(number, &[number]);
             let Some(database) = self.remove_database(number) else { continue };
             if lazily && database.used_bytes() >= LAZY_FLUSH_BYTES {
-                self.garbage.push(Box::new(database));
+                self.garbage.add(database.used_bytes(), database);
             }
         }
+        self.settle_garbage();
         self.tracker.shrink_to(|| self.databases.key_count());
         if self.databases.key_count() == 0 {
             self.forecaster.restart(self.now);

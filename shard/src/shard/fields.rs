@@ -8,7 +8,7 @@
 
 use std::any::Any;
 
-use super::{Shard, dispose};
+use super::Shard;
 use crate::journal::{Bond, joined};
 use crate::observe::{Class, NO_CLIENT};
 use crate::store::Found;
@@ -136,7 +136,7 @@ impl Shard {
                 })
             }),
         };
-        dispose(&mut self.garbage, displaced, self.settings.lazyfree.expire);
+        self.dispose(displaced, self.settings.lazyfree.expire);
         if !names.is_empty() {
             let names = names.iter().map(Vec::as_slice);
             self.journal.record(self.bond, db, joined(&[b"HDEL", key], names));

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Shard, dispose};
+use super::Shard;
 use crate::command::{Error, Result};
 use crate::evict::{Access, Footprint};
 use crate::journal::Bond;
@@ -260,7 +260,7 @@ impl Shard {
         if growth > 0 && self.databases.is_fragmented(2) {
             self.databases.compact(2 * growth);
         }
-        dispose(&mut self.garbage, displaced, self.settings.lazyfree.server_del);
+        self.dispose(displaced, self.settings.lazyfree.server_del);
         self.sample_change(db, key, hash, access);
         self.observers.changed(db, key);
         if existing.is_none() {
@@ -294,7 +294,15 @@ impl Shard {
             announce_removal(&mut self.observers, &self.settings, db, key, removal);
         }
         let object = self.databases.change(db, |database| database.remove(found));
-        dispose(&mut self.garbage, object, lazily);
+        self.dispose(object, lazily);
+    }
+
+    #[inline(always)]
+    pub(super) fn dispose(&mut self, object: Option<Object>, lazily: bool) {
+        if let Some(object) = object {
+            self.garbage.dispose(object, lazily);
+            self.settle_garbage();
+        }
     }
 
     #[inline(always)]

@@ -28,14 +28,11 @@ use self::saving::Saving;
 use crate::budget::{Budget, Cause};
 use crate::evict::{Evictor, Tracker};
 use crate::forecast::Forecaster;
+use crate::garbage::{Bin, Garbage};
 use crate::journal::{Bond, Journal};
 use crate::observe::{Class, Observers};
 use crate::settings::Settings;
 use crate::store::{Databases, ScanCursor};
-use crate::value::Object;
-
-/// Something large that has left the shard and only waits to be dropped.
-pub type Garbage = Box<dyn Send>;
 
 /// Who decides which keys expire and which are evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +76,7 @@ pub struct Shard {
     evictor: Evictor,
     forecaster: Forecaster,
     rng: SmallRng,
-    garbage: Vec<Garbage>,
+    garbage: Bin,
     /// Where a packed collection is changed.
     scratch: Vec<u8>,
     saving: Option<Saving>,
@@ -113,7 +110,7 @@ impl Shard {
             evictor: Evictor::new(SmallRng::from_rng(&mut rng)),
             forecaster: Forecaster::new(settings, now),
             rng,
-            garbage: Vec::new(),
+            garbage: Bin::default(),
             scratch: Vec::new(),
             saving: None,
             observers: Observers::default(),
@@ -202,21 +199,19 @@ impl Shard {
     /// Hands over what was deleted lazily. Its bytes no longer count against the budget.
     #[inline]
     pub fn take_garbage(&mut self) -> Vec<Garbage> {
-        std::mem::take(&mut self.garbage)
+        self.settle_garbage();
+        self.garbage.take()
+    }
+
+    #[inline]
+    fn settle_garbage(&mut self) {
+        if !self.garbage.is_settled() {
+            self.garbage.settle(self.used_memory());
+        }
     }
 
     /// Checks every running total against a recount, and panics if one is off.
     pub fn audit(&self) {
         self.databases.audit();
-    }
-}
-
-#[inline]
-fn dispose(garbage: &mut Vec<Garbage>, object: Option<Object>, lazily: bool) {
-    if let Some(object) = object
-        && lazily
-        && object.is_slow_to_free()
-    {
-        garbage.push(Box::new(object));
     }
 }

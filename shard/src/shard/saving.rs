@@ -53,7 +53,7 @@ impl Shard {
             saving.flushed.push(flushed);
         } else {
             saving.flushed_bytes -= flushed.used_bytes();
-            self.garbage.push(Box::new(flushed));
+            self.garbage.add_unbounded(flushed.used_bytes(), flushed);
         }
         true
     }
@@ -76,7 +76,8 @@ impl Shard {
     /// Nothing more is saved. The remaining steps are still needed, but are quicker.
     pub fn abandon_snapshot(&mut self) {
         if let Some(saving) = &mut self.saving {
-            self.garbage.push(Box::new(std::mem::take(saving)));
+            self.garbage
+                .add_unbounded(saving.flushed_bytes + saving.piece_bytes, std::mem::take(saving));
             self.databases.change_all(|_, database| database.abandon_image());
         }
     }

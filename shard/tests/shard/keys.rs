@@ -252,3 +252,26 @@ fn every_command_answers_odd_arguments() {
     }
     cache.settle();
 }
+
+#[test]
+fn deleting_stays_lazy_but_replacing_cannot_pile_up_garbage() {
+    const VALUE_BYTES: usize = 3 << 20;
+    let waiting = |cache: &mut Cache| cache.shards[0].take_garbage().len();
+    let mut cache = Cache::new(1);
+    for key in 0..20 {
+        cache.call(format!("SETRANGE {key} {VALUE_BYTES} x"));
+    }
+    for key in 0..20 {
+        assert_eq!(cache.integer(format!("UNLINK {key}")), 1);
+    }
+    assert_eq!(waiting(&mut cache), 20);
+
+    for removal in ["SET k small", "UNLINK k", "FLUSHALL ASYNC", "PEXPIRE k 1"] {
+        for _ in 0..20 {
+            cache.call(format!("SETRANGE k {VALUE_BYTES} x"));
+            cache.call(removal);
+            cache.advance(2);
+        }
+        assert!((1..=4).contains(&waiting(&mut cache)), "{removal}");
+    }
+}
