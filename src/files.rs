@@ -47,7 +47,7 @@ pub fn is_in_use(path: &Path) -> bool {
 }
 
 /// Some network and FUSE file systems cannot sync a directory, and then there is no more to do.
-fn sync_directory(directory: &Path) -> io::Result<()> {
+pub fn sync_directory(directory: &Path) -> io::Result<()> {
     match File::open(directory)?.sync_all() {
         Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
             Ok(())

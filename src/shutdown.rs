@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use log::{error, info, warn};
 use shard::command::{Error, Result};
 
+use crate::config::ShutdownTerms;
 use crate::net::Control;
 use crate::persistence::{self, Job, aof};
 use crate::replication::ReplicationStream;
@@ -14,16 +15,6 @@ use crate::server::{Deferred, Server};
 use crate::threads::{Executor, Locked};
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
-
-#[derive(Clone, Copy, Default)]
-pub struct Terms {
-    /// Whether to save a snapshot. Otherwise that depends on whether `save` has rules.
-    pub saves: Option<bool>,
-    /// Without waiting for replicas.
-    pub now: bool,
-    /// Even if the files cannot be finished.
-    pub force: bool,
-}
 
 pub struct Shutdown {
     state: Locked<State>,
@@ -33,11 +24,12 @@ pub struct Shutdown {
 #[derive(Default)]
 struct State {
     /// The latest that were asked for, while an attempt is under way.
-    terms: Option<Terms>,
+    terms: Option<ShutdownTerms>,
     /// Counts the attempts that have failed, so that each knows when it is over.
     attempt: u64,
     /// Those who hear of it if it fails.
     replies: Vec<Arc<Deferred>>,
+    is_saving: bool,
     /// It can no longer be called off.
     is_final: bool,
 }
@@ -52,7 +44,12 @@ impl Shutdown {
     }
 }
 
-pub fn begin(server: &'static Server, cause: &str, terms: Terms, reply: Option<Arc<Deferred>>) {
+pub fn begin(
+    server: &'static Server,
+    cause: &str,
+    terms: ShutdownTerms,
+    reply: Option<Arc<Deferred>>,
+) {
     info!("stopping on {cause}");
     let mut state = server.shutdown.state.lock();
     state.replies.extend(reply);
@@ -69,6 +66,10 @@ pub fn abort(server: &Server) -> Result {
         return Err(Error::fixed("ERR No shutdown in progress."));
     }
     info!("not stopping after all");
+    // A later attempt would have to wait for it.
+    if state.is_saving {
+        server.persistence.cancel_job();
+    }
     state.fail(server);
     Ok(())
 }
@@ -83,6 +84,11 @@ impl State {
     }
 }
 
+enum Prepared {
+    WithSnapshot,
+    WithoutSnapshot,
+}
+
 struct Attempt {
     server: &'static Server,
     number: u64,
@@ -92,14 +98,20 @@ impl Attempt {
     fn run(self) {
         let (server, prepared) = (self.server, self.prepare());
         let mut state = server.shutdown.state.lock();
-        let Some(terms) = state.terms.filter(|_| state.attempt == self.number) else { return };
+        let Some(terms) = state.terms.filter(|_| state.attempt == self.number) else {
+            drop(state);
+            if matches!(prepared, Ok(Prepared::WithSnapshot)) {
+                self.withdraw_snapshot();
+            }
+            return;
+        };
         match prepared {
             Err(error) if !terms.force => {
                 error!("not stopping: {error:#}");
                 return state.fail(server);
             }
             Err(error) => warn!("stopping all the same: {error:#}"),
-            Ok(()) => {}
+            Ok(_) => {}
         }
         state.is_final = true;
         drop(state);
@@ -110,35 +122,49 @@ impl Attempt {
     }
 
     /// `None` once it has been called off.
-    fn terms(&self) -> Option<Terms> {
+    fn terms(&self) -> Option<ShutdownTerms> {
         let state = self.server.shutdown.state.lock();
         state.terms.filter(|_| state.attempt == self.number)
     }
 
     fn saves(&self) -> bool {
-        let has_rules = !self.server.config().save_rules.is_empty();
-        self.terms().is_some_and(|terms| terms.saves.unwrap_or(has_rules))
+        let by_default = self.server.config().saves_at_stop();
+        self.terms().is_some_and(|terms| terms.saves.unwrap_or(by_default))
     }
 
-    fn prepare(&self) -> anyhow::Result<()> {
+    fn prepare(&self) -> anyhow::Result<Prepared> {
         let (server, config) = (self.server, self.server.config());
         let has_replicas = server.log.read_stream(|stream| !stream.replicas().is_empty());
         // What has been loaded so far must not replace the files that it comes from.
-        if !(self.saves() || has_replicas || config.appendonly) || server.persistence.is_loading() {
-            return Ok(());
+        if !(self.saves() || has_replicas || config.appendonly)
+            || server.persistence.is_partly_loaded()
+        {
+            return Ok(Prepared::WithoutSnapshot);
         }
         if !self.await_writes() {
             warn!("a script is still running, so there is no whole state to save");
-            return Ok(());
+            return Ok(Prepared::WithoutSnapshot);
         }
         self.await_replicas(Duration::from_secs(config.shutdown_timeout));
         if config.appendonly {
             aof::finish(server)?;
         }
         if self.saves() {
-            persistence::save(server.persistence.preempt_job(server, Job::Save), None)?;
+            let guard = server.persistence.preempt_job(server, Job::Save);
+            server.shutdown.state.lock().is_saving = true;
+            let saved = persistence::save(guard, None);
+            server.shutdown.state.lock().is_saving = false;
+            return saved.map(|()| Prepared::WithSnapshot);
         }
-        Ok(())
+        Ok(Prepared::WithoutSnapshot)
+    }
+
+    /// The server goes on, so a crash must not bring back what was saved only for a restart.
+    fn withdraw_snapshot(&self) {
+        let config = self.server.config();
+        if config.warm_restart && config.save_rules.is_empty() {
+            persistence::remove_dump(&config).unwrap_or_else(|error| warn!("{error:#}"));
+        }
     }
 
     /// Waits for those that were let through before the pause. Gives up on a script that overruns.

@@ -7,7 +7,7 @@ use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::{Word, integer};
 
 use super::{Call, ServerHandler, at_once, in_order};
-use crate::shutdown::{self, Terms};
+use crate::shutdown;
 use crate::{REDIS_VERSION, VERSION, clock, config};
 
 const ADMIN: &str = "admin noscript loading stale";
@@ -135,7 +135,7 @@ fn shutdown(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         out.ok();
         return Ok(());
     }
-    let terms = Terms { saves: (save || nosave).then_some(save), now, force };
+    let terms = config::ShutdownTerms { saves: (save || nosave).then_some(save), now, force };
     shutdown::begin(call.server, "SHUTDOWN", terms, Some(call.defer(None)));
     Ok(())
 }

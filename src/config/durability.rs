@@ -15,6 +15,11 @@ impl Config {
         if self.master.is_some() { Role::Replica } else { Role::Master }
     }
 
+    /// An AOF makes a restart warm already.
+    pub fn saves_at_stop(&self) -> bool {
+        !self.save_rules.is_empty() || (self.warm_restart && !self.appendonly)
+    }
+
     /// The port that a master lists this replica under.
     pub fn port_for_master(&self) -> u16 {
         match self.replica_announce_port {
@@ -32,6 +37,74 @@ pub enum SyncPolicy {
     Everysec,
     Always,
     No,
+}
+
+/// `repl-diskless-load`.
+#[derive(Clone, Copy, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum DisklessLoad {
+    Disabled,
+    OnEmptyDb,
+    Swapdb,
+    Flushdb,
+    /// Valkey's name for `flushdb`.
+    FlushBeforeLoad,
+}
+
+/// How to stop: the options of `SHUTDOWN`, or those that the config gives a signal.
+#[derive(Clone, Copy, Default)]
+pub struct ShutdownTerms {
+    /// Whether to save a snapshot. Otherwise [`Config::saves_at_stop`] decides.
+    pub saves: Option<bool>,
+    /// Without waiting for replicas.
+    pub now: bool,
+    /// Even if the files cannot be finished.
+    pub force: bool,
+}
+
+pub struct ShutdownWords;
+
+const SHUTDOWN_WORDS: &str = "default, save, nosave, now, force";
+
+impl Syntax for ShutdownWords {
+    fn describe(&self) -> String {
+        format!("any of {SHUTDOWN_WORDS}")
+    }
+
+    fn is_list(&self) -> bool {
+        true
+    }
+}
+
+impl Kind<ShutdownTerms> for ShutdownWords {
+    fn read(&self, text: &[u8], value: &mut ShutdownTerms) -> Result<(), String> {
+        let unknown = || format!("argument(s) must be one of the following: {SHUTDOWN_WORDS}");
+        let (text, mut terms) = (text.to_ascii_lowercase(), ShutdownTerms::default());
+        words(&text).next().ok_or_else(unknown)?;
+        for word in words(&text) {
+            match (word, terms.saves) {
+                (b"save", Some(false)) | (b"nosave", Some(true)) => {
+                    return Err(
+                        "shutdown options SAVE and NOSAVE can't be used simultaneously".into()
+                    );
+                }
+                (b"save" | b"nosave", _) => terms.saves = Some(word == b"save"),
+                (b"now", _) => terms.now = true,
+                (b"force", _) => terms.force = true,
+                (b"default", _) => {}
+                _ => return Err(unknown()),
+            }
+        }
+        *value = terms;
+        Ok(())
+    }
+
+    fn show(&self, terms: &ShutdownTerms) -> Vec<u8> {
+        let saves = terms.saves.map(|saves| if saves { "save" } else { "nosave" });
+        let words = [saves, terms.now.then_some("now"), terms.force.then_some("force")];
+        let words = Vec::from_iter(words.into_iter().flatten());
+        if words.is_empty() { display("default") } else { display(words.join(" ")) }
+    }
 }
 
 #[derive(Clone, Copy)]

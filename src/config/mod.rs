@@ -35,7 +35,7 @@ mod users;
 mod values;
 mod warnings;
 
-pub use durability::{Master, SyncPolicy, is_file_name};
+pub use durability::{DisklessLoad, Master, ShutdownTerms, SyncPolicy, is_file_name};
 pub use error::{Error, printable_path};
 pub use kinds::{parse_host, parse_memory};
 pub use reference::help;

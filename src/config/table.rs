@@ -14,7 +14,10 @@ use strum::VariantArray;
 
 use super::budget::Lending;
 use super::directive::{Directive, directives, field};
-use super::durability::{FileName, HostAndPort, Master, SaveRule, SaveRules, SyncPolicy};
+use super::durability::{
+    DisklessLoad, FileName, HostAndPort, Master, SaveRule, SaveRules, ShutdownTerms, ShutdownWords,
+    SyncPolicy,
+};
 use super::kinds::{
     Bytes, Choice, Clamped, Directory, File, Host, Integer, Kind, MB, MemoryOrPercent, Mode,
     OrAuto, Phrase, Text, YesNo, ZeroIsNone,
@@ -188,6 +191,8 @@ directives! {
 
         /// Save a snapshot after so many seconds, if there have been so many changes; empty for never.
         "save" => pub save_rules: Vec<SaveRule> = SaveRule::defaults(), SaveRules;
+        /// Save a snapshot when the server stops, and remove the file once it has been loaded.
+        "warm-restart" => pub warm_restart: bool = false, YesNo;
         /// The snapshot's name in `dir`.
         "dbfilename" => pub dbfilename: String = "dump.rdb".into(), FileName, protected();
         /// Refuse writes while `save` has rules and the last snapshot has failed.
@@ -202,12 +207,18 @@ directives! {
         "appendfilename" => pub appendfilename: String = "appendonly.aof".into(), FileName, start_up_only();
         /// Cut off a last command that is not whole, instead of refusing to start.
         "aof-load-truncated" => pub loads_truncated_aof: bool = true, YesNo;
+        /// Cut off the file from a garbled command on, if that loses no more than this.
+        "aof-load-corrupt-tail-max-size" => pub max_corrupt_tail_bytes: u64 = 0, Bytes(0);
         /// Growth since its last rewrite, in percent, that starts another; 0 never does.
         "auto-aof-rewrite-percentage" => pub rewrite_percentage: u64 = 100, Integer(0, INT_MAX);
         /// The size below which it is not rewritten.
         "auto-aof-rewrite-min-size" => pub rewrite_min_bytes: u64 = 64 * MB, Bytes(0);
         /// Seconds that a stopping master waits for its replicas to catch up.
         "shutdown-timeout" => pub shutdown_timeout: u64 = 10, Integer(0, INT_MAX);
+        /// The options of `SHUTDOWN` that `SIGTERM` stands for.
+        "shutdown-on-sigterm" => pub on_sigterm: ShutdownTerms = ShutdownTerms::default(), ShutdownWords;
+        /// The options of `SHUTDOWN` that `SIGINT` stands for.
+        "shutdown-on-sigint" => pub on_sigint: ShutdownTerms = ShutdownTerms::default(), ShutdownWords;
 
         /// The master to follow. `REPLICAOF` changes it.
         "replicaof|slaveof" => pub master: Option<Master> = None, HostAndPort, start_up_only();
@@ -215,6 +226,11 @@ directives! {
         "masteruser|primaryuser" => pub master_user: Vec<u8> = Vec::new(), Text;
         /// That user's password; empty for none.
         "masterauth|primaryauth" => pub master_password: Vec<u8> = Vec::new(), Text;
+        /// The address that a replica connects to its master from; empty for the system's choice.
+        "bind-source-addr" => pub source_address: String = String::new(), Host;
+        /// Whether a replica takes its master's snapshot without a file.
+        "repl-diskless-load" => pub diskless_load: DisklessLoad = DisklessLoad::Disabled,
+            Choice(DisklessLoad::VARIANTS);
         /// A replica refuses its clients' writes.
         "replica-read-only|slave-read-only" => pub replica_read_only: bool = true, YesNo;
         /// A replica that has lost its master still answers.

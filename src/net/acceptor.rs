@@ -20,7 +20,7 @@ use crate::config::Config;
 use crate::descriptors;
 use crate::engine::Message;
 use crate::server::{Address, ConfigView, Endpoints, Server};
-use crate::shutdown::{self, Terms};
+use crate::shutdown;
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
@@ -75,8 +75,12 @@ impl Acceptor {
                 if signal == SIGINT && self.server.shutdown.is_under_way() {
                     anyhow::bail!("stopped at once by a second SIGINT");
                 }
-                let cause = if signal == SIGINT { "SIGINT" } else { "SIGTERM" };
-                shutdown::begin(self.server, cause, Terms::default(), None);
+                let config = self.server.config();
+                let (cause, terms) = match signal {
+                    SIGINT => ("SIGINT", config.on_sigint),
+                    _ => ("SIGTERM", config.on_sigterm),
+                };
+                shutdown::begin(self.server, cause, terms, None);
             }
             match self.server.acceptor.receive() {
                 Some(Control::Stop) => return Ok(()),

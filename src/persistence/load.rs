@@ -24,8 +24,11 @@ pub struct Loading {
 
 impl Loading {
     pub fn begin(guard: JobGuard) -> Self {
+        let mut status = guard.server.persistence.status.lock();
+        status.loaded = Loaded::default();
+        status.has_loaded_all = false;
+        drop(status);
         guard.server.persistence.is_loading.store(true, SeqCst);
-        guard.server.persistence.status.lock().loaded = Loaded::default();
         guard.server.quiesce().wait();
         Self { guard }
     }

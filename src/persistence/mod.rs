@@ -24,7 +24,7 @@ use shard::command::Error;
 use self::buffer::SnapshotBuffer;
 pub use self::load::{Loading, load};
 pub use self::progress::Progress;
-pub use self::restore::{has_files, restore};
+pub use self::restore::{has_files, remove_dump, restore};
 use self::save::{SaveRequest, SaveWaiter, Stakes};
 pub use self::save::{save, save_after_flush};
 pub use self::scan::{Contents, scan};
@@ -89,6 +89,11 @@ impl Persistence {
     #[inline]
     pub fn is_loading(&self) -> bool {
         self.is_loading.load(SeqCst)
+    }
+
+    /// Whether some keys have yet to be loaded. Clients are kept out for a little longer.
+    pub fn is_partly_loaded(&self) -> bool {
+        self.is_loading() && !self.status.lock().has_loaded_all
     }
 
     pub fn has_save_failed(&self) -> bool {
@@ -165,8 +170,13 @@ impl Persistence {
             if let Ok(guard) = self.start_job(server, job, Duration::from_millis(10)) {
                 return guard;
             }
-            self.status.change(|status| status.is_job_cancelled = status.job.is_some());
+            self.cancel_job();
         }
+    }
+
+    pub fn cancel_job(&self) {
+        let mut status = self.status.lock();
+        status.is_job_cancelled = status.job.is_some();
     }
 
     pub fn is_job_cancelled(&self) -> bool {

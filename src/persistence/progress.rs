@@ -22,16 +22,19 @@ impl Progress {
         Self { started: Instant::now(), total_bytes, loaded_bytes: 0, reported: None }
     }
 
+    /// Zero if the total is not known.
     pub fn share(&self) -> f64 {
-        self.loaded_bytes as f64 / self.total_bytes.max(1) as f64
+        if self.total_bytes == 0 { 0.0 } else { self.loaded_bytes as f64 / self.total_bytes as f64 }
     }
 
     pub(super) fn advance(&mut self, bytes: usize) {
         self.loaded_bytes += bytes as u64;
         if self.reported.is_none_or(|at| at.elapsed() >= REPORT_PERIOD) {
             self.reported = Some(Instant::now());
-            let (share, total) = (percent(self.share()), human_bytes(self.total_bytes));
-            let report = format!("loading: {share} of {total}");
+            let report = match self.total_bytes {
+                0 => format!("loading: {} so far", human_bytes(self.loaded_bytes)),
+                total => format!("loading: {} of {}", percent(self.share()), human_bytes(total)),
+            };
             info!("{report}");
             systemd::report_progress(&report);
         }

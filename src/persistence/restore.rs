@@ -21,12 +21,12 @@ pub fn has_files(config: &Config) -> bool {
 /// After an error the server must not serve or save, and so stays loading.
 pub fn restore(server: &'static Server) -> anyhow::Result<()> {
     let (config, persistence, started) = (server.config(), &server.persistence, Instant::now());
-    if !config.save_rules.is_empty()
+    if config.saves_at_stop()
         && let Err(error) = tempfile::tempfile_in(&config.dir)
     {
         let (dir, reason) = (printable_path(&config.dir), error.kind());
         warn!(
-            "cannot write in the dir {dir} ({reason}), so saving will fail; change dir, or set save \"\""
+            "cannot write in the dir {dir} ({reason}), so saving will fail; change dir, or set save \"\" and warm-restart no"
         );
     }
     files::remove_abandoned(&config.dir);
@@ -54,12 +54,29 @@ fn load_files(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
     if config.appendonly && aof::resume(loading, config)? {
         return Ok(true);
     }
-    let is_found = (config.appendonly && aof::load_single_file(loading, config)?)
-        || load_dump(loading, config)?;
+    let has_single_file = config.appendonly && aof::load_single_file(loading, config)?;
+    let has_dump = !has_single_file && load_dump(loading, config)?;
     if config.appendonly {
         aof::rewrite_in(&loading.guard)?;
     }
-    Ok(is_found)
+    if has_dump && config.warm_restart {
+        // A stop that begins after this saves the keys again. An earlier one needs the file.
+        let server = loading.guard.server;
+        server.persistence.status.lock().has_loaded_all = true;
+        if !server.shutdown.is_under_way() {
+            remove_dump(config)?;
+        }
+    }
+    Ok(has_single_file || has_dump)
+}
+
+/// For `warm-restart`, before a write can make the file stale.
+pub fn remove_dump(config: &Config) -> anyhow::Result<()> {
+    let path = config.dir.join(&config.dbfilename);
+    let name = printable_path(&path);
+    files::remove(&path).with_context(|| format!("cannot remove {name}, as warm-restart asks"))?;
+    info!("removed {name}, as warm-restart asks");
+    Ok(())
 }
 
 fn load_dump(loading: &Loading, config: &Config) -> anyhow::Result<bool> {

@@ -35,6 +35,7 @@ pub struct Status {
     pub saved_changes: u64,
     pub loading: Option<Progress>,
     pub loaded: Loaded,
+    pub has_loaded_all: bool,
     /// The size of the AOF after its last rewrite.
     pub aof_base_bytes: u64,
 }

@@ -50,7 +50,7 @@ fn no_acknowledged_write_is_lost_to_a_kill() {
 #[test]
 fn random_commands_with_expiry_and_eviction_replay_to_the_same_data() {
     let mut server =
-        Server::start(&format!("{ON} --shards 3 --maxmemory 600kb --maxmemory-policy allkeys-lru"));
+        Server::start(&format!("{ON} --shards 3 --maxmemory 300kb --maxmemory-policy allkeys-lru"));
     let mut client = server.client();
     churn(&server, 1);
     thread::scope(|scope| {
@@ -58,7 +58,8 @@ fn random_commands_with_expiry_and_eviction_replay_to_the_same_data() {
         rewrite(&mut client);
     });
     churn(&server, 3);
-    assert!(client.figure("evicted_keys") > 0 && client.figure("expired_keys") > 0);
+    assert!(client.figure("evicted_keys") > 0);
+    assert!(client.figure("expired_keys") > 0);
     let before = contents(&mut client);
     assert_eq!(contents(&mut server.restart(&format!("{ON} --shards 2"))), before);
 }
@@ -276,4 +277,23 @@ fn the_first_base_extends_the_service_managers_timeout() {
     let mut message = [0; 256];
     let len = manager.recv(&mut message).unwrap();
     assert!(message[..len].starts_with(b"STATUS=saving the keys\nEXTEND_TIMEOUT_USEC="));
+}
+
+#[test]
+fn a_garbled_tail_is_cut_off_up_to_the_size_that_is_allowed() {
+    let mut server = Server::start(ON);
+    let (path, good) = (first_increment(&server), requests("SET a 1; INCR a"));
+    let allowing = |bytes| format!("{ON} --aof-load-corrupt-tail-max-size {bytes}");
+    for tail in [
+        vec![0; 4096],
+        [&requests("MULTI; INCR a")[..], b"garbage\r\n", &request("EXEC")].concat(),
+        [&b"*2\r\n$3\r\nDEL\r\n$9000\r\na\r\n"[..], &good].concat(),
+    ] {
+        fs::write(&path, [&good[..], &tail].concat()).unwrap();
+        server.refusal_to_restart(&allowing(tail.len() - 1));
+        server.restart(&allowing(tail.len())).talk("GET a => '2'");
+        assert_eq!(fs::read(&path).unwrap(), good);
+    }
+    fs::write(&path, [good, request("JSON.SET a $ 1")].concat()).unwrap();
+    assert!(server.refusal_to_restart(&allowing(9000)).contains("is not supported"));
 }

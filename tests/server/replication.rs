@@ -285,3 +285,42 @@ fn a_replica_that_cannot_apply_a_command_says_so_and_starts_again() {
     thread::sleep(Duration::from_secs(1));
     assert!(syncs(&master)[0] as u64 <= 2 + started.elapsed().as_secs() / 5);
 }
+
+#[test]
+fn a_replica_needs_no_disk_with_diskless_load() {
+    let master = Server::start("--shards 16");
+    populate(&mut master.client());
+    master.client().fill("key", 0..30, 100 * KB);
+    let expected = contents(&mut master.client());
+    let diskless = |mode| format!("--dir /proc --save '' --repl-diskless-load {mode}");
+    let follow = format!("REPLICAOF 127.0.0.1 {} => OK", master.port);
+    for (mode, has_keys) in
+        [("on-empty-db", false), ("swapdb", true), ("flushdb", true), ("flush-before-load", true)]
+    {
+        let replica = Server::start(&diskless(mode));
+        replica.client().fill("old", 0..has_keys.into(), 1);
+        replica.client().talk(&follow);
+        caught_up(&master, &replica);
+        master.client().talk("SET later 1 => OK\nDEL later => 1");
+        assert_eq!(contents(&mut caught_up(&master, &replica)), expected, "with {mode}");
+    }
+    assert_eq!(syncs(&master), [4, 0]);
+
+    // These keep the old keys until there are new ones.
+    for (mode, reason) in [("on-empty-db", "cannot create a file"), ("swapdb", "has database 3")] {
+        let replica = Server::start(&format!("{} --databases 2", diskless(mode)));
+        replica.client().talk(&format!("SET old 1 => OK\n{follow}"));
+        eventually("it fails", || replica.log().contains(reason));
+        replica.client().talk("GET old => '1'");
+    }
+}
+
+#[test]
+fn a_replica_connects_from_the_address_that_it_is_given() {
+    let master = Server::start("--protected-mode no");
+    let replica = Server::start(&following(&master, "--bind-source-addr ::1"));
+    eventually("it says why not", || replica.log().contains("bind-source-addr ::1: "));
+    replica.client().talk("CONFIG SET bind-source-addr 127.0.0.7 => OK");
+    master.client().talk("WAIT 1 0 => 1");
+    assert!(master.client().info("replication")["slave0"].starts_with("ip=127.0.0.7,"));
+}

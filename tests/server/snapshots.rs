@@ -9,6 +9,7 @@ use std::thread;
 use rustix::process::{Signal, kill_process};
 
 use crate::harness::data::{check_books, contents, populate, transfer_until};
+use crate::harness::faults::Fault;
 use crate::harness::{Client, KB, MB, Server, eventually, request};
 
 fn bgsave(client: &mut Client) {
@@ -309,4 +310,65 @@ fn a_failed_save_is_tried_again_before_any_rule_is_due() {
     client.talk("SAVE => -ERR...\nSET a 1 => -MISCONF...");
     server.limit_files_to(None);
     eventually("writes are taken", || client.ask("SET a 1") == "OK");
+}
+
+fn stop(server: &mut Server, signal: Signal) {
+    kill_process(server.pid(), signal).unwrap();
+    assert!(server.wait().success());
+}
+
+#[test]
+fn the_shipped_config_is_warm_after_a_stop_and_never_stale_after_a_crash() {
+    let shipped = include_str!("../../deploy/slotcache.conf");
+    let mut server = Server::start_with_file(shipped, "cache.conf");
+    server.client().talk("MSET kept 1 invalidated 1 => OK");
+    for _ in 0..2 {
+        stop(&mut server, Signal::TERM);
+        server.restart("cache.conf").talk("DBSIZE => 2");
+    }
+    server.client().talk("DEL invalidated => 1");
+    server.restart("cache.conf").talk("DBSIZE => 0\nSET kept 1 => OK");
+
+    stop(&mut server, Signal::TERM);
+    server.restart("cache.conf --appendonly yes").talk("INCR kept => 2");
+    stop(&mut server, Signal::TERM);
+    assert!(!server.path("dump.rdb").exists());
+    server.restart("cache.conf --appendonly yes").talk("GET kept => '2'");
+}
+
+#[test]
+fn a_stop_that_is_called_off_leaves_no_file_for_a_warm_restart() {
+    let server = Server::start_on_faulty_machine("--save '' --warm-restart yes");
+    let outage = server.inflict(Fault::StalledSyncs);
+    kill_process(server.pid(), Signal::TERM).unwrap();
+    outage.await_stall();
+    server.client().talk("SHUTDOWN ABORT => OK");
+    drop(outage);
+    eventually("it is removed", || server.log().contains("as warm-restart asks"));
+    assert!(!server.path("dump.rdb").exists());
+}
+
+#[test]
+fn each_signal_stops_on_the_terms_that_it_is_given() {
+    let mut server = Server::start("");
+    for (flags, signal, value) in [
+        ("--save '' --shutdown-on-sigterm save", Signal::TERM, 1),
+        ("--save '' --shutdown-on-sigterm save", Signal::INT, 2),
+        ("--shutdown-on-sigint nosave now", Signal::INT, 2),
+        ("--shutdown-on-sigint nosave now", Signal::TERM, 2),
+        ("--shutdown-on-sigterm default", Signal::TERM, 3),
+    ] {
+        assert_eq!(server.restart(flags).number("INCR a"), value, "with {flags}");
+        stop(&mut server, signal);
+    }
+    let mut server = Server::start("--dir /proc");
+    server.client().talk(
+        "CONFIG SET shutdown-on-sigterm 'save nosave' => -ERR CONFIG SET failed...
+         CONFIG SET shutdown-on-sigterm failover => -ERR CONFIG SET failed...
+         CONFIG GET shutdown-on-sigterm => ['shutdown-on-sigterm', 'default']
+         CONFIG SET shutdown-on-sigterm 'FORCE now save' => OK
+         CONFIG GET shutdown-on-sigterm => ['shutdown-on-sigterm', 'save now force']",
+    );
+    stop(&mut server, Signal::TERM);
+    assert!(server.log().contains("stopping all the same"));
 }

@@ -21,6 +21,8 @@ pub enum Source {
 pub struct Damage {
     pub offset: u64,
     pub reason: String,
+    /// The bytes are not a request at all, as opposed to one that cannot be carried out.
+    pub is_garbled: bool,
 }
 
 pub(super) struct Command {
@@ -100,8 +102,7 @@ impl Framer {
     /// Takes bytes from the front of `input` until it has a run. Call it until it has none.
     pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<Run>, Damage> {
         while self.run.commands.len() < COMMANDS_PER_RUN || self.transaction.is_some() {
-            let offset = self.parsed;
-            if self.parse().map_err(|reason| Damage { offset, reason })? {
+            if self.parse()? {
                 continue;
             }
             if input.is_empty() {
@@ -112,25 +113,34 @@ impl Framer {
             room.extend_from_slice(taken.unwrap_or_default());
             self.received += taken.map_or(0, <[u8]>::len) as u64;
         }
-        Ok((self.run.end > self.start).then(|| self.take_run()))
+        Ok(self.whole_run())
+    }
+
+    /// The whole commands and transactions that are not yet in a run, such as those before damage.
+    pub fn whole_run(&mut self) -> Option<Run> {
+        (self.run.end > self.start).then(|| self.take_run())
     }
 
     /// Says whether there was a whole request.
-    fn parse(&mut self) -> Result<bool, String> {
+    fn parse(&mut self) -> Result<bool, Damage> {
+        let offset = self.parsed;
+        let garbled = |reason| Damage { offset, reason, is_garbled: true };
         let is_note = match (self.source, self.reader.unconsumed()) {
             (Source::File, [b'#', ..]) => true,
             // The reader would skip it, and what follows would pass these checks unseen.
-            (Source::File, [b'*', b'0' | b'-', ..]) => return Err("a request is empty".into()),
+            (Source::File, [b'*', b'0' | b'-', ..]) => {
+                return Err(garbled("a request is empty".into()));
+            }
             (Source::Master, _) | (_, [] | [b'*', ..]) => false,
             (_, [other, ..]) => {
-                return Err(format!("expected '*', got '{}'", other.escape_ascii()));
+                return Err(garbled(format!("expected '*', got '{}'", other.escape_ascii())));
             }
         };
-        if !self.reader.parse(LIMITS).map_err(|error| error.to_string())? {
+        if !self.reader.parse(LIMITS).map_err(|error| garbled(error.to_string()))? {
             return Ok(false);
         }
         if !is_note {
-            self.accept()?;
+            self.accept().map_err(|reason| Damage { offset, reason, is_garbled: false })?;
         }
         self.reader.consume();
         self.parsed = self.received - self.reader.unconsumed().len() as u64;

@@ -72,7 +72,7 @@ impl Replayer {
             for Failure { offset, command, error } in failures {
                 if self.is_strict || error == Error::SYNTAX || command == "restore" {
                     let reason = format!("'{command}' failed: {}", error.text().escape_debug());
-                    return Err(Damage { offset, reason });
+                    return Err(Damage { offset, reason, is_garbled: false });
                 }
                 self.failures += 1;
                 if self.failures <= LOGGED_FAILURES {

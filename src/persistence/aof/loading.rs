@@ -11,7 +11,7 @@ use shard::rdb::file::has_magic;
 use super::Appender;
 use super::manifest::{Kind, Manifest};
 use crate::config::{Config, printable_path};
-use crate::effects::replay::{Framer, Replayer, Source};
+use crate::effects::replay::{Damage, Framer, Replayer, Source};
 use crate::files;
 use crate::persistence::{Loading, load};
 use crate::server::{Address, Client, Endpoints};
@@ -78,29 +78,29 @@ fn load_part(
         let start =
             if has_magic(file.fill_buf()?) { load(loading, &mut file, || {})?.bytes } else { 0 };
         file.seek(SeekFrom::Start(start))?;
-        let framer = replay(loading, &mut file, start, path)?;
+        let (framer, garbled) = replay(loading, &mut file, start, path)?;
         let (whole, len) = (framer.whole_bytes(), file.get_ref().metadata()?.len());
         if whole == len {
             return Ok(());
         }
         let offset = framer.parsed_bytes();
         drop(framer);
-        ensure!(
-            may_be_torn,
-            "at offset {whole}: it ends inside a command, and is not the last part"
-        );
-        ensure!(
-            !ends_with_command(&mut file, offset, len)?,
-            "at offset {offset}: a length is wrong"
-        );
-        ensure!(
-            config.loads_truncated_aof,
-            "at offset {whole}: it ends inside a command, and aof-load-truncated is no"
-        );
-        warn!(
-            "{name} ends inside a command; cutting off the {} bytes from offset {whole}",
-            len - whole
-        );
+        let damage = match garbled {
+            None if may_be_torn && ends_with_command(&mut file, offset, len)? => {
+                Some(Damage { offset, reason: "a length is wrong".into(), is_garbled: true })
+            }
+            other => other,
+        };
+        let fault = if let Some(damage) = damage {
+            ensure!(may_be_torn && len - whole <= config.max_corrupt_tail_bytes, damage);
+            format!("is damaged {damage}")
+        } else {
+            let torn = format!("at offset {whole}: it ends inside a command");
+            ensure!(may_be_torn, "{torn}, and is not the last part");
+            ensure!(config.loads_truncated_aof, "{torn}, and aof-load-truncated is no");
+            "ends inside a command".into()
+        };
+        warn!("{name} {fault}; cutting off the {} bytes from offset {whole}", len - whole);
         let file = OpenOptions::new().write(true).open(path)?;
         file.set_len(whole)?;
         Ok(file.sync_all()?)
@@ -108,26 +108,38 @@ fn load_part(
     load().with_context(|| format!("cannot load {name}"))
 }
 
+/// Stops at the end of the file, or at bytes that are not a request.
 fn replay(
     loading: &Loading,
     file: &mut impl BufRead,
     start: u64,
     path: &Path,
-) -> anyhow::Result<Framer> {
+) -> anyhow::Result<(Framer, Option<Damage>)> {
     let (server, address) = (loading.guard.server, Address::Unix(path.into()));
     let endpoints = Endpoints { peer: address.clone(), local: address, fd: -1, shard: None };
     let mut replayer = Replayer::new(server, Client::new(0, 0, endpoints), false);
     let mut framer = Framer::new(Source::File, start, 0, server.layout.databases());
-    while let mut block @ [_, ..] = file.fill_buf()? {
+    let mut garbled = None;
+    while garbled.is_none()
+        && let mut block @ [_, ..] = file.fill_buf()?
+    {
         let len = block.len();
-        while let Some(run) = framer.next(&mut block)? {
-            replayer.start(run, |_| true)?;
-        }
+        garbled = loop {
+            match framer.next(&mut block) {
+                Ok(Some(run)) => replayer.start(run, |_| true)?,
+                Ok(None) => break None,
+                Err(damage) if damage.is_garbled => break Some(damage),
+                Err(damage) => return Err(damage.into()),
+            }
+        };
         file.consume(len);
         loading.advance(len);
     }
+    if let Some(run) = framer.whole_run() {
+        replayer.start(run, |_| true)?;
+    }
     replayer.finish()?;
-    Ok(framer)
+    Ok((framer, garbled))
 }
 
 /// Whether a whole command ends the file, inside the unfinished one at `offset`. Then that one has

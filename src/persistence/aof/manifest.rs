@@ -113,6 +113,10 @@ impl Manifest {
             .filter_map(|name| Some((self.kind_of(&name)?, self.directory.join(name))))
             .filter(|(_, path)| !files::is_in_use(path))
             .collect();
+        // Until then a crash could bring back an earlier manifest, which lists them.
+        if unlisted.is_empty() || files::sync_directory(&self.directory).is_err() {
+            return;
+        }
         let has_lost_its_manifest =
             self.parts.is_empty() && unlisted.iter().any(|(kind, _)| *kind == Kind::Base);
         for (_, path) in unlisted {

@@ -3,6 +3,7 @@
 mod backoff;
 mod handshake;
 mod resync;
+mod transfer;
 mod wire;
 
 use std::convert::Infallible;

@@ -1,24 +1,26 @@
 //! Replacing a replica's keys by its master's snapshot.
 //!
-//! The snapshot is received into a file and read through once before anything is flushed, so a
-//! master that dies meanwhile, or that has a type which is unknown here, costs the replica nothing.
+//! By default the snapshot is received into a file and read through once before anything is flushed,
+//! so a master that dies meanwhile, or that has a type which is unknown here, costs the replica
+//! nothing. `repl-diskless-load` has it kept in memory instead, or loaded as it arrives.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::io::{self, BufReader, Cursor, Read, Seek, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use log::info;
 
-use super::Link;
-use super::handshake::read_line;
+use super::transfer::Transfer;
 use super::wire::Wire;
+use super::{BUFFER_BYTES, Link};
+use crate::config::DisklessLoad;
 use crate::persistence::{self, Job, Loading};
 use crate::replication::{Position, ReplicationStream};
 use crate::scripting::Functions;
-use crate::server::{Hold, Server};
+use crate::server::{Answer, Hold, Server};
 
+const NOT_RECEIVED: &str = "cannot receive its snapshot";
 const NO_LONGER_MASTER: &str = "it is no longer the master";
 
 #[derive(Debug, thiserror::Error)]
@@ -32,55 +34,88 @@ pub fn replace_keys(
     wire: &mut BufReader<Wire>,
     offered: Position,
 ) -> anyhow::Result<Position> {
-    let started = Instant::now();
-    let file = tempfile::tempfile_in(&server.config().dir);
-    let mut file = file.context("cannot create a file in dir for its snapshot")?;
-    receive(wire, &mut file).context("cannot receive its snapshot")?;
-    let (len, wire) = (file.stream_position()?, wire.get_mut());
-    file.rewind()?;
-    let keep_alive = |_| {
-        wire.keep_alive();
-        ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
-        Ok(())
-    };
-    persistence::scan(&file, server.layout.databases(), |_| Ok(()), keep_alive)
-        .context(Unusable)?;
-    file.rewind()?;
-
-    ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
-    // From here on REPLICAOF is refused, but one may be under way.
-    let loading = Loading::begin(server.persistence.preempt_job(server, Job::Load));
-    link.hold_all(server, empty).wait().context(NO_LONGER_MASTER)?;
-    loading.expect(len);
-    loading.keep_everything();
-    let loaded = persistence::load(&loading, &file, || wire.keep_alive());
-    let contents = loaded.inspect_err(|_| server.hold_all(empty).wait());
-    let position = Position { db: contents.context(Unusable)?.position.db, ..offered };
-    let (start, log_guard) = (position.clone(), server.log.guard_for_replicas());
-    server.after_all_effects(|stream| stream.follow(start, log_guard));
+    let (config, started) = (server.config(), Instant::now());
+    let resync = Resync { server, link, offered };
+    let position = match config.diskless_load {
+        DisklessLoad::Flushdb | DisklessLoad::FlushBeforeLoad => resync.as_it_arrives(wire),
+        DisklessLoad::OnEmptyDb if has_no_keys(server) => resync.as_it_arrives(wire),
+        DisklessLoad::Swapdb => resync.by_way_of(Cursor::new(Vec::new()), wire),
+        DisklessLoad::Disabled | DisklessLoad::OnEmptyDb => {
+            let file = tempfile::tempfile_in(&config.dir);
+            resync.by_way_of(file.context("cannot create a file in dir for its snapshot")?, wire)
+        }
+    }?;
     let keys = server.persistence.status.lock().loaded.keys;
     info!("loaded {keys} keys from the master {} in {:.2?}", link.master, started.elapsed());
     Ok(position)
 }
 
-fn receive(wire: &mut BufReader<Wire>, file: &mut File) -> anyhow::Result<()> {
-    let line = read_line(wire)?;
-    let Some(mark) = line.strip_prefix("$EOF:").map(str::as_bytes) else {
-        let len = line.strip_prefix('$').and_then(|len| len.parse().ok());
-        let len = len.with_context(|| format!("it sent '{line}'"))?;
-        return Ok(io::copy(&mut wire.by_ref().take(len), file).map(drop)?);
-    };
-    // Nothing follows the mark until it has been acknowledged.
-    let mut last = Vec::new();
-    while last != mark {
-        let block = wire.fill_buf()?;
-        file.write_all(block)?;
-        let len = block.len();
-        last.extend_from_slice(&block[len.saturating_sub(mark.len())..]);
-        last.drain(..last.len().saturating_sub(mark.len()));
-        wire.consume(len);
+struct Resync<'a> {
+    server: &'static Server,
+    link: &'a Arc<Link>,
+    offered: Position,
+}
+
+impl Resync<'_> {
+    fn as_it_arrives(self, wire: &mut BufReader<Wire>) -> anyhow::Result<Position> {
+        let mut transfer = Transfer::begin(wire).context(NOT_RECEIVED)?;
+        let position = self.load(transfer.bytes_left(), &mut transfer, || {})?;
+        io::copy(&mut transfer, &mut io::sink()).context(NOT_RECEIVED)?;
+        Ok(position)
     }
-    Ok(())
+
+    fn by_way_of(
+        self,
+        mut spool: impl Read + Write + Seek,
+        wire: &mut BufReader<Wire>,
+    ) -> anyhow::Result<Position> {
+        let transfer = Transfer::begin(wire).context(NOT_RECEIVED)?;
+        let mut transfer = BufReader::with_capacity(BUFFER_BYTES, transfer);
+        let len = io::copy(&mut transfer, &mut spool).context(NOT_RECEIVED)?;
+        let wire = wire.get_mut();
+        let keep_alive = |_| {
+            wire.keep_alive();
+            ensure!(!self.link.is_cancelled(), NO_LONGER_MASTER);
+            Ok(())
+        };
+        spool.rewind()?;
+        persistence::scan(&mut spool, self.server.layout.databases(), |_| Ok(()), keep_alive)
+            .map_err(blame)?;
+        spool.rewind()?;
+        self.load(len, spool, || wire.keep_alive())
+    }
+
+    /// After a failure the replica is empty.
+    fn load(
+        self,
+        len: u64,
+        source: impl Read,
+        heartbeat: impl FnMut(),
+    ) -> anyhow::Result<Position> {
+        let Self { server, link, offered } = self;
+        ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
+        // From here on REPLICAOF is refused, but one may be under way.
+        let loading = Loading::begin(server.persistence.preempt_job(server, Job::Load));
+        link.hold_all(server, empty).wait().context(NO_LONGER_MASTER)?;
+        loading.expect(len);
+        loading.keep_everything();
+        let loaded = persistence::load(&loading, source, heartbeat);
+        let contents = loaded.inspect_err(|_| server.hold_all(empty).wait()).map_err(blame)?;
+        let position = Position { db: contents.position.db, ..offered };
+        let (start, log_guard) = (position.clone(), server.log.guard_for_replicas());
+        server.after_all_effects(|stream| stream.follow(start, log_guard));
+        Ok(position)
+    }
+}
+
+/// Tells a snapshot that could not be read from one that is of no use.
+fn blame(error: anyhow::Error) -> anyhow::Error {
+    if error.is::<io::Error>() { error.context(NOT_RECEIVED) } else { error.context(Unusable) }
+}
+
+fn has_no_keys(server: &Server) -> bool {
+    let reports = server.ask_shards(|shard| shard.report().databases);
+    reports.iter().flat_map(Answer::wait).all(|part| part.keys == 0)
 }
 
 /// The AOF stops first, so that its files keep the old keys until a rewrite has the new ones.

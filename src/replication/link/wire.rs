@@ -1,7 +1,7 @@
 //! The socket to a master, as a blocking reader that keeps up the replica's reports as it waits.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::thread;
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use proto::write_request;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
+use socket2::{Domain, Type};
 
 use super::Link;
 use crate::persistence::aof::Appender;
@@ -43,7 +44,7 @@ impl Wire {
         let (config, master) = (server.config(), &link.master);
         let mut tcp = Err(ErrorKind::NotFound.into());
         for address in (master.host.as_str(), master.port).to_socket_addrs()? {
-            tcp = tcp.or_else(|_: io::Error| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+            tcp = tcp.or_else(|_: io::Error| connect_from(&config.source_address, address));
         }
         let mut tcp = tcp?;
         let (peer, local) = (Address::Tcp(tcp.peer_addr()?), Address::Tcp(tcp.local_addr()?));
@@ -137,6 +138,20 @@ impl Wire {
         }
         Ok(())
     }
+}
+
+/// `source` is `bind-source-addr`.
+fn connect_from(source: &str, master: SocketAddr) -> io::Result<TcpStream> {
+    let socket = socket2::Socket::new(Domain::for_address(master), Type::STREAM, None)?;
+    if !source.is_empty() {
+        let bind = || {
+            let own = (source, 0).to_socket_addrs()?.find(|own| own.is_ipv4() == master.is_ipv4());
+            socket.bind(&own.ok_or(ErrorKind::AddrNotAvailable)?.into())
+        };
+        bind().map_err(|error| io::Error::other(format!("bind-source-addr {source}: {error}")))?;
+    }
+    socket.connect_timeout(&master.into(), CONNECT_TIMEOUT)?;
+    Ok(socket.into())
 }
 
 impl Read for Wire {
