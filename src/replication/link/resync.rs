@@ -37,12 +37,12 @@ pub fn replace_keys(
     let (config, started) = (server.config(), Instant::now());
     let resync = Resync { server, link, offered };
     let position = match config.diskless_load {
-        DisklessLoad::Flushdb | DisklessLoad::FlushBeforeLoad => resync.as_it_arrives(wire),
-        DisklessLoad::OnEmptyDb if has_no_keys(server) => resync.as_it_arrives(wire),
-        DisklessLoad::Swapdb => resync.by_way_of(Cursor::new(Vec::new()), wire),
+        DisklessLoad::Flushdb | DisklessLoad::FlushBeforeLoad => resync.load_directly(wire),
+        DisklessLoad::OnEmptyDb if has_no_keys(server) => resync.load_directly(wire),
+        DisklessLoad::Swapdb => resync.load_through(Cursor::new(Vec::new()), wire),
         DisklessLoad::Disabled | DisklessLoad::OnEmptyDb => {
             let file = tempfile::tempfile_in(&config.dir);
-            resync.by_way_of(file.context("cannot create a file in dir for its snapshot")?, wire)
+            resync.load_through(file.context("cannot create a file in dir for its snapshot")?, wire)
         }
     }?;
     let keys = server.persistence.status.lock().loaded.keys;
@@ -57,14 +57,14 @@ struct Resync<'a> {
 }
 
 impl Resync<'_> {
-    fn as_it_arrives(self, wire: &mut BufReader<Wire>) -> anyhow::Result<Position> {
+    fn load_directly(self, wire: &mut BufReader<Wire>) -> anyhow::Result<Position> {
         let mut transfer = Transfer::begin(wire).context(NOT_RECEIVED)?;
         let position = self.load(transfer.bytes_left(), &mut transfer, || {})?;
         io::copy(&mut transfer, &mut io::sink()).context(NOT_RECEIVED)?;
         Ok(position)
     }
 
-    fn by_way_of(
+    fn load_through(
         self,
         mut spool: impl Read + Write + Seek,
         wire: &mut BufReader<Wire>,
