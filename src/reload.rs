@@ -1,6 +1,5 @@
 //! `SIGHUP`: reopening the log, and applying what has changed in the files.
 
-use std::ffi::OsString;
 use std::sync::Arc;
 
 use log::{error, info, warn};
@@ -13,7 +12,7 @@ use crate::systemd::{self, State};
 use crate::threads::spawn;
 
 /// Starts the thread that reloads.
-pub fn start(server: &'static Server, _: Vec<OsString>, mut hangups: Signals) {
+pub fn start(server: &'static Server, mut hangups: Signals) {
     spawn("reload", move || hangups.forever().for_each(|_| reload(server)));
 }
 

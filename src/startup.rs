@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::Context;
-use log::{info, warn};
+use log::{error, info, warn};
 use mio::Poll;
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::unistd::Pid;
 use rand::seq::IndexedRandom;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
@@ -21,7 +22,7 @@ use crate::systemd::{self, State};
 use crate::telemetry::Overview;
 use crate::telemetry::rates;
 use crate::threads::spawn;
-use crate::{VERSION, logging, metrics, reload, scripting};
+use crate::{VERSION, daemon, logging, metrics, oom_score, reload, scripting};
 
 const QUICK_LOAD: Duration = Duration::from_millis(100);
 
@@ -31,6 +32,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     let inherited =
         systemd::take_sockets().context("cannot take the sockets that were passed in")?;
     let config = Config::load(args)?;
+    let parent = (config.daemonize && !systemd::is_listening()).then(daemon::detach).transpose()?;
     let hangups = Signals::new([SIGHUP])?;
     // A file that passes its size limit is then a failed write, like a full disk.
     let _oversize = Signals::new([SIGXFSZ])?;
@@ -38,7 +40,8 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         .with_context(|| format!("cannot change to the dir {}", config.dir.display()))?;
     logging::start(&config)?;
     config.log_warnings();
-    raise_file_limit(&config);
+    keep_to_cpu_list(&config)?;
+    oom_score::follow_or_warn(&config);
     let Listeners { clients: listeners, metrics: metrics_sockets } =
         net::listen(&config, inherited)?;
     let addresses = net::describe(&listeners);
@@ -68,8 +71,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         warn!("cannot write the pidfile {}: {error}", path.display());
     }
     let (is_up, give) = Answer::new();
-    let args = args.to_vec();
-    spawn("start-up", move || match come_up(server, &addresses, args, hangups) {
+    spawn("start-up", move || match come_up(server, &addresses, hangups) {
         Ok(()) => give(()),
         Err(error) => {
             server.acceptor.send(Control::Fail(error));
@@ -83,7 +85,13 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         is_up.wait();
     }
 
-    let stopped = acceptor.run();
+    let is_detached = parent.is_some();
+    let stopped = acceptor.run(|| parent.map_or(Ok(()), daemon::Parent::release));
+    if let Err(error) = &stopped
+        && is_detached
+    {
+        error!("{error:#}");
+    }
 
     systemd::notify(&[State::Stopping]);
     drop(acceptor);
@@ -99,12 +107,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
 }
 
 /// Loads the keys, and then starts what must wait for them.
-fn come_up(
-    server: &'static Server,
-    addresses: &str,
-    args: Vec<OsString>,
-    hangups: Signals,
-) -> anyhow::Result<()> {
+fn come_up(server: &'static Server, addresses: &str, hangups: Signals) -> anyhow::Result<()> {
     aof::start_syncing(server);
     persistence::restore(server)?;
     scheduler::start(server);
@@ -112,7 +115,7 @@ fn come_up(
     // Taking it shows that every shard serves.
     let overview = Overview::gather(server);
     systemd::report_ready(server, &overview);
-    reload::start(server, args, hangups);
+    reload::start(server, hangups);
     // Every standing thread has started by now.
     info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&overview.config));
     Ok(())
@@ -137,18 +140,14 @@ fn choose_cpus(config: &Config) -> Vec<Option<usize>> {
     (0..config.shards).map(|_| cpus.next().map(|cpu| cpu.id)).collect()
 }
 
-fn raise_file_limit(config: &Config) {
-    let limit = getrlimit(Resource::Nofile);
-    // Where the hard limit cannot be taken up, the warning below tells what is left.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    if let Some(files) = getrlimit(Resource::Nofile).current
-        && files < (config.maxclients + 3 * config.shards + 32) as u64
-    {
-        warn!(
-            "the limit of {files} open files allows fewer clients than maxclients, {}",
-            config.maxclients
-        );
+/// Threads that start later inherit the CPUs, and the shards are pinned among them.
+fn keep_to_cpu_list(config: &Config) -> anyhow::Result<()> {
+    if config.cpu_list.is_empty() {
+        return Ok(());
     }
+    let mut cpus = CpuSet::new();
+    config.cpu_list.iter().try_for_each(|&cpu| cpus.set(cpu))?;
+    sched_setaffinity(Pid::this(), &cpus).context("cannot run on the CPUs of server-cpulist")
 }
 
 /// Such as `3 shards: 2 x (32.00M, allkeys-lru), 1 x (no limit, noeviction)`.

@@ -22,6 +22,11 @@ const SOCKET_VARIABLE: &str = "NOTIFY_SOCKET";
 const STATUS_PERIOD: Duration = Duration::from_secs(2);
 const SEND_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Whether a service manager waits to hear from this process.
+pub fn is_listening() -> bool {
+    env::var_os(SOCKET_VARIABLE).is_some()
+}
+
 pub fn notify(states: &[State]) {
     if let Err(error) = send(states) {
         warn!("cannot notify the service manager: {error}");
@@ -52,7 +57,7 @@ fn send(states: &[State]) -> io::Result<()> {
 ///
 /// An overview passes through every thread and every shard, so one that is stuck ends the feeding.
 pub fn report_ready(server: &'static Server, overview: &Overview) {
-    if env::var_os(SOCKET_VARIABLE).is_none() {
+    if !is_listening() {
         return;
     }
     notify(&[State::Ready, State::Status(&status(overview))]);

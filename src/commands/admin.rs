@@ -8,7 +8,7 @@ use shard::commands::parse::{Word, integer};
 
 use super::{Call, ServerHandler, at_once, in_order};
 use crate::shutdown;
-use crate::{REDIS_VERSION, VERSION, clock, config};
+use crate::{REDIS_VERSION, VERSION, clock, config, oom_score};
 
 const ADMIN: &str = "admin noscript loading stale";
 
@@ -68,6 +68,12 @@ fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     }
     let changes: Vec<_> = args.iter_from(2).zip(args.iter_from(3)).step_by(2).collect();
     let config = call.server.config().with(&changes, call.session.own_shard).map_err(refusal)?;
+    if changes.iter().any(|(name, _)| name.to_ascii_lowercase().starts_with(b"oom-score-adj")) {
+        oom_score::follow(&config).map_err(|error| {
+            let reason = format!("Failed to set current oom_score_adj: {error}");
+            refusal(config::Error::Set { name: "oom-score-adj".into(), reason })
+        })?;
+    }
     call.server.reconfigure(config, call.shards);
     out.ok();
     Ok(())

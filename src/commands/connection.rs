@@ -96,7 +96,8 @@ fn hello(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     }
     call.session.set_protocol(protocol);
     out.set_protocol(protocol);
-    out.map(7);
+    let zone = &call.config.availability_zone;
+    out.map(7 + usize::from(!zone.is_empty()));
     out.field("server").bulk("redis");
     out.field("version").bulk(REDIS_VERSION);
     out.field("proto").integer(protocol as u8);
@@ -104,6 +105,9 @@ fn hello(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     out.field("mode").bulk(call.config.mode());
     out.field("role").bulk(if call.config.master.is_some() { "replica" } else { "master" });
     out.field("modules").array(0);
+    if !zone.is_empty() {
+        out.field("availability_zone").bulk(zone);
+    }
     Ok(())
 }
 

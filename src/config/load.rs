@@ -12,7 +12,7 @@ use super::error::{Origin, printable_name, printable_path};
 use super::flags::Flags;
 use super::key::{self, Key};
 use super::kinds::{MB, with_unit};
-use super::machine::Machine;
+use super::machine::{Machine, default_shards};
 use super::syntax::{self, Statement};
 use super::users::Declaration;
 use super::{Config, Conflict, Error, ignored, include};
@@ -133,6 +133,10 @@ impl Loader {
             text = [self.config.declared(key), text].join(&b' ');
         }
         self.config.set(key, &text).map_err(refuse)?;
+        let cpus = self.config.cpu_list.len();
+        if cpus > 0 && key == Key::known("server-cpulist") && !self.origins.contains_key("shards") {
+            self.config.shards = default_shards(cpus.min(self.config.machine.cpus));
+        }
         self.origins.insert(key.to_string(), origin.clone());
         Ok(())
     }

@@ -34,6 +34,10 @@ impl Machine {
     }
 }
 
+pub fn default_shards(cpus: usize) -> usize {
+    cpus.min(16)
+}
+
 /// The limit of this process's own cgroup, which under systemd is not the root one.
 fn cgroup_limit(system: &mut System) -> Option<u64> {
     let pid = sysinfo::get_current_pid().ok()?;

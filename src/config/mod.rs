@@ -38,6 +38,7 @@ mod warnings;
 pub use durability::{DisklessLoad, Master, ShutdownTerms, SyncPolicy, is_file_name};
 pub use error::{Error, printable_path};
 pub use kinds::{parse_host, parse_memory};
+pub use process::OomAdjustment;
 pub use reference::help;
 pub use reload::Reloaded;
 pub use table::Config;

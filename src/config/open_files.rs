@@ -15,12 +15,12 @@ const FOR_METRICS: usize = 1 + 64;
 impl Config {
     /// `maxclients`, lowered to what the limit on open files allows.
     pub fn maxclients(&self) -> usize {
-        self.maxclients.min(self.room_for_clients())
+        self.wanted_clients.min(self.room_for_clients())
     }
 
     /// Says so if `maxclients` has been lowered.
     pub fn open_files_warning(&self) -> Option<String> {
-        let (wanted, room) = (self.maxclients, self.room_for_clients());
+        let (wanted, room) = (self.wanted_clients, self.room_for_clients());
         (wanted > room).then(|| {
             format!(
                 "maxclients is lowered from {wanted} to {room}, because only {} files may be open; \
@@ -46,7 +46,7 @@ impl Config {
     pub(super) fn make_room_for_clients(&mut self) -> Result<(), Conflict> {
         self.machine.open_files = descriptors::raise_limit();
         match self.room_for_clients() {
-            room if room < self.maxclients => Err(refusal(format!(
+            room if room < self.wanted_clients => Err(refusal(format!(
                 "The operating system is not able to handle the specified number of clients, try \
                  with {room}"
             ))),

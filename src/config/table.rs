@@ -5,7 +5,7 @@
 //! of [`Config`]. A shard row names a field of [`shard::Settings`], takes its default from there,
 //! and also has a `shard.N.` form. The doc comment is the text of `--help` and of the manual.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use shard::observe::Class;
@@ -22,9 +22,9 @@ use super::kinds::{
     Bytes, Choice, Clamped, Directory, File, Host, Integer, Kind, MB, MemoryOrPercent, Mode,
     OrAuto, Phrase, Text, YesNo, ZeroIsNone,
 };
-use super::machine::Machine;
+use super::machine::{Machine, default_shards};
 use super::notifications::EventClasses;
-use super::process::Facility;
+use super::process::{CpuList, Facility, OomAdjustment, OomScores};
 use super::tls::{ClientAuth, UserField};
 use super::topology::EndpointType;
 use super::users::NewChannels;
@@ -107,10 +107,13 @@ directives! {
         "tls-client-key-file-pass" => pub(super) tls_client_key_passphrase: Vec<u8> = Vec::new(), Phrase;
 
         /// Shards, each with its own thread.
-        "shards" => pub shards: usize = machine.cpus.min(16), Integer(1, MAX_SHARDS as i64),
+        "shards" => pub shards: usize = default_shards(machine.cpus), Integer(1, MAX_SHARDS as i64),
             start_up_only(), default_is("the CPUs, at most 16");
         /// Pin each shard's thread to a CPU.
         "pin-shards" => pub pin_shards: bool = true, YesNo, start_up_only();
+        /// The CPUs that all threads keep to; empty for those that the process was given.
+        "server-cpulist|server_cpulist" => pub cpu_list: BTreeSet<usize> = BTreeSet::new(), CpuList,
+            start_up_only();
         /// Databases that `SELECT` can choose from.
         "databases" => pub databases: usize = 16, Integer(1, 65_536), start_up_only();
 
@@ -126,8 +129,11 @@ directives! {
         /// The port that cluster clients are sent to for node 0, which the others follow; 0 for `port`.
         "cluster-announce-port" => pub(super) cluster_announce_port: u16 = 0, Integer(0, 65_535);
 
+        /// The zone that `INFO` and `HELLO` report, for clients that prefer a near replica; empty for none.
+        "availability-zone" => pub availability_zone: Vec<u8> = Vec::new(), Phrase;
+
         /// Clients that may be connected at once, as far as the limit on open files allows.
-        "maxclients" => pub maxclients: usize = 10_000, Integer(1, u32::MAX as i64);
+        "maxclients" => pub(super) wanted_clients: usize = 10_000, Integer(1, u32::MAX as i64);
         /// Seconds after which an idle client is closed; 0 never closes one.
         "timeout" => pub timeout: u64 = 0, Integer(0, INT_MAX);
         /// The longest argument of a request.
@@ -183,6 +189,13 @@ directives! {
             start_up_only();
         /// The datagram socket that syslog listens on.
         "syslog-socket" => pub syslog_socket: Option<PathBuf> = Some("/dev/log".into()), File, start_up_only();
+        /// Go into the background once it listens, unless systemd waits to be notified.
+        "daemonize" => pub daemonize: bool = false, YesNo, start_up_only();
+        /// Adjust the process's OOM score, from the one that it started with or outright.
+        "oom-score-adj" => pub oom_adjustment: OomAdjustment = OomAdjustment::No,
+            Choice(OomAdjustment::VARIANTS);
+        /// The adjustments for a master and for a replica. The third is for Redis's child processes.
+        "oom-score-adj-values" => pub oom_scores: [i64; 3] = [0, 200, 800], OomScores;
         /// The file to write the process id to; empty for none.
         "pidfile" => pub pidfile: Option<PathBuf> = None, File, start_up_only();
         /// The directory that relative paths start from.

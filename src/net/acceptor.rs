@@ -35,6 +35,15 @@ pub enum Control {
     Fail(anyhow::Error),
 }
 
+impl Control {
+    fn outcome(self) -> anyhow::Result<()> {
+        match self {
+            Self::Stop => Ok(()),
+            Self::Fail(error) => Err(error),
+        }
+    }
+}
+
 pub struct Acceptor {
     server: &'static Server,
     config: ConfigView,
@@ -63,8 +72,12 @@ impl Acceptor {
         })
     }
 
-    /// Returns when the server should stop.
-    pub fn run(&mut self) -> anyhow::Result<()> {
+    /// Returns when the server should stop. `on_start` runs first, unless start-up has failed.
+    pub fn run(&mut self, on_start: impl FnOnce() -> io::Result<()>) -> anyhow::Result<()> {
+        if let Some(control) = self.server.acceptor.receive() {
+            return control.outcome();
+        }
+        on_start()?;
         let mut events = Events::with_capacity(64);
         // Listeners are edge-triggered, so one that could not be drained must be remembered.
         let mut ready: Vec<usize> = Vec::new();
@@ -82,10 +95,8 @@ impl Acceptor {
                 };
                 shutdown::begin(self.server, cause, terms, None);
             }
-            match self.server.acceptor.receive() {
-                Some(Control::Stop) => return Ok(()),
-                Some(Control::Fail(error)) => return Err(error),
-                None => {}
+            if let Some(control) = self.server.acceptor.receive() {
+                return control.outcome();
             }
             for Token(index) in events.iter().map(|event| event.token()) {
                 if index < self.listeners.len() && !ready.contains(&index) {

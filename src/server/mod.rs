@@ -43,7 +43,7 @@ use crate::replication::Replication;
 use crate::scripting::Scripting;
 use crate::shutdown::Shutdown;
 use crate::telemetry::Observer;
-use crate::{acl, allocator, clock, logging};
+use crate::{acl, allocator, clock, logging, oom_score};
 
 pub struct Server {
     pub layout: Layout,
@@ -129,6 +129,7 @@ impl Server {
     pub fn reconfigure(&self, config: Config, all_shards: &mut [Box<Shard>]) {
         configure_all(all_shards, &config.shard_settings());
         logging::follow(&config);
+        oom_score::follow_or_warn(&config);
         allocator::follow(config.maxmemory());
         self.observer.configure(&config);
         let (old, new) = (self.config(), Arc::new(config));

@@ -72,3 +72,11 @@ fn a_node_of_a_stream_ends_at_its_size() {
         assert_eq!(client.number(&format!("XTRIM s{bytes} MAXLEN ~ 1")), 30 - 30 / nodes);
     }
 }
+
+#[test]
+fn clients_are_told_the_availability_zone() {
+    let server = Server::start(r#"--availability-zone "east\n1""#);
+    let mut client = server.client();
+    assert_eq!(client.info("server")["availability_zone"], r"east\n1");
+    assert!(client.ask("HELLO 3").ends_with("'availability_zone': 'east\n1'}"));
+}

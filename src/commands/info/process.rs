@@ -23,6 +23,9 @@ pub fn server(Scope { overview, shard }: Scope, text: &mut Text) {
     text.field("uptime_in_days", overview.uptime.as_secs() / (24 * 60 * 60));
     text.field("executable", printable(env::current_exe().ok().as_deref()));
     text.field("config_file", printable(overview.config.file.as_deref()));
+    if !overview.config.availability_zone.is_empty() {
+        text.field("availability_zone", overview.config.availability_zone.escape_ascii());
+    }
 }
 
 fn printable(path: Option<&Path>) -> String {

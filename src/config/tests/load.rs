@@ -201,6 +201,16 @@ fn text_that_the_first_release_rewrote_as_several_words_loads() {
 }
 
 #[test]
+fn a_cpu_list_gives_the_default_number_of_shards() {
+    let settings = |text| get(&from_file(text), "server-cpulist shards");
+    assert_eq!(settings("server_cpulist 1,4-7:2"), ["server-cpulist=1,4,6", "shards=3"]);
+    assert_eq!(settings("shards 8\nserver-cpulist 0"), ["server-cpulist=0", "shards=8"]);
+    for list in ["a", "1-", "2-1", "0-3:0", "0-99999999999"] {
+        assert!(file_refusal(format!("server-cpulist {list}")).contains("must be CPUs"), "{list}");
+    }
+}
+
+#[test]
 fn save_rules_add_up_until_they_are_cleared() {
     assert_eq!(get(&from_file("save 900 1\nsave 60 5"), "save"), ["save=900 1 60 5"]);
     assert_eq!(get(&from_file("save 900 1\nsave \"\"\nsave 60 5"), "save"), ["save=60 5"]);
