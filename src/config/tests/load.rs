@@ -13,6 +13,7 @@ fn defaults_follow_the_machine() {
         [shard::Settings {
             max_tracked_keys: 250_000,
             possible_bytes: 1000 << 20,
+            unprobed_bytes: 4 << 20,
             ..Default::default()
         }; 4]
     );
