@@ -1,5 +1,6 @@
 //! What clients hold outside the shards, and keeping it within `maxmemory-clients`.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -7,6 +8,9 @@ use log::warn;
 use proto::{Account, Meter};
 
 use super::{Client, Server};
+
+/// Replies are large if fewer than this many would fit the budget.
+const LARGE_REPLIES_PER_BUDGET: usize = 16;
 
 /// What a client holds memory for.
 #[derive(Clone, Copy)]
@@ -70,27 +74,44 @@ impl Server {
 
     /// Kills the greediest clients, as many as must go for the rest to fit `budget`.
     pub fn enforce_client_budget(&self, budget: usize) {
+        self.make_room_for(None, budget);
+    }
+
+    fn make_room_for(&self, growing: Option<&Arc<Client>>, budget: usize) {
         if self.clients.memory.total() <= budget {
             return;
         }
         let _only_evictor = self.clients.evicting.lock();
-        let clients = self.clients.list().into_iter();
-        let mut holders: Vec<_> = clients
-            .map(|client| (client.memory.total(), client))
-            .filter(|(bytes, client)| *bytes > 0 && !client.no_evict.load(Relaxed))
-            .collect();
+        let (total, clients) = (self.clients.memory.total(), self.clients.list().into_iter());
+        let mut holders: Vec<_> = clients.map(|client| (client.memory.total(), client)).collect();
+        // A killed client's memory comes back only when its thread is free to close it. Until then,
+        // evicting one client after another for the next large reply would make no room.
+        let dying = total.saturating_sub(holders.iter().map(|(bytes, _)| bytes).sum());
+        if let Some(client) = growing
+            && dying > budget
+            && client.memory.of(Holding::InFlight) > budget / LARGE_REPLIES_PER_BUDGET
+            && !client.no_evict.load(Relaxed)
+        {
+            return self.evict(client);
+        }
+        holders.retain(|(bytes, client)| *bytes > 0 && !client.no_evict.load(Relaxed));
         holders.sort_unstable_by_key(|(bytes, _)| *bytes);
         let mut kept = 0;
         for (bytes, client) in holders {
             kept += bytes;
-            if kept > budget && client.kill(self) {
-                self.stats.evicted_clients.add(1);
-                let Client { id, endpoints, .. } = &*client;
-                warn!(
-                    "closing client {id} at {}: its {bytes} bytes put clients over maxmemory-clients",
-                    endpoints.peer
-                );
+            if kept > budget {
+                self.evict(&client);
             }
+        }
+    }
+
+    fn evict(&self, client: &Arc<Client>) {
+        let (id, peer, bytes) = (client.id, &client.endpoints.peer, client.memory.total());
+        if client.kill(self) {
+            self.stats.evicted_clients.add(1);
+            warn!(
+                "closing client {id} at {peer}: its {bytes} bytes put clients over maxmemory-clients"
+            );
         }
     }
 }
@@ -100,7 +121,7 @@ impl Meter for Server {
         let Some(client) = self.clients.add_in_flight(client, bytes) else { return false };
         let config = self.config();
         let budget = config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
-        self.enforce_client_budget(budget);
+        self.make_room_for(Some(&client), budget);
         let limits = &config.output_limits;
         let hard_limit = if client.is_subscriber() { limits.pubsub } else { limits.normal }.hard;
         let in_flight = client.memory.of(Holding::InFlight);

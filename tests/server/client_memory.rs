@@ -20,7 +20,7 @@ fn assert_takes_less_than(bytes: usize, server: &Server, work: impl FnOnce()) {
     work();
     #[cfg(target_os = "linux")]
     {
-        let taken = peak_bytes(server) - before;
+        let taken = peak_bytes(server).saturating_sub(before);
         assert!(taken < bytes, "it took {} MB", taken / MB);
     }
 }
@@ -148,7 +148,7 @@ fn replies_to_blocked_clients_count_while_they_are_built() {
     admin.call(&format!("XADD s * field {}", "v".repeat(12 * MB)));
     eventually("all but one are evicted", || admin.figure("evicted_clients") >= 99);
     #[cfg(target_os = "linux")]
-    assert!(peak_bytes(&server) < 600 * MB);
+    assert!(peak_bytes(&server) < 300 * MB);
 }
 
 #[test]

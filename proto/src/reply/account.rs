@@ -88,6 +88,13 @@ impl Reply {
         self.overflowed || !self.has_room(0)
     }
 
+    /// Once it has overflowed, gives back all its memory. It stays overflowed.
+    pub fn free_if_overflowed(&mut self) {
+        if self.overflowed() {
+            *self = Self { ceiling: 0, overflowed: true, ..Self::default() };
+        }
+    }
+
     /// Its share of the values that nothing but replies keeps alive. This visits every attachment.
     pub fn pinned_bytes(&self) -> usize {
         orphaned_bytes(&self.attachments)

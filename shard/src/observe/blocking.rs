@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use proto::{Account, Args, Mark, Protocol, Reply, RequestId, Requests};
+use proto::{Account, Args, Protocol, Reply, RequestId, Requests};
 
 use super::queue::Lane;
 use super::{Event, Interest, Observers};
@@ -215,7 +215,7 @@ impl Waiter {
             Ok(()) => {}
             Err(error) => reply.error(error),
         }
-        reply.shed_overflow(Mark::default());
+        reply.free_if_overflowed();
         *state = State::Served(reply);
         keyspace.shard(key).observers.events.push(Event::Unblocking { client: self.caller.client });
         true
