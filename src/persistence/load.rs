@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 use std::io::Read;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use log::warn;
-use shard::{LoadError, Loaded, Role};
+use shard::{LoadError, Loaded, Pool, Role};
 
 use super::scan::Key;
 use super::{Contents, JobGuard, Progress, scan};
@@ -101,8 +103,11 @@ struct Dealer {
     server: &'static Server,
     /// For each shard.
     parcels: Vec<Parcel>,
-    in_flight: VecDeque<Answer<Result<Loaded, LoadError>>>,
+    in_flight: VecDeque<Answer<Result<Delivered, LoadError>>>,
 }
+
+/// What a shard made of a parcel, and the pool that it took the room from.
+type Delivered = (Loaded, Option<Arc<Pool>>);
 
 /// Keys of one database.
 #[derive(Clone, Default)]
@@ -139,7 +144,9 @@ impl Dealer {
     fn send(&mut self, shard: usize) -> anyhow::Result<()> {
         let Parcel { version, db, items } = std::mem::take(&mut self.parcels[shard]);
         if !items.is_empty() {
-            let load = move |shard: &mut shard::Shard| shard.load(db, &items, version);
+            let load = move |shard: &mut shard::Shard| {
+                Ok((shard.load(db, &items, version)?, shard.pool().cloned()))
+            };
             self.in_flight.push_back(self.server.ask_shard(shard, load));
         }
         self.wait_until(PARCELS_PER_SHARD * self.parcels.len())
@@ -149,7 +156,11 @@ impl Dealer {
         while self.in_flight.len() > in_flight
             && let Some(answer) = self.in_flight.pop_front()
         {
-            let Loaded { keys, expired } = answer.wait()?;
+            let (Loaded { keys, expired }, pool) = answer.wait()?;
+            // Loading must not outrun the evictions that make room for it.
+            while pool.as_ref().is_some_and(|pool| pool.is_in_arrears()) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
             let total = &mut self.server.persistence.status.lock().loaded;
             (total.keys, total.expired) = (total.keys + keys, total.expired + expired);
         }
