@@ -10,7 +10,7 @@ pub type Blob = Arc<Vec<u8>>;
 /// so that saves copying it again.
 const MAX_STORED_INLINE_BYTES: usize = 16 << 10;
 
-/// Where one argument is: a range of the request's bytes, or one of its blobs.
+/// Where one argument is: a range of bytes, or a blob. A request's ranges are in ascending order.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
     start: usize,
@@ -60,6 +60,14 @@ impl<'a> Args<'a> {
         self.resolve(self.spans[index])
     }
 
+    /// An argument of at most `N` bytes and its length, for loading it at once. What follows it in the
+    /// chunk is unspecified. Near the end of the input there may be no such chunk.
+    #[inline(always)]
+    pub fn chunk<const N: usize>(&self, index: usize) -> Option<(&'a [u8; N], usize)> {
+        let span = self.spans.get(index).filter(|span| span.len <= N)?;
+        Some((self.bytes.get(span.start..)?.first_chunk()?, span.len))
+    }
+
     /// The argument's own allocation, if it was large enough to be given one.
     #[inline]
     pub fn blob(&self, index: usize) -> Option<&'a Blob> {
@@ -73,12 +81,11 @@ impl<'a> Args<'a> {
         self.spans[first.min(self.len())..].iter().map(move |span| self.resolve(*span))
     }
 
-    #[inline]
+    #[inline(always)]
     fn resolve(&self, span: Span) -> &'a [u8] {
-        if span.len == Span::IN_BLOB {
-            &self.blobs[span.start]
-        } else {
-            &self.bytes[span.start..span.start + span.len]
+        match self.bytes.get(span.start..).and_then(|rest| rest.get(..span.len)) {
+            Some(inline) => inline,
+            None => &self.blobs[span.start],
         }
     }
 }
@@ -103,12 +110,8 @@ pub struct Requests {
 /// Names one request within the [`Requests`] that returned it.
 #[derive(Clone, Copy, Debug)]
 pub struct RequestId {
-    first_byte: usize,
     first_span: u32,
-    first_blob: u32,
-    arg_count: u32,
-    blob_count: u32,
-    byte_count: usize,
+    end_span: u32,
 }
 
 impl Requests {
@@ -123,21 +126,25 @@ impl Requests {
     /// Stores a whole request.
     #[inline(always)]
     pub fn push(&mut self, args: Args) -> RequestId {
-        if args.bytes.len() > MAX_STORED_INLINE_BYTES {
+        let (Some(first), Some(last)) = (args.spans.first(), args.spans.last()) else {
             return self.push_long(args);
-        }
-        let id = self.open();
-        self.bytes.extend_from_slice(args.bytes);
-        // Fixed lengths are copied without a call.
+        };
+        let bytes = args.bytes.get(first.start..last.start.wrapping_add(last.len));
+        let Some(bytes) =
+            bytes.filter(|bytes| bytes.len() <= MAX_STORED_INLINE_BYTES && args.blobs.is_empty())
+        else {
+            return self.push_long(args);
+        };
+        let (first_span, shift) = (self.spans.len(), self.bytes.len().wrapping_sub(first.start));
+        let moved = |span: Span| Span::inline(span.start.wrapping_add(shift), span.len);
+        // Fixed lengths are copied without a loop.
         match *args.spans {
-            [a, b] => self.spans.extend([a, b]),
-            [a, b, c] => self.spans.extend([a, b, c]),
-            _ => self.spans.extend_from_slice(args.spans),
+            [a, b] => self.spans.extend([a, b].map(moved)),
+            [a, b, c] => self.spans.extend([a, b, c].map(moved)),
+            _ => self.spans.extend(args.spans.iter().copied().map(moved)),
         }
-        if !args.blobs.is_empty() {
-            self.blobs.extend_from_slice(args.blobs);
-        }
-        self.close(id)
+        self.bytes.extend_from_slice(bytes);
+        RequestId { first_span: first_span as u32, end_span: (first_span + args.len()) as u32 }
     }
 
     #[cold]
@@ -152,76 +159,62 @@ impl Requests {
         args: Args,
         indexes: impl IntoIterator<Item = usize>,
     ) -> RequestId {
-        let id = self.open();
+        let first_span = self.spans.len();
         for index in indexes {
             match args.blob(index) {
-                Some(blob) => self.push_blob(id, blob.clone()),
-                None => self.push_word(id, &args[index]),
+                Some(blob) => self.push_blob(blob.clone()),
+                None => self.push_word(&args[index]),
             }
         }
-        self.close(id)
+        self.since(first_span)
     }
 
     /// Stores a request given as separate words.
     pub fn push_words(&mut self, words: impl IntoIterator<Item: AsRef<[u8]>>) -> RequestId {
-        let id = self.open();
+        let first_span = self.spans.len();
         for word in words {
-            self.push_word(id, word.as_ref());
+            self.push_word(word.as_ref());
         }
-        self.close(id)
+        self.since(first_span)
     }
 
     #[inline(always)]
     pub fn get(&self, id: RequestId) -> Args<'_> {
-        Args {
-            bytes: &self.bytes[id.first_byte..][..id.byte_count],
-            spans: &self.spans[id.first_span as usize..][..id.arg_count as usize],
-            blobs: &self.blobs[id.first_blob as usize..][..id.blob_count as usize],
-        }
+        let spans = &self.spans[id.first_span as usize..id.end_span as usize];
+        Args { bytes: &self.bytes, spans, blobs: &self.blobs }
     }
 
     /// Forgets every request, keeping at most `keep_bytes` of each vector for reuse.
+    #[inline]
     pub fn clear(&mut self, keep_bytes: usize) {
-        self.bytes.clear();
-        self.bytes.shrink_to(keep_bytes);
-        self.spans.clear();
-        self.spans.shrink_to(keep_bytes / size_of::<Span>());
+        clear_within(&mut self.bytes, keep_bytes);
+        clear_within(&mut self.spans, keep_bytes);
         self.blobs.clear();
     }
 
     #[inline]
-    fn push_word(&mut self, id: RequestId, word: &[u8]) {
+    fn push_word(&mut self, word: &[u8]) {
         if word.len() > MAX_STORED_INLINE_BYTES {
-            return self.push_blob(id, Arc::new(word.to_vec()));
+            return self.push_blob(Arc::new(word.to_vec()));
         }
-        self.spans.push(Span::inline(self.bytes.len() - id.first_byte, word.len()));
+        self.spans.push(Span::inline(self.bytes.len(), word.len()));
         self.bytes.extend_from_slice(word);
     }
 
-    fn push_blob(&mut self, id: RequestId, blob: Blob) {
-        self.spans.push(Span::blob(self.blobs.len() - id.first_blob as usize));
+    fn push_blob(&mut self, blob: Blob) {
+        self.spans.push(Span::blob(self.blobs.len()));
         self.blobs.push(blob);
     }
 
     #[inline]
-    fn open(&self) -> RequestId {
-        RequestId {
-            first_byte: self.bytes.len(),
-            first_span: self.spans.len() as u32,
-            first_blob: self.blobs.len() as u32,
-            arg_count: 0,
-            blob_count: 0,
-            byte_count: 0,
-        }
+    fn since(&self, first_span: usize) -> RequestId {
+        RequestId { first_span: first_span as u32, end_span: self.spans.len() as u32 }
     }
+}
 
-    #[inline]
-    fn close(&self, id: RequestId) -> RequestId {
-        RequestId {
-            arg_count: self.spans.len() as u32 - id.first_span,
-            blob_count: self.blobs.len() as u32 - id.first_blob,
-            byte_count: self.bytes.len() - id.first_byte,
-            ..id
-        }
-    }
+/// Empties a vector, keeping at most `keep_bytes` of it for reuse.
+#[inline(always)]
+pub fn clear_within<T>(items: &mut Vec<T>, keep_bytes: usize) {
+    items.clear();
+    items.shrink_to(keep_bytes / size_of::<T>());
 }

@@ -13,7 +13,7 @@ mod slot;
 mod value;
 pub mod words;
 
-pub use args::{Args, Blob, RequestId, Requests};
+pub use args::{Args, Blob, RequestId, Requests, clear_within};
 pub use client::{Client, Fields};
 pub use double::DoubleText;
 pub use number::parse_i64;

@@ -24,6 +24,7 @@ const BLOB_GROWTH: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// At least 1,000.
     pub max_bulk_bytes: u64,
     /// A client that has yet to authenticate may send only small requests.
     pub authenticated: bool,
@@ -106,6 +107,36 @@ impl RequestReader {
     /// consuming or receiving anything, gives the same answer.
     #[inline(always)]
     pub fn parse(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
+        if self.parsed == 0 && self.error.is_none() && self.parse_short().is_some() {
+            return Ok(true);
+        }
+        self.parse_any(limits)
+    }
+
+    /// Takes a whole request of a few short arguments, as nearly all are. No limit refuses one. At
+    /// anything else it leaves the reader as it was.
+    #[inline(always)]
+    fn parse_short(&mut self) -> Option<()> {
+        let request = self.buffer.get(self.start..)?;
+        let [b'*', count @ b'1'..=b'9', b'\r', b'\n', ref bulks @ ..] = *request else {
+            return None;
+        };
+        let mut rest = bulks;
+        for _ in b'0'..count {
+            let bulk = short_bulk(rest);
+            let Some((len, after)) = bulk else {
+                self.spans.clear();
+                return None;
+            };
+            rest = after;
+            self.spans.push(Span::inline(request.len() - rest.len() - len - 2, len));
+        }
+        self.parsed = request.len() - rest.len();
+        Some(())
+    }
+
+    #[inline(never)]
+    fn parse_any(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
         if let Some(error) = self.error {
             return Err(error);
         }
@@ -134,24 +165,25 @@ impl RequestReader {
     }
 
     /// The request that [`parse`](Self::parse) reported ready.
-    #[inline]
+    #[inline(always)]
     pub fn args(&self) -> Args<'_> {
-        Args {
-            bytes: &self.buffer[self.start..self.start + self.parsed],
-            spans: &self.spans,
-            blobs: &self.blobs,
-        }
+        Args { bytes: &self.buffer[self.start..], spans: &self.spans, blobs: &self.blobs }
     }
 
     /// Moves past the ready request and returns how many bytes it held.
-    #[inline]
+    #[inline(always)]
     pub fn consume(&mut self) -> usize {
         let parsed = std::mem::take(&mut self.parsed);
         self.start += parsed;
         self.spans.clear();
         self.expects_blob = !self.blobs.is_empty();
+        if self.expects_blob { parsed + self.drop_blobs() } else { parsed }
+    }
+
+    #[cold]
+    fn drop_blobs(&mut self) -> usize {
         self.blobs.clear();
-        parsed + std::mem::take(&mut self.blob_bytes)
+        std::mem::take(&mut self.blob_bytes)
     }
 
     #[inline]
@@ -296,6 +328,29 @@ impl RequestReader {
         self.parsed = newline + 1;
         Ok(true)
     }
+}
+
+/// The length of a whole bulk string of under 1,000 bytes, and what follows it.
+#[inline(always)]
+fn short_bulk(text: &[u8]) -> Option<(usize, &[u8])> {
+    let digit = |byte: u8| usize::from(byte - b'0');
+    let (len, body) = match *text {
+        [b'$', ones @ b'0'..=b'9', b'\r', b'\n', ref body @ ..] => (digit(ones), body),
+        [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ref body @ ..] => {
+            (digit(tens) * 10 + digit(ones), body)
+        }
+        [
+            b'$',
+            first @ b'1'..=b'9',
+            tens @ b'0'..=b'9',
+            ones @ b'0'..=b'9',
+            b'\r',
+            b'\n',
+            ref body @ ..,
+        ] => (digit(first) * 100 + digit(tens) * 10 + digit(ones), body),
+        _ => return None,
+    };
+    Some((len, body.get(len..)?.strip_prefix(b"\r\n")?))
 }
 
 fn blob_capacity(received: usize, total: usize) -> usize {

@@ -77,9 +77,13 @@ impl Journal {
     #[inline]
     pub fn absorb(&mut self, later: &mut Self) {
         self.has_flushed |= std::mem::take(&mut later.has_flushed);
-        if later.is_empty() {
-            return;
+        if !later.is_empty() {
+            self.append(later);
         }
+    }
+
+    #[inline(never)]
+    fn append(&mut self, later: &mut Self) {
         if self.is_empty() {
             std::mem::swap(&mut self.requests, &mut later.requests);
             return std::mem::swap(&mut self.notes, &mut later.notes);

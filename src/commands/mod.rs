@@ -32,7 +32,9 @@ pub use self::call::{Call, visible_shards};
 pub use self::certificate::log_in_by_certificate;
 pub use self::cluster::{common_slot, confining_shard};
 pub use self::diagnostics::{is_held, may_write};
-pub use self::registry::{Entry, Handler, every_entry, find, looks_like_http, named};
+pub use self::registry::{
+    Checks, Entry, Handler, at_a_glance, every_entry, find, looks_like_http, named,
+};
 pub use self::session::Session;
 pub use self::transaction::{Transaction, aborted_by};
 

@@ -4,20 +4,23 @@ use std::sync::LazyLock;
 
 use ahash::AHashMap;
 use proto::{Args, Reply};
-use shard::command::{Categories, DataHandler, Error, Family, KeyRun, Reach, Result, Spec};
+use shard::command::{Categories, DataHandler, Error, Family, Flags, KeyRun, Reach, Result, Spec};
 
 use super::{Call, ECHOED_BYTES, FAMILIES, Run, ServerHandler, Timing, at_once, echo};
 use crate::telemetry;
 
 const MAX_NAME_BYTES: usize = 32;
-const OUTLINES: usize = 1 << 12;
+const WORD_BYTES: usize = size_of::<u128>();
+const WORD_PLACES: usize = 1 << 12;
 
 static COMMANDS: LazyLock<AHashMap<&[u8], Entry>> = LazyLock::new(gather);
-/// Finds most commands without folding the case of a name and hashing it.
-static BY_OUTLINE: LazyLock<Vec<Option<&Entry>>> = LazyLock::new(|| {
-    let mut table = vec![None; OUTLINES];
-    for command in all() {
-        table[outline(command.spec.name.as_bytes())].get_or_insert(command);
+/// Finds a command whose name is a short word, as nearly all are, with one comparison. Of two that
+/// fall in one place, the shorter is found here.
+static BY_WORD: LazyLock<[Option<&Entry>; WORD_PLACES]> = LazyLock::new(|| {
+    let (mut table, mut commands) = ([None; WORD_PLACES], all());
+    commands.sort_by_key(|command| command.spec.name.len());
+    for command in commands.into_iter().filter(|command| command.word != 0) {
+        table[place_of(command.word)].get_or_insert(command);
     }
     table
 });
@@ -36,14 +39,30 @@ pub struct Entry {
     pub categories: Categories,
     pub handler: Handler,
     pub subcommands: Vec<Entry>,
-    /// One bit then tells the letter cases of its name apart.
-    is_all_letters: bool,
+    /// Its [folded](fold) name, or zero if that is long or has more than letters.
+    word: u128,
     /// Only some of its calls are timed.
     pub is_sampled: bool,
     /// Where its first key is, if that does not depend on the arguments.
     pub first_key: Option<usize>,
     /// The same, if it never has another.
     pub only_key: Option<usize>,
+    /// The reasons for which the router may have to look at it more closely.
+    pub checks: Checks,
+}
+
+bitflags::bitflags! {
+    /// A command goes straight to the shard of its key unless it is subject to a check that its
+    /// connection has to make.
+    #[derive(Clone, Copy)]
+    pub struct Checks: u8 {
+        /// Every command is subject to this one, which a restricted connection makes.
+        const PERMISSION = 1;
+        /// Every connection makes this one, of what is not a data command on a single key.
+        const REACH = 1 << 1;
+        const WRITE = 1 << 2;
+        const CLUSTER = 1 << 3;
+    }
 }
 
 /// The top-level commands, by name.
@@ -60,29 +79,43 @@ pub fn every_entry() -> impl Iterator<Item = &'static Entry> {
 
 /// A top-level command, in any letter case.
 pub fn named(name: &[u8]) -> Option<&'static Entry> {
-    if let Some(command) = BY_OUTLINE[outline(name)].filter(|command| command.is_named(name)) {
-        return Some(command);
-    }
     let mut lower = [0; MAX_NAME_BYTES];
     let lower = lower.get_mut(..name.len())?;
     lower.iter_mut().zip(name).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
     COMMANDS.get(&*lower)
 }
 
-/// A hash of a name's length and a few of its letters, in any case.
-#[inline]
-fn outline(name: &[u8]) -> usize {
-    let [first, second, .., last] = *name else { return 0 };
-    let word = u32::from_le_bytes([first, second, name[name.len() / 2], last]) | 0x2020_2020;
-    (word.wrapping_add((name.len() as u32) << 6).wrapping_mul(0x9e37_79b1)
-        >> (32 - OUTLINES.ilog2())) as usize
+/// The top-level command that `args` calls, if it can be told at a glance.
+#[inline(always)]
+pub fn at_a_glance(args: Args) -> Option<&'static Entry> {
+    let word = args.chunk(0).map(|(chunk, len)| fold(chunk, len))?;
+    BY_WORD[place_of(word)].filter(|command| command.word == word)
 }
 
-/// The command or subcommand that `args` calls. It is often the same as the `previous` one.
+/// The first `len` bytes as a number. One bit tells letter cases apart, and it is set in each.
 #[inline(always)]
-pub fn find(args: Args, previous: Option<&'static Entry>) -> Result<&'static Entry> {
-    let command =
-        previous.filter(|previous| previous.is_named(&args[0])).or_else(|| named(&args[0]));
+fn fold(chunk: &[u8; WORD_BYTES], len: usize) -> u128 {
+    static MASKS: [[u8; WORD_BYTES]; 2] = [[0xff; _], [0; _]];
+    let mask = MASKS.as_flattened()[WORD_BYTES - len..].first_chunk().copied().unwrap_or_default();
+    (u128::from_ne_bytes(*chunk) | u128::from_ne_bytes([0x20; _])) & u128::from_ne_bytes(mask)
+}
+
+fn word_of(name: &str) -> Option<u128> {
+    let mut chunk = [0; WORD_BYTES];
+    chunk.get_mut(..name.len())?.copy_from_slice(name.as_bytes());
+    name.bytes().all(|byte| byte.is_ascii_lowercase()).then(|| fold(&chunk, name.len()))
+}
+
+#[inline(always)]
+fn place_of(word: u128) -> usize {
+    let mixed = (word as u64 ^ (word >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed >> (u64::BITS - WORD_PLACES.ilog2())) as usize
+}
+
+/// The command or subcommand that `args` calls.
+#[inline]
+pub fn find(args: Args) -> Result<&'static Entry> {
+    let command = at_a_glance(args).or_else(|| named(&args[0]));
     let command = command.ok_or_else(|| unknown_command(args))?;
     match args.get(1) {
         Some(word) if !command.subcommands.is_empty() => {
@@ -102,6 +135,10 @@ impl Entry {
             spec.keys.first().filter(|keys| matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
         let is_only =
             spec.reach == Reach::Keys && matches!(spec.keys, [keys] if keys.run == KeyRun::One);
+        let mut checks = Checks::PERMISSION;
+        checks.set(Checks::REACH, !(is_only && matches!(handler, Handler::Data(_))));
+        checks.set(Checks::WRITE, spec.flags.contains(Flags::WRITE));
+        checks.set(Checks::CLUSTER, spec.name == "move");
         Self {
             id: 0,
             is_sampled: telemetry::is_sampled(&spec),
@@ -110,19 +147,11 @@ impl Entry {
             categories: spec.all_categories(family.categories),
             handler,
             subcommands: Vec::new(),
-            is_all_letters: spec.name.bytes().all(|byte| byte.is_ascii_lowercase()),
+            word: word_of(spec.name).unwrap_or(0),
+            checks,
             first_key: first.map(|keys| keys.first),
             only_key: first.filter(|_| is_only).map(|keys| keys.first),
         }
-    }
-
-    /// A quick test, which is never true for a subcommand or a name with more than letters.
-    #[inline(always)]
-    pub fn is_named(&self, sent: &[u8]) -> bool {
-        let name = self.spec.name.as_bytes();
-        self.is_all_letters
-            && sent.len() == name.len()
-            && sent.iter().zip(name).all(|(sent, lower)| sent | 0x20 == *lower)
     }
 
     /// The name without its container's.

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use proto::{Account, Args, Mark, Meter, Protocol, Reply, RequestId, Requests};
+use proto::{Account, Args, Mark, Meter, Protocol, Reply, RequestId, Requests, clear_within};
 use shard::command::Result;
-use shard::observe::serve_waiters;
 use shard::{Caller, Journal, Keyspace, Layout, PREFETCH_WINDOW, Shard};
 
 use crate::commands::{Entry, Handler};
@@ -59,7 +58,7 @@ pub struct Replies {
 
 impl Replies {
     /// Adds the reply that `write` writes, or its error.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, protocol: Protocol, write: impl FnOnce(&mut Reply) -> Result) {
         self.buffer.set_protocol(protocol);
         if let Err(error) = write(&mut self.buffer) {
@@ -88,10 +87,10 @@ impl Replies {
         self.read = 0;
     }
 
+    #[inline]
     pub fn clear(&mut self, keep_bytes: usize) {
         self.buffer.clear(keep_bytes);
-        self.ends.clear();
-        self.ends.shrink_to(keep_bytes / size_of::<Mark>());
+        clear_within(&mut self.ends, keep_bytes);
         self.read = 0;
     }
 }
@@ -134,9 +133,9 @@ impl Work {
         range: Range<usize>,
         mut execute: impl FnMut(&Op, Args, &mut Reply) -> Result,
     ) {
-        for index in range {
-            let op = &self.ops[index];
-            if index == 0 || self.ops[index - 1].origin.sender != op.origin.sender {
+        let mut sender = range.start.checked_sub(1).map(|last| self.ops[last].origin.sender);
+        for op in &self.ops[range] {
+            if sender.replace(op.origin.sender) != Some(op.origin.sender) {
                 let client = op.origin.caller.client;
                 self.replies.buffer.charge_to(self.meter.map(|meter| Account { meter, client }));
             }
@@ -191,10 +190,10 @@ impl Work {
         start..start + fitting.count().max(1)
     }
 
+    #[inline]
     pub fn clear(&mut self, keep_bytes: usize) {
         self.requests.clear(keep_bytes);
-        self.ops.clear();
-        self.ops.shrink_to(keep_bytes / size_of::<Op>());
+        clear_within(&mut self.ops, keep_bytes);
         self.replies.clear(keep_bytes);
         self.overflowed.clear();
     }
@@ -204,6 +203,10 @@ impl Work {
 #[derive(Default)]
 pub struct Batch {
     pub shard: usize,
+    /// Whether its round has anything for the shard.
+    pub is_in_use: bool,
+    /// Whether its first window of keys has been prefetched.
+    pub is_prefetched: bool,
     /// The thread whose round this belongs to, and the round's number there.
     pub origin: usize,
     pub round: usize,
@@ -221,6 +224,18 @@ pub struct Batch {
 }
 
 impl Batch {
+    #[cold]
+    pub fn new(shard: usize) -> Box<Self> {
+        Box::new(Self { shard, ..Self::default() })
+    }
+
+    /// Starts loading its first keys. [`Shard::finish_prefetch`] and [`run`](Self::run) must follow.
+    #[inline]
+    pub fn begin_prefetch(&mut self, shard: &mut Shard) {
+        self.is_prefetched = true;
+        shard.begin_prefetch(self.work.keys(0..self.work.ops.len().min(PREFETCH_WINDOW)));
+    }
+
     #[inline]
     pub fn run(&mut self, shard: &mut Box<Shard>, layout: &Layout, probe: Probe) {
         shard.set_time(self.now);
@@ -230,32 +245,37 @@ impl Batch {
             shard.stats.forwarded_commands += self.work.ops.len() as u64;
         }
         for window in self.work.windows() {
-            if window.len() > 1 {
+            if !std::mem::take(&mut self.is_prefetched) && window.len() > 1 {
                 shard.prefetch(self.work.keys(window.clone()));
             }
-            self.work.run(window, |op, args, out| {
-                let Handler::Data(handler) = op.command.handler else {
-                    unreachable!("only data commands are batched")
-                };
-                shard.journal.order = op.origin.order;
-                let shards = std::slice::from_mut(shard);
-                let mut keyspace = Keyspace::new(shards, layout, op.origin.caller);
-                let execute = || keyspace.execute(&op.command.spec, handler, args, out);
-                let result = probe.run_maybe_part(
-                    op.is_part(),
-                    op.command,
-                    &op.origin.caller,
-                    args,
-                    execute,
-                );
-                drop(keyspace);
-                if shard.observers.has_ready_keys() {
-                    serve_waiters(std::slice::from_mut(shard), layout);
-                }
-                result
-            });
+            let mut keyspace =
+                Keyspace::new(std::slice::from_mut(shard), layout, Caller::default());
+            self.work.run(
+                window,
+                #[inline(always)]
+                |op, args, out| {
+                    let Handler::Data(handler) = op.command.handler else {
+                        unreachable!("only data commands are batched")
+                    };
+                    keyspace.caller = op.origin.caller;
+                    keyspace.set_order(op.origin.order);
+                    let execute = || keyspace.execute(&op.command.spec, handler, args, out);
+                    let result = probe.run_maybe_part(
+                        op.is_part(),
+                        op.command,
+                        &op.origin.caller,
+                        args,
+                        execute,
+                    );
+                    keyspace.serve_own_waiters();
+                    result
+                },
+            );
         }
+        self.is_prefetched = false;
         shard.journal.order = AFTER_BATCHES;
-        self.errands.drain(..).for_each(|errand| errand(shard));
+        if !self.errands.is_empty() {
+            self.errands.drain(..).for_each(|errand| errand(shard));
+        }
     }
 }

@@ -194,7 +194,7 @@ impl Connection {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(never)]
     fn route_commands(
         &mut self,
         round: &mut Round,
@@ -213,7 +213,17 @@ impl Connection {
                 authenticated: router.is_authenticated(),
             };
             let reader = self.input.reader(readers);
-            match reader.parse(limits) {
+            let mut parsed = reader.parse(limits);
+            while parsed == Ok(true)
+                && router.weight < quota
+                && router.route_directly(reader.args())
+            {
+                reader.consume();
+                commands += 1;
+                parsed = if reader.is_empty() { Ok(false) } else { reader.parse(limits) };
+            }
+            match parsed {
+                Ok(_) if router.weight >= quota => break true,
                 Ok(true) if router.must_wait(reader.args()) => {
                     self.is_paused_by_admin = true;
                     break true;
@@ -222,10 +232,7 @@ impl Connection {
                     router.route(reader.args());
                     reader.consume();
                     commands += 1;
-                    if router.is_open() && !reader.is_empty() {
-                        commands += router.route_repeats(reader, limits, quota);
-                    }
-                    if !router.is_open() || router.weight >= quota {
+                    if !router.is_open() {
                         break true;
                     }
                 }

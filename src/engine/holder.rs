@@ -21,6 +21,8 @@ use crate::telemetry::Probe;
 const BATCHES_PER_VISIT: usize = 16;
 /// How many shards a thread takes on alone, since each waits while it runs the others.
 const SHARDS_PER_VISIT: usize = 2;
+/// A smaller batch costs less to run than to send to another CPU and back.
+const MIN_SHARED_OPS: usize = 16;
 const NEVER: u64 = u64::MAX;
 
 /// What other threads can reach of a shard. The holders of its pool's shards write the hints.
@@ -99,6 +101,11 @@ impl Holder {
         if self.run_now.len() > SHARDS_PER_VISIT {
             self.share_out();
         }
+        if self.run_now.len() > 1 {
+            // A batch of a few commands has too few cache misses of its own to overlap.
+            self.run_now.iter_mut().for_each(|(shard, batch)| batch.begin_prefetch(shard));
+            self.run_now.iter_mut().for_each(|(shard, _)| shard.finish_prefetch());
+        }
         while let Some((shard, batch)) = self.run_now.pop() {
             self.serve(shard, Some(batch));
         }
@@ -106,11 +113,13 @@ impl Holder {
     }
 
     /// Gives shards to those of their owners that are awake, so that they run in parallel. For a
-    /// sleeping owner it is quicker to do the work than to wake it.
+    /// sleeping owner or a small batch, it is quicker to do the work than to hand it over.
     fn share_out(&mut self) {
         let mailboxes = &self.server.mailboxes;
         let owner_is_awake = |(_, batch): &mut (_, Box<Batch>)| {
-            batch.shard != self.thread && !mailboxes[batch.shard].is_asleep()
+            batch.work.ops.len() >= MIN_SHARED_OPS
+                && batch.shard != self.thread
+                && !mailboxes[batch.shard].is_asleep()
         };
         for (shard, batch) in self.run_now.extract_if(.., owner_is_awake) {
             mailboxes[batch.shard].send(Message::Shard(shard, Some(batch)));
@@ -138,6 +147,7 @@ impl Holder {
     /// Runs a batch and sends it home. Returns the shard unless the batch borrowed it.
     #[inline]
     fn run(&mut self, mut shard: Box<Shard>, mut batch: Box<Batch>) -> Option<Box<Shard>> {
+        let has_only_commands = batch.errands.is_empty() && !batch.background;
         batch.run(&mut shard, &self.server.layout, Probe::new(self.server, self.thread));
         if batch.background {
             let (started, slice) = (Instant::now(), shard.background_slice());
@@ -152,7 +162,11 @@ impl Holder {
             serve_waiters(std::slice::from_mut(&mut shard), &self.server.layout);
         }
         batch.journal.absorb(&mut shard.journal);
-        self.publish(&mut shard);
+        if shard.take_has_changed() || !has_only_commands {
+            self.publish(&mut shard);
+        } else {
+            events::pass_on(self.server, &mut shard);
+        }
         let mut kept = Some(shard);
         if batch.borrows {
             batch.loan = kept.take();
@@ -167,7 +181,7 @@ impl Holder {
 
     /// Passes on what commands left behind: events, garbage, keys saved for a snapshot, and changes
     /// to the station's hints.
-    #[inline]
+    #[inline(never)]
     fn publish(&self, shard: &mut Shard) {
         shard.balance();
         if let Some((summoned, debtors)) = shard.take_summons() {

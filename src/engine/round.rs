@@ -9,7 +9,7 @@
 
 use std::ops::Range;
 
-use proto::Reply;
+use proto::{Reply, clear_within};
 use shard::Shard;
 
 use super::batch::{Batch, Exclusive, Replies, Work};
@@ -61,8 +61,10 @@ pub struct Round {
     batches: Vec<Option<Box<Batch>>>,
     /// The shards that have a batch in this round.
     touched: Vec<usize>,
-    is_touched: Vec<bool>,
     away: usize,
+    /// Of the batches that are back: whether any borrows, and the senders whose replies overflowed.
+    has_loans: bool,
+    overflowed: Vec<u16>,
     pub tail: Work,
     /// The borrowed shards, in ascending order, while the tail runs.
     pub loans: Vec<Box<Shard>>,
@@ -86,8 +88,9 @@ impl Round {
         Self {
             batches: (0..shards).map(|_| None).collect(),
             touched: Vec::new(),
-            is_touched: vec![false; shards],
             away: 0,
+            has_loans: false,
+            overflowed: Vec::new(),
             tail: Work::default(),
             loans: Vec::new(),
             exclusive: None,
@@ -103,17 +106,22 @@ impl Round {
 
     #[inline(always)]
     pub fn batch(&mut self, shard: usize) -> &mut Batch {
-        if !std::mem::replace(&mut self.is_touched[shard], true) {
+        let batch = self.batches[shard].get_or_insert_with(|| Batch::new(shard));
+        if !batch.is_in_use {
+            batch.is_in_use = true;
             self.touched.push(shard);
         }
-        self.batches[shard].get_or_insert_with(|| Box::new(Batch { shard, ..Batch::default() }))
+        batch
     }
 
     /// Notes what to do with the reply that was just asked of `source`.
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, source: Source, action: Use) {
-        match self.steps[self.first_open_step..].last_mut() {
-            Some(last) if (last.source, last.action) == (source, action) => last.count += 1,
+        let has_open_step = self.steps.len() > self.first_open_step;
+        match self.steps.last_mut() {
+            Some(last) if has_open_step && (last.source, last.action) == (source, action) => {
+                last.count += 1
+            }
             _ => self.steps.push(Step { source, action, count: 1 }),
         }
     }
@@ -149,6 +157,10 @@ impl Round {
     #[inline]
     pub fn take_back(&mut self, mut batch: Box<Batch>) {
         self.entry.journal.has_flushed |= std::mem::take(&mut batch.journal.has_flushed);
+        if !batch.work.overflowed.is_empty() {
+            self.overflowed.append(&mut batch.work.overflowed);
+        }
+        self.has_loans |= batch.borrows;
         let shard = batch.shard;
         self.batches[shard] = Some(batch);
         self.away -= 1;
@@ -161,7 +173,7 @@ impl Round {
 
     #[inline]
     pub fn has_loans(&self) -> bool {
-        self.touched.iter().flat_map(|&shard| &self.batches[shard]).any(|batch| batch.borrows)
+        self.has_loans
     }
 
     pub fn gather_loans(&mut self) {
@@ -194,9 +206,7 @@ impl Round {
     /// Whether a sender's replies were too large to be written whole.
     #[inline]
     pub fn overflowed(&self, sender: usize) -> bool {
-        let batches = self.touched.iter().flat_map(|&shard| &self.batches[shard]);
-        let mut works = batches.map(|batch| &batch.work).chain([&self.tail]);
-        works.any(|work| work.overflowed.contains(&(sender as u16)))
+        self.overflowed.iter().chain(&self.tail.overflowed).any(|&of| usize::from(of) == sender)
     }
 
     /// Appends a sender's replies to `out`. Senders must be collected in order, each once.
@@ -257,7 +267,7 @@ impl Round {
         self.immediate.rewind();
     }
 
-    #[inline]
+    #[inline(always)]
     fn replies(&mut self, source: Source) -> &mut Replies {
         match source {
             Source::Shard(shard) => {
@@ -272,17 +282,16 @@ impl Round {
     pub fn clear(&mut self) {
         let keep_bytes = (KEPT_BYTES / self.batches.len()).max(16 << 10);
         for shard in self.touched.drain(..) {
-            self.is_touched[shard] = false;
             if let Some(batch) = &mut self.batches[shard] {
                 batch.work.clear(keep_bytes);
-                (batch.background, batch.borrows) = (false, false);
+                (batch.is_in_use, batch.background, batch.borrows) = (false, false, false);
             }
         }
         self.tail.clear(keep_bytes);
         self.immediate.clear(keep_bytes);
         self.senders.clear();
-        self.steps.clear();
-        self.steps.shrink_to(keep_bytes / size_of::<Step>());
-        (self.first_open_step, self.commands) = (0, 0);
+        clear_within(&mut self.steps, keep_bytes);
+        self.overflowed.clear();
+        (self.first_open_step, self.commands, self.has_loans) = (0, 0, false);
     }
 }

@@ -1,11 +1,11 @@
 //! Deciding where in a round each command goes.
 
-use proto::{Args, Limits, Reply, RequestReader};
+use proto::{Args, Reply};
 use shard::command::{Error, Flags, KeyRun, Merge, Reach, Result};
 
 use super::batch::Origin;
 use super::round::{Round, Source, Use};
-use crate::commands::{self, Call, Entry, Handler, Session, Timing, Transaction, permit};
+use crate::commands::{self, Call, Checks, Entry, Handler, Session, Timing, Transaction, permit};
 use crate::config::Config;
 use crate::server::{Held, Server};
 use crate::telemetry::Probe;
@@ -19,12 +19,13 @@ pub struct Router<'a> {
     config: &'a Config,
     session: &'a mut Session,
     round: &'a mut Round,
-    /// Nothing about the connection or the server can keep a command from running.
-    is_unrestricted: bool,
-    /// Except, perhaps, a write.
-    checks_writes: bool,
-    /// Neither that nor the port that it came to makes a difference.
+    /// Nothing about the connection, its port or the server makes a difference to any command.
     is_plain: bool,
+    /// A command that is subject to none of these goes straight to its shard, with this origin.
+    checks: Checks,
+    steady_origin: Origin,
+    /// The only shard whose keys the connection may use, as on a cluster node.
+    node: Option<usize>,
     /// Once one command is in the tail, those after it must follow it there.
     in_tail: bool,
     /// The last command changes how the next is understood, or is too heavy to pipeline.
@@ -44,11 +45,12 @@ impl<'a> Router<'a> {
         let mut router = Self {
             server,
             config,
+            steady_origin: Origin::of(session, round),
+            node: session.own_shard.filter(|_| config.cluster_enabled),
             session,
             round,
-            is_unrestricted: false,
-            checks_writes: false,
             is_plain: false,
+            checks: Checks::all(),
             // A monitor must see a connection's commands in their order, whatever their shards.
             in_tail: server.observer.monitors.any(),
             halted: false,
@@ -80,56 +82,38 @@ impl<'a> Router<'a> {
                     && pause.enlist(&self.session.client)))
     }
 
-    /// Most traffic is runs of one single-key command. This routes such a run with what its
-    /// commands share worked out once, and leaves anything else to [`route`](Self::route).
-    /// Returns how many it took.
-    #[inline(never)]
-    pub fn route_repeats(
-        &mut self,
-        reader: &mut RequestReader,
-        limits: Limits,
-        quota: usize,
-    ) -> u64 {
-        let is_steady = self.is_unrestricted && !self.in_tail && self.session.is_steady();
-        let Some(command @ &Entry { handler: Handler::Data(_), only_key: Some(key), .. }) =
-            self.session.last_command.filter(|_| is_steady)
-        else {
-            return 0;
-        };
-        let (layout, mut origin, round) = (&self.server.layout, self.origin(), &mut *self.round);
-        // A cluster node takes only its own keys, and no `MOVE`.
-        let node = self.session.own_shard.filter(|_| self.config.cluster_enabled);
-        if (node.is_some() && command.spec.name == "move")
-            || (self.checks_writes && command.spec.flags.contains(Flags::WRITE))
-        {
-            return 0;
+    /// Routes a command that has one key and needs no checks, as most do. Returns false for any
+    /// other, which is then for [`must_wait`](Self::must_wait) and [`route`](Self::route).
+    #[inline(always)]
+    pub fn route_directly(&mut self, args: Args) -> bool {
+        let Some(command) = commands::at_a_glance(args) else { return false };
+        if command.checks.intersects(self.checks) || !command.spec.accepts_arg_count(args.len()) {
+            return false;
         }
-        let (most, mut taken) = (quota.saturating_sub(self.weight), 0);
-        while taken < most && reader.parse(limits) == Ok(true) {
-            let args = reader.args();
-            if !command.is_named(&args[0]) || !command.spec.accepts_arg_count(args.len()) {
-                break;
-            }
-            let shard = layout.shard_of(&args[key]);
-            if node.is_some_and(|node| node != shard) {
-                break;
-            }
-            origin.order += 1;
-            round.batch(shard).work.push(command, args, origin);
-            round.expect(Source::Shard(shard as u8), Use::Send);
-            reader.consume();
-            taken += 1;
+        let Some(key) = command.only_key else { return false };
+        let layout = &self.server.layout;
+        let shard = if layout.shards() == 1 { 0 } else { layout.shard_of(&args[key]) };
+        if self.node.is_some_and(|node| node != shard) {
+            return false;
         }
-        round.commands = origin.order;
-        self.weight += taken;
-        taken as u64
+        self.weight += 1;
+        self.round.commands += 1;
+        self.session.last_command = Some(command);
+        let origin = Origin { order: self.round.commands, ..self.steady_origin };
+        self.round.batch(shard).work.push(command, args, origin);
+        self.round.expect(Source::Shard(shard as u8), Use::Send);
+        true
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn route(&mut self, args: Args) {
         self.weight += 1;
         self.round.commands += 1;
+        let was_steady = self.session.is_steady();
         self.session.begin_command();
+        if !was_steady {
+            self.review_plainness();
+        }
         let command = match self.look_up(args) {
             Ok(command) => command,
             Err((command, error)) => return self.refuse(command, error),
@@ -170,17 +154,22 @@ impl<'a> Router<'a> {
 
     #[inline]
     fn review_plainness(&mut self) {
-        self.is_unrestricted = self.server.pause.held() == Held::Nothing
+        let is_unrestricted = self.server.pause.held() == Held::Nothing
             && !self.session.client.is_debtor()
             && permit::is_unrestricted(self.server, self.config, self.session);
-        self.checks_writes = permit::may_refuse_writes(self.server, self.config);
-        self.is_plain =
-            self.is_unrestricted && !self.checks_writes && self.session.own_shard.is_none();
+        let checks_writes = permit::may_refuse_writes(self.server, self.config);
+        self.is_plain = is_unrestricted && !checks_writes && self.session.own_shard.is_none();
+        self.checks = Checks::REACH;
+        self.checks
+            .set(Checks::PERMISSION, !is_unrestricted || self.in_tail || !self.session.is_steady());
+        self.checks.set(Checks::WRITE, checks_writes);
+        self.checks.set(Checks::CLUSTER, self.node.is_some());
+        self.steady_origin = self.origin();
     }
 
     #[inline]
     fn look_up(&mut self, args: Args) -> Result<&'static Entry, (Option<&'static Entry>, Error)> {
-        let command = commands::find(args, self.session.last_command).map_err(|error| {
+        let command = commands::find(args).map_err(|error| {
             // A web page can make a browser send commands in the body of a request.
             self.session.closing |= commands::looks_like_http(&args[0]);
             (None, error)
@@ -318,6 +307,7 @@ impl<'a> Router<'a> {
         self.round.tail.push(command, args, origin);
         self.expect(Source::Tail, Use::Send);
         self.in_tail = true;
+        self.checks = Checks::all();
     }
 
     fn can_split(&self, command: &Entry, args: Args, merge: Merge) -> bool {
@@ -388,12 +378,18 @@ impl<'a> Router<'a> {
 
     #[inline(always)]
     fn origin(&self) -> Origin {
-        let sender = self.round.senders.len() as u16;
-        Origin {
-            caller: self.session.caller(),
-            protocol: self.session.protocol,
-            sender,
-            order: self.round.commands,
+        Origin::of(self.session, self.round)
+    }
+}
+
+impl Origin {
+    #[inline(always)]
+    fn of(session: &Session, round: &Round) -> Self {
+        Self {
+            caller: session.caller(),
+            protocol: session.protocol,
+            sender: round.senders.len() as u16,
+            order: round.commands,
             own_shard_only: false,
         }
     }

@@ -237,7 +237,7 @@ impl<'a, 'c> Run<'a, 'c> {
     fn check_permission(&mut self, stack: &mut Stack) -> Outcome {
         let request = self.store_request(stack)?;
         let (args, call) = (self.buffers.requests.get(request), &*self.call);
-        let allowed = match commands::find(args, None) {
+        let allowed = match commands::find(args) {
             Ok(command) if command.spec.accepts_arg_count(args.len()) => Ok(call
                 .session
                 .user(call.config)
@@ -269,7 +269,7 @@ impl<'a, 'c> Run<'a, 'c> {
     }
 
     fn execute(&mut self, args: Args, reply: &mut Reply) -> Result {
-        let command = commands::find(args, None)
+        let command = commands::find(args)
             .map_err(|_| Error::fixed("ERR Unknown Redis command called from script"))?;
         let (flags, name) = (command.spec.flags, command.spec.name);
         self.refuse_unfit(command, args).inspect_err(|error| {

@@ -21,7 +21,7 @@ pub fn enforce(server: &Server, users: &Users) {
             continue;
         };
         if let Some(Blocker::Keys(waiter)) = blocker
-            && let Ok(command) = commands::find(waiter.args(), None)
+            && let Ok(command) = commands::find(waiter.args())
             && let Err(denial) = user.check(command, waiter.args())
             && waiter.give_up(Some(Error::new(denial.in_brief(&name, command))))
         {

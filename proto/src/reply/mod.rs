@@ -8,7 +8,7 @@ use std::ops::Range;
 
 pub use self::account::{Account, Meter};
 use self::account::{Pin, Tab};
-use crate::{Blob, DoubleText};
+use crate::{Blob, DoubleText, clear_within};
 
 /// A shorter part of a blob is cheaper to copy than to point at.
 const MIN_ATTACHED_BYTES: usize = 4096;
@@ -313,14 +313,21 @@ impl Reply {
     }
 
     /// Appends what `source` holds in `range`.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, source: &Self, range: Range<Mark>) {
         let Range { start, end } = range;
+        if start.attachments != end.attachments {
+            self.append_attachments(source, start..end);
+        }
+        self.bytes.extend_from_slice(&source.bytes[start.bytes..end.bytes]);
+    }
+
+    #[inline(never)]
+    fn append_attachments(&mut self, source: &Self, Range { start, end }: Range<Mark>) {
         for attachment in &source.attachments[start.attachments..end.attachments] {
             let at = self.bytes.len() + attachment.at - start.bytes;
             self.attach(at, &attachment.pin.blob, attachment.range.clone());
         }
-        self.bytes.extend_from_slice(&source.bytes[start.bytes..end.bytes]);
     }
 
     /// Takes out everything from `start` on, as a buffer on the same account.
@@ -371,12 +378,13 @@ impl Reply {
     }
 
     /// Empties the buffer, keeping at most `keep_bytes` of it for reuse.
+    #[inline]
     pub fn clear(&mut self, keep_bytes: usize) {
-        self.bytes.clear();
-        self.bytes.shrink_to(keep_bytes);
-        self.attachments.clear();
-        self.attachments.shrink_to(keep_bytes / size_of::<Attachment>());
-        self.attached_bytes = 0;
+        clear_within(&mut self.bytes, keep_bytes);
+        if self.attachments.capacity() > 0 {
+            clear_within(&mut self.attachments, keep_bytes);
+            self.attached_bytes = 0;
+        }
         self.allow(usize::MAX);
     }
 }

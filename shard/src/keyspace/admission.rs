@@ -11,7 +11,7 @@ impl Keyspace<'_> {
     /// Makes room for `key` to hold `value_len` bytes, or refuses. A command that can grow the
     /// keyspace calls this before it changes anything. It does not evict `key`, but may evict any
     /// other, so those are looked up only afterwards.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&mut self, key: &[u8], value_len: usize) -> Result {
         self.admit_change(&[(self.caller.db, key)], value_len, Change::Replace)
     }
@@ -75,6 +75,17 @@ impl Keyspace<'_> {
         if self.shard(key).has_room(db, key, value_len) {
             return Ok(());
         }
+        self.admit_if_room_is_made(keys, value_len, change)
+    }
+
+    #[inline(never)]
+    fn admit_if_room_is_made(
+        &mut self,
+        keys: &[KeyName],
+        value_len: usize,
+        change: Change,
+    ) -> Result {
+        let (_, key) = keys[0];
         let write = self.write(keys, Demand::of(key, value_len), change);
         self.shard(key).admit(&write)
     }

@@ -137,7 +137,7 @@ impl<'a> Keyspace<'a> {
     }
 
     /// Creates or replaces a key. A deadline in the past deletes it instead.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, key: &[u8], value: Stored, deadline: Deadline) {
         let db = self.caller.db;
         self.shard(key).set(db, key, value, deadline);
@@ -218,7 +218,7 @@ impl<'a> Keyspace<'a> {
 
     /// Sends a keyspace notification, if its class is turned on. Deletions, deadlines and
     /// [`edit`](Self::edit) send their own.
-    #[inline]
+    #[inline(always)]
     pub fn notify(&mut self, class: Class, event: &'static str, key: &[u8]) {
         if self.shards[0].settings().notified.intersects(class) {
             let db = self.caller.db;

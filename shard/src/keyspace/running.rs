@@ -5,7 +5,7 @@ use proto::{Args, Reply};
 
 use super::Keyspace;
 use crate::command::{DataHandler, Flags, Result, Spec};
-use crate::observe::Wait;
+use crate::observe::{Wait, serve_waiters};
 use crate::{Layout, PREFETCH_WINDOW, Shard};
 
 impl<'a> Keyspace<'a> {
@@ -51,6 +51,20 @@ impl<'a> Keyspace<'a> {
             self.shards().for_each(|shard| shard.hides_expired = true);
         }
         result
+    }
+
+    /// Gives the effects of the commands that follow their place in a batch on one shard.
+    #[inline(always)]
+    pub fn set_order(&mut self, order: u32) {
+        self.shards[0].journal.order = order;
+    }
+
+    /// Ends a command of a batch on one shard: serves the clients that it has unblocked.
+    #[inline(always)]
+    pub fn serve_own_waiters(&mut self) {
+        if self.shards[0].observers.has_ready_keys() {
+            serve_waiters(self.shards, self.layout);
+        }
     }
 
     /// Counts a command that ran under a loan for the shard of its first key.
@@ -120,8 +134,13 @@ pub fn prefetch_across<'k>(
     const MOST_KEYS: usize = 2 * PREFETCH_WINDOW;
     let routed = keys.take(MOST_KEYS).map(|(db, key)| (layout.shard_of(key), db, key));
     let routed: ArrayVec<_, MOST_KEYS> = routed.collect();
-    for shard in shards.iter_mut().filter(|_| routed.len() > 1) {
-        let number = shard.number();
-        shard.prefetch(routed.iter().filter(|key| key.0 == number).map(|&(_, db, key)| (db, key)));
+    if routed.len() < 2 {
+        return;
     }
+    for shard in shards.iter_mut() {
+        let number = shard.number();
+        let own = routed.iter().filter(|key| key.0 == number);
+        shard.begin_prefetch(own.map(|&(_, db, key)| (db, key)));
+    }
+    shards.iter_mut().for_each(|shard| shard.finish_prefetch());
 }

@@ -91,12 +91,19 @@ impl Shard {
     pub(crate) fn has_room(&mut self, db: usize, key: &[u8], value_len: usize) -> bool {
         let bytes = value_len.saturating_add(key.len() + KEY_OVERHEAD_BYTES);
         let has_room = bytes <= self.system_allowance
-            && self.limit().is_none_or(|budget| {
-                let size = self.size_in(db, Demand::of(key, value_len));
-                self.used_memory() + size.max(budget.headroom) <= budget.ceiling
-            });
+            && (self.budget.is_none() || self.is_within_claim(db, key, value_len));
         self.system_allowance -= if has_room { bytes } else { 0 };
         has_room
+    }
+
+    #[inline(never)]
+    fn is_within_claim(&self, db: usize, key: &[u8], value_len: usize) -> bool {
+        self.limit().is_none_or(|budget| {
+            // The headroom covers a small value, with whatever the table grows by for it.
+            let is_small = (key.len() + value_len) * 2 + TABLE_GROWTH_BYTES < budget.headroom;
+            let size = if is_small { 0 } else { self.size_in(db, Demand::of(key, value_len)) };
+            self.used_memory() + size.max(budget.headroom) <= budget.ceiling
+        })
     }
 
     /// Makes room for a write, or refuses it.
@@ -192,6 +199,7 @@ impl Shard {
 
     #[inline(always)]
     fn check_beside(&mut self, write: &Write, existing: Existing) -> Result {
+        self.databases.has_changed = true;
         let added = write.demand.bytes.saturating_sub(replaced_bytes(write, existing));
         let has_memory = self.system_allows(added, write.strictness);
         while has_memory && !self.fits(write, existing) {

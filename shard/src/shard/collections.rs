@@ -60,7 +60,7 @@ impl Shard {
     /// The value of a key that has just been looked up.
     pub(crate) fn value(&self, db: usize, key: &[u8]) -> Option<Value<'_>> {
         let database = self.databases.get(db)?;
-        let entry = database.entry(database.find(key, self.databases.hash(key))?.0);
+        let entry = database.entry_at(&database.find(key, self.databases.hash(key))?);
         (!database.is_expired(&entry, self.horizon)).then_some(entry.value)
     }
 
@@ -99,8 +99,8 @@ impl Shard {
                 if is_kept {
                     bytes.push(T::KIND as u8);
                     self.store(target, Stored::Packed(bytes[..].into()), Deadline::Keep, None);
-                } else if let Some((found, _)) = target.existing {
-                    self.note_access(db, found, Access::Write);
+                } else if let Some(located) = target.existing {
+                    self.note_access(db, located.found, Access::Write);
                 }
                 self.scratch = bytes;
             }
@@ -131,11 +131,11 @@ impl Shard {
     #[inline(never)]
     fn check_out<T: Collection>(&mut self, target: &Target) -> Result<Owned<T>> {
         self.scratch.clear();
-        if let Some((found, _)) = target.existing {
-            match self.databases.touch(target.db).entry(found).value.collection::<T>()? {
+        if let Some(located) = &target.existing {
+            match self.databases.touch(target.db).entry_at(located).value.collection::<T>()? {
                 Shape::Packed(bytes) => self.scratch.extend_from_slice(bytes),
                 Shape::Large(_) => {
-                    self.note_access(target.db, found, Access::Write);
+                    self.note_access(target.db, located.found, Access::Write);
                     let Object::Collection(large) = self.swap_object(target, Object::placeholder())
                     else {
                         return Err(Error::WRONG_TYPE);
@@ -149,7 +149,7 @@ impl Shard {
     }
 
     fn swap_object(&mut self, target: &Target, new: Object) -> Object {
-        let (found, _) = target.existing.expect("only an existing key has an object");
+        let found = target.existing.expect("only an existing key has an object").found;
         self.databases.change(target.db, |database| {
             database.change_object(found, |object| std::mem::replace(object, new))
         })

@@ -86,9 +86,9 @@ impl Shard {
     fn expire_backlog(&mut self, db: usize, key: &[u8], remove: impl FnOnce(&mut Hash, Witness)) {
         if self.databases.get(db).is_some_and(|database| database.fields().is_due(self.horizon))
             && !self.hides_expired
-            && let Some((found, _)) = self.target(db, key).existing
+            && let Some(located) = self.target(db, key).existing
         {
-            self.remove_fields(db, key, found, remove);
+            self.remove_fields(db, key, located.found, remove);
         }
     }
 
@@ -144,7 +144,7 @@ impl Shard {
             self.journal.record(self.bond, db, [b"DEL", key]);
         }
         self.announce_fields(db, key, len - left, left == 0);
-        Some(self.databases.get(db)?.find(key, key_hash)?.0)
+        Some(self.databases.get(db)?.find(key, key_hash)?.found)
     }
 
     fn announce_fields(&mut self, db: usize, key: &[u8], expired: usize, is_deleted: bool) {

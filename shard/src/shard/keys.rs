@@ -9,7 +9,7 @@ use crate::evict::{Access, Footprint};
 use crate::journal::Bond;
 use crate::observe::{Class, NO_CLIENT, Observers};
 use crate::settings::Settings;
-use crate::store::{Found, Hash, Usage};
+use crate::store::{Found, Hash, Located, Usage};
 use crate::value::{Entry, Object, Stored, Text, Value};
 
 /// What a write does to the key's deadline.
@@ -51,8 +51,7 @@ pub(super) struct Target<'k> {
     pub db: usize,
     pub key: &'k [u8],
     pub hash: Hash,
-    /// Where it is, and its deadline.
-    pub existing: Option<(Found, Option<u64>)>,
+    pub existing: Option<Located>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,75 +61,87 @@ enum Intent {
 }
 
 impl Shard {
+    /// The key's hash, and the key itself unless it is absent or has expired.
     #[inline(always)]
-    fn find(
+    fn find(&mut self, db: usize, key: &[u8], intent: Intent) -> (Hash, Option<Located>) {
+        let (hash, located) = self.databases.locate(db, key);
+        let Some(located) = located else { return (hash, None) };
+        let has_expired = located.deadline().is_some_and(|deadline| deadline < self.horizon);
+        if has_expired || self.databases.touch(db).fields().is_due(self.horizon) {
+            return (hash, self.find_if_live(db, key, located.found, intent));
+        }
+        (hash, Some(located))
+    }
+
+    /// For a key that has expired, or that may have fields which have.
+    #[inline(never)]
+    fn find_if_live(
         &mut self,
         db: usize,
         key: &[u8],
-        hash: Hash,
+        found: Found,
         intent: Intent,
-    ) -> Option<(Found, Option<u64>)> {
-        let seen = self.databases.take_sighting(hash);
-        let database = self.databases.get(db)?;
-        let (found, deadline) = database.find_again(key, hash, seen)?;
-        let hides = || intent == Intent::Read && self.hides_expired;
-        if deadline.is_some_and(|deadline| deadline < self.horizon) {
-            if !hides() {
+    ) -> Option<Located> {
+        let hides = intent == Intent::Read && self.hides_expired;
+        let deadline = self.databases.touch(db).entry(found).deadline;
+        let found = match deadline.is_some_and(|deadline| deadline < self.horizon) {
+            true if hides => return None,
+            true => {
                 self.delete(db, found, Removal::Expired);
+                return None;
             }
-            return None;
-        }
-        if database.fields().is_due(self.horizon) {
-            if hides() {
-                return self.has_live_fields(db, found).then_some((found, deadline));
-            }
-            return Some((self.expire_some_fields(db, key, found)?, deadline));
-        }
-        Some((found, deadline))
+            false if hides => self.has_live_fields(db, found).then_some(found)?,
+            false => self.expire_some_fields(db, key, found)?,
+        };
+        self.databases.touch(db).confirm(found, key)
     }
 
     #[inline(never)]
-    pub(super) fn find_key(&mut self, db: usize, key: &[u8]) -> Option<Found> {
-        Some(self.find(db, key, self.databases.hash(key), Intent::Read)?.0)
+    pub(super) fn find_key(&mut self, db: usize, key: &[u8]) -> Option<Located> {
+        self.find(db, key, Intent::Read).1
     }
 
     /// Looks a key up without leaving a trace.
     #[inline]
     pub(crate) fn peek(&mut self, db: usize, key: &[u8]) -> Option<Entry<'_>> {
-        let found = self.find_key(db, key)?;
-        Some(self.databases.touch(db).entry(found))
+        let located = self.find_key(db, key)?;
+        Some(self.databases.touch(db).entry_at(&located))
     }
 
     /// Looks a key up, counting a hit or a miss, and a use if `touch`.
     #[inline(never)]
     pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        let hash = self.databases.hash(key);
-        let Some((found, _)) = self.find(db, key, hash, Intent::Read) else {
-            self.stats.keyspace_misses += 1;
-            self.sample_read(db, hash, None);
-            self.notify(Class::KEY_MISS, "keymiss", db, key);
+        let (hash, located) = self.find(db, key, Intent::Read);
+        let Some(located) = located else {
+            self.count_miss(db, key, hash);
             return None;
         };
         self.stats.keyspace_hits += 1;
-        self.sample_read(db, hash, Some(found));
-        Some(self.databases.touch(db).use_entry(found, |usage, database| {
-            let footprint = || Footprint::of(database, found);
-            if touch {
-                self.tracker.accessed(usage, Access::Read, database.len(), footprint)
-            } else {
-                usage
-            }
-        }))
+        self.sample_read(db, hash, Some(located.found));
+        let database = self.databases.touch(db);
+        let mut usage = located.usage();
+        if touch {
+            let footprint = || Footprint::of(database, located.found);
+            usage = self.tracker.accessed(usage, Access::Read, database.len(), footprint);
+        }
+        Some(database.use_entry(&located, usage))
     }
 
-    #[inline]
+    #[inline(never)]
+    fn count_miss(&mut self, db: usize, key: &[u8], hash: Hash) {
+        self.stats.keyspace_misses += 1;
+        self.sample_read(db, hash, None);
+        self.notify(Class::KEY_MISS, "keymiss", db, key);
+    }
+
+    #[inline(never)]
     pub(crate) fn set(&mut self, db: usize, key: &[u8], value: Stored, deadline: Deadline) {
         if matches!(deadline, Deadline::At(at) if at < self.horizon) {
             self.observers.changes += u64::from(self.remove(db, key, Removal::Expired));
             return;
         }
-        let target = self.target(db, key);
-        self.store(&target, value, deadline, None);
+        let (hash, existing) = self.find(db, key, Intent::Write);
+        self.store_inlined(&Target { db, key, hash, existing }, value, deadline, None);
     }
 
     #[inline]
@@ -141,20 +152,20 @@ impl Shard {
         make: impl FnOnce(Option<Text>) -> Result<Stored<'v>>,
     ) -> Result {
         let target = self.target(db, key);
-        let old = target.existing.map(|(found, _)| self.databases.touch(db).entry(found).value);
+        let old = target.existing.as_ref().map(|old| self.databases.touch(db).entry_at(old).value);
         let value = make(old.map(Value::string).transpose()?)?;
         self.store(&target, value, Deadline::Keep, None);
         Ok(())
     }
 
     pub(crate) fn note_use(&mut self, db: usize, key: &[u8]) {
-        if let Some(found) = self.find_key(db, key) {
+        if let Some(Located { found, .. }) = self.find_key(db, key) {
             self.note_access(db, found, Access::Read);
         }
     }
 
     pub(crate) fn set_deadline(&mut self, db: usize, key: &[u8], deadline: Option<u64>) {
-        if let Target { hash, existing: Some((found, _)), .. } = self.target(db, key) {
+        if let Target { hash, existing: Some(Located { found, .. }), .. } = self.target(db, key) {
             self.note_access(db, found, Access::Write);
             self.databases.change(db, |database| database.set_deadline(found, deadline));
             self.sample_change(db, key, hash, Access::Write);
@@ -173,7 +184,7 @@ impl Shard {
     ) -> Result<R> {
         let target = self.target(db, key);
         let mut bytes = Vec::new();
-        if let Some((found, _)) = target.existing {
+        if let Some(Located { found, .. }) = target.existing {
             let text = self.databases.touch(db).entry(found).value.string()?;
             let capacity = text.padded_capacity(min_len);
             if let Text::Shared(_) = text {
@@ -189,7 +200,7 @@ impl Shard {
             if text.len() >= min_len {
                 self.note_access(db, found, Access::Write);
                 self.observers.changed(db, key);
-                return Ok(edit(self.databases.inline_mut(db, found)));
+                return Ok(edit(self.databases.change_in_place(db).inline_mut(found)));
             }
             bytes.extend_from_slice(&text);
         }
@@ -201,13 +212,13 @@ impl Shard {
     #[inline]
     pub(crate) fn remove(&mut self, db: usize, key: &[u8], removal: Removal) -> bool {
         let Target { hash, existing, .. } = self.target(db, key);
-        let existed = existing.map(|(found, _)| self.delete(db, found, removal)).is_some();
+        let existed = existing.map(|old| self.delete(db, old.found, removal)).is_some();
         self.sample_change(db, key, hash, Access::Replace);
         existed
     }
 
     pub(crate) fn take(&mut self, db: usize, key: &[u8]) -> Option<Taken> {
-        let found = self.find_key(db, key)?;
+        let found = self.find_key(db, key)?.found;
         let Entry { value, deadline, usage, .. } = self.databases.touch(db).entry(found);
         let inline = (!matches!(value, Value::Heap(_))).then(|| value.to_stored());
         self.observers.changed(db, key);
@@ -224,8 +235,8 @@ impl Shard {
 
     #[inline(never)]
     pub(super) fn target<'k>(&mut self, db: usize, key: &'k [u8]) -> Target<'k> {
-        let hash = self.databases.hash(key);
-        Target { db, key, hash, existing: self.find(db, key, hash, Intent::Write) }
+        let (hash, existing) = self.find(db, key, Intent::Write);
+        Target { db, key, hash, existing }
     }
 
     #[inline(never)]
@@ -236,22 +247,65 @@ impl Shard {
         deadline: Deadline,
         inherited: Option<Usage>,
     ) {
-        let Target { db, key, hash, existing } = *target;
-        self.databases.create_if_absent(db, self.now);
+        self.store_inlined(target, value, deadline, inherited);
+    }
+
+    #[inline(always)]
+    fn store_inlined(
+        &mut self,
+        target: &Target,
+        value: Stored,
+        deadline: Deadline,
+        inherited: Option<Usage>,
+    ) {
+        let Target { db, key, hash, ref existing } = *target;
         let access = if deadline == Deadline::Keep { Access::Write } else { Access::Replace };
         let deadline = match deadline {
             Deadline::Clear => None,
-            Deadline::Keep => existing.and_then(|(_, deadline)| deadline),
+            Deadline::Keep => existing.as_ref().and_then(Located::deadline),
             Deadline::At(at) => Some(at),
         };
-        let existing = existing.map(|(found, _)| found);
-        let usage = match existing.filter(|_| inherited.is_none()) {
-            Some(found) => self.usage_after(db, found, access).1,
-            None => {
-                let new = self.tracker.created(hash.0, self.len(db), || self.databases.key_count());
-                inherited.map_or(new, |usage| self.tracker.adopted(usage, new))
+        match existing.as_ref().filter(|_| inherited.is_none()) {
+            Some(old) => {
+                let database = self.databases.change_in_place(db);
+                let footprint = || Footprint::of(database, old.found);
+                let usage = self.tracker.accessed(old.usage(), access, database.len(), footprint);
+                if !matches!(&value, Stored::Inline(text) if database.overwrite(old, text, deadline, usage))
+                {
+                    self.put_record(db, (key, hash), Some(old.found), value, deadline, usage);
+                }
             }
-        };
+            None => {
+                self.databases.create_if_absent(db, self.now);
+                let new = self.tracker.created(hash.0, self.len(db), || self.databases.key_count());
+                let usage = inherited.map_or(new, |usage| self.tracker.adopted(usage, new));
+                self.put_record(
+                    db,
+                    (key, hash),
+                    existing.map(|old| old.found),
+                    value,
+                    deadline,
+                    usage,
+                );
+            }
+        }
+        self.sample_change(db, key, hash, access);
+        self.observers.changed(db, key);
+        if existing.is_none() {
+            self.notify(Class::NEW, "new", db, key);
+        }
+    }
+
+    #[inline(never)]
+    fn put_record(
+        &mut self,
+        db: usize,
+        (key, hash): (&[u8], Hash),
+        existing: Option<Found>,
+        value: Stored,
+        deadline: Option<u64>,
+        usage: Usage,
+    ) {
         let before = self.databases.used_bytes();
         let displaced = (self.databases)
             .change(db, |database| database.put((key, hash), existing, value, deadline, usage));
@@ -261,11 +315,6 @@ impl Shard {
             self.databases.compact(2 * growth);
         }
         self.dispose(displaced, self.settings.lazyfree.server_del);
-        self.sample_change(db, key, hash, access);
-        self.observers.changed(db, key);
-        if existing.is_none() {
-            self.notify(Class::NEW, "new", db, key);
-        }
     }
 
     pub(super) fn delete(&mut self, db: usize, found: Found, removal: Removal) {
@@ -307,19 +356,12 @@ impl Shard {
 
     #[inline(always)]
     pub(super) fn note_access(&mut self, db: usize, found: Found, access: Access) {
-        let (old, new) = self.usage_after(db, found, access);
+        let database = self.databases.touch(db);
+        let (old, footprint) = (database.usage(found), || Footprint::of(database, found));
+        let new = self.tracker.accessed(old, access, database.len(), footprint);
         if new != old {
-            self.databases.touch(db).set_usage(found, new);
+            database.set_usage(found, new);
         }
-    }
-
-    /// A key's usage before and after an access.
-    #[inline(always)]
-    fn usage_after(&mut self, db: usize, found: Found, access: Access) -> (Usage, Usage) {
-        let database = &*self.databases.touch(db);
-        let footprint = || Footprint::of(database, found);
-        let old = database.usage(found);
-        (old, self.tracker.accessed(old, access, database.len(), footprint))
     }
 }
 

@@ -188,7 +188,26 @@ impl Shard {
     /// with its database. Their cache misses then overlap instead of following one another.
     #[inline]
     pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
-        self.databases.prefetch(keys);
+        self.begin_prefetch(keys);
+        self.finish_prefetch();
+    }
+
+    /// The first half of [`prefetch`](Self::prefetch), so that several shards' misses can overlap.
+    #[inline]
+    pub fn begin_prefetch<'k>(&mut self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
+        self.databases.prefetch_buckets(keys);
+    }
+
+    /// The second half. The shard must not have changed since the first.
+    #[inline]
+    pub fn finish_prefetch(&mut self) {
+        self.databases.prefetch_records();
+    }
+
+    /// Whether its keys have changed, or a write has asked for room, since the last call.
+    #[inline]
+    pub fn take_has_changed(&mut self) -> bool {
+        std::mem::take(&mut self.databases.has_changed)
     }
 
     #[inline(always)]

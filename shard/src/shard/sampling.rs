@@ -11,9 +11,14 @@ impl Shard {
     #[inline(always)]
     pub(super) fn sample_read(&mut self, db: usize, hash: Hash, found: Option<Found>) {
         if self.forecaster.samples(hash) {
-            let footprint = found.map(|found| Footprint::of(self.databases.touch(db), found));
-            self.forecaster.record(db, hash, Event::Read(footprint), &self.stats, self.now);
+            self.record_read(db, hash, found);
         }
+    }
+
+    #[cold]
+    fn record_read(&mut self, db: usize, hash: Hash, found: Option<Found>) {
+        let footprint = found.map(|found| Footprint::of(self.databases.touch(db), found));
+        self.forecaster.record(db, hash, Event::Read(footprint), &self.stats, self.now);
     }
 
     /// To be called once a client has changed or deleted a key, whether or not it existed.
@@ -27,7 +32,7 @@ impl Shard {
     #[cold]
     fn record_change(&mut self, db: usize, key: &[u8], hash: Hash, access: Access) {
         let database = self.databases.get(db);
-        let footprint = database.and_then(|of| Some(Footprint::of(of, of.find(key, hash)?.0)));
+        let footprint = database.and_then(|of| Some(Footprint::of(of, of.find(key, hash)?.found)));
         let event = footprint.map_or(Event::Delete, |footprint| Event::Write(footprint, access));
         self.forecaster.record(db, hash, event, &self.stats, self.now);
     }

@@ -1,15 +1,13 @@
 //! A shard's numbered databases. Only those that have been written to exist.
 
 use ahash::RandomState;
-use arrayvec::ArrayVec;
 
-use super::database::{Database, Found, hash_key};
+use super::database::{Database, Located, hash_key};
+use super::sightings::{Sighting, Sightings};
 use super::summary::{Summary, SummaryTree};
 use super::table::Hash;
 use crate::prefetch::prefetch_bytes;
 
-/// How many keys' cache misses are overlapped at a time.
-pub const PREFETCH_WINDOW: usize = 32;
 const ABSENT: u32 = u32::MAX;
 /// Holes may take this much, and this share of what is in use, before compaction starts.
 const TOLERATED_HOLE_BYTES: usize = 128 << 10;
@@ -28,9 +26,9 @@ pub struct Databases {
     /// one database, which is the rule, does not touch the tree.
     summaries: SummaryTree,
     latest: usize,
-    /// What the last prefetch found, in the order that lookups will ask for it.
-    sightings: ArrayVec<(Hash, Found), PREFETCH_WINDOW>,
-    next_sighting: usize,
+    sightings: Sightings,
+    /// Whether a [`Summary`] or the size may have changed since this was last cleared.
+    pub has_changed: bool,
 }
 
 impl Databases {
@@ -42,8 +40,8 @@ impl Databases {
             used_bytes: 0,
             summaries: SummaryTree::new(std::iter::empty()),
             latest: 0,
-            sightings: ArrayVec::new(),
-            next_sighting: 0,
+            sightings: Sightings::default(),
+            has_changed: false,
         }
     }
 
@@ -62,38 +60,46 @@ impl Databases {
         get(&self.existing, &self.index, number)
     }
 
-    /// Addresses are worked out apart from the loops that prefetch them: the tighter those are,
-    /// the more misses the CPU has under way at once.
+    /// Starts loading the buckets of some keys. [`prefetch_records`](Self::prefetch_records) must
+    /// follow before anything changes.
     #[inline]
-    pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
-        let mut probes = ArrayVec::<_, PREFETCH_WINDOW>::new();
-        for (db, key) in keys.take(PREFETCH_WINDOW) {
-            if let Some(database) = get(&self.existing, &self.index, db) {
+    pub fn prefetch_buckets<'k>(&mut self, keys: impl Iterator<Item = KeyName<'k>>) {
+        self.sightings.replace(keys.filter_map(
+            #[inline(always)]
+            |(db, key)| {
+                let position = *self.index.get(db)?;
+                let (_, database) = self.existing.get(position as usize)?;
                 let hash = hash_key(&self.hasher, key);
-                probes.push((database, hash, database.probe(hash)));
-            }
-        }
-        probes.iter().for_each(|(.., probe)| probe.prefetch());
-        let mut records = ArrayVec::<_, PREFETCH_WINDOW>::new();
-        self.sightings.clear();
-        self.next_sighting = 0;
-        for (database, hash, probe) in &probes {
-            if let Some((found, record)) = database.likely_entry(probe) {
-                self.sightings.push((*hash, found));
-                records.push(record);
-            }
-        }
-        records.iter().for_each(|record| prefetch_bytes(record));
+                let probe = database.probe(hash);
+                probe.prefetch();
+                let key_address = key.as_ptr().addr();
+                Some(Sighting { key_address, hash, position, spot: probe.spot, found: None })
+            },
+        ));
     }
 
-    /// Where prefetching saw the key with this hash, if it is the next one that it saw. The place
-    /// may be out of date, or another key's.
+    #[inline]
+    pub fn prefetch_records(&mut self) {
+        for sighting in self.sightings.as_mut_slice() {
+            let (_, database) = &self.existing[sighting.position as usize];
+            if let Some((found, record)) = database.likely_entry(sighting.spot) {
+                sighting.found = Some(found);
+                prefetch_bytes(record);
+            }
+        }
+    }
+
+    /// Finds a key, expired or not, and gives its hash too.
     #[inline(always)]
-    pub fn take_sighting(&mut self, hash: Hash) -> Option<Found> {
-        let (_, found) =
-            self.sightings.get(self.next_sighting).filter(|(seen, _)| seen.0 == hash.0)?;
-        self.next_sighting += 1;
-        Some(*found)
+    pub fn locate(&mut self, db: usize, key: &[u8]) -> (Hash, Option<Located>) {
+        let database = get(&self.existing, &self.index, db);
+        if let Some((hash, found)) = self.sightings.of(key)
+            && let Some(located) = database.and_then(|database| database.confirm(found, key))
+        {
+            return (hash, Some(located));
+        }
+        let hash = hash_key(&self.hasher, key);
+        (hash, database.and_then(|database| database.find(key, hash)))
     }
 
     /// An existing database, for changes that leave its [`Summary`] and its size alone.
@@ -102,14 +108,21 @@ impl Databases {
         &mut self.existing[self.index[number] as usize].1
     }
 
-    /// Runs `change` on an existing database and accounts for what it did.
+    /// An existing database, for changes that leave its size alone.
     #[inline(always)]
-    pub fn change<R>(&mut self, number: usize, change: impl FnOnce(&mut Database) -> R) -> R {
+    pub fn change_in_place(&mut self, number: usize) -> &mut Database {
         let position = self.index[number] as usize;
         if position != self.latest {
             self.make_latest(position);
         }
-        let database = &mut self.existing[position].1;
+        self.has_changed = true;
+        &mut self.existing[position].1
+    }
+
+    /// Runs `change` on an existing database and accounts for what it did.
+    #[inline(always)]
+    pub fn change<R>(&mut self, number: usize, change: impl FnOnce(&mut Database) -> R) -> R {
+        let database = self.change_in_place(number);
         let before = database.used_bytes();
         let result = change(database);
         let after = database.used_bytes();
@@ -138,14 +151,6 @@ impl Databases {
     #[inline]
     pub fn key_count(&self) -> usize {
         self.summary().keys
-    }
-
-    /// The bytes of a string that lives in its record.
-    #[inline]
-    pub fn inline_mut(&mut self, number: usize, found: Found) -> &mut [u8] {
-        // It keeps its size, but may be saved for a snapshot first.
-        self.change(number, |_| ());
-        self.touch(number).inline_mut(found)
     }
 
     /// Of all databases together, in O(1).
@@ -253,10 +258,12 @@ impl Databases {
     }
 
     fn summarize_all(&mut self) {
+        self.has_changed = true;
         self.summaries = SummaryTree::new((0..self.existing.len()).map(|at| self.leaf(at)));
     }
 
     fn summarize(&mut self, position: usize) {
+        self.has_changed = true;
         self.summaries.set(position, self.leaf(position));
     }
 

@@ -10,13 +10,14 @@ mod databases;
 mod field_index;
 mod heap;
 mod record;
+mod sightings;
 mod slab;
 mod summary;
 mod table;
 
-pub(crate) use database::{Database, Found};
-pub use databases::PREFETCH_WINDOW;
+pub(crate) use database::{Database, Found, Located};
 pub(crate) use databases::{Databases, KeyName};
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};
+pub use sightings::PREFETCH_WINDOW;
 pub(crate) use summary::Summary;
 pub(crate) use table::{Hash, SEGMENT_BYTES, ScanCursor, TABLE_BYTES_PER_KEY};

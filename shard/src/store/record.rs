@@ -7,6 +7,8 @@
 //! The header is six flag bits and the policy's [`Usage`]. The payload is the value itself, or
 //! the index of a heap object. So a small key costs 6 bytes here, and 12 with a deadline.
 
+use std::ops::Range;
+
 use super::slab::{MAX_SLOT_BYTES, VACANT};
 
 const HEADER_BYTES: usize = 4;
@@ -53,32 +55,75 @@ pub struct Record<'a> {
     pub payload: &'a [u8],
 }
 
-impl<'a> Record<'a> {
+/// All of a record but its key and payload.
+#[derive(Clone, Copy)]
+pub struct Header {
+    bits: u32,
+    key_start: u8,
+    key_len: u16,
+    pub payload_len: u16,
+    pub deadline: Option<u64>,
+}
+
+impl Header {
     #[inline(always)]
-    pub fn read(slot: &'a [u8]) -> Self {
+    pub fn read(slot: &[u8]) -> Self {
         // A slot is never shorter than the longest header, lengths and deadline together.
         let front: &[u8; 16] = slot.first_chunk().expect("slots hold 16 bytes or more");
-        let header = header(slot);
-        let pair = |at: usize| usize::from(u16::from_le_bytes([front[at], front[at + 1]]));
-        let word = |at: usize| u64::from_le_bytes(*front[at..].first_chunk().expect("in range"));
-        let (key_len, payload_len, stamp, lengths_end) = if header & LONG_LENGTHS == 0 {
-            (usize::from(front[4]), usize::from(front[5]), word(6), 6)
-        } else {
-            (pair(4), pair(6), word(8), 8)
+        let bits = header(slot);
+        let pair = |at: usize| u16::from_le_bytes([front[at], front[at + 1]]);
+        let (key_len, payload_len, lengths_end) = match bits & LONG_LENGTHS {
+            0 => (front[4].into(), front[5].into(), 6),
+            _ => (pair(4), pair(6), 8),
         };
-        let (deadline, deadline_len) = match header & DEADLINE_MASK {
+        let stamp = || u64::from_le_bytes(*front[lengths_end..].first_chunk().expect("in range"));
+        let (deadline, deadline_len) = match bits & DEADLINE_MASK {
             0 => (None, 0),
-            SHORT_DEADLINE => (Some(stamp & low_bytes(SHORT_DEADLINE_BYTES)), SHORT_DEADLINE_BYTES),
-            _ => (Some(stamp), 8),
+            SHORT_DEADLINE => {
+                (Some(stamp() & low_bytes(SHORT_DEADLINE_BYTES)), SHORT_DEADLINE_BYTES)
+            }
+            _ => (Some(stamp()), 8),
         };
-        let (key, rest) = slot[lengths_end + deadline_len..].split_at(key_len);
-        let form = match (header & FORM_MASK) >> FORM_SHIFT {
+        Self { bits, key_start: (lengths_end + deadline_len) as u8, key_len, payload_len, deadline }
+    }
+
+    #[inline(always)]
+    pub fn form(self) -> Form {
+        match (self.bits & FORM_MASK) >> FORM_SHIFT {
             0 => Form::String,
             1 => Form::HeapIndex,
             _ => Form::Packed,
-        };
-        let epoch = header & EPOCH != 0;
-        Self { form, epoch, usage: usage(slot), deadline, key, payload: &rest[..payload_len] }
+        }
+    }
+
+    #[inline(always)]
+    pub fn usage(self) -> Usage {
+        Usage(self.bits >> USAGE_SHIFT)
+    }
+
+    #[inline(always)]
+    pub fn key(self) -> Range<usize> {
+        let start = usize::from(self.key_start);
+        start..start + usize::from(self.key_len)
+    }
+
+    #[inline(always)]
+    pub fn payload(self) -> Range<usize> {
+        self.key().end..self.key().end + usize::from(self.payload_len)
+    }
+}
+
+impl<'a> Record<'a> {
+    #[inline(always)]
+    pub fn read(slot: &'a [u8]) -> Self {
+        Self::with_header(Header::read(slot), slot)
+    }
+
+    #[inline(always)]
+    pub fn with_header(header: Header, slot: &'a [u8]) -> Self {
+        let (payload, key) = (&slot[header.payload()], &slot[header.key()]);
+        let (form, epoch) = (header.form(), header.bits & EPOCH != 0);
+        Self { form, epoch, usage: header.usage(), deadline: header.deadline, key, payload }
     }
 
     #[inline]
@@ -121,9 +166,8 @@ pub fn record_len(key_len: usize, payload_len: usize, deadline: Option<u64>) -> 
 }
 
 pub fn payload_mut(slot: &mut [u8]) -> &mut [u8] {
-    let record = Record::read(slot);
-    let range = record.len() - record.payload.len()..record.len();
-    &mut slot[range]
+    let payload = Header::read(slot).payload();
+    &mut slot[payload]
 }
 
 /// Replaces the deadline if the new one takes as many bytes as the old.

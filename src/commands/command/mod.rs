@@ -126,7 +126,7 @@ fn keys_in(args: Args) -> Result<Vec<(Vec<u8>, KeyAccess)>> {
     let mut requests = Requests::default();
     let request = requests.push_picked(args, 2..args.len());
     let inner = requests.get(request);
-    let command = registry::find(inner, None);
+    let command = registry::find(inner);
     let command = command.map_err(|_| Error::fixed("ERR Invalid command specified"))?;
     let spec = command.spec;
     if spec.keys.iter().all(|keys| keys.access.contains(KeyAccess::NOT_KEY)) {

@@ -69,7 +69,7 @@ pub fn is_held(held: Held, session: &Session, args: Args) -> bool {
     match held {
         Held::Nothing => false,
         Held::Everything => true,
-        Held::Writes => find(args, None).is_ok_and(|command| match &session.transaction {
+        Held::Writes => find(args).is_ok_and(|command| match &session.transaction {
             Some(queued) if command.spec.name == "exec" => {
                 queued.commands().any(|(command, _)| may_write(command))
             }

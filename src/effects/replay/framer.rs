@@ -85,7 +85,7 @@ impl Framer {
         let mut reader = RequestReader::default();
         reader.room().extend_from_slice(bytes);
         reader.parse(LIMITS) == Ok(true)
-            && commands::find(reader.args(), None).is_ok()
+            && commands::find(reader.args()).is_ok()
             && reader.consume() == bytes.len()
     }
 
@@ -156,7 +156,7 @@ impl Framer {
             let name = &args[0][..args[0].len().min(32)];
             format!("the command '{}' is not supported, or is malformed", name.escape_ascii())
         };
-        let entry = commands::find(args, commands.last().map(|last| last.entry));
+        let entry = commands::find(args);
         let entry = entry.ok().filter(|entry| entry.spec.accepts_arg_count(args.len()));
         let entry = entry.ok_or_else(unsupported)?;
         match entry.spec.name {

@@ -12,7 +12,7 @@ impl Database {
             for (place, handle) in self.table.segment_entries(segment) {
                 let entry = self.records.entry(handle);
                 let found = self.find(entry.key, hash_key(&self.hasher, entry.key));
-                assert_eq!(found, Some((Found { place, handle }, entry.deadline)));
+                assert_eq!(found.map(|located| located.found), Some(Found { place, handle }));
                 self.table.audit_deadline(place, entry.deadline);
                 let earliest = entry.value.as_hash().and_then(|hash| hash.earliest_deadline());
                 assert_eq!(self.fields.deadline_of(entry.key), earliest);

@@ -11,10 +11,12 @@ use rand::Rng;
 use self::capture::Capture;
 use super::field_index::FieldIndex;
 use super::heap::{Heap, HeapIndex};
-use super::record::{self, Form, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage};
-use super::slab::{self, Handle, Slab};
-use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Table};
-use crate::hashing::hash_bytes;
+use super::record::{
+    self, Form, Header, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage,
+};
+use super::slab::{self, Extent, Handle, Slab};
+use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Spot, Table};
+use crate::hashing::{are_equal, hash_bytes};
 use crate::value::{Entry, Value, resident_bytes};
 
 /// An entry that was just looked up. It is stale after any other change to the database.
@@ -22,6 +24,26 @@ use crate::value::{Entry, Value, resident_bytes};
 pub struct Found {
     place: Place,
     handle: Handle,
+}
+
+/// A [`Found`] entry, with what the lookup has read of its record.
+#[derive(Clone, Copy)]
+pub struct Located {
+    pub found: Found,
+    extent: Extent,
+    header: Header,
+}
+
+impl Located {
+    #[inline(always)]
+    pub fn deadline(&self) -> Option<u64> {
+        self.header.deadline
+    }
+
+    #[inline(always)]
+    pub fn usage(&self) -> Usage {
+        self.header.usage()
+    }
 }
 
 /// Where the evictor's sweep of a database has got to.
@@ -52,7 +74,8 @@ struct Records {
 impl Records {
     #[inline(always)]
     fn entry(&self, handle: Handle) -> Entry<'_> {
-        entry_in(self.slab.get(handle), &self.heap)
+        let slot = self.slab.get(handle);
+        entry_in(slot, Header::read(slot), &self.heap)
     }
 
     fn heap_index(&self, handle: Handle) -> Option<HeapIndex> {
@@ -161,41 +184,50 @@ impl Database {
 
     /// The entry that a lookup will try first, which is nearly always the key's, and its record.
     #[inline(always)]
-    pub(super) fn likely_entry(&self, probe: &Probe) -> Option<(Found, &[u8])> {
-        let (place, handle) = probe.matches().next()?;
+    pub(super) fn likely_entry(&self, spot: Spot) -> Option<(Found, &[u8])> {
+        let (place, handle) = self.table.probe_at(spot).matches().next()?;
         Some((Found { place, handle }, self.records.slab.get(handle)))
     }
 
-    /// [`find`](Self::find), trying first where the key was seen a moment ago. That skips the
-    /// chain of dependent loads from hash to record.
+    /// [`find`](Self::find), if the key is still where it was `seen`.
     #[inline(always)]
-    pub fn find_again(
-        &self,
-        key: &[u8],
-        hash: Hash,
-        seen: Option<Found>,
-    ) -> Option<(Found, Option<u64>)> {
-        if let Some(found) = seen
-            && self.is_current(found)
-        {
-            let entry = self.entry(found);
-            if entry.key == key {
-                return Some((found, entry.deadline));
-            }
-        }
-        self.find(key, hash)
+    pub fn confirm(&self, seen: Found, key: &[u8]) -> Option<Located> {
+        if self.is_current(seen) { self.locate_if(seen, key) } else { None }
     }
 
-    /// Finds `key`, expired or not, and gives its deadline.
+    /// Finds `key`, expired or not.
     #[inline(never)]
-    pub fn find(&self, key: &[u8], hash: Hash) -> Option<(Found, Option<u64>)> {
+    pub fn find(&self, key: &[u8], hash: Hash) -> Option<Located> {
         for (place, handle) in self.table.probe(hash).matches() {
-            let entry = self.records.entry(handle);
-            if entry.key == key {
-                return Some((Found { place, handle }, entry.deadline));
+            if let Some(located) = self.locate_if(Found { place, handle }, key) {
+                return Some(located);
             }
         }
         None
+    }
+
+    /// The entry at `found`, if it is that of `key`.
+    #[inline(always)]
+    fn locate_if(&self, found: Found, key: &[u8]) -> Option<Located> {
+        let extent = self.records.slab.locate(found.handle);
+        let slot = self.records.slab.at(extent);
+        let header = Header::read(slot);
+        // A record holds no part of a key that is too long for it.
+        let is_match = match &slot[header.key()] {
+            [] => self.has_key(found, key),
+            stored => are_equal(stored, key),
+        };
+        is_match.then_some(Located { found, extent, header })
+    }
+
+    #[cold]
+    fn has_key(&self, found: Found, key: &[u8]) -> bool {
+        self.entry(found).key == key
+    }
+
+    #[inline(always)]
+    pub fn entry_at(&self, located: &Located) -> Entry<'_> {
+        entry_in(self.records.slab.at(located.extent), located.header, &self.records.heap)
     }
 
     #[inline(always)]
@@ -267,8 +299,8 @@ impl Database {
 }
 
 #[inline(always)]
-fn entry_in<'a>(slot: &'a [u8], heap: &'a Heap) -> Entry<'a> {
-    let Record { form, usage, deadline, mut key, payload, .. } = Record::read(slot);
+fn entry_in<'a>(slot: &'a [u8], header: Header, heap: &'a Heap) -> Entry<'a> {
+    let Record { form, usage, deadline, mut key, payload, .. } = Record::with_header(header, slot);
     let mut bytes = slot.len();
     let value = match form {
         Form::String => Value::Inline(payload),

@@ -1,7 +1,7 @@
 //! Changing a database. Whatever displaces a heap object returns it, so that the caller chooses
 //! who frees it.
 
-use super::{Database, Found, entry_in, fits_record, hash_key};
+use super::{Database, Found, Located, entry_in, fits_record, hash_key};
 use crate::store::heap::Resident;
 use crate::store::record::{self, Form, MAX_INLINE_KEY_BYTES, Record, Usage};
 use crate::store::slab::{self, Handle};
@@ -14,20 +14,14 @@ impl Database {
         record::set_usage(self.records.slab.get_mut(found.handle), usage);
     }
 
-    /// Gives an entry the usage that `update` makes of its present one, and returns the entry.
+    /// Gives an entry a usage, and returns the entry.
     #[inline(always)]
-    pub fn use_entry(
-        &mut self,
-        found: Found,
-        update: impl FnOnce(Usage, &Self) -> Usage,
-    ) -> Entry<'_> {
-        let old = self.usage(found);
-        let new = update(old, self);
-        let slot = self.records.slab.get_mut(found.handle);
-        if new != old {
-            record::set_usage(slot, new);
+    pub fn use_entry(&mut self, located: &Located, usage: Usage) -> Entry<'_> {
+        let slot = self.records.slab.at_mut(located.extent);
+        if usage != located.usage() {
+            record::set_usage(slot, usage);
         }
-        entry_in(slot, &self.records.heap)
+        Entry { usage, ..entry_in(slot, located.header, &self.records.heap) }
     }
 
     /// Stores a key. `existing` is what [`find`](Self::find) just said of it.
@@ -41,11 +35,6 @@ impl Database {
         usage: Usage,
     ) -> Option<Object> {
         existing.inspect(|found| self.preserve(found.handle));
-        if let (Some(found), Stored::Inline(text)) = (existing, &value)
-            && self.overwrite_in_place(found, text, deadline, usage)
-        {
-            return None;
-        }
         match value.as_value().as_hash() {
             Some(new) => self.fields.set(key, new.earliest_deadline()),
             None => existing.into_iter().for_each(|found| self.unindex(found.handle)),
@@ -139,30 +128,31 @@ impl Database {
         true
     }
 
-    /// The commonest write replaces a string by one as long, and changes no size at all.
+    /// The commonest write replaces a string by one as long, and changes no size at all. Returns
+    /// false if this is not such a write.
     #[inline(always)]
-    fn overwrite_in_place(
+    pub fn overwrite(
         &mut self,
-        found: Found,
+        old: &Located,
         text: &[u8],
         deadline: Option<u64>,
         usage: Usage,
     ) -> bool {
-        let slot = self.records.slab.get_mut(found.handle);
-        let old = Record::read(slot);
-        let (end, old_deadline) = (old.len(), old.deadline);
-        let fits = old.form == Form::String
-            && old.payload.len() == text.len()
-            && (deadline == old_deadline || record::overwrite_deadline(slot, deadline));
-        if fits {
-            slot[end - text.len()..end].copy_from_slice(text);
-            record::set_usage(slot, usage);
-            if let Some((old, new)) = old_deadline.zip(deadline) {
-                self.deadline_sum = self.deadline_sum + u128::from(new) - u128::from(old);
-                self.table.update(found.place, found.handle, deadline);
-            }
+        if old.header.form() != Form::String || usize::from(old.header.payload_len) != text.len() {
+            return false;
         }
-        fits
+        self.preserve(old.found.handle);
+        let slot = self.records.slab.at_mut(old.extent);
+        if deadline != old.deadline() && !record::overwrite_deadline(slot, deadline) {
+            return false;
+        }
+        record::set_usage(slot, usage);
+        slot[old.header.payload()].copy_from_slice(text);
+        if let Some((before, after)) = old.deadline().zip(deadline) {
+            self.deadline_sum = self.deadline_sum + u128::from(after) - u128::from(before);
+            self.table.update(old.found.place, old.found.handle, deadline);
+        }
+        true
     }
 
     /// Puts `record` in the slab and the table. `hash` is needed only for a new key.

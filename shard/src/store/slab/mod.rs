@@ -77,6 +77,9 @@ pub struct Slab {
     compacting: usize,
 }
 
+/// A slot's offset and length.
+pub type Extent = (usize, usize);
+
 /// A record that compaction has moved.
 pub struct Move {
     pub from: Handle,
@@ -129,13 +132,21 @@ impl Slab {
 
     #[inline(always)]
     pub fn get(&self, handle: Handle) -> &[u8] {
-        let (offset, len) = self.locate(handle);
-        self.arena.get(offset, len)
+        self.at(self.locate(handle))
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, handle: Handle) -> &mut [u8] {
-        let (offset, len) = self.locate(handle);
+        self.at_mut(self.locate(handle))
+    }
+
+    #[inline(always)]
+    pub fn at(&self, (offset, len): Extent) -> &[u8] {
+        self.arena.get(offset, len)
+    }
+
+    #[inline(always)]
+    pub fn at_mut(&mut self, (offset, len): Extent) -> &mut [u8] {
         self.arena.get_mut(offset, len)
     }
 
@@ -216,7 +227,7 @@ impl Slab {
     }
 
     #[inline(always)]
-    fn locate(&self, handle: Handle) -> (usize, usize) {
+    pub fn locate(&self, handle: Handle) -> Extent {
         let bytes = usize::from(self.pages[handle.page()].slot_bytes);
         let offset = handle.page() * PAGE_BYTES + handle.slot() * bytes;
         if bytes != mixed::UNIT_BYTES {

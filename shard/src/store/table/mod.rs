@@ -91,13 +91,19 @@ impl Place {
     }
 }
 
-/// The two buckets that a key can be in.
+/// The two buckets that a key can be in, until its segment splits or merges.
+#[derive(Clone, Copy, Default)]
+pub struct Spot {
+    segment: u32,
+    buckets: [u8; 2],
+    tag: u8,
+}
+
+/// A [`Spot`] with its segment at hand.
 #[derive(Clone, Copy)]
 pub struct Probe<'a> {
     segment: &'a Segment,
-    number: u32,
-    buckets: [u8; 2],
-    tag: u8,
+    pub spot: Spot,
 }
 
 impl Probe<'_> {
@@ -110,21 +116,18 @@ impl Probe<'_> {
     /// The entries whose tag matches.
     #[inline(always)]
     pub fn matches(self) -> impl Iterator<Item = (Place, Handle)> {
-        let matching =
-            self.bucket(false).matching(self.tag).then(self.bucket(true).matching(self.tag));
+        let Spot { segment, buckets, tag } = self.spot;
+        let matching = self.bucket(false).matching(tag).then(self.bucket(true).matching(tag));
         matching.map(move |(second, slot)| {
-            let place = Place {
-                segment: self.number,
-                bucket: self.buckets[usize::from(second)],
-                slot: slot as u8,
-            };
-            (place, self.bucket(second).handle(slot))
+            let bucket = if second { buckets[1] } else { buckets[0] };
+            let place = Place { segment, bucket, slot: slot as u8 };
+            (place, self.segment[place.bucket()].handle(slot))
         })
     }
 
     #[inline(always)]
     fn bucket(&self, second: bool) -> &Bucket {
-        &self.segment[usize::from(self.buckets[usize::from(second)]) % BUCKETS]
+        &self.segment[usize::from(self.spot.buckets[usize::from(second)]) % BUCKETS]
     }
 }
 
@@ -191,15 +194,13 @@ impl Table {
     /// Where to look for a hash. This reads only the directory.
     #[inline(always)]
     pub fn probe(&self, hash: Hash) -> Probe<'_> {
-        let number = self.segment_at(hash.position());
-        let segment = self.segment(number);
-        let [home, other] = hash.buckets();
-        Probe {
-            segment,
-            number: number as u32,
-            buckets: [home as u8, other as u8],
-            tag: hash.tag(),
-        }
+        let segment = self.segment_at(hash.position()) as u32;
+        self.probe_at(Spot { segment, buckets: hash.buckets().map(|at| at as u8), tag: hash.tag() })
+    }
+
+    #[inline(always)]
+    pub fn probe_at(&self, spot: Spot) -> Probe<'_> {
+        Probe { segment: self.segment(spot.segment as usize), spot }
     }
 
     /// Adds an entry, unless its segment has to be [split](Self::split) first.
