@@ -31,8 +31,7 @@ pub struct Settings {
     pub possible_bytes: u64,
     /// How much the shard may write before it checks again that the system has memory to give.
     pub unprobed_bytes: usize,
-    /// A hash, set or sorted set of this size takes no more members. They have 32-bit positions,
-    /// and so many would take over 20 bytes each.
+    /// A hash, set or sorted set of this size takes no more members.
     pub max_collection_bytes: usize,
     pub stream_node: NodeLimits,
     /// The keyspace notifications to send.
@@ -63,7 +62,7 @@ impl Default for Settings {
             max_string_bytes: 512 << 20,
             possible_bytes: 512 << 20,
             unprobed_bytes: 16 << 20,
-            max_collection_bytes: 64 << 30,
+            max_collection_bytes: crate::types::members::MAX_BYTES,
             stream_node: NodeLimits::default(),
             notified: Class::empty(),
             max_tracked_keys: 1_000_000,

@@ -1,18 +1,31 @@
 //! What the commands on hashes, sets and sorted sets share: random picks and scans.
 
+use ahash::{HashSet, HashSetExt};
 use proto::{Args, Reply};
-use rand::seq::index;
-use rand::{Rng, RngExt};
+use rand::RngExt;
+use rand::rngs::SmallRng;
+use rand::seq::SliceRandom;
 
 use super::parse::{Scan, negatable};
+use crate::Value;
 use crate::command::{Error, Result};
+use crate::types::members::MAX_BYTES;
+use crate::types::set::Set;
+use crate::types::zset::Zset;
 
 /// How many picks with repeats one command may ask for. Nothing else would bound its work.
 const MAX_REPEATED_PICKS: u64 = 1 << 24;
 
-/// Refuses a union that could have more members than 32-bit positions can number.
-pub fn refuse_huge_union(lens: impl Iterator<Item = usize>) -> Result {
-    if lens.sum::<usize>() >= u32::MAX as usize {
+/// Refuses a union that could be larger than a collection may be.
+pub fn refuse_huge_union(values: &[Option<Value>]) -> Result {
+    /// No member takes more than this beyond what it took in its source.
+    const ADDED_BYTES: usize = 64;
+    let bytes = |value: &Value| {
+        let len = value.collection::<Set>().map(|set| set.len());
+        let len = len.or_else(|_| value.collection::<Zset>().map(|zset| zset.len()));
+        value.bytes() + ADDED_BYTES * len.unwrap_or(0)
+    };
+    if values.iter().flatten().map(bytes).sum::<usize>() > MAX_BYTES {
         return Err(Error::fixed("ERR the sets have too many members for one union"));
     }
     Ok(())
@@ -53,26 +66,44 @@ impl Picks {
         }
     }
 
-    /// Has `reply` write each of the [`count`](Self::count) picks, given its position.
-    pub fn reply(
+    /// Has `reply` write each of the [`count`](Self::count) picks among `all`, which has `len`
+    /// members. `random` gives one in constant time, with a number that no other has.
+    pub fn reply<T: Copy>(
         self,
-        len: usize,
-        mut rng: impl Rng,
+        (all, len): (impl Iterator<Item = T>, usize),
+        random: Option<impl Fn(&mut SmallRng) -> (u32, T)>,
+        rng: &mut SmallRng,
         out: &mut Reply,
-        mut reply: impl FnMut(usize, &mut Reply),
+        mut reply: impl FnMut(T, &mut Reply),
     ) {
-        let count = self.0.unsigned_abs() as usize;
-        if self.0 < 0 && len > 0 {
+        /// Listing this many members costs about as much as one pick.
+        const LISTED_PER_PICK: usize = 8;
+        let (count, may_repeat) = (self.0.unsigned_abs() as usize, self.0 < 0 && len > 0);
+        if !may_repeat && count >= len {
+            return all.for_each(|member| reply(member, out));
+        }
+        let random = random.filter(|_| count < len / LISTED_PER_PICK);
+        let mut listed = Vec::new();
+        if random.is_none() {
+            listed.reserve_exact(len);
+            all.for_each(|member| listed.push(member));
+        }
+        if may_repeat {
             for _ in 0..count {
                 if out.overflowed() {
                     break;
                 }
-                reply(rng.random_range(0..len), out);
+                match &random {
+                    Some(random) => reply(random(rng).1, out),
+                    None => reply(listed[rng.random_range(0..len)], out),
+                }
             }
-        } else if count >= len {
-            (0..len).for_each(|position| reply(position, out));
+        } else if let Some(random) = random {
+            let mut seen = HashSet::with_capacity(count);
+            let picks = std::iter::repeat_with(|| random(rng)).filter(|(id, _)| seen.insert(*id));
+            picks.take(count).for_each(|(_, member)| reply(member, out));
         } else {
-            index::sample(&mut rng, len, count).into_iter().for_each(|at| reply(at, out));
+            listed.partial_shuffle(rng, count).0.iter().for_each(|member| reply(*member, out));
         }
     }
 }

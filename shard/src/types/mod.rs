@@ -4,9 +4,10 @@
 //! is a structure on the heap that keeps a running byte count. Each type implements
 //! [`Collection`] for its large structure, and its operations on [`View`] and [`Owned`].
 
-pub mod dict;
+mod block;
 pub mod hash;
 pub mod list;
+pub mod members;
 pub mod packed;
 pub mod set;
 pub mod sieve;
@@ -15,6 +16,7 @@ pub mod zset;
 
 use std::any::Any;
 
+use rand::{Rng, RngExt};
 use strum::{FromRepr, IntoStaticStr};
 
 /// Converts to the name that `TYPE` gives it.
@@ -40,6 +42,17 @@ pub trait Collection: Any + Clone + Send + Sync {
 
     /// Whether its key is to be deleted.
     fn is_spent(&self) -> bool;
+
+    /// Whether removals have left it enough holes for background work to close. O(1).
+    fn is_fragmented(&self) -> bool {
+        false
+    }
+
+    /// Closes a few of those holes, in some microseconds.
+    fn compact(&mut self) {}
+
+    /// Checks its running totals and its indexes against a recount, and panics if one is off.
+    fn audit(&self) {}
 }
 
 #[derive(Clone, Copy)]
@@ -87,12 +100,22 @@ impl<T: Collection> Owned<T> {
     }
 }
 
+/// Any one of `len` members, with its position.
+#[inline]
+fn pick<T>(mut members: impl Iterator<Item = T>, len: usize, rng: &mut impl Rng) -> (u32, T) {
+    let position = rng.random_range(0..len);
+    (position as u32, members.nth(position).expect("there are `len` members"))
+}
+
 /// A [`Collection`] of whichever type.
 pub trait AnyCollection: Any + Send + Sync {
     fn kind(&self) -> Kind;
     fn encoding(&self) -> &'static str;
     fn bytes(&self) -> usize;
     fn duplicate(&self) -> Box<dyn AnyCollection>;
+    fn recount(&self);
+    /// Closes a few holes if it has too many, and says whether it had.
+    fn compact_if_fragmented(&mut self) -> bool;
 }
 
 impl<T: Collection> AnyCollection for T {
@@ -110,6 +133,14 @@ impl<T: Collection> AnyCollection for T {
 
     fn duplicate(&self) -> Box<dyn AnyCollection> {
         Box::new(self.clone())
+    }
+
+    fn recount(&self) {
+        self.audit();
+    }
+
+    fn compact_if_fragmented(&mut self) -> bool {
+        self.is_fragmented().then(|| self.compact()).is_some()
     }
 }
 

@@ -392,8 +392,8 @@ fn a_value_is_admitted_at_its_real_size() {
         let members = members.iter().map(|member| Text(member.as_bytes()));
         build(Form::Set, &[Length(len)].into_iter().chain(members).collect::<Vec<_>>())
     };
-    let (too_large, fitting) = (set(30_000), set(5000));
-    assert!(too_large.len() < 100 * KB);
+    let (too_large, fitting) = (set(40_000), set(8000));
+    assert!(too_large.len() < 150 * KB);
     let mut cache = Cache::limited(512 * KB, Policy::AllkeysLru);
     cache.set_many("other", 400, KB, "");
     assert!(cache.restore("other:0", &too_large, "0 REPLACE").starts_with(OOM));

@@ -16,6 +16,7 @@ mod keys;
 mod lending;
 mod limits;
 mod lists;
+mod members;
 mod model;
 mod replication;
 mod scan;

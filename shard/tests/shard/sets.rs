@@ -116,9 +116,9 @@ fn a_large_set_and_its_copy_take_little_beyond_their_members() {
     add(&mut cache, "s", (0..5000).map(|n| format!("{n:x>36}")));
     cache.check("COPY s copy -> 1");
     for key in ["s", "copy"] {
-        assert!(cache.integer(format!("MEMORY USAGE {key}")) < 5000 * (36 + 19));
+        assert!(cache.integer(format!("MEMORY USAGE {key}")) < 5000 * (36 + 14));
         (100..5000).for_each(|n| cache.check(&format!("SREM {key} {n:x>36} -> 1")));
-        assert!(cache.integer(format!("MEMORY USAGE {key}")) < 100 * 2 * (36 + 19));
+        assert!(cache.integer(format!("MEMORY USAGE {key}")) < 100 * 2 * (36 + 14));
     }
 }
 
@@ -176,7 +176,7 @@ fn a_full_shard_refuses_growth_and_loses_no_member() {
 #[test]
 fn evicting_a_large_set_frees_it_elsewhere_and_spares_the_other_keys() {
     let mut cache = Cache::limited(4 * MB, Policy::AllkeysLru);
-    add(&mut cache, "large", 0..110_000);
+    add(&mut cache, "large", 0..170_000);
     cache.advance(60_000);
     cache.set_many("small", 20, 100, "");
     cache.limit(2 * MB, Policy::AllkeysLru);

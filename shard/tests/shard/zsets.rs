@@ -174,7 +174,7 @@ fn a_set_that_shrinks_gives_its_memory_back() {
     let mut cache = Cache::new(1);
     (0..20_000).for_each(|id| _ = cache.call(format!("ZADD z {id} {id}")));
     let full = cache.integer("MEMORY USAGE z");
-    assert!((40 * 20_000..70 * 20_000).contains(&full), "{full}");
+    assert!((20 * 20_000..35 * 20_000).contains(&full), "{full}");
     cache.check("ZREMRANGEBYRANK z 5 -6 -> 19990");
     assert!(cache.integer("MEMORY USAGE z") < 4000);
 }

@@ -52,10 +52,9 @@ pub fn search(keys: &mut Keyspace, args: Args, out: &mut Reply, form: Form) -> R
 
 fn find<'a>(zset: View<'a, Zset>, area: Area, query: &Query) -> Vec<Hit<'a>> {
     let count = query.count.unwrap_or(usize::MAX);
-    let rank = |bound: f64| zset.count_scores(|score| score < bound);
     let nearby = area.cells().into_iter().flat_map(|cell| {
         let scores = cell.scores();
-        zset.range(rank(scores.start)..rank(scores.end))
+        zset.range(zset.count_below(scores.start)..zset.count_below(scores.end))
     });
     let inside = nearby.filter_map(|scored| {
         Some(Hit { scored, meters: area.meters_to(Point::of_score(scored.score))? })

@@ -1,7 +1,7 @@
 //! Reading a hash.
 
 use proto::{Args, Protocol, Reply};
-use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::command::Result;
 use crate::commands::members::{Picks, parse_scan, reply_scan};
@@ -59,24 +59,18 @@ pub fn hrandfield(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let mut rng = keys.rng();
     keys.expire_all_fields(&args[1]);
     let hash = keys.read_hash(&args[1])?;
-    let (len, position) = (hash.count(), hash.positions());
+    let len = hash.count();
     let Some((picks, with_values)) = picks else {
         match len {
             0 => out.null(),
-            len => hash.all.at(position(rng.random_range(0..len))).name.reply(out),
+            _ => hash.random(&mut rng).1.name.reply(out),
         }
         return Ok(());
     };
     let is_nested = with_values && out.protocol() == Protocol::Resp3;
     out.array(picks.count(len)? * if with_values && !is_nested { 2 } else { 1 });
-    let unpacked = hash.all.is_packed().then(|| {
-        let mut fields = Vec::with_capacity(len);
-        hash.iter().for_each(|field| fields.push(field));
-        fields
-    });
-    picks.reply(len, rng, out, |at, out| {
-        let field =
-            unpacked.as_ref().map_or_else(|| hash.all.at(position(at)), |fields| fields[at]);
+    let random = hash.is_quick_to_pick().then_some(|rng: &mut SmallRng| hash.random(rng));
+    picks.reply((hash.iter(), len), random, &mut rng, out, |field, out| {
         if is_nested {
             out.array(2);
         }

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use ahash::RandomState;
 use proto::{Args, Reply};
 
-use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::members::refuse_huge_union;
 use crate::commands::parse::{Options, at_least};
 use crate::types::packed::Element;
 use crate::types::set::Set;
 use crate::types::{Owned, View};
+use crate::{Keyspace, Value};
 
 #[derive(Clone, Copy)]
 pub enum Operation {
@@ -21,11 +21,12 @@ pub enum Operation {
 }
 
 impl Operation {
-    fn apply<'a>(self, mut sets: Vec<View<'a, Set>>) -> Result<Vec<Element<'a>>> {
+    fn apply(self, values: Vec<Option<Value<'_>>>) -> Result<Vec<Element<'_>>> {
+        let mut sets = as_sets(&values)?;
         Ok(match self {
             Self::Intersection => intersection(&mut sets).collect(),
             Self::Union => {
-                refuse_huge_union(sets.iter().map(|set| set.len()))?;
+                refuse_huge_union(&values)?;
                 unseen(&[], &sets)
             }
             Self::Difference => difference(&sets),
@@ -42,7 +43,7 @@ impl Operation {
 }
 
 pub fn reply(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let members = operation.apply(read_sets(keys, args.iter_from(1))?)?;
+    let members = operation.apply(keys.views(args.iter_from(1)))?;
     out.set(members.len());
     members.iter().for_each(|member| member.reply(out));
     Ok(())
@@ -50,7 +51,7 @@ pub fn reply(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Re
 
 pub fn store(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.admit_growth(&args[1], 0)?;
-    let set = Owned::<Set>::from_distinct(&operation.apply(read_sets(keys, args.iter_from(2))?)?);
+    let set = Owned::<Set>::from_distinct(&operation.apply(keys.views(args.iter_from(2)))?);
     let len = set.view().len();
     keys.store(&args[1], set, operation.store_event())?;
     out.integer(len);
@@ -69,18 +70,14 @@ pub fn sintercard(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             _ => return Err(Error::SYNTAX),
         }
     }
-    let mut sets = read_sets(keys, args.iter_from(2).take(count))?;
+    let mut sets = as_sets(&keys.views(args.iter_from(2).take(count)))?;
     out.integer(intersection(&mut sets).take(if limit == 0 { usize::MAX } else { limit }).count());
     Ok(())
 }
 
 /// An absent key is the empty set.
-fn read_sets<'a, 'k>(
-    keys: &'a mut Keyspace,
-    names: impl Iterator<Item = &'k [u8]> + Clone,
-) -> Result<Vec<View<'a, Set>>> {
-    let values = keys.views(names).into_iter();
-    values.map(|value| value.map_or(Ok(View::EMPTY), |value| value.collection())).collect()
+fn as_sets<'a>(values: &[Option<Value<'a>>]) -> Result<Vec<View<'a, Set>>> {
+    values.iter().map(|value| value.map_or(Ok(View::EMPTY), |value| value.collection())).collect()
 }
 
 fn intersection<'a>(sets: &mut [View<'a, Set>]) -> impl Iterator<Item = Element<'a>> {

@@ -1,7 +1,7 @@
 //! Reading one set.
 
 use proto::{Args, Reply};
-use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use crate::Keyspace;
 use crate::command::{Error, Result};
@@ -52,13 +52,11 @@ pub fn srandmember(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let set = read(keys, args)?;
     match picks {
         None if set.is_empty() => out.null(),
-        None => set.at(rng.random_range(0..set.len())).reply(out),
+        None => set.random(&mut rng).1.reply(out),
         Some(picks) => {
             out.array(picks.count(set.len())?);
-            let unpacked: Option<Vec<_>> = set.is_packed().then(|| set.iter().collect());
-            picks.reply(set.len(), rng, out, |at, out| {
-                unpacked.as_ref().map_or_else(|| set.at(at), |members| members[at]).reply(out);
-            });
+            let random = (!set.is_packed()).then_some(|rng: &mut SmallRng| set.random(rng));
+            picks.reply((set.iter(), set.len()), random, &mut rng, out, Element::reply);
         }
     }
     Ok(())

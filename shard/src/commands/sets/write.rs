@@ -1,7 +1,6 @@
 //! Adding and removing members.
 
 use proto::{Args, Reply};
-use rand::RngExt;
 
 use super::read::reply_all;
 use crate::command::{Error, Result};
@@ -73,14 +72,13 @@ pub fn spop(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             None if len == 0 => out.null(),
             None => {}
         }
-        for left in (len - popped..len).rev() {
-            let position = rng.random_range(0..=left);
-            let member = set.view().at(position);
+        for _ in 0..popped {
+            let (number, member) = set.view().random(&mut rng);
             member.reply(out);
             if let Some(members) = &mut members {
                 members.push(member.text(&mut itoa::Buffer::new()).to_vec());
             }
-            set.remove_at(position);
+            set.remove_picked(number);
             set.changed("spop");
         }
         Ok(())

@@ -129,14 +129,14 @@ impl<'a> Query<'a> {
             count => count as usize,
         };
         let values = keys.views(args.iter_from(first).take(count));
+        if operation == Operation::Union {
+            refuse_huge_union(&values)?;
+        }
         let sources = values.into_iter().map(|value| Ok((Source::of(value)?, 1.0)));
         let sources = sources.collect::<Result<_>>()?;
         let mut query =
             Self { operation, sources, aggregate: Aggregate::Sum, with_scores: false, limit: 0 };
         query.parse_options(Options::new(args, first + count), output)?;
-        if operation == Operation::Union {
-            refuse_huge_union(query.sources.iter().map(|(source, _)| source.len()))?;
-        }
         if operation != Operation::Difference {
             query.sources.sort_by_key(|(source, _)| source.len());
         }

@@ -54,8 +54,8 @@ impl<'a> Cut<'a> {
         match self {
             Self::Start | Self::Score { score: f64::NEG_INFINITY, after: false } => 0,
             Self::End | Self::Score { score: f64::INFINITY, after: true } => zset.len(),
-            Self::Score { score, after: false } => zset.count_scores(|other| other < score),
-            Self::Score { score, after: true } => zset.count_scores(|other| other <= score),
+            Self::Score { score, after: false } => zset.count_below(score),
+            Self::Score { score, after: true } => zset.count_below(score.next_up()),
             Self::Member { member, after: false } => zset.count_members(|other| other < member),
             Self::Member { member, after: true } => zset.count_members(|other| other <= member),
         }

@@ -1,7 +1,7 @@
 //! Single members, random picks and scans.
 
 use proto::{Args, DoubleText, Reply};
-use rand::RngExt;
+use rand::rngs::SmallRng;
 
 use super::listing::Listing;
 use crate::Keyspace;
@@ -61,13 +61,13 @@ pub fn zrandmember(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let zset = read(keys, &args[1])?;
     match picks {
         None if zset.is_empty() => out.null(),
-        None => zset.at(rng.random_range(0..zset.len())).member.reply(out),
+        None => zset.random(&mut rng).1.member.reply(out),
         Some((picks, with_scores)) => {
             let listing = Listing::new(with_scores, out);
             listing.header(picks.count(zset.len())?, out);
-            let unpacked: Option<Vec<_>> = zset.is_packed().then(|| zset.iter().collect());
-            picks.reply(zset.len(), rng, out, |at, out| {
-                listing.write(unpacked.as_ref().map_or_else(|| zset.at(at), |all| all[at]), out);
+            let random = (!zset.is_packed()).then_some(|rng: &mut SmallRng| zset.random(rng));
+            picks.reply((zset.iter(), zset.len()), random, &mut rng, out, |scored, out| {
+                listing.write(scored, out);
             });
         }
     }

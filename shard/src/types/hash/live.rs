@@ -1,7 +1,9 @@
 //! A hash as readers see it, without the fields that have expired but are still there.
 
+use rand::Rng;
+
 use super::{Field, Hash, without_expired};
-use crate::types::{Owned, View};
+use crate::types::{Owned, View, pick};
 
 #[derive(Clone, Copy)]
 pub struct Live<'a> {
@@ -21,21 +23,32 @@ impl<'a> Live<'a> {
         self.all.iter().filter(move |field| !field.is_expired(self.horizon))
     }
 
-    /// In a large hash, this takes as long as there are hidden fields.
     #[inline]
     pub fn count(self) -> usize {
-        let mut count = self.all.len();
-        self.visit_hidden(|_| count -= 1);
-        count
+        match self.all {
+            _ if !self.all.has_expired_fields(self.horizon) => self.all.len(),
+            View::Packed(_) => self.iter().count(),
+            View::Large(hash) => hash.len() - hash.count_below(self.horizon),
+        }
     }
 
-    /// Turns a number below [`count`](Self::count) into a position among all fields.
-    pub fn positions(self) -> impl Fn(usize) -> usize {
-        let mut live_before = Vec::new();
-        self.visit_hidden(|position| live_before.push(position));
-        live_before.sort_unstable();
-        live_before.iter_mut().enumerate().for_each(|(hidden, position)| *position -= hidden);
-        move |number| number + live_before.partition_point(|&live| live <= number)
+    /// Whether [`random`](Self::random) takes constant time.
+    pub fn is_quick_to_pick(self) -> bool {
+        !self.all.is_packed() && 2 * self.count() > self.all.len()
+    }
+
+    /// Any field, with a number that no other has. There must be one.
+    #[inline]
+    pub fn random(self, rng: &mut impl Rng) -> (u32, Field<'a>) {
+        match self.all {
+            View::Large(hash) if self.is_quick_to_pick() => loop {
+                let (handle, record) = hash.random(rng);
+                if !Field::of(record).is_expired(self.horizon) {
+                    return (handle, Field::of(record));
+                }
+            },
+            _ => pick(self.iter(), self.count(), rng),
+        }
     }
 
     /// There must be a field that has not expired.
@@ -47,19 +60,6 @@ impl<'a> Live<'a> {
                 copy.remove_expired(self.horizon, usize::MAX, |_| {});
                 Owned::Large(copy)
             }
-        }
-    }
-
-    #[inline]
-    fn visit_hidden(self, mut visit_position: impl FnMut(usize)) {
-        match self.all {
-            _ if !self.all.has_expired_fields(self.horizon) => {}
-            View::Packed(_) => {
-                let fields = self.all.iter().enumerate();
-                let hidden = fields.filter(|(_, field)| field.is_expired(self.horizon));
-                hidden.for_each(|(position, _)| visit_position(position));
-            }
-            View::Large(hash) => hash.visit_expired(self.horizon, visit_position),
         }
     }
 }

@@ -6,7 +6,7 @@
 mod large;
 mod live;
 mod small;
-mod timers;
+mod stamp;
 
 use either::Either::{Left, Right};
 
@@ -63,15 +63,7 @@ impl<'a> View<'a, Hash> {
     pub fn iter(self) -> impl Iterator<Item = Field<'a>> + Clone {
         match self {
             Self::Packed(bytes) => Left(small::iter(bytes)),
-            Self::Large(hash) => Right(hash.iter()),
-        }
-    }
-
-    /// The field at a position below [`len`](Self::len).
-    pub fn at(self, position: usize) -> Field<'a> {
-        match self {
-            Self::Packed(_) => self.iter().nth(position).expect("the position is in the hash"),
-            Self::Large(hash) => hash.at(position),
+            Self::Large(hash) => Right(hash.iter().map(Field::of)),
         }
     }
 
@@ -80,8 +72,8 @@ impl<'a> View<'a, Hash> {
         match self {
             Self::Packed(bytes) => (Left(small::iter(bytes)), 0),
             Self::Large(hash) => {
-                let positions = hash.scan(cursor, count);
-                (Right(positions.clone().map(|position| hash.at(position))), positions.start)
+                let (records, cursor) = hash.scan(cursor, count);
+                (Right(records.map(Field::of)), cursor)
             }
         }
     }
@@ -90,7 +82,7 @@ impl<'a> View<'a, Hash> {
     pub fn earliest_deadline(self) -> Option<u64> {
         match self {
             Self::Packed(bytes) => small::deadlines(bytes).flatten().min(),
-            Self::Large(hash) => hash.earliest().map(|(_, deadline)| deadline),
+            Self::Large(hash) => hash.first().map(|(deadline, _)| deadline),
         }
     }
 
@@ -104,7 +96,9 @@ impl<'a> View<'a, Hash> {
         let has_passed = |deadline: Option<u64>| deadline.is_some_and(|deadline| deadline < now);
         match self {
             Self::Packed(bytes) => has_deadlines(bytes) && small::deadlines(bytes).all(has_passed),
-            Self::Large(hash) => has_passed(hash.last_deadline()),
+            Self::Large(hash) => {
+                hash.ranked_len() == hash.len() && hash.count_below(now) == hash.len()
+            }
         }
     }
 }

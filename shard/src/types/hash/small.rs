@@ -5,12 +5,11 @@
 use std::ops::Range;
 
 use super::Field;
+use super::stamp::{Stamp, decode, encode};
 use crate::Deadline;
 use crate::types::packed::{self, Cursor, Element};
 
-const DEADLINE_BYTES: usize = 6;
-
-type Stamp = [u8; DEADLINE_BYTES];
+const DEADLINE_BYTES: usize = size_of::<Stamp>();
 
 /// Where a field is.
 pub struct Place<'a> {
@@ -146,16 +145,4 @@ fn restamp(bytes: &mut Vec<u8>, change: impl FnOnce(&mut Vec<Stamp>)) {
     change(&mut stamps);
     let removed = has_deadlines(bytes).into();
     packed::splice(bytes, old, removed, [Element::Bytes(stamps.as_flattened())]);
-}
-
-fn encode(deadline: Option<u64>) -> Stamp {
-    let [stamp @ .., _, _] = deadline.unwrap_or(0).to_le_bytes();
-    stamp
-}
-
-#[inline]
-fn decode(stamp: &Stamp) -> Option<u64> {
-    let mut bytes = [0; 8];
-    bytes[..DEADLINE_BYTES].copy_from_slice(stamp);
-    Some(u64::from_le_bytes(bytes)).filter(|&deadline| deadline != 0)
 }

@@ -1,20 +1,19 @@
 //! Sets.
 //!
 //! A small set is [sorted integers](integers) while it has no other member, and otherwise a
-//! [packed sequence](packed). A large one is [a table](large).
+//! [packed sequence](packed). A large one is [`Members`](super::members::Members).
 
 mod integers;
 mod large;
 
-use std::ops::Range;
-
 use either::Either::{Left, Right};
+use rand::{Rng, RngExt};
 
 use self::integers::Integers;
 pub use self::large::Set;
 use super::packed::{self, Element};
 use super::sieve::Sieve;
-use super::{Owned, Shape, View};
+use super::{Owned, Shape, View, pick};
 
 const MAX_PACKED_INTEGERS: usize = 512;
 const MAX_PACKED_MEMBERS: usize = 128;
@@ -43,7 +42,10 @@ impl<'a> View<'a, Set> {
 
     #[inline]
     pub fn contains(self, member: Element) -> bool {
-        self.position(member).is_some()
+        match self {
+            Self::Packed(bytes) => position(bytes, member).is_some(),
+            Self::Large(set) => set.record(member.text(&mut itoa::Buffer::new())).is_some(),
+        }
     }
 
     pub fn iter(self) -> impl Iterator<Item = Element<'a>> + Clone {
@@ -56,15 +58,19 @@ impl<'a> View<'a, Set> {
         }
     }
 
-    /// The member at a position below [`len`](Self::len).
+    /// Any member, with a number that no other has. There must be one.
     #[inline]
-    pub fn at(self, position: usize) -> Element<'a> {
+    pub fn random(self, rng: &mut impl Rng) -> (u32, Element<'a>) {
         match self {
-            Self::Packed(bytes) => match Integers::of(bytes) {
-                Some(integers) => Element::Integer(integers.at(position)),
-                None => packed::iter(bytes).nth(position).expect("the position is in the set"),
-            },
-            Self::Large(set) => Element::Bytes(set.at(position)),
+            Self::Packed(bytes) if let Some(integers) = Integers::of(bytes) => {
+                let position = rng.random_range(0..integers.len());
+                (position as u32, Element::Integer(integers.at(position)))
+            }
+            Self::Packed(bytes) => pick(packed::iter(bytes), packed::len(bytes), rng),
+            Self::Large(set) => {
+                let (handle, member) = set.random(rng);
+                (handle, Element::Bytes(member))
+            }
         }
     }
 
@@ -73,21 +79,9 @@ impl<'a> View<'a, Set> {
         match self {
             Self::Packed(_) => (Left(self.iter()), 0),
             Self::Large(set) => {
-                let Range { start, end } = set.scan(cursor, count);
-                (Right((start..end).map(move |position| self.at(position))), start)
+                let (members, cursor) = set.scan(cursor, count);
+                (Right(members.map(Element::Bytes)), cursor)
             }
-        }
-    }
-
-    #[inline]
-    fn position(self, member: Element) -> Option<usize> {
-        match self {
-            Self::Packed(bytes) => match (Integers::of(bytes), member.normal()) {
-                (Some(integers), Element::Integer(value)) => integers.search(value).ok(),
-                (Some(_), Element::Bytes(_)) => None,
-                (None, member) => packed::iter(bytes).position(|other| other.is(member)),
-            },
-            Self::Large(set) => set.position(member.text(&mut itoa::Buffer::new())),
         }
     }
 }
@@ -108,7 +102,7 @@ impl Owned<Set> {
             packed::extend(&mut bytes, members.iter().copied().map(Element::normal));
             Self::Packed(bytes)
         } else {
-            let (mut set, digits) = (Set::expecting(members.len()), &mut itoa::Buffer::new());
+            let (mut set, digits) = (Set::expecting(members.len(), 1), &mut itoa::Buffer::new());
             members.iter().for_each(|member| _ = set.insert(member.text(digits)));
             Self::Large(set.into())
         }
@@ -160,23 +154,40 @@ impl Owned<Set> {
     /// Says whether the member was there.
     #[inline]
     pub fn remove(&mut self, member: Element) -> bool {
-        self.view().position(member).map(|position| self.remove_at(position)).is_some()
-    }
-
-    pub fn remove_at(&mut self, position: usize) {
         match self {
-            Self::Packed(bytes) if is_integers(bytes) => integers::remove(bytes, position),
-            Self::Packed(bytes) => {
-                let mut cursor = packed::iter(bytes);
-                cursor.by_ref().take(position).for_each(drop);
-                let start = cursor.offset();
-                cursor.next();
-                let end = cursor.offset();
-                packed::splice(bytes, start..end, 1, []);
-            }
-            Self::Large(set) => set.remove_at(position),
+            Self::Packed(bytes) => position(bytes, member).map(|at| remove_at(bytes, at)).is_some(),
+            Self::Large(set) => set.remove(member.text(&mut itoa::Buffer::new())),
         }
     }
+
+    /// Removes the member that `random` has just given this number for.
+    pub fn remove_picked(&mut self, number: u32) {
+        match self {
+            Self::Packed(bytes) => remove_at(bytes, number as usize),
+            Self::Large(set) => set.remove_handle(number),
+        }
+    }
+}
+
+#[inline]
+fn position(bytes: &[u8], member: Element) -> Option<usize> {
+    match (Integers::of(bytes), member.normal()) {
+        (Some(integers), Element::Integer(value)) => integers.search(value).ok(),
+        (Some(_), Element::Bytes(_)) => None,
+        (None, member) => packed::iter(bytes).position(|other| other.is(member)),
+    }
+}
+
+fn remove_at(bytes: &mut Vec<u8>, position: usize) {
+    if is_integers(bytes) {
+        return integers::remove(bytes, position);
+    }
+    let mut cursor = packed::iter(bytes);
+    cursor.by_ref().take(position).for_each(drop);
+    let start = cursor.offset();
+    cursor.next();
+    let end = cursor.offset();
+    packed::splice(bytes, start..end, 1, []);
 }
 
 fn is_short(member: Element) -> bool {

@@ -4,17 +4,18 @@
 
 mod large;
 mod small;
-mod tree;
 
 use std::cmp::Ordering;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use either::Either::{Left, Right};
+use rand::Rng;
 
 pub use self::large::{Builder, Zset};
+use self::large::{key_of, score_of};
 use super::packed::Element;
-use super::{Owned, Shape, View};
+use super::{Owned, Shape, View, pick};
 
 #[derive(Clone, Copy)]
 pub struct Scored<'a> {
@@ -51,7 +52,7 @@ impl<'a> View<'a, Zset> {
     pub fn len(self) -> usize {
         match self {
             Self::Packed(bytes) => small::len(bytes),
-            Self::Large(zset) => zset.members.len(),
+            Self::Large(zset) => zset.len(),
         }
     }
 
@@ -63,7 +64,7 @@ impl<'a> View<'a, Zset> {
     pub fn score(self, member: &[u8]) -> Option<f64> {
         match self {
             Self::Packed(bytes) => small::find(bytes, member).map(|found| found.score),
-            Self::Large(zset) => zset.members.get(member).map(|found| found.score),
+            Self::Large(zset) => zset.record(member).map(score_of),
         }
     }
 
@@ -75,28 +76,29 @@ impl<'a> View<'a, Zset> {
                 small::find(bytes, member).map(|found| (found.rank, found.score))
             }
             Self::Large(zset) => {
-                let position = zset.members.find(member).ok()?;
-                Some((zset.rank(position), zset.members[position].score))
+                let (slot, record) = zset.find(member);
+                zset.rank(slot).zip(record.map(score_of))
             }
         }
     }
 
-    /// How many scores `is_before` holds for. They must be the lowest ones.
+    /// How many members have a score below this one.
     #[inline]
-    pub fn count_scores(self, is_before: impl Fn(f64) -> bool) -> usize {
+    pub fn count_below(self, score: f64) -> usize {
         match self {
-            Self::Packed(bytes) => small::iter(bytes).take_while(|at| is_before(at.score)).count(),
-            Self::Large(zset) => zset.order.count(|key| is_before(key.score)),
+            Self::Packed(bytes) => small::iter(bytes).take_while(|at| at.score < score).count(),
+            Self::Large(zset) => zset.count_below(key_of(score)),
         }
     }
 
-    /// The same for members, which are in order only if their scores are all equal.
+    /// How many members `is_before` holds for, which must be the first ones. Members are in order
+    /// only if their scores are all equal.
     pub fn count_members(self, is_before: impl Fn(&[u8]) -> bool) -> usize {
         match self {
             Self::Packed(bytes) => small::iter(bytes)
                 .take_while(|at| is_before(at.member.text(&mut itoa::Buffer::new())))
                 .count(),
-            Self::Large(zset) => zset.order.count(|key| is_before(zset.name(key))),
+            Self::Large(zset) => zset.count_names(is_before),
         }
     }
 
@@ -105,7 +107,7 @@ impl<'a> View<'a, Zset> {
     pub fn range(self, ranks: Range<usize>) -> impl Iterator<Item = Scored<'a>> {
         match self {
             Self::Packed(bytes) => Left(small::iter(bytes).skip(ranks.start).take(ranks.len())),
-            Self::Large(zset) => Right(zset.ranked(ranks)),
+            Self::Large(zset) => Right(zset.ranked(ranks).map(Scored::of)),
         }
     }
 
@@ -113,7 +115,9 @@ impl<'a> View<'a, Zset> {
     pub fn visit(self, ranks: Range<usize>, order: Order, visit: impl FnMut(Scored<'a>)) {
         match (order, self) {
             (Order::Ascending, _) => self.range(ranks).for_each(visit),
-            (Order::Descending, Self::Large(zset)) => zset.ranked(ranks).rev().for_each(visit),
+            (Order::Descending, Self::Large(zset)) => {
+                zset.ranked(ranks).rev().map(Scored::of).for_each(visit)
+            }
             (Order::Descending, Self::Packed(_)) => {
                 let mut members = ArrayVec::<_, { small::MAX_MEMBERS }>::new();
                 members.extend(self.range(ranks));
@@ -124,15 +128,21 @@ impl<'a> View<'a, Zset> {
 
     /// Every member, in whichever order is fastest.
     pub fn iter(self) -> impl Iterator<Item = Scored<'a>> {
-        self.scan(0, usize::MAX).0
+        match self {
+            Self::Packed(bytes) => Left(small::iter(bytes)),
+            Self::Large(zset) => Right(zset.iter().map(Scored::of)),
+        }
     }
 
-    /// The member at a position of [`iter`](Self::iter).
+    /// Any member, with a number that no other has. There must be one.
     #[inline]
-    pub fn at(self, position: usize) -> Scored<'a> {
+    pub fn random(self, rng: &mut impl Rng) -> (u32, Scored<'a>) {
         match self {
-            Self::Packed(bytes) => small::iter(bytes).nth(position).expect("it is in the set"),
-            Self::Large(zset) => zset.at(position),
+            Self::Packed(bytes) => pick(small::iter(bytes), small::len(bytes), rng),
+            Self::Large(zset) => {
+                let (handle, record) = zset.random(rng);
+                (handle, Scored::of(record))
+            }
         }
     }
 
@@ -141,8 +151,8 @@ impl<'a> View<'a, Zset> {
         match self {
             Self::Packed(bytes) => (Left(small::iter(bytes)), 0),
             Self::Large(zset) => {
-                let Range { start, end } = zset.members.scan(cursor, count);
-                (Right((start..end).map(|position| zset.at(position))), start)
+                let (records, cursor) = zset.scan(cursor, count);
+                (Right(records.map(Scored::of)), cursor)
             }
         }
     }
@@ -172,10 +182,11 @@ impl Owned<Zset> {
     #[inline]
     pub fn remove(&mut self, member: &[u8]) -> bool {
         match self {
-            Self::Packed(bytes) => small::find(bytes, member).map(|at| small::remove(bytes, at)),
-            Self::Large(zset) => zset.members.find(member).ok().map(|at| zset.remove_at(at)),
+            Self::Packed(bytes) => {
+                small::find(bytes, member).map(|at| small::remove(bytes, at)).is_some()
+            }
+            Self::Large(zset) => zset.remove(member),
         }
-        .is_some()
     }
 
     pub fn remove_ranks(&mut self, ranks: Range<usize>) {
@@ -184,7 +195,7 @@ impl Owned<Zset> {
         }
         match self {
             Self::Packed(bytes) => small::remove_ranks(bytes, ranks),
-            Self::Large(zset) => zset.remove_ranks(ranks),
+            Self::Large(zset) => zset.remove_ranks(ranks, |_| {}),
         }
     }
 }
