@@ -34,6 +34,10 @@ pub struct Settings {
     /// A hash, set or sorted set of this size takes no more members.
     pub max_collection_bytes: usize,
     pub stream_node: NodeLimits,
+    /// As a replica it evicts nothing and refuses nothing, and leaves that to its master.
+    pub replica_ignores_limit: bool,
+    /// As a master it is being filled from another server, which decides what expires.
+    pub is_importing: bool,
     /// The keyspace notifications to send.
     pub notified: Class,
     /// How many keys are remembered for `CLIENT TRACKING`.
@@ -64,6 +68,8 @@ impl Default for Settings {
             unprobed_bytes: 16 << 20,
             max_collection_bytes: crate::types::members::MAX_BYTES,
             stream_node: NodeLimits::default(),
+            replica_ignores_limit: true,
+            is_importing: false,
             notified: Class::empty(),
             max_tracked_keys: 1_000_000,
         }

@@ -156,8 +156,7 @@ fn dryrun(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let mut requests = Requests::default();
     let request = requests.push_picked(args, 3..args.len());
     let request = requests.get(request);
-    let command =
-        find(request).map_err(|_| error_about("ERR Command '{}' not found", &args[3]))?;
+    let command = find(request).map_err(|_| error_about("ERR Command '{}' not found", &args[3]))?;
     if !command.spec.accepts_arg_count(request.len()) {
         return Err(Error::arity(command.spec.name));
     }

@@ -50,6 +50,9 @@ pub static FAMILY: Family<ServerHandler> = Family {
         at_once("client|no-evict", 3, no_evict)
             .flags(ADMIN)
             .doc("<ON | OFF>", "Exempts the connection from maxmemory-clients."),
+        in_order("client|import-source", 3, import_source)
+            .flags(OWN)
+            .doc("<ON | OFF>", "Lets the connection find expired keys while import-mode is on."),
         at_once("client|no-touch", 3, no_touch)
             .flags(OWN)
             .doc("<ON | OFF>", "Keeps the connection's reads from counting as uses of a key."),
@@ -151,6 +154,7 @@ pub fn describe(server: &Server, client: &Client, now: u64) -> String {
         ('U', matches!(ends.local, Address::Unix(_))),
         ('e', client.no_evict.load(Relaxed)),
         ('T', activity.no_touch),
+        ('I', activity.is_import_source),
     ];
     let flags: String =
         flags.into_iter().filter_map(|(letter, is_set)| is_set.then_some(letter)).collect();
@@ -316,6 +320,16 @@ fn reply(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 
 fn no_evict(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     call.session.client.no_evict.store(choice(&args[2], b"on", b"off")?, Relaxed);
+    out.ok();
+    Ok(())
+}
+
+fn import_source(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let is_on = choice(&args[2], b"on", b"off")?;
+    if is_on && !call.server.config().import_mode {
+        return Err(Error::fixed("ERR Server is not in import mode"));
+    }
+    call.session.is_import_source = is_on;
     out.ok();
     Ok(())
 }

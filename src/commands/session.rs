@@ -32,6 +32,7 @@ pub struct Session {
     pub db: usize,
     pub protocol: Protocol,
     pub no_touch: bool,
+    pub is_import_source: bool,
     pub reply_mode: ReplyMode,
     /// Who it logged in as, unless that is the default user.
     pub user: Option<Arc<str>>,
@@ -61,6 +62,7 @@ impl Session {
             db: 0,
             protocol: Protocol::Resp2,
             no_touch: false,
+            is_import_source: false,
             reply_mode: ReplyMode::On,
             user: None,
             authenticated: config.users.default_user().is_open(),
@@ -145,6 +147,7 @@ impl Session {
             client: self.client.id,
             db: self.db,
             no_touch: self.no_touch,
+            is_import_source: self.is_import_source,
             tracks: self.caching.tracks(),
             admitted: false,
             in_script: false,
@@ -178,6 +181,7 @@ impl Session {
         activity.db = self.db;
         activity.protocol = self.protocol;
         activity.no_touch = self.no_touch;
+        activity.is_import_source = self.is_import_source;
         activity.last_command = self.last_command;
         activity.queued = self.transaction.as_ref().map(|queued| queued.commands().len());
         activity.watched_keys = self.watches.keys().len();

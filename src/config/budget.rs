@@ -4,8 +4,8 @@
 //! split the rest evenly, the first few taking one byte more, so the limits add up to exactly the
 //! total. That split is stable: when a shard leaves it with its share, the others keep theirs.
 
-use shard::Settings;
 use shard::observe::Class;
+use shard::{Policy, Settings};
 use strum::{Display, EnumString, VariantArray};
 
 use super::kinds::{KB, MB, display, with_unit};
@@ -60,6 +60,12 @@ impl Config {
             }
             let lenders = self.lenders();
             lenders.iter().for_each(|&number| shards[number].lends = lenders.len() > 1);
+        }
+        if self.import_mode && self.master.is_none() {
+            for shard in &mut shards {
+                shard.is_importing = true;
+                shard.policy = Policy::Noeviction;
+            }
         }
         shards
     }

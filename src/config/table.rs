@@ -264,6 +264,8 @@ directives! {
         "repl-ping-replica-period|repl-ping-slave-period" => pub ping_period: u64 = 10, Integer(1, INT_MAX);
         /// Seconds of silence after which either end drops a replication link.
         "repl-timeout" => pub repl_timeout: u64 = 60, Integer(1, INT_MAX);
+        /// A master that another server's keys are copied to neither expires nor evicts any.
+        "import-mode" => pub import_mode: bool = false, YesNo;
         /// A master with fewer replicas than this refuses writes.
         "min-replicas-to-write|min-slaves-to-write" => pub min_replicas: usize = 0, Integer(0, INT_MAX);
         /// Seconds of silence after which a replica no longer counts for that; 0 turns the check off.
@@ -280,6 +282,8 @@ directives! {
         "maxmemory-policy" => policy, Choice(Policy::ALL);
         /// Estimate the hit ratio under other limits and policies, for `SHARD FORECAST`.
         "maxmemory-forecast" => forecast, YesNo;
+        /// A replica leaves eviction to its master, and so may pass its own limit.
+        "replica-ignore-maxmemory|slave-ignore-maxmemory" => replica_ignores_limit, YesNo;
         /// Keys examined for each eviction.
         "maxmemory-samples" => samples, Integer(1, 64);
         /// How slowly a key's LFU counter grows with its hits.

@@ -84,6 +84,7 @@ pub struct Activity {
     pub db: usize,
     pub protocol: Protocol,
     pub no_touch: bool,
+    pub is_import_source: bool,
     /// What it is blocked in.
     pub blocker: Option<Blocker>,
     pub peer: Option<Peer>,

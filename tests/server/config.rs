@@ -1,5 +1,6 @@
 //! The file, the flags and `CONFIG`, as far as they need a running server.
 
+mod roles;
 mod tls;
 
 use crate::harness::Server;

@@ -25,6 +25,8 @@ pub struct Caller {
     pub tracks: bool,
     /// `CLIENT NO-TOUCH`: reads do not count as uses.
     pub no_touch: bool,
+    /// `CLIENT IMPORT-SOURCE`: during an import it finds the keys that have expired.
+    pub is_import_source: bool,
     /// The command is part of one that was already admitted, so it makes room but is not refused.
     pub admitted: bool,
     pub in_script: bool,

@@ -6,7 +6,7 @@ use proto::{Args, Reply};
 use super::Keyspace;
 use crate::command::{DataHandler, Flags, Result, Spec};
 use crate::observe::{Wait, serve_waiters};
-use crate::{Layout, PREFETCH_WINDOW, Shard};
+use crate::{Layout, PREFETCH_WINDOW, Role, Shard};
 
 impl<'a> Keyspace<'a> {
     /// Every data command runs through here, whoever sent it.
@@ -30,7 +30,8 @@ impl<'a> Keyspace<'a> {
         result
     }
 
-    /// With the journal on, or on a replica. There a write removes the expired keys that it meets.
+    /// With the journal on, or while expired keys are hidden. Then a write removes the expired keys
+    /// that it meets.
     #[inline(never)]
     fn run_replicated(
         &mut self,
@@ -43,10 +44,17 @@ impl<'a> Keyspace<'a> {
         if stops_hiding {
             self.shards().for_each(|shard| shard.hides_expired = false);
         }
+        let shows_expired = self.caller.is_import_source && self.role() == Role::Importing;
+        if shows_expired {
+            self.shards().for_each(|shard| shard.show_expired(true));
+        }
         let result = match self.shards[0].journal.is_on {
             true => self.run_recorded(handler, args, out),
             false => handler(self, args, out),
         };
+        if shows_expired {
+            self.shards().for_each(|shard| shard.show_expired(false));
+        }
         if stops_hiding {
             self.shards().for_each(|shard| shard.hides_expired = true);
         }

@@ -243,7 +243,7 @@ impl Shard {
     #[inline(always)]
     fn make_room_beside(&mut self, write: &Write, existing: Existing) {
         let used = self.used_memory();
-        let Some(budget) = self.budget.as_mut().filter(|_| self.role == Role::Master) else {
+        let Some(budget) = self.budget.as_mut().filter(|_| self.is_limited) else {
             return;
         };
         // While the pool is in debt, a write pays for exactly what it takes.

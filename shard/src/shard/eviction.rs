@@ -27,7 +27,7 @@ impl Shard {
         if (budget.fit(used) == Fit::Grown || has_new_victims) && budget.pool.is_low() {
             budget.summon_cheapest(now);
         }
-        if self.role == Role::Replica {
+        if self.role == Role::Replica && !self.is_limited {
             self.warn_replica_of_oversized();
         }
     }
@@ -39,7 +39,7 @@ impl Shard {
         let spares_all = self.has_only_spared_keys.take_if(|&mut keys| keys < eligible).is_none()
             && self.has_only_spared_keys.is_some()
             && self.budget_mut().spared_key().is_some();
-        let has_victims = self.role == Role::Master && eligible > 0 && !spares_all;
+        let has_victims = self.is_limited && eligible > 0 && !spares_all;
         self.budget_mut().report_victims(has_victims)
     }
 

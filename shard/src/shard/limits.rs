@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Role, Shard};
+use super::Shard;
 use crate::budget::{Budget, Cause, Debtor, Pool};
 use crate::settings::Settings;
 
@@ -36,6 +36,10 @@ impl Shard {
     /// its limit from [`configure_all`].
     pub fn configure(&mut self, settings: Settings) {
         let old = std::mem::replace(&mut self.settings, settings);
+        self.follow_role();
+        if settings.replica_ignores_limit != old.replica_ignores_limit {
+            self.shrink(Cause::LoweredLimit);
+        }
         if settings.policy != old.policy {
             self.evictor.forget_candidates();
         }
@@ -66,7 +70,7 @@ impl Shard {
     /// The budget, if the shard has one and its role lets it apply.
     #[inline(always)]
     pub(super) fn limit(&self) -> Option<&Budget> {
-        self.budget.as_ref().filter(|_| self.role == Role::Master)
+        self.budget.as_ref().filter(|_| self.is_limited)
     }
 
     #[inline(always)]

@@ -39,7 +39,11 @@ use crate::store::{Databases, ScanCursor};
 pub enum Role {
     /// The shard does.
     Master,
-    /// Its master does. Meanwhile it hides the keys that have expired, and has no limit.
+    /// What a master is while [`Settings::is_importing`]. It hides the keys that have expired, since
+    /// the server that it is filled from may yet extend them.
+    Importing,
+    /// Its master does. Meanwhile it hides the keys that have expired, and by default has
+    /// no limit.
     Replica,
     /// It is applying another server's effects, or its own earlier ones. Nothing expires, is hidden,
     /// is evicted or is refused, since a later effect may need it.
@@ -55,6 +59,8 @@ pub struct Shard {
     horizon: u64,
     /// Present if there is a limit, even in a role in which it does not apply.
     budget: Option<Budget>,
+    /// Whether the role lets the budget apply.
+    is_limited: bool,
     /// The limit that the policy and the forecast go by. It moves with what the shard borrows.
     expected_limit: Option<u64>,
     /// The keys that the policy could evict when it last found all of them spared.
@@ -97,6 +103,7 @@ impl Shard {
             now,
             horizon: now,
             budget: None,
+            is_limited: true,
             expected_limit: settings.maxmemory,
             has_only_spared_keys: None,
             oversized: Vec::new(),
@@ -117,6 +124,7 @@ impl Shard {
             journal: Journal::default(),
             stats: Stats::default(),
         };
+        shard.follow_role();
         shard.take_own_limit();
         shard
     }
@@ -138,12 +146,33 @@ impl Shard {
             pool.end_load();
         }
         let old = std::mem::replace(&mut self.role, role);
-        self.hides_expired = role == Role::Replica;
+        self.follow_role();
         self.update_horizon();
         match (old, role) {
             (Role::Replica, Role::Master) => self.shrink(Cause::Promotion),
             (Role::Replaying, Role::Master) => self.shrink(Cause::Load),
             _ => {}
+        }
+    }
+
+    fn follow_role(&mut self) {
+        if let Role::Master | Role::Importing = self.role {
+            self.role = if self.settings.is_importing { Role::Importing } else { Role::Master };
+        }
+        self.hides_expired = matches!(self.role, Role::Replica | Role::Importing);
+        self.is_limited = match self.role {
+            Role::Master | Role::Importing => true,
+            Role::Replica => !self.settings.replica_ignores_limit,
+            Role::Replaying => false,
+        };
+    }
+
+    /// While `is_shown`, no deadline counts as passed.
+    pub(crate) fn show_expired(&mut self, is_shown: bool) {
+        if is_shown {
+            self.horizon = 0;
+        } else {
+            self.update_horizon();
         }
     }
 

@@ -33,7 +33,7 @@ pub fn hmget(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 
 pub fn hlen(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     // A master is busy removing expired fields, and counts them meanwhile, as Redis does.
-    let is_exact = keys.role() == Role::Replica;
+    let is_exact = matches!(keys.role(), Role::Replica | Role::Importing);
     let hash = keys.read_hash(&args[1])?;
     out.integer(if is_exact { hash.count() } else { hash.all.len() });
     Ok(())
