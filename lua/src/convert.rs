@@ -130,7 +130,7 @@ impl ReplyWriter<'_> {
             Value::Table => {
                 let top = stack.top();
                 stack.reserve()?;
-                if !self.write_wrapped(stack, slot, depth + 1)? {
+                if !(stack.may_have_fields(slot) && self.write_wrapped(stack, slot, depth + 1)?) {
                     self.write_array(stack, slot, depth + 1)?;
                 }
                 stack.truncate(top);
@@ -185,16 +185,11 @@ impl ReplyWriter<'_> {
         } else {
             self.out.set(len)
         }
+        // Writing makes no Lua object, so the collector takes nothing from a weak table meanwhile.
         stack.for_each_pair(table, |stack, key, value| {
-            len -= 1;
             self.write(stack, key, depth)?;
             if map { self.write(stack, value, depth) } else { Ok(()) }
-        })?;
-        // A weak table can lose entries to the collector after they were counted.
-        for _ in 0..len << u8::from(map) {
-            self.out.null();
-        }
-        Ok(())
+        })
     }
 
     /// Writes the elements before the table's first nil.

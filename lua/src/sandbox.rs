@@ -227,6 +227,7 @@ fn register(stack: &mut Stack, name: &str) {
     stack.truncate(registry - 2);
 }
 
+#[inline]
 fn push_registered(stack: &mut Stack, name: &str) {
     let registry = stack.push_registry();
     stack.push_field(registry, name);

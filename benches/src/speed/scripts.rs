@@ -1,6 +1,7 @@
 //! The speed cases of scripts, functions and transactions.
 
 use super::cases::{Case, SHARED, Setup};
+use crate::server::Launch;
 
 pub fn cases() -> Vec<Case> {
     // Both commands of an operation must name one key, and ids are drawn anew for each occurrence.
@@ -18,8 +19,36 @@ pub fn cases() -> Vec<Case> {
     let cases = |(setup, name, template): (Setup, _, _)| {
         [1, 16].map(|depth| setup.case(name, template, depth))
     };
-    rows.into_iter().flat_map(cases).collect()
+    rows.into_iter().flat_map(cases).chain(PATTERNS.map(pattern_case)).collect()
 }
+
+/// A name, and a statement about the texts of [`pattern_case`].
+const PATTERNS: [(&str, &str); 8] = [
+    ("match", "key:match('^(%w+):(%d+):(%w+):(%x+)$')"),
+    ("trim", "line:match('^%s*(.-)%s*$')"),
+    ("find", "key:find('(%d+)')"),
+    ("gmatch", "for name, value in query:gmatch('(%w+)=(%w+)') do end"),
+    ("gsub", "query:gsub('(%w+)=(%w+)', '%2=%1')"),
+    ("gsub-function", "line:gsub('(%a+)', string.upper)"),
+    ("gsub-table", "line:gsub('(%a+)', words)"),
+    ("new-patterns", "key:match('^user:' .. i .. ':(%w+)')"),
+];
+
+/// The statement is repeated, so that the request around it counts for little.
+fn pattern_case((name, statement): (&str, &str)) -> Case {
+    let script = format!(
+        "local key, query = 'user:12345:session:abcdef', 'a=1&bb=22&ccc=333&name=value' \
+        local line, words = '  the quick brown fox jumps over the lazy dog ', {{fox = 'cat'}} \
+        for i = 1, 200 do {statement} end"
+    );
+    let call = format!("EVALSHA {} 1 {{key}}", sha1_smol::Sha1::from(&script).digest());
+    let case = ONE_CORE_PATTERNS.case(name, &call, 1);
+    Case { script: Some(script), ..case }
+}
+
+/// On one core, since more of them would hide a slow matcher.
+const ONE_CORE_PATTERNS: Setup =
+    Setup { name: "scripts/patterns", launch: Launch::ONE_CORE, preload: &[], ..SCRIPTS };
 
 /// The digests of the scripts below, in order.
 const UNLOCK: &str = "2e47b373b4dbd63ee966d2eb9fe24ed6a138ad4e";

@@ -39,29 +39,39 @@ pub fn add_all(stack: &mut Stack, globals: Slot) {
 
 /// Reading a native's arguments as Lua's own libraries do.
 impl<'a> Stack<'a> {
+    #[inline(always)]
     pub(crate) fn text(&mut self, slot: Slot) -> Outcome<&'a [u8]> {
         self.text_argument(slot).ok_or_else(|| self.wrong_type(slot, "string"))
     }
 
+    #[inline]
     pub(crate) fn float(&self, slot: Slot) -> Outcome<f64> {
         let number = self.number(slot).filter(|_| slot <= self.argument_count());
         number.ok_or_else(|| self.wrong_type(slot, "number"))
     }
 
+    #[inline]
     pub(crate) fn integer(&self, slot: Slot) -> Outcome<i64> {
         self.float(slot).map(|number| number as i64)
     }
 
+    #[inline(always)]
     pub(crate) fn integer_or(&self, slot: Slot, default: i64) -> Outcome<i64> {
-        if self.argument(slot) == Value::Nil { Ok(default) } else { self.integer(slot) }
+        match self.argument(slot) {
+            Value::Nil => Ok(default),
+            Value::Number(number) => Ok(number as i64),
+            _ => self.integer(slot),
+        }
     }
 
+    #[cold]
     pub(crate) fn wrong_type(&self, slot: Slot, expected: &str) -> Raise {
         let found = if slot > self.argument_count() { "no value" } else { self.type_name(slot) };
         bad_argument(slot, &format!("{expected} expected, got {found}"))
     }
 
     /// Refuses to build a string that the heap could not hold.
+    #[inline]
     pub(crate) fn check_size(&self, bytes: usize) -> Outcome {
         if bytes > self.max_heap_bytes() { Err(Raise::NO_MEMORY) } else { Ok(()) }
     }

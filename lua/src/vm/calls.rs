@@ -47,6 +47,7 @@ impl Stack<'_> {
 
     /// From a native, calls the function in `slot` with what is above it, and leaves its results
     /// there, or one error. Returns whether the call succeeded.
+    #[inline]
     pub fn try_call(&mut self, slot: Slot, one_result: bool) -> bool {
         self.assert_changeable(slot);
         let (arguments, results) =

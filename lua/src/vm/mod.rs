@@ -23,7 +23,8 @@ macro_rules! lua {
 }
 
 mod calls;
-mod internals;
+mod interning;
+mod layout;
 mod stack;
 
 use std::alloc::{self, Layout};
@@ -34,7 +35,7 @@ use std::ptr::{self, NonNull};
 
 use mlua_sys::{self as ffi, lua_State};
 
-use self::internals::Thread;
+use self::layout::{Closure, Thread};
 pub use self::stack::{Handle, Slot, Stack, Value};
 use super::api::Host;
 
@@ -124,7 +125,10 @@ impl Lua {
             ffi::lua_pushcfunction(state, note_error_place);
             ffi::lua_sethook(state, Some(hook), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_CHECKPOINT);
             let counts = (*state.cast::<Thread>()).hook_counts;
-            assert_eq!(counts, [INSTRUCTIONS_PER_CHECKPOINT; 2], "Lua's layout has changed");
+            assert!(
+                counts == [INSTRUCTIONS_PER_CHECKPOINT; 2] && layout::is_as_expected(state),
+                "Lua's layout has changed"
+            );
             state
         };
         Self { state, shared, live_bytes: 0 }
@@ -142,7 +146,7 @@ impl Lua {
         // SAFETY: the state is ours and at rest, and the slots are made free first.
         let mut stack = unsafe {
             assert!(ffi::lua_checkstack(self.state, ffi::LUA_MINSTACK) != 0);
-            Stack::new(self.state)
+            Stack::new(self.state, ffi::LUA_MINSTACK)
         };
         let result = work(&mut stack);
         stack.truncate(ERROR_HANDLER);
@@ -198,41 +202,54 @@ unsafe extern "C" fn allocate(
 ) -> *mut c_void {
     // SAFETY: this is the pointer that the state was made with.
     let shared = unsafe { &*shared.cast::<Shared>() };
+    if new_bytes > 0 {
+        // SAFETY: Lua passes a block with the size that it last asked for, or null with size 0.
+        return unsafe { resize(shared, block.cast(), old_bytes, new_bytes) }.cast();
+    }
+    if old_bytes > 0 {
+        shared.heap_bytes.set(shared.heap_bytes.get() - old_bytes);
+        // SAFETY: likewise, so the block was allocated with this layout.
+        unsafe {
+            alloc::dealloc(block.cast(), Layout::from_size_align_unchecked(old_bytes, ALIGNMENT));
+        }
+    }
+    ptr::null_mut()
+}
+
+/// Kept apart, so that the many calls that free or do nothing need not save its registers.
+#[inline(never)]
+unsafe fn resize(shared: &Shared, block: *mut u8, old_bytes: usize, new_bytes: usize) -> *mut u8 {
     let total = (shared.heap_bytes.get() - old_bytes).saturating_add(new_bytes);
-    let may_refuse = new_bytes > old_bytes && shared.may_refuse.get();
-    if may_refuse && total > shared.max_heap_bytes.get() {
+    let may_refuse = || new_bytes > old_bytes && shared.may_refuse.get();
+    if total > shared.max_heap_bytes.get() && may_refuse() {
         return ptr::null_mut();
     }
     let layout = |bytes| Layout::from_size_align(bytes, ALIGNMENT).expect("it is near the limit");
-    // SAFETY: Lua passes a block with the size that it last asked for, or null with size 0.
+    // SAFETY: the block has `old_bytes`, and the new size is not zero.
     let moved = unsafe {
-        match (old_bytes, new_bytes) {
-            (0, 0) => ptr::null_mut(),
-            (_, 0) => {
-                alloc::dealloc(block.cast(), layout(old_bytes));
-                ptr::null_mut()
-            }
-            (0, _) => alloc::alloc(layout(new_bytes)),
-            _ => alloc::realloc(block.cast(), layout(old_bytes), new_bytes),
+        match old_bytes {
+            0 => alloc::alloc(layout(new_bytes)),
+            _ => alloc::realloc(block, layout(old_bytes), new_bytes),
         }
     };
-    if !moved.is_null() || new_bytes == 0 {
+    if !moved.is_null() {
         shared.heap_bytes.set(total);
-    } else if !may_refuse {
+    } else if !may_refuse() {
         alloc::handle_alloc_error(layout(new_bytes));
     }
-    moved.cast()
+    moved
 }
 
 /// Runs `native` for Lua, and returns the number of its results or raises its error.
 ///
 /// # Safety
 ///
-/// Lua must have just called the caller, which must have nothing to drop.
-#[inline]
-unsafe fn enter_native(state: *mut lua_State, native: Native) -> c_int {
+/// Lua must have just called the caller, which must have nothing to drop, and may have `pushed` a few
+/// values since.
+#[inline(always)]
+unsafe fn enter_native(state: *mut lua_State, native: Native, pushed: Slot) -> c_int {
     // SAFETY: Lua gives every callback `LUA_MINSTACK` free slots.
-    let mut stack = unsafe { Stack::new(state) };
+    let mut stack = unsafe { Stack::new(state, ffi::LUA_MINSTACK - pushed) };
     // SAFETY: the state is live. Any error is on the stack, and `stack` has no destructor.
     unsafe {
         let catcher = &raw mut (*state.cast::<Thread>()).catcher;
@@ -251,10 +268,16 @@ unsafe extern "C-unwind" fn abort_on_uncaught_error(_: *mut lua_State) -> c_int 
 
 /// Runs the [`Native`] in the closure's first upvalue.
 unsafe extern "C-unwind" fn call_native(state: *mut lua_State) -> c_int {
-    // SAFETY: `Stack` makes every such closure, and scripts cannot reach upvalues.
+    // SAFETY: `Stack` makes every such closure.
+    unsafe { enter_native(state, running_native(state), 0) }
+}
+
+#[inline(always)]
+unsafe fn running_native(state: *mut lua_State) -> Native {
+    // SAFETY: the caller's closure has a native as its first upvalue, which scripts cannot reach.
     unsafe {
-        let native = ffi::lua_touserdata(state, ffi::lua_upvalueindex(1));
-        enter_native(state, std::mem::transmute::<*mut c_void, Native>(native))
+        let native = (*Closure::upvalue(Closure::running(state.cast()), 0)).payload.pointer;
+        std::mem::transmute::<*mut c_void, Native>(native)
     }
 }
 
@@ -271,22 +294,29 @@ unsafe extern "C-unwind" fn call_guarded(state: *mut lua_State) -> c_int {
 
 /// Runs the [`Native`] in the first upvalue, with the other upvalues as its arguments.
 unsafe extern "C-unwind" fn call_bound(state: *mut lua_State) -> c_int {
-    // SAFETY: `bind_native` made this closure. A callback's free slots are restored after each push,
-    // and nothing here has a destructor, should that raise an error.
+    // SAFETY: `bind_native` made this closure, which does not move, and whose values fit in a
+    // callback's free slots. A number can be stored without telling the collector.
     unsafe {
-        ffi::lua_settop(state, 0);
-        let upvalues = (2..).map(ffi::lua_upvalueindex);
-        for upvalue in upvalues.take_while(|&at| ffi::lua_type(state, at) != ffi::LUA_TNONE) {
-            ffi::lua_pushvalue(state, upvalue);
-            ffi::luaL_checkstack(state, ffi::LUA_MINSTACK, c"upvalues".as_ptr());
+        let thread = state.cast::<Thread>();
+        let closure = Closure::running(thread);
+        let values = Closure::upvalue(closure, 1);
+        let count = usize::from((*closure).upvalue_count - 1);
+        (*thread).base.copy_from_nonoverlapping(values, count);
+        (*thread).top = (*thread).base.add(count);
+        let results = enter_native(state, running_native(state), count as Slot);
+        if let Some(last) = count.checked_sub(1)
+            && (*thread).base.add(last) < (*thread).top
+            && (*(*thread).base.add(last)).kind == ffi::LUA_TNUMBER
+        {
+            *values.add(last) = *(*thread).base.add(last);
         }
-        call_native(state)
+        results
     }
 }
 
 unsafe extern "C-unwind" fn hook(state: *mut lua_State, _: *mut ffi::lua_Debug) {
     // SAFETY: a count hook is a callback that may raise errors.
-    unsafe { enter_native(state, |stack| stack.checkpoint()) };
+    unsafe { enter_native(state, |stack| stack.checkpoint(), 0) };
 }
 
 /// The error handler of a run. It leaves the error as it is.
@@ -301,7 +331,7 @@ unsafe extern "C-unwind" fn note_error_place(state: *mut lua_State) -> c_int {
         });
         let source = CStr::from_ptr(frame.short_src.as_ptr()).to_string_lossy();
         let place = is_known.then(|| format!("@{source}:{}", frame.currentline));
-        Stack::new(state).shared.error_place.set(place);
+        Stack::new(state, 0).shared.error_place.set(place);
     }
     1
 }

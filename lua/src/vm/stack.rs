@@ -11,7 +11,8 @@ use std::ptr;
 
 use mlua_sys::{self as ffi, LUA_MINSTACK, LUA_REGISTRYINDEX, lua_State};
 
-use super::{Native, Outcome, Raise, Shared, call_bound, call_guarded, call_native};
+use super::layout::{Interned, Table, Tagged, Thread};
+use super::{Native, Outcome, Raise, Shared, call_bound, call_guarded, call_native, interning};
 
 /// A position on the stack, from 1.
 pub type Slot = c_int;
@@ -46,22 +47,25 @@ pub struct Stack<'a> {
 impl<'a> Stack<'a> {
     /// # Safety
     ///
-    /// `state` must belong to a [`Lua`](super::Lua) for `'a`, with `LUA_MINSTACK` slots free.
+    /// `state` must belong to a [`Lua`](super::Lua) for `'a`, with `free` slots free.
     #[inline]
-    pub(super) unsafe fn new(state: *mut lua_State) -> Self {
-        let mut shared = ptr::null_mut();
+    pub(super) unsafe fn new(state: *mut lua_State, free: Slot) -> Self {
         // SAFETY: the allocator's pointer is the state's `Shared`.
         let (shared, top) = unsafe {
-            ffi::lua_getallocf(state, &mut shared);
-            (&*shared.cast::<Shared>(), ffi::lua_gettop(state))
+            let thread = state.cast::<Thread>();
+            (
+                &*(*(*thread).global).shared.cast::<Shared>(),
+                (*thread).top.offset_from((*thread).base) as Slot,
+            )
         };
-        let room = top + LUA_MINSTACK;
+        let room = top + free;
         Self { state, shared, pinned: top, floor: top, has_lent_arguments: Cell::new(false), room }
     }
 
     #[inline]
     pub fn top(&self) -> Slot {
-        lua!(self.lua_gettop())
+        // SAFETY: both point into the live thread's stack.
+        unsafe { (*self.thread()).top.offset_from((*self.thread()).base) as Slot }
     }
 
     #[inline]
@@ -69,30 +73,39 @@ impl<'a> Stack<'a> {
         self.pinned
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, slot: Slot) -> Value<'_> {
         self.read(slot)
     }
 
     /// Like [`get`](Self::get), but a string stays readable for the rest of the call.
-    #[inline]
+    #[inline(always)]
     pub fn argument(&self, slot: Slot) -> Value<'a> {
         self.has_lent_arguments.set(true);
-        if slot > self.pinned { Value::Nil } else { self.read(slot) }
+        assert!(slot > 0);
+        // SAFETY: a pinned slot is in use, and a string in it is neither popped nor replaced.
+        if slot > self.pinned { Value::Nil } else { unsafe { (*self.place(slot)).read() } }
     }
 
     /// A string argument. A number is turned into one.
+    #[inline(always)]
     pub fn text_argument(&mut self, slot: Slot) -> Option<&'a [u8]> {
-        if slot <= self.pinned {
-            self.spell_number(slot);
-        }
         match self.argument(slot) {
             Value::String(text) => Some(text),
-            _ => None,
+            _ => self.spelled_argument(slot),
         }
     }
 
+    #[cold]
+    fn spelled_argument(&mut self, slot: Slot) -> Option<&'a [u8]> {
+        if slot <= self.pinned {
+            self.spell_number(slot);
+        }
+        if let Value::String(text) = self.argument(slot) { Some(text) } else { None }
+    }
+
     /// Turns a number into a string.
+    #[inline(always)]
     pub fn spell_number(&mut self, slot: Slot) {
         assert!(!self.is_walking());
         if let Value::Number(_) = self.get(slot) {
@@ -101,9 +114,15 @@ impl<'a> Stack<'a> {
     }
 
     /// A number, or a string that spells one.
+    #[inline]
     pub fn number(&self, slot: Slot) -> Option<f64> {
-        self.assert_readable(slot);
-        (lua!(self.lua_isnumber(slot)) != 0).then(|| lua!(self.lua_tonumber(slot)))
+        match self.get(slot) {
+            Value::Number(number) => Some(number),
+            Value::String(_) if lua!(self.lua_isnumber(slot)) != 0 => {
+                Some(lua!(self.lua_tonumber(slot)))
+            }
+            _ => None,
+        }
     }
 
     pub fn type_name(&self, slot: Slot) -> &'static str {
@@ -113,29 +132,38 @@ impl<'a> Stack<'a> {
         name.to_str().unwrap_or_default()
     }
 
+    #[inline]
     pub fn max_heap_bytes(&self) -> usize {
         self.shared.max_heap_bytes.get()
     }
 
     /// Reads a slot. The caller must limit `'v` to a time in which the slot cannot change.
-    #[inline]
+    #[inline(always)]
     fn read<'v>(&self, slot: Slot) -> Value<'v> {
-        self.assert_readable(slot);
-        match lua!(self.lua_type(slot)) {
-            ffi::LUA_TSTRING => {
-                let mut len = 0;
-                let start = lua!(self.lua_tolstring(slot, &mut len));
-                // SAFETY: a string neither moves nor changes while it is on the stack.
-                Value::String(unsafe { std::slice::from_raw_parts(start.cast(), len) })
-            }
-            ffi::LUA_TNUMBER => Value::Number(lua!(self.lua_tonumber(slot))),
-            ffi::LUA_TBOOLEAN => Value::Boolean(lua!(self.lua_toboolean(slot)) != 0),
-            ffi::LUA_TTABLE => Value::Table,
-            ffi::LUA_TFUNCTION => Value::Function,
-            ffi::LUA_TLIGHTUSERDATA => Value::Null,
-            ffi::LUA_TTHREAD => Value::Coroutine,
-            _ => Value::Nil,
+        // SAFETY: a string is not collected while it is on the stack.
+        unsafe { self.tagged(slot).read() }
+    }
+
+    #[inline(always)]
+    fn tagged(&self, slot: Slot) -> Tagged {
+        if (1..=self.top()).contains(&slot) {
+            // SAFETY: the slot is in use.
+            return unsafe { *self.place(slot) };
         }
+        self.assert_readable(slot);
+        Tagged::NIL
+    }
+
+    /// Where a slot is, until Lua is next called.
+    #[inline(always)]
+    fn place(&self, slot: Slot) -> *mut Tagged {
+        // SAFETY: the thread is live.
+        unsafe { (*self.thread()).base }.wrapping_offset(slot as isize - 1)
+    }
+
+    #[inline(always)]
+    fn thread(&self) -> *mut Thread {
+        self.state.cast()
     }
 }
 
@@ -161,7 +189,8 @@ impl Stack<'_> {
     #[inline]
     pub fn truncate(&mut self, top: Slot) {
         assert!((self.floor..=self.top()).contains(&top));
-        lua!(self.lua_settop(top));
+        // SAFETY: the stack only shrinks.
+        unsafe { (*self.thread()).top = self.place(top + 1) };
     }
 
     #[inline]
@@ -183,28 +212,32 @@ impl Stack<'_> {
 
     #[inline]
     pub fn push_nil(&mut self) {
-        self.next_slot();
-        lua!(self.lua_pushnil());
+        self.push(Tagged::NIL);
     }
 
     #[inline]
     pub fn push_boolean(&mut self, value: bool) {
-        self.next_slot();
-        lua!(self.lua_pushboolean(value.into()));
+        self.push(Tagged::boolean(value));
     }
 
     #[inline]
     pub fn push_number(&mut self, value: impl Into<f64>) {
-        self.next_slot();
-        let value = value.into();
-        lua!(self.lua_pushnumber(value));
+        self.push(Tagged::number(value.into()));
+    }
+
+    /// Changes the number in a slot, which may be an argument.
+    #[inline]
+    pub fn replace_number(&mut self, slot: Slot, value: f64) {
+        assert!(!self.is_walking() && matches!(self.get(slot), Value::Number(_)));
+        // SAFETY: the slot is in use, and nothing borrows from a number.
+        unsafe { *self.place(slot) = Tagged::number(value) };
     }
 
     #[inline]
     pub fn push_string(&mut self, value: impl AsRef<[u8]>) {
         self.next_slot();
         let value = value.as_ref();
-        lua!(self.lua_pushlstring(value.as_ptr().cast(), value.len()));
+        lua!(self.lua_pushlstring_(value.as_ptr().cast(), value.len()));
     }
 
     pub fn push_null(&mut self) {
@@ -230,11 +263,10 @@ impl Stack<'_> {
         lua!(self.lua_rawset(table));
     }
 
+    #[inline]
     pub fn push_copy(&mut self, slot: Slot) -> Slot {
-        let copy = self.next_slot();
-        assert!((1..copy).contains(&slot));
-        lua!(self.lua_pushvalue(slot));
-        copy
+        assert!(slot <= self.top());
+        self.push(self.tagged(slot))
     }
 
     pub fn push_native(&mut self, native: Native) {
@@ -244,8 +276,9 @@ impl Stack<'_> {
     }
 
     /// Pops `values` values, and pushes a function that always calls `native` with them as arguments.
+    /// If the last is a number, what a call [leaves](Self::replace_number) of it goes to the next.
     pub fn bind_native(&mut self, native: Native, values: u8) {
-        assert!(Slot::from(values) < LUA_MINSTACK);
+        assert!(Slot::from(values) <= LUA_MINSTACK / 4);
         let first = self.next_slot() - Slot::from(values);
         assert!(first > self.floor);
         lua!(self.lua_pushlightuserdata(native as *mut c_void));
@@ -298,6 +331,19 @@ impl Stack<'_> {
         lua!(self.luaL_unref(LUA_REGISTRYINDEX, handle.0));
     }
 
+    /// The collector scans stacks anew at its end, so it need not be told of what is put on one.
+    #[inline(always)]
+    fn push(&mut self, value: Tagged) -> Slot {
+        let slot = self.next_slot();
+        // SAFETY: the slot is within the call's room, and the value was just made or read.
+        unsafe {
+            let top = &mut (*self.thread()).top;
+            top.write(value);
+            *top = top.add(1);
+        }
+        slot
+    }
+
     #[inline]
     pub(super) fn next_slot(&self) -> Slot {
         let slot = self.top() + 1;
@@ -324,20 +370,36 @@ impl Stack<'_> {
 
 /// Tables, without their metamethods. A method that stores a value pops it.
 impl Stack<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn push_field(&mut self, table: Slot, name: &str) -> Slot {
+        let table = self.table(table);
+        let name = table.may_have_fields().then(|| self.interned(name)).flatten();
+        self.push(name.map_or(Tagged::NIL, |name| table.field(name)))
+    }
+
+    /// Replaces the key on top with what `table` has for it, and returns that slot.
+    #[inline]
+    pub fn look_up(&mut self, table: Slot) -> Slot {
         self.assert_table(table);
-        self.push_string(name);
+        assert!(self.top() > self.floor);
         lua!(self.lua_rawget_(table));
         self.top()
     }
 
     #[inline]
     pub fn push_element(&mut self, table: Slot, index: i32) -> Slot {
-        self.assert_table(table);
+        if let Some(element) = self.table(table).element(index) {
+            return self.push(element);
+        }
         let slot = self.next_slot();
         lua!(self.lua_rawgeti_(table, index));
         slot
+    }
+
+    /// False only if the table has no keys but the indexes of an array.
+    #[inline]
+    pub fn may_have_fields(&self, table: Slot) -> bool {
+        self.table(table).may_have_fields()
     }
 
     /// Lua's `#`.
@@ -346,11 +408,23 @@ impl Stack<'_> {
         lua!(self.lua_objlen(table))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_field(&mut self, table: Slot, name: &str) {
         self.assert_store(table, 1);
+        let (target, value) = (self.tagged(table), self.tagged(self.top()));
+        // SAFETY: it is a table on the stack, and no other reference to it exists.
+        let target = unsafe { &mut *target.payload.table };
+        if self.interned(name).is_some_and(|name| target.try_set_field(name, value)) {
+            self.pop();
+        } else {
+            self.set_field_through_lua(table, name);
+        }
+    }
+
+    fn set_field_through_lua(&mut self, table: Slot, name: &str) {
         self.push_string(name);
-        lua!(self.lua_insert(-2));
+        // SAFETY: the value and its name are the top two slots.
+        unsafe { ptr::swap(self.place(self.top() - 1), self.place(self.top())) };
         lua!(self.lua_rawset(table));
     }
 
@@ -417,10 +491,22 @@ impl Stack<'_> {
         lua!(self.lua_replace(table));
     }
 
-    #[inline]
+    #[inline(always)]
+    fn interned(&self, name: &str) -> Option<&Interned> {
+        // SAFETY: the state is live, and the collector runs only through `&mut self`.
+        unsafe { interning::find((*self.thread()).global, name.as_bytes()).map(|name| &*name) }
+    }
+
+    #[inline(always)]
+    fn table(&self, slot: Slot) -> &Table {
+        self.assert_table(slot);
+        // SAFETY: a table on the stack is live, and changes only through `&mut self`.
+        unsafe { &*self.tagged(slot).payload.table }
+    }
+
+    #[inline(always)]
     fn assert_table(&self, slot: Slot) {
-        self.assert_readable(slot);
-        assert!(lua!(self.lua_type(slot)) == ffi::LUA_TTABLE);
+        assert!(self.tagged(slot).kind == ffi::LUA_TTABLE);
     }
 
     #[inline]

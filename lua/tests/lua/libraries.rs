@@ -32,6 +32,22 @@ fn patterns_match_as_in_lua() {
 }
 
 #[test]
+fn generated_patterns_give_what_they_give_in_redis() {
+    let digest_in_redis = b"838d7d1f886da5dbe504317bcd5f8fe3db68a324";
+    let digest = Session::new().run(include_str!("generated_patterns.lua"));
+    assert_eq!(digest, Value::Bulk(digest_in_redis.to_vec()));
+}
+
+#[test]
+fn a_pattern_can_be_used_while_it_is_in_use() {
+    Session::new().check(
+        r"return (('ab cd'):gsub('(%a)(%a)', function(a, b) return (b .. a):match('(%a)(%a)') end)) => 'b d'
+        local a, b = ('1 2'):gmatch('%d'), ('3 4'):gmatch('%d') return {a(), b(), a(), b(), a()} => ['1', '3', '2', '4']
+        return {(('ab'):rep(20) .. 'c'):find('abc', 1, true)} => [39, 41]",
+    );
+}
+
+#[test]
 fn the_libraries_agree_with_those_of_redis() {
     Session::new().check(
         r#"return cjson.encode({'a/\127', {}, 1e15, 0.1, -3, cjson.null, {k=true}}) => '["a\/\u007f",{},1e+15,0.1,-3,null,{"k":true}]'
@@ -65,10 +81,10 @@ fn replies_become_values_and_values_replies() {
 
 #[test]
 fn a_weak_table_makes_a_whole_reply() {
-    // The long string leaves the collector with steps to take while the reply is written.
+    // The long string leaves the collector with steps to take, should writing the reply start it.
     let script = "collectgarbage() local t = setmetatable({}, {__mode = 'v'}) \
         for i = 1, 99 do t[i] = {} end local long = ('x'):rep(5e5) return {map = t}";
     let reply = Session::new().run(script);
     let items = reply.as_slice().unwrap();
-    assert_eq!((items.len(), items.last()), (2 * 99, Some(&Value::Null)));
+    assert_eq!((items.len(), items.last()), (2 * 99, Some(&Value::Array(Vec::new()))));
 }

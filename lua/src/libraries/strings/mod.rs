@@ -1,13 +1,14 @@
 //! The functions of `string` whose own versions can run for ever, or for long without making
 //! anything, with no way to kill the script.
 
+mod cache;
 mod matcher;
 mod pattern;
 
 use std::ops::Range;
 
-use self::matcher::{Captured, Matcher};
-use self::pattern::ESCAPE;
+use self::matcher::{Captured, Matcher, with_matcher};
+use self::pattern::{ESCAPE, is_plain};
 use super::bad_argument;
 use crate::sandbox::push_indexer;
 use crate::vm::{Native, Outcome, Raise, Slot, Stack, Value};
@@ -28,32 +29,50 @@ pub const NATIVES: &[(&str, Native)] = &[
 fn find(stack: &mut Stack) -> Outcome {
     let (text, pattern) = (stack.text(TEXT)?, stack.text(PATTERN)?);
     let from = start_offset(stack, text)?;
-    let is_plain = !matches!(stack.argument(4), Value::Nil | Value::Boolean(false))
-        || !before_nul(pattern).iter().any(|byte| b"^$*+?.([%-".contains(byte));
-    let mut matcher = (!is_plain).then(|| Matcher::new(stack, text, pattern, true)).transpose()?;
-    let found = match &mut matcher {
-        Some(matcher) => matcher.search(stack, from)?,
-        None => memchr::memmem::find(&text[from..], pattern)
-            .map(|skipped| from + skipped..from + skipped + pattern.len()),
-    };
-    let Some(found) = found else {
-        stack.push_nil();
+    if !matches!(stack.argument(4), Value::Nil | Value::Boolean(false)) || is_plain(pattern) {
+        let start = find_plain(&text[from..], pattern).map(|skipped| from + skipped);
+        push_bounds(stack, start.map(|start| start..start + pattern.len()));
         return Ok(());
-    };
+    }
+    with_matcher(stack, text, pattern, true, |stack, matcher| {
+        let found = matcher.search(stack, from)?;
+        push_bounds(stack, found.clone());
+        found.map_or(Ok(()), |found| push_captures(stack, matcher, &found, 0))
+    })
+}
+
+/// A search in linear time takes long to set up, so the first few candidates are simply compared.
+fn find_plain(text: &[u8], wanted: &[u8]) -> Option<usize> {
+    const COMPARED_CANDIDATES: usize = 8;
+    let Some(&first) = wanted.first() else { return Some(0) };
+    let mut start = 0;
+    for _ in 0..COMPARED_CANDIDATES {
+        start += memchr::memchr(first, &text[start..])?;
+        if text[start..].starts_with(wanted) {
+            return Some(start);
+        }
+        start += 1;
+    }
+    memchr::memmem::find(&text[start..], wanted).map(|skipped| start + skipped)
+}
+
+#[inline]
+fn push_bounds(stack: &mut Stack, found: Option<Range<usize>>) {
+    let Some(found) = found else { return stack.push_nil() };
     stack.push_number((found.start + 1) as f64);
     stack.push_number(found.end as f64);
-    matcher.map_or(Ok(()), |matcher| push_captures(stack, &matcher, &found, 0))
 }
 
 fn first_match(stack: &mut Stack) -> Outcome {
     let (text, pattern) = (stack.text(TEXT)?, stack.text(PATTERN)?);
     let from = start_offset(stack, text)?;
-    let mut matcher = Matcher::new(stack, text, pattern, true)?;
-    match matcher.search(stack, from)? {
-        Some(found) => push_captures(stack, &matcher, &found, 1)?,
-        None => stack.push_nil(),
-    }
-    Ok(())
+    with_matcher(stack, text, pattern, true, |stack, matcher| {
+        match matcher.search(stack, from)? {
+            Some(found) => push_captures(stack, matcher, &found, 1)?,
+            None => stack.push_nil(),
+        }
+        Ok(())
+    })
 }
 
 fn gmatch(stack: &mut Stack) -> Outcome {
@@ -61,23 +80,21 @@ fn gmatch(stack: &mut Stack) -> Outcome {
         stack.text(slot)?;
         stack.push_copy(slot);
     }
-    stack.push_table(1, 0);
+    stack.push_number(0);
     stack.bind_native(next_match, 3);
     Ok(())
 }
 
-/// The iterator of `gmatch`. Its third argument is a table that holds the offset to resume at.
+/// The iterator of `gmatch`.
 fn next_match(stack: &mut Stack) -> Outcome {
-    const PROGRESS: Slot = 3;
+    const RESUMPTION: Slot = 3;
     let (text, pattern) = (stack.text(TEXT)?, stack.text(PATTERN)?);
-    let from = stack.push_element(PROGRESS, 1);
-    let from = stack.number(from).unwrap_or(0.0) as usize;
-    stack.pop();
-    let mut matcher = Matcher::new(stack, text, pattern, false)?;
-    let Some(found) = matcher.search(stack, from)? else { return Ok(()) };
-    stack.push_number(resumption(&found) as f64);
-    stack.set_element(PROGRESS, 1);
-    push_captures(stack, &matcher, &found, 1)
+    let from = stack.integer_or(RESUMPTION, 0)? as usize;
+    with_matcher(stack, text, pattern, false, |stack, matcher| {
+        let Some(found) = matcher.search(stack, from)? else { return Ok(()) };
+        stack.replace_number(RESUMPTION, resumption(&found) as f64);
+        push_captures(stack, matcher, &found, 1)
+    })
 }
 
 fn gsub(stack: &mut Stack) -> Outcome {
@@ -87,25 +104,36 @@ fn gsub(stack: &mut Stack) -> Outcome {
     {
         return Err(bad_argument(REPLACEMENT, "string/function/table expected"));
     }
-    let mut matcher = Matcher::new(stack, text, pattern, true)?;
-    let most = if matcher.is_anchored { most.min(1) } else { most };
-    let (mut out, mut copied, mut from, mut count) = (Vec::with_capacity(text.len()), 0, 0, 0);
-    while count < most
-        && let Some(found) = matcher.search(stack, from)?
-    {
-        out.extend_from_slice(&text[copied..found.start]);
-        match template {
-            Some(template) => fill_in(stack, template, &matcher, &found, &mut out)?,
-            None => ask_for_replacement(stack, &matcher, &found, &mut out)?,
+    with_matcher(stack, text, pattern, true, |stack, matcher| {
+        const SPARE_BYTES: usize = 64;
+        let most = if matcher.is_anchored { most.min(1) } else { most };
+        let (mut out, mut copied, mut from, mut count) = (Vec::new(), 0, 0, 0);
+        while count < most
+            && let Some(found) = matcher.search(stack, from)?
+        {
+            if count == 0 {
+                out = Vec::with_capacity(text.len() + SPARE_BYTES);
+            }
+            if found.start > copied {
+                out.extend_from_slice(&text[copied..found.start]);
+            }
+            match template {
+                Some(template) => fill_in(stack, template, matcher, &found, &mut out)?,
+                None => ask_for_replacement(stack, matcher, &found, &mut out)?,
+            }
+            stack.check_size(out.len())?;
+            matcher.spend(stack, 1 + template.map_or(0, <[u8]>::len))?;
+            (copied, from, count) = (found.end, resumption(&found), count + 1);
         }
-        stack.check_size(out.len())?;
-        matcher.spend(stack, 1 + template.map_or(0, <[u8]>::len))?;
-        (copied, from, count) = (found.end, resumption(&found), count + 1);
-    }
-    out.extend_from_slice(&text[copied..]);
-    stack.push_string(out);
-    stack.push_number(count as f64);
-    Ok(())
+        if count == 0 {
+            stack.push_copy(TEXT);
+        } else {
+            out.extend_from_slice(&text[copied..]);
+            stack.push_string(out);
+        }
+        stack.push_number(count as f64);
+        Ok(())
+    })
 }
 
 /// Writes `template` with the captures in place of `%0` to `%9`.
@@ -143,18 +171,15 @@ fn ask_for_replacement(
 ) -> Outcome {
     let answer = stack.top() + 1;
     if stack.argument(REPLACEMENT) == Value::Table {
-        push_indexer(stack);
-        stack.push_copy(REPLACEMENT);
-        push_capture(stack, matcher.capture(0, found)?)?;
+        look_up(stack, matcher, found)?;
     } else {
         stack.push_copy(REPLACEMENT);
         push_captures(stack, matcher, found, 1)?;
-    }
-    if !stack.try_call(answer, true) {
-        return Err(Raise::Caught);
+        call(stack, answer)?;
     }
     stack.spell_number(answer);
     match stack.get(answer) {
+        Value::String(&[byte]) => out.push(byte),
         Value::String(text) => out.extend_from_slice(text),
         Value::Nil | Value::Boolean(false) => {
             out.extend_from_slice(&stack.text(TEXT)?[found.clone()]);
@@ -168,6 +193,24 @@ fn ask_for_replacement(
     Ok(())
 }
 
+/// Pushes what the table given to `gsub` has for the first capture.
+fn look_up(stack: &mut Stack, matcher: &Matcher, found: &Range<usize>) -> Outcome {
+    push_capture(stack, matcher.capture(0, found)?)?;
+    let answer = stack.look_up(REPLACEMENT);
+    if stack.get(answer) != Value::Nil || stack.push_metatable(REPLACEMENT).is_none() {
+        return Ok(());
+    }
+    stack.truncate(answer - 1);
+    push_indexer(stack);
+    stack.push_copy(REPLACEMENT);
+    push_capture(stack, matcher.capture(0, found)?)?;
+    call(stack, answer)
+}
+
+fn call(stack: &mut Stack, function: Slot) -> Outcome {
+    if stack.try_call(function, true) { Ok(()) } else { Err(Raise::Caught) }
+}
+
 fn rep(stack: &mut Stack) -> Outcome {
     let (text, count) = (stack.text(TEXT)?, stack.integer(2)?.max(0) as usize);
     stack.check_size(text.len().saturating_mul(count))?;
@@ -176,6 +219,7 @@ fn rep(stack: &mut Stack) -> Outcome {
 }
 
 /// Where a search starts: the third argument, counted from 1, or from the end if it is negative.
+#[inline(always)]
 fn start_offset(stack: &Stack, text: &[u8]) -> Outcome<usize> {
     let (index, len) = (stack.integer_or(3, 1)?, text.len() as i64);
     Ok(if index < 0 { index + len } else { index - 1 }.clamp(0, len) as usize)
@@ -186,16 +230,20 @@ fn resumption(found: &Range<usize>) -> usize {
     found.end.max(found.start + 1)
 }
 
+#[inline(always)]
 fn push_captures(
     stack: &mut Stack,
     matcher: &Matcher,
     found: &Range<usize>,
     at_least: usize,
 ) -> Outcome {
-    (0..matcher.capture_count().max(at_least))
-        .try_for_each(|number| push_capture(stack, matcher.capture(number, found)?))
+    for number in 0..matcher.capture_count().max(at_least) {
+        push_capture(stack, matcher.capture(number, found)?)?;
+    }
+    Ok(())
 }
 
+#[inline(always)]
 fn push_capture(stack: &mut Stack, captured: Captured) -> Outcome {
     stack.reserve()?;
     match captured {
@@ -203,9 +251,4 @@ fn push_capture(stack: &mut Stack, captured: Captured) -> Outcome {
         Captured::Position(position) => stack.push_number(position as f64),
     }
     Ok(())
-}
-
-/// Lua 5.1 takes a pattern for a C string.
-fn before_nul(pattern: &[u8]) -> &[u8] {
-    pattern.split(|&byte| byte == 0).next().unwrap_or_default()
 }

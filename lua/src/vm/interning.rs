@@ -1,4 +1,4 @@
-//! Lua 5.1.5's private structures, as far as they are needed, and the table that interns its strings.
+//! The table that interns Lua's strings.
 //!
 //! Lua hashes at most 32 bytes of a string, so long strings that differ elsewhere share a chain, and
 //! making many takes quadratic time. The three `luaS_` functions here are all that its string module
@@ -10,67 +10,65 @@ use std::{ptr, slice};
 use mlua_sys::{self as ffi, lua_State};
 
 use super::Shared;
+use super::layout::{Global, Interned, Thread, WHITE_BITS};
 
 /// Up to this length the hash is Redis's, so `pairs` and `cjson` give fields in the same order.
 const MAX_BYTEWISE_LEN: usize = 128;
-const WHITE_BITS: u8 = 0b11;
 const SWEEPING_STRINGS: u8 = 2;
-
-#[repr(C)]
-pub struct Thread {
-    next: *mut c_void,
-    kind_mark_and_status: [u8; 3],
-    top_and_base: [*mut c_void; 2],
-    global: *mut Global,
-    frames: [*mut c_void; 6],
-    sizes: [c_int; 2],
-    c_calls: [u16; 2],
-    hook_flags: [u8; 2],
-    pub hook_counts: [c_int; 2],
-    hook: *mut c_void,
-    tables: [TaggedValue; 2],
-    lists: [*mut c_void; 2],
-    /// Where an error would jump to. With null, Lua calls its panic function.
-    pub catcher: *mut c_void,
-}
-
-#[repr(C)]
-struct TaggedValue(f64, c_int);
-
-#[repr(C)]
-struct Global {
-    chains: *mut *mut Interned,
-    strings: u32,
-    chain_count: c_int,
-    allocator: *mut c_void,
-    shared: *const c_void,
-    current_white: u8,
-    collector_phase: u8,
-}
-
-/// The string's bytes and a NUL follow it.
-#[repr(C)]
-struct Interned {
-    next: *mut Self,
-    kind: u8,
-    mark: u8,
-    keyword: u8,
-    hash: c_uint,
-    len: usize,
-}
 
 unsafe extern "C-unwind" {
     /// Keeps the collector's accounts, and raises an error if the allocator refuses.
     fn luaM_realloc_(of: *mut Thread, block: *mut c_void, old: usize, new: usize) -> *mut c_void;
 }
 
+/// Inlined, it is worked out at compile time for a constant name.
+#[inline(always)]
 fn hash(text: &[u8]) -> c_uint {
     if text.len() > MAX_BYTEWISE_LEN {
         return xxhash_rust::xxh3::xxh3_64(text) as c_uint;
     }
-    text.iter().rfold(text.len() as c_uint, |hash, &byte| {
-        hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add(byte.into())
-    })
+    let add = |hash: c_uint, byte: &u8| {
+        hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add((*byte).into())
+    };
+    let (head, quads) = text.as_rchunks::<4>();
+    let hash = quads.iter().rfold(text.len() as c_uint, |hash, quad| quad.iter().rfold(hash, add));
+    head.iter().rfold(hash, add)
+}
+
+/// Lua's copy of `text`, if it has one. Without one, no table has that key.
+///
+/// # Safety
+///
+/// `global` must be live. The string lasts until the collector next runs.
+#[inline(always)]
+pub unsafe fn find(global: *mut Global, text: &[u8]) -> Option<*mut Interned> {
+    // SAFETY: as the caller promises.
+    unsafe { find_hashed(global, text, hash(text)) }
+}
+
+#[inline(always)]
+unsafe fn find_hashed(global: *mut Global, text: &[u8], hash: c_uint) -> Option<*mut Interned> {
+    // SAFETY: the chains link live strings.
+    unsafe {
+        let mut string = *chain_of(global, hash);
+        while !string.is_null() {
+            if (*string).hash == hash && Interned::text(string) == text {
+                // The other white marks garbage that has yet to be swept, and is now in use again.
+                if (*string).mark & !(*global).current_white & WHITE_BITS != 0 {
+                    (*string).mark ^= WHITE_BITS;
+                }
+                return Some(string);
+            }
+            string = (*string).next;
+        }
+        None
+    }
+}
+
+#[inline(always)]
+unsafe fn chain_of(global: *mut Global, hash: c_uint) -> *mut *mut Interned {
+    // SAFETY: the number of chains is a power of two.
+    unsafe { (*global).chains.add(hash as usize & ((*global).chain_count as usize - 1)) }
 }
 
 #[unsafe(no_mangle)]
@@ -79,29 +77,21 @@ unsafe extern "C-unwind" fn luaS_newlstr(
     start: *const u8,
     len: usize,
 ) -> *mut Interned {
-    // SAFETY: Lua passes a live thread and `len` bytes. The number of chains is a power of two, and
-    // they link live strings. Nothing here has a destructor, should an allocation raise an error.
+    // SAFETY: Lua passes a live thread and `len` bytes. Nothing here has a destructor, should an
+    // allocation raise an error.
     unsafe {
         let global = (*thread).global;
         let text = if len == 0 { &[] } else { slice::from_raw_parts(start, len) };
-        let (hash, white) = (hash(text), (*global).current_white & WHITE_BITS);
-        let chain = (*global).chains.add(hash as usize & ((*global).chain_count as usize - 1));
-        let mut string = *chain;
-        while !string.is_null() {
-            let bytes = || slice::from_raw_parts(string.add(1).cast::<u8>(), (*string).len);
-            if (*string).hash == hash && bytes() == text {
-                // The other white marks garbage that has yet to be swept, and is now in use again.
-                if (*string).mark & (white ^ WHITE_BITS) != 0 {
-                    (*string).mark ^= WHITE_BITS;
-                }
-                return string;
-            }
-            string = (*string).next;
+        let hash = hash(text);
+        if let Some(string) = find_hashed(global, text, hash) {
+            return string;
         }
+        let (chain, white) = (chain_of(global, hash), (*global).current_white & WHITE_BITS);
         // Lua makes some error messages where nothing could catch a refusal, so those pass the limit.
         let may_refuse = &(*(*global).shared.cast::<Shared>()).may_refuse;
         let could_refuse = may_refuse.replace(may_refuse.get() && !(*thread).catcher.is_null());
-        string = luaM_realloc_(thread, ptr::null_mut(), 0, size_of::<Interned>() + len + 1).cast();
+        let string: *mut Interned =
+            luaM_realloc_(thread, ptr::null_mut(), 0, size_of::<Interned>() + len + 1).cast();
         let kind = ffi::LUA_TSTRING as u8;
         string.write(Interned { next: *chain, kind, mark: white, keyword: 0, hash, len });
         let bytes = string.add(1).cast::<u8>();
