@@ -182,8 +182,6 @@ pub enum Object {
     Collection(Box<dyn AnyCollection>),
     /// A packed collection that is too long for a record, or whose key is.
     Packed(Box<[u8]>),
-    /// A large collection that a snapshot may share. It is thawed before it is changed.
-    Frozen(Arc<Object>),
 }
 
 impl Object {
@@ -196,36 +194,19 @@ impl Object {
     pub(crate) fn as_value(&self) -> Value<'_> {
         match self {
             Self::Packed(bytes) => Value::Packed(bytes),
-            Self::Frozen(object) => Value::Heap(object),
             _ => Value::Heap(self),
         }
     }
 
-    /// Shares it, in O(1).
-    pub(crate) fn freeze(&mut self) -> Arc<Self> {
-        let shared = match std::mem::replace(self, Self::placeholder()) {
-            Self::Frozen(shared) => shared,
-            object => Arc::new(object),
-        };
-        *self = Self::Frozen(shared.clone());
-        shared
-    }
-
-    /// Makes it its own again, by copying if it is still shared.
     #[inline]
-    pub(crate) fn thaw(&mut self) {
-        if matches!(self, Self::Frozen(_))
-            && let Self::Frozen(shared) = std::mem::replace(self, Self::placeholder())
-        {
-            *self = Arc::unwrap_or_clone(shared);
-        }
+    pub(crate) fn is_fragmented(&self) -> bool {
+        matches!(self, Self::Collection(large) if large.is_fragmented())
     }
 
     /// Whether freeing it takes longer than handing it to another thread.
     pub(crate) fn is_slow_to_free(&self) -> bool {
         match self {
             Self::Collection(large) => large.bytes() >= 64 << 10,
-            Self::Frozen(object) => object.is_slow_to_free(),
             _ => self.bytes() >= 2 << 20,
         }
     }
@@ -239,7 +220,6 @@ impl Object {
             }
             Self::Collection(large) => large.bytes(),
             Self::Packed(bytes) => bytes.len(),
-            Self::Frozen(object) => object.bytes(),
         }
     }
 }

@@ -40,7 +40,7 @@ pub(super) struct Chunk {
     pub pieces: Vec<Piece>,
     /// The shard to ask for another slice once this chunk's turn has come.
     pub next_slice_of: Option<usize>,
-    /// Its size, if it is of keys that writes were about to change.
+    /// Its size, if it is of keys that writes were about to change, and shares no pages with them.
     preserved_bytes: Option<usize>,
 }
 
@@ -76,7 +76,9 @@ impl SnapshotBuffer {
         let bytes = shard.saved_bytes();
         if bytes >= KEPT_BYTES {
             let pieces = self.take_saved(shard);
-            let chunk = Chunk { pieces, next_slice_of: None, preserved_bytes: Some(bytes) };
+            let shares_pages = pieces.iter().any(|piece| matches!(piece, Piece::Collection(_)));
+            let preserved_bytes = (!shares_pages).then_some(bytes);
+            let chunk = Chunk { pieces, next_slice_of: None, preserved_bytes };
             self.state.change(|state| state.queue.push_back(chunk));
         }
     }

@@ -5,12 +5,12 @@ use super::payload::{COMMON_VERSION, FIELD_DEADLINES_VERSION, LATEST_REDIS_VERSI
 use super::{Form, Writer, stream};
 use crate::Value;
 use crate::types::View;
-use crate::types::hash::Hash;
+use crate::types::hash::{Field, Hash};
 use crate::types::list::{End, List};
 use crate::types::packed::Element;
 use crate::types::set::Set;
 use crate::types::stream::{Id, Stream};
-use crate::types::zset::{Order, Zset};
+use crate::types::zset::{Order, Scored, Zset};
 
 /// Writes what follows [`Form::of`] the value.
 pub fn encode(value: Value, out: &mut Writer) {
@@ -22,8 +22,8 @@ pub fn encode(value: Value, out: &mut Writer) {
         elements(set.len(), set.iter().map(Element::normal), out);
     } else if let Ok(view) = value.collection() {
         zset(view, out);
-    } else if let Ok(view) = value.collection() {
-        hash(view, out);
+    } else if let Ok(hash) = value.collection::<Hash>() {
+        fields(hash.len(), hash.iter(), hash.earliest_deadline(), out);
     } else {
         stream::write(as_stream(value).expect("no other type is left"), out);
     }
@@ -45,7 +45,11 @@ fn as_stream(value: Value<'_>) -> Option<&Stream> {
     value.collection::<Stream>().ok()?.stream()
 }
 
-fn elements<'a>(len: usize, elements: impl Iterator<Item = Element<'a>>, out: &mut Writer) {
+pub(super) fn elements<'a>(
+    len: usize,
+    elements: impl Iterator<Item = Element<'a>>,
+    out: &mut Writer,
+) {
     out.length(len as u64);
     elements.for_each(|element| out.element(element));
 }
@@ -53,20 +57,27 @@ fn elements<'a>(len: usize, elements: impl Iterator<Item = Element<'a>>, out: &m
 /// From the top down, which is the order that Redis loads fastest.
 fn zset(zset: View<Zset>, out: &mut Writer) {
     out.length(zset.len() as u64);
-    zset.visit(0..zset.len(), Order::Descending, |scored| {
-        out.element(scored.member);
-        out.bytes(&scored.score.to_le_bytes());
-    });
+    zset.visit(0..zset.len(), Order::Descending, |member| scored(member, out));
+}
+
+#[inline]
+pub(super) fn scored(Scored { member, score }: Scored, out: &mut Writer) {
+    out.element(member);
+    out.bytes(&score.to_le_bytes());
 }
 
 /// Deadlines count from 1 at the earliest of them, and 0 is none.
-fn hash(hash: View<Hash>, out: &mut Writer) {
-    let earliest = hash.earliest_deadline();
+pub(super) fn fields<'a>(
+    len: usize,
+    fields: impl Iterator<Item = Field<'a>>,
+    earliest: Option<u64>,
+    out: &mut Writer,
+) {
     if let Some(earliest) = earliest {
         out.bytes(&earliest.to_le_bytes());
     }
-    out.length(hash.len() as u64);
-    for field in hash.iter() {
+    out.length(len as u64);
+    for field in fields {
         if let Some(earliest) = earliest {
             out.length(field.deadline.map_or(0, |deadline| deadline - earliest + 1));
         }

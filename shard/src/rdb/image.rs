@@ -6,13 +6,16 @@ use proto::Blob;
 
 use super::file::opcode;
 use super::writer::SPILLED_BYTES;
-use super::{Form, Writer, encode};
-use crate::{Entry, Object, Text};
+use super::{Form, SharedCollection, Writer, encode};
+use crate::{Entry, Text};
+
+/// A collection this large is shared with the snapshot, and encoded by whoever writes that.
+const SHARED_BYTES: usize = 256 << 10;
 
 /// Bytes of an image. Large values are shared with their keys, not copied.
 pub enum Piece {
     Bytes(Blob),
-    Collection(Arc<Object>),
+    Collection(Box<SharedCollection>),
 }
 
 impl Piece {
@@ -20,8 +23,8 @@ impl Piece {
     pub fn own_bytes(&self) -> usize {
         match self {
             Self::Bytes(bytes) if Arc::strong_count(bytes) == 1 => bytes.len(),
-            Self::Collection(object) if Arc::strong_count(object) == 1 => object.bytes(),
-            _ => 0,
+            Self::Bytes(_) => 0,
+            Self::Collection(shared) => shared.own_bytes(),
         }
     }
 
@@ -29,9 +32,9 @@ impl Piece {
     pub fn write(&self, mut out: impl FnMut(&[u8]) + Send) {
         match self {
             Self::Bytes(bytes) => bytes.chunks(SPILLED_BYTES).for_each(out),
-            Self::Collection(object) => {
+            Self::Collection(shared) => {
                 let mut writer = Writer::spilling(&mut out);
-                encode(object.as_value(), &mut writer);
+                shared.encode(&mut writer);
                 let rest = writer.into_bytes();
                 out(&rest);
             }
@@ -60,9 +63,8 @@ impl Image {
         self.piece_bytes + self.open.len()
     }
 
-    /// `shared` is the entry's own value, if that is to be encoded later.
     #[inline]
-    pub fn add(&mut self, Entry { key, value, deadline, .. }: Entry, shared: Option<Arc<Object>>) {
+    pub fn add(&mut self, Entry { key, value, deadline, bytes, .. }: Entry) {
         if deadline.is_some_and(|deadline| deadline < self.horizon) {
             return;
         }
@@ -78,8 +80,10 @@ impl Image {
         if let Ok(Text::Shared(blob)) = value.string() {
             self.open.length(blob.len() as u64);
             self.push(blob.len(), Piece::Bytes(blob.clone()));
-        } else if let Some(object) = shared {
-            self.push(object.bytes(), Piece::Collection(object));
+        } else if bytes >= SHARED_BYTES
+            && let Some(shared) = SharedCollection::of(value)
+        {
+            self.push(bytes, Piece::Collection(shared.into()));
         } else {
             encode(value, &mut self.open);
         }

@@ -3,6 +3,7 @@
 //! ```text
 //! file              the items of a file, around its values
 //! image             keys on their way into a file
+//! shared            large collections among them
 //! payload           a body with its version and checksum
 //! encode, decode,
 //! skip              one value, after its [`Form`]
@@ -24,6 +25,7 @@ mod image;
 mod limit;
 pub mod payload;
 mod reader;
+mod shared;
 mod skip;
 mod stream;
 mod writer;
@@ -35,6 +37,7 @@ pub(crate) use self::image::Image;
 pub use self::image::Piece;
 pub use self::limit::Limit;
 pub use self::reader::Reader;
+pub use self::shared::SharedCollection;
 pub use self::skip::skip;
 pub use self::writer::Writer;
 

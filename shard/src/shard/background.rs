@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::keys::announce_removal;
 use super::{Removal, Role, Shard};
 use crate::journal::Bond;
+use crate::store::Database;
 
 const COMPACTED_BYTES_PER_STEP: usize = 16 << 10;
 const SLICE: Duration = Duration::from_micros(250);
@@ -21,7 +22,10 @@ impl Shard {
         let summary = self.databases.summary();
         let deadline = summary.earliest_deadline.min(summary.earliest_field_deadline);
         let mut due = if self.role == Role::Master { deadline } else { u64::MAX };
-        if summary.has_empty_database || self.databases.is_fragmented(1) {
+        if summary.has_empty_database
+            || summary.has_fragmented_values
+            || self.databases.is_fragmented(1)
+        {
             due = due.min(self.now);
         }
         // Cycles start on a grid of `hz` a second, so nearby deadlines share a wake-up.
@@ -49,7 +53,13 @@ impl Shard {
         if is_fragmented {
             self.databases.compact(COMPACTED_BYTES_PER_STEP);
         }
-        is_fragmented || self.drop_empty_database()
+        is_fragmented || self.compact_value() || self.drop_empty_database()
+    }
+
+    /// Returns false if no collection has holes to close.
+    fn compact_value(&mut self) -> bool {
+        let db = self.databases.find(|summary| summary.has_fragmented_values);
+        db.map(|db| self.databases.change(db, Database::compact_value)).is_some()
     }
 
     /// Removes the expired keys of one table segment, or else some expired fields. Returns false

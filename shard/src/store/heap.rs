@@ -1,7 +1,5 @@
 //! Values and keys that are too large for a record.
 
-use std::sync::Arc;
-
 use crate::value::Object;
 
 pub struct Resident {
@@ -53,14 +51,9 @@ impl Heap {
         resident.object
     }
 
-    pub fn freeze(&mut self, index: &[u8]) -> Arc<Object> {
-        self.residents[decode(index)].object.freeze()
-    }
-
     pub fn change<R>(&mut self, index: &[u8], change: impl FnOnce(&mut Object) -> R) -> R {
         let object = &mut self.residents[decode(index)].object;
         self.bytes -= object.bytes();
-        object.thaw();
         let result = change(object);
         self.bytes += object.bytes();
         result

@@ -17,6 +17,7 @@ pub struct Summary {
     /// What a snapshot has saved and not yet taken away.
     pub saved_bytes: usize,
     pub has_unsaved_keys: bool,
+    pub has_fragmented_values: bool,
     pub has_empty_database: bool,
     pub has_exhausted_database: bool,
 }
@@ -32,6 +33,7 @@ impl Summary {
         earliest_field_deadline: u64::MAX,
         saved_bytes: 0,
         has_unsaved_keys: false,
+        has_fragmented_values: false,
         has_empty_database: false,
         has_exhausted_database: false,
     };
@@ -48,6 +50,7 @@ impl Summary {
             earliest_field_deadline: database.fields().earliest_deadline(),
             saved_bytes: database.saved_bytes(),
             has_unsaved_keys: database.has_unsaved_keys(),
+            has_fragmented_values: database.has_fragmented_values(),
             has_empty_database: database.len() == 0,
             has_exhausted_database: database.is_exhausted(),
         }
@@ -67,6 +70,7 @@ impl Summary {
                 .min(other.earliest_field_deadline),
             saved_bytes: self.saved_bytes + other.saved_bytes,
             has_unsaved_keys: self.has_unsaved_keys | other.has_unsaved_keys,
+            has_fragmented_values: self.has_fragmented_values | other.has_fragmented_values,
             has_empty_database: self.has_empty_database | other.has_empty_database,
             has_exhausted_database: self.has_exhausted_database | other.has_exhausted_database,
         }

@@ -32,7 +32,7 @@ pub enum Kind {
 }
 
 /// The large shape of a collection type.
-pub trait Collection: Any + Clone + Send + Sync {
+pub trait Collection: Upkeep + Any + Clone + Send + Sync {
     const KIND: Kind;
     /// What `OBJECT ENCODING` calls it.
     const ENCODING: &'static str;
@@ -42,17 +42,22 @@ pub trait Collection: Any + Clone + Send + Sync {
 
     /// Whether its key is to be deleted.
     fn is_spent(&self) -> bool;
+}
 
+/// What is done to a large collection between commands. None of it changes the value.
+pub trait Upkeep {
     /// Whether removals have left it enough holes for background work to close. O(1).
     fn is_fragmented(&self) -> bool {
         false
     }
 
-    /// Closes a few of those holes, in some microseconds.
-    fn compact(&mut self) {}
+    /// Closes some of those holes, in some tens of microseconds. Says whether to go on.
+    fn compact(&mut self) -> bool {
+        false
+    }
 
     /// Checks its running totals and its indexes against a recount, and panics if one is off.
-    fn audit(&self) {}
+    fn audit(&self);
 }
 
 #[derive(Clone, Copy)]
@@ -108,14 +113,11 @@ fn pick<T>(mut members: impl Iterator<Item = T>, len: usize, rng: &mut impl Rng)
 }
 
 /// A [`Collection`] of whichever type.
-pub trait AnyCollection: Any + Send + Sync {
+pub trait AnyCollection: Upkeep + Any + Send + Sync {
     fn kind(&self) -> Kind;
     fn encoding(&self) -> &'static str;
     fn bytes(&self) -> usize;
     fn duplicate(&self) -> Box<dyn AnyCollection>;
-    fn recount(&self);
-    /// Closes a few holes if it has too many, and says whether it had.
-    fn compact_if_fragmented(&mut self) -> bool;
 }
 
 impl<T: Collection> AnyCollection for T {
@@ -133,14 +135,6 @@ impl<T: Collection> AnyCollection for T {
 
     fn duplicate(&self) -> Box<dyn AnyCollection> {
         Box::new(self.clone())
-    }
-
-    fn recount(&self) {
-        self.audit();
-    }
-
-    fn compact_if_fragmented(&mut self) -> bool {
-        self.is_fragmented().then(|| self.compact()).is_some()
     }
 }
 

@@ -77,7 +77,7 @@ impl<'a> Element<'a> {
     }
 
     #[inline]
-    pub(super) fn write(self, packed: &mut Vec<u8>) {
+    fn write(self, packed: &mut Vec<u8>) {
         let Encoded { first, number, number_bytes, text } = self.encode();
         packed.push(first);
         if number_bytes > 0 {
@@ -162,7 +162,9 @@ impl Encoded<'_> {
         let (head, text) = space.split_at_mut(1 + self.number_bytes);
         head[0] = self.first;
         head[1..].iter_mut().zip(self.number.to_le_bytes()).for_each(|(to, from)| *to = from);
-        text.copy_from_slice(self.text);
+        if !text.is_empty() {
+            text.copy_from_slice(self.text);
+        }
     }
 }
 

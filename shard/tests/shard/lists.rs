@@ -97,6 +97,16 @@ fn a_list_is_packed_again_when_it_has_halved() {
 }
 
 #[test]
+fn a_long_list_takes_little_beyond_its_elements() {
+    for (len, push) in [(100, "RPUSH"), (KB, "RPUSH"), (KB, "LPUSH"), (4 * KB, "LPUSH")] {
+        let (mut cache, element, count) = (Cache::new(1), "x".repeat(len), 8000 * KB / len);
+        (0..count).for_each(|_| _ = cache.run(&[push, "l", &element]));
+        let each = cache.used_memory() / count;
+        assert!(each <= len + len / 20 + len * len / (40 * KB), "{each} for {len}");
+    }
+}
+
+#[test]
 fn random_edits_match_a_deque() {
     for (seed, longest) in [3, 200, 3 * KB, 20 * KB].into_iter().enumerate() {
         let mut rng = SmallRng::seed_from_u64(seed as u64);

@@ -205,3 +205,32 @@ fn a_member_costs_little_beyond_its_bytes() {
         }
     }
 }
+
+#[test]
+fn background_work_closes_the_holes_that_removals_leave() {
+    for (kind, len) in TYPES.into_iter().flat_map(|kind| [(kind, 30), (kind, 3000)]) {
+        let (mut cache, count) = (Cache::new(1), 3 * MB / (len + 300));
+        (0..count).for_each(|id| _ = kind.put(&mut cache, "k", &padded(id, len), "1"));
+        let full = cache.used_memory();
+        (0..count).step_by(4).for_each(|id| _ = kind.remove(&mut cache, "k", &padded(id, len)));
+        cache.call("RENAME k moved");
+        assert!(
+            cache.used_memory() > full * 95 / 100 && cache.shards[0].background_due().is_some()
+        );
+        cache.settle();
+        assert!(cache.used_memory() < full * 94 / 100, "{kind:?} {len}");
+    }
+}
+
+#[test]
+fn writers_close_holes_when_background_work_never_runs() {
+    for kind in TYPES {
+        let mut cache = Cache::new(1);
+        (0..10_000).for_each(|id| _ = kind.put(&mut cache, "k", &padded(id, 80), "1"));
+        let full = cache.used_memory();
+        for id in (0..10_000).filter(|id| id % 10 > 0) {
+            kind.remove(&mut cache, "k", &padded(id, 80));
+        }
+        assert!(cache.used_memory() < full / 5, "{kind:?}");
+    }
+}

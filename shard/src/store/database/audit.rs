@@ -1,6 +1,7 @@
 //! Checking a database against a recount.
 
 use super::{Database, Found, hash_key};
+use crate::{Object, Value};
 
 impl Database {
     /// Recounts every total and finds every key again. Panics at the first discrepancy.
@@ -17,6 +18,9 @@ impl Database {
                 let earliest = entry.value.as_hash().and_then(|hash| hash.earliest_deadline());
                 assert_eq!(self.fields.deadline_of(entry.key), earliest);
                 indexed += usize::from(earliest.is_some());
+                if let Value::Heap(Object::Collection(large)) = entry.value {
+                    large.audit();
+                }
                 len += 1;
                 bytes += entry.bytes;
                 if let Some(deadline) = entry.deadline {

@@ -11,12 +11,9 @@ use crate::rdb::{Image, Piece};
 use crate::store::record;
 use crate::store::slab::Handle;
 use crate::store::table::ScanCursor;
-use crate::{Object, Value};
 
 /// A step of the walk ends early once it has written this much.
 const BYTES_PER_STEP: usize = 64 << 10;
-/// A collection this large is shared with the snapshot, and encoded by whoever writes that.
-const SHARED_BYTES: usize = 256 << 10;
 
 pub(super) struct Capture {
     /// Absent once it has been abandoned.
@@ -98,16 +95,7 @@ impl Database {
         if record::swap_epoch(self.records.slab.get_mut(handle), self.epoch) != self.epoch
             && let Some(Capture { image: Some(image), .. }) = self.capture.as_deref_mut()
         {
-            let entry = self.records.entry(handle);
-            if entry.bytes >= SHARED_BYTES
-                && let Value::Heap(Object::Collection(_)) = entry.value
-                && let Some(index) = self.records.heap_index(handle)
-            {
-                let shared = self.records.heap.freeze(&index);
-                image.add(self.records.entry(handle), Some(shared));
-            } else {
-                image.add(entry, None);
-            }
+            image.add(self.records.entry(handle));
         }
     }
 }

@@ -1,6 +1,23 @@
-//! Closing the holes that freed records leave, with the table kept in step.
+//! Closing the holes that freed records leave, with the table kept in step, and those inside
+//! large collections.
+
+use ahash::RandomState;
+use indexmap::IndexSet;
 
 use super::{Database, hash_key};
+use crate::{Object, Value};
+
+/// Queues a key for background compaction, if its value needs that.
+#[inline]
+pub(super) fn note_holes(
+    queue: &mut IndexSet<Box<[u8]>, RandomState>,
+    key: &[u8],
+    object: &Object,
+) {
+    if object.is_fragmented() && !queue.contains(key) {
+        queue.insert(key.into());
+    }
+}
 
 impl Database {
     pub fn hole_bytes(&self) -> usize {
@@ -11,6 +28,30 @@ impl Database {
     #[inline]
     pub fn excess_hole_bytes(&self) -> usize {
         self.records.slab.excess_hole_bytes()
+    }
+
+    #[inline]
+    pub fn has_fragmented_values(&self) -> bool {
+        !self.fragmented.is_empty()
+    }
+
+    /// Closes some holes in one collection. Its key may since have been deleted or replaced.
+    pub fn compact_value(&mut self) {
+        let Some(key) = self.fragmented.last().cloned() else { return };
+        let found = self.find(&key, hash_key(&self.hasher, &key)).map(|located| located.found);
+        let goes_on = found.is_some_and(|found| {
+            matches!(self.entry(found).value, Value::Heap(object) if object.is_fragmented())
+                && self.change_object(found, |object| match object {
+                    Object::Collection(large) => large.compact(),
+                    _ => false,
+                })
+        });
+        if !goes_on {
+            self.fragmented.pop();
+            if self.fragmented.is_empty() {
+                self.fragmented.shrink_to_fit();
+            }
+        }
     }
 
     /// Closes about `bytes` of holes.

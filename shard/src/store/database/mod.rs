@@ -6,6 +6,7 @@ mod compaction;
 mod write;
 
 use ahash::RandomState;
+use indexmap::IndexSet;
 use rand::Rng;
 
 use self::capture::Capture;
@@ -58,6 +59,8 @@ pub struct Database {
     table: Table,
     records: Records,
     fields: FieldIndex,
+    /// Keys whose collections had holes to close when they were last written.
+    fragmented: IndexSet<Box<[u8]>, RandomState>,
     hand: Hand,
     volatile_bytes: usize,
     deadline_sum: u128,
@@ -87,6 +90,7 @@ impl Records {
 impl Database {
     pub fn new(hasher: RandomState, now: u64) -> Self {
         Self {
+            fragmented: IndexSet::with_hasher(hasher.clone()),
             hasher,
             table: Table::new(now),
             records: Records::default(),

@@ -1,12 +1,13 @@
 //! Changing a database. Whatever displaces a heap object returns it, so that the caller chooses
 //! who frees it.
 
+use super::compaction::note_holes;
 use super::{Database, Found, Located, entry_in, fits_record, hash_key};
 use crate::store::heap::Resident;
 use crate::store::record::{self, Form, MAX_INLINE_KEY_BYTES, Record, Usage};
 use crate::store::slab::{self, Handle};
 use crate::store::table::Hash;
-use crate::value::{Entry, Object, Stored};
+use crate::value::{Entry, Object, Stored, Value};
 
 impl Database {
     #[inline(always)]
@@ -48,12 +49,13 @@ impl Database {
             let form = if let Stored::Packed(_) = value { Form::Packed } else { Form::String };
             self.write((Record { form, payload, ..record }, hash), existing);
         } else {
+            let object = value.into_object();
+            note_holes(&mut self.fragmented, key, &object);
             let (key, long_key) = match key.len() > MAX_INLINE_KEY_BYTES {
                 true => (&[][..], key.into()),
                 false => (key, Box::default()),
             };
-            let index =
-                self.records.heap.insert(Resident { long_key, object: value.into_object() });
+            let index = self.records.heap.insert(Resident { long_key, object });
             self.write(
                 (Record { form: Form::HeapIndex, key, payload: &index, ..record }, hash),
                 existing,
@@ -90,6 +92,9 @@ impl Database {
         let Entry { key, value, .. } = self.records.entry(found.handle);
         if let Some(hash) = value.as_hash() {
             self.fields.set(key, hash.earliest_deadline());
+        }
+        if let Value::Heap(object) = value {
+            note_holes(&mut self.fragmented, key, object);
         }
         self.count(found.handle, deadline);
         result

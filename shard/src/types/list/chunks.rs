@@ -8,59 +8,84 @@ use std::ops::Range;
 
 use super::run::{Framed, Run};
 use super::{CHUNK_BYTES, End};
+use crate::types::block::{Block, SharedBlock, growth_step};
 use crate::types::packed::Element;
-use crate::types::{Collection, Kind};
+use crate::types::{Collection, Kind, Upkeep};
 
-/// Never empty, and longer than [`CHUNK_BYTES`] only if it has just one element.
+/// A chunk may hold this many elements of one size even if they pass [`CHUNK_BYTES`], so that little
+/// is lost at its end.
+const MIN_ELEMENTS: usize = 32;
+const MAX_CHUNK_BYTES: usize = 128 << 10;
+/// A chunk grows by copying up to this size.
+const MAX_COPIED_BYTES: usize = 32 << 10;
+
+/// Never empty, and longer than [`MAX_CHUNK_BYTES`] only if it has just one element. Its clones
+/// share its block until one of them writes.
 #[derive(Clone)]
 pub(super) struct Chunk {
-    buffer: Box<[u8]>,
-    live: Range<usize>,
-    len: usize,
+    block: SharedBlock,
+    end: usize,
+    start: u32,
+    len: u32,
 }
 
 impl Chunk {
-    fn joining(runs: &[Run]) -> Self {
-        let mut buffer = Vec::with_capacity(runs.iter().map(|run| run.bytes.len()).sum());
-        runs.iter().for_each(|run| buffer.extend_from_slice(run.bytes));
-        let len = runs.iter().map(|run| run.len).sum();
-        Self { live: 0..buffer.len(), buffer: buffer.into(), len }
+    /// With at least `room` bytes free at one end.
+    fn with_room(runs: &[Run], end: End, room: usize) -> Self {
+        let bytes: usize = runs.iter().map(|run| run.bytes.len()).sum();
+        let mut block = Block::new(bytes + room);
+        let start = if end == End::Left { block.len() - bytes } else { 0 };
+        let mut at = start;
+        for run in runs {
+            block[at..at + run.bytes.len()].copy_from_slice(run.bytes);
+            at += run.bytes.len();
+        }
+        let len = runs.iter().map(|run| run.len as u32).sum();
+        Self { block: block.into(), start: start as u32, end: at, len }
     }
 
-    fn of(element: &Framed) -> Self {
-        let mut buffer = vec![0; element.bytes];
-        element.write(&mut buffer);
-        Self { buffer: buffer.into(), live: 0..element.bytes, len: 1 }
+    fn joining(runs: &[Run]) -> Self {
+        Self::with_room(runs, End::Right, 0)
+    }
+
+    fn of(element: &Framed, end: End, capacity: usize) -> Self {
+        // An empty chunk that is open to the left would start beyond what `start` can hold.
+        let end = if capacity > MAX_CHUNK_BYTES { End::Right } else { end };
+        let mut chunk = Self::with_room(&[], end, capacity);
+        chunk.try_push(end, element);
+        chunk
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    #[inline]
+    fn live(&self) -> Range<usize> {
+        self.start as usize..self.end
     }
 
     #[inline]
     pub fn run(&self) -> Run<'_> {
-        Run { bytes: &self.buffer[self.live.clone()], len: self.len }
+        Run { bytes: &self.block[self.live()], len: self.len() }
     }
 
     /// Adds an element for which there is room at that end, and says whether there was.
     #[inline]
     fn try_push(&mut self, end: End, element: &Framed) -> bool {
-        let Range { start, end: stop } = self.live;
+        let Range { start, end: stop } = self.live();
         let space = match end {
             End::Left if element.bytes <= start => start - element.bytes..start,
-            End::Right if stop + element.bytes <= self.buffer.len() => stop..stop + element.bytes,
+            End::Right if stop <= MAX_CHUNK_BYTES && stop + element.bytes <= self.block.len() => {
+                stop..stop + element.bytes
+            }
             _ => return false,
         };
-        self.live = start.min(space.start)..stop.max(space.end);
+        (self.start, self.end) = (start.min(space.start) as u32, stop.max(space.end));
         self.len += 1;
-        element.write(&mut self.buffer[space]);
+        element.write(&mut self.block.make_mut()[space]);
         true
-    }
-
-    /// A copy with room for `bytes` at one end, or as many as a chunk may have.
-    fn with_room(&self, end: End, bytes: usize) -> Self {
-        let capacity = (self.live.len() + bytes).min(CHUNK_BYTES);
-        let start = if end == End::Left { capacity - self.live.len() } else { 0 };
-        let live = start..start + self.live.len();
-        let mut buffer = vec![0; capacity];
-        buffer[live.clone()].copy_from_slice(self.run().bytes);
-        Self { buffer: buffer.into(), live, len: self.len }
     }
 }
 
@@ -84,7 +109,21 @@ impl Collection for List {
     }
 }
 
+impl Upkeep for List {
+    fn audit(&self) {
+        let bytes = self.chunks.iter().map(|chunk| chunk.block.heap_bytes()).sum();
+        assert_eq!(
+            (self.len, self.buffer_bytes),
+            (self.chunks.iter().map(Chunk::len).sum(), bytes)
+        );
+    }
+}
+
 impl List {
+    pub(crate) fn unshared_bytes(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.block.unshared_bytes()).sum()
+    }
+
     pub(super) fn of(run: Run) -> Self {
         let mut list = Self::default();
         list.insert_chunk(0, Chunk::joining(&[run]));
@@ -96,15 +135,15 @@ impl List {
     pub(super) fn locate(&self, index: usize) -> (usize, usize) {
         let (mut at, mut first) = (0, 0);
         if index <= self.len / 2 {
-            while first + self.chunks[at].len <= index {
-                first += self.chunks[at].len;
+            while first + self.chunks[at].len() <= index {
+                first += self.chunks[at].len();
                 at += 1;
             }
         } else {
             (at, first) = (self.chunks.len(), self.len);
             while first > index {
                 at -= 1;
-                first -= self.chunks[at].len;
+                first -= self.chunks[at].len();
             }
         }
         (at, index - first)
@@ -122,14 +161,20 @@ impl List {
 
     #[inline(never)]
     fn grow(&mut self, end: End, element: &Framed) {
+        let most =
+            (MIN_ELEMENTS * element.bytes).next_power_of_two().clamp(CHUNK_BYTES, MAX_CHUNK_BYTES);
+        let step = (self.buffer_bytes / 16).min(CHUNK_BYTES).max(growth_step(self.buffer_bytes));
+        let room = |left: usize| (step.min(left) / element.bytes).max(1) * element.bytes;
         let at = self.outermost(end);
-        match self.chunks.get(at) {
-            Some(chunk) if chunk.live.len() + element.bytes <= CHUNK_BYTES => {
-                let spare_bytes = self.buffer_bytes / 16;
-                self.replace_chunk(at, chunk.with_room(end, element.bytes + spare_bytes));
+        match self.chunks.get(at).map(Chunk::run) {
+            Some(run)
+                if let left = most.min(MAX_COPIED_BYTES).saturating_sub(run.bytes.len())
+                    && element.bytes <= left =>
+            {
+                self.replace_chunk(at, Chunk::with_room(&[run], end, room(left)));
                 self.push(end, element);
             }
-            _ => self.push_chunk(end, Chunk::of(element)),
+            _ => self.push_chunk(end, Chunk::of(element, end, room(most))),
         }
     }
 
@@ -138,16 +183,16 @@ impl List {
         while count > 0 {
             let at = self.outermost(end);
             let chunk = &mut self.chunks[at];
-            if chunk.len <= count {
-                count -= self.remove_chunk(at).len;
+            if chunk.len() <= count {
+                count -= self.remove_chunk(at).len();
                 continue;
             }
             let kept_bytes = chunk.run().without(end, count).bytes.len();
             match end {
-                End::Left => chunk.live.start = chunk.live.end - kept_bytes,
-                End::Right => chunk.live.end = chunk.live.start + kept_bytes,
+                End::Left => chunk.start = (chunk.end - kept_bytes) as u32,
+                End::Right => chunk.end = chunk.live().start + kept_bytes,
             }
-            chunk.len -= count;
+            chunk.len -= count as u32;
             self.len -= count;
             break;
         }
@@ -160,11 +205,11 @@ impl List {
         let (left, rest) = chunk.run().split(index);
         let right = rest.without(End::Left, removed);
         if rest.bytes.len() - right.bytes.len() == element.bytes {
-            let start = chunk.live.start + left.bytes.len();
-            return element.write(&mut chunk.buffer[start..start + element.bytes]);
+            let start = chunk.live().start + left.bytes.len();
+            return element.write(&mut chunk.block.make_mut()[start..start + element.bytes]);
         }
 
-        let alone = Chunk::of(element);
+        let alone = Chunk::of(element, End::Right, element.bytes);
         let runs = [left, alone.run(), right];
         let fits =
             |runs: &[Run]| runs.iter().map(|run| run.bytes.len()).sum::<usize>() <= CHUNK_BYTES;
@@ -187,7 +232,7 @@ impl List {
             let pieces = self.chunks[at].run().around(unwanted, end, self.len - least_len);
             if !pieces.is_empty() {
                 self.replace_chunk(at, Chunk::joining(&pieces));
-                emptied |= self.chunks[at].len == 0;
+                emptied |= self.chunks[at].len() == 0;
             }
             visited += 1;
         }
@@ -210,23 +255,26 @@ impl List {
 
     fn insert_chunk(&mut self, at: usize, chunk: Chunk) {
         if chunk.len > 0 {
-            self.len += chunk.len;
-            self.buffer_bytes += chunk.buffer.len();
+            if self.chunks.len() == self.chunks.capacity() {
+                self.chunks.reserve_exact(1 + self.chunks.len() / 4);
+            }
+            self.len += chunk.len();
+            self.buffer_bytes += chunk.block.heap_bytes();
             self.chunks.insert(at, chunk);
         }
     }
 
     fn replace_chunk(&mut self, at: usize, new: Chunk) {
         let old = &mut self.chunks[at];
-        self.len = self.len - old.len + new.len;
-        self.buffer_bytes = self.buffer_bytes - old.buffer.len() + new.buffer.len();
+        self.len = self.len - old.len() + new.len();
+        self.buffer_bytes = self.buffer_bytes - old.block.heap_bytes() + new.block.heap_bytes();
         *old = new;
     }
 
     fn remove_chunk(&mut self, at: usize) -> Chunk {
         let chunk = self.chunks.remove(at).expect("the chunk exists");
-        self.len -= chunk.len;
-        self.buffer_bytes -= chunk.buffer.len();
+        self.len -= chunk.len();
+        self.buffer_bytes -= chunk.block.heap_bytes();
         if self.chunks.capacity() > 4 * self.chunks.len() + 4 {
             self.chunks.shrink_to(2 * self.chunks.len());
         }

@@ -11,7 +11,7 @@ use self::run::{Framed, Run};
 use super::packed::Element;
 use super::{Owned, Shape, View};
 
-/// The most that a chunk or a packed list holds. A list is packed again at half of this.
+/// The most that a packed list or a chunk of small elements holds. A list is packed again at half of this.
 const CHUNK_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

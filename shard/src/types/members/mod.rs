@@ -26,7 +26,7 @@ use self::index::{Hash, Index, Place};
 pub use self::page::Prefix;
 pub use self::records::{Handle, Records};
 use self::tree::{Entry, Keys, Tree};
-use super::{Collection, Kind};
+use super::{Collection, Kind, Upkeep};
 
 /// Handles reach 64 GB. This leaves room for the write that takes a collection past it.
 pub const MAX_BYTES: usize = 56 << 30;
@@ -118,24 +118,24 @@ impl<F: Format> Collection for Members<F> {
     fn is_spent(&self) -> bool {
         self.len() == 0
     }
+}
 
+impl<F: Format> Upkeep for Members<F> {
     #[inline]
     fn is_fragmented(&self) -> bool {
         self.records.has_holes_over(TOLERATED_HOLES.0, TOLERATED_HOLES.1)
     }
 
-    #[inline(never)]
-    fn compact(&mut self) {
-        let Self { records, index, tree, .. } = self;
-        records.compact(|records, moves| {
-            let hashes = prefetch_places::<F>(records, index, moves.iter().map(|(old, _)| *old));
-            for (&(old, new), hash) in moves.iter().zip(hashes) {
-                index.set(index.place_of(hash, old), new);
-                if let Some((key, tree)) = F::key(records.get(old)).zip(tree.as_mut()) {
-                    tree.relabel(Entry { key, handle: old }, new, &reader::<F>(records));
-                }
+    /// Emptying a page that a snapshot shares would free nothing, so that waits for a later write.
+    fn compact(&mut self) -> bool {
+        const BATCHES: usize = 4;
+        (0..BATCHES).all(|_| {
+            let goes_on = self.is_fragmented() && !self.records.is_sparse_page_shared();
+            if goes_on {
+                self.move_some();
             }
-        });
+            goes_on
+        })
     }
 
     fn audit(&self) {
@@ -321,8 +321,22 @@ impl<F: Format> Members<F> {
     #[inline(always)]
     fn keep_compact(&mut self) {
         if self.records.has_holes_over(URGENT_HOLES.0, URGENT_HOLES.1) {
-            self.compact();
+            self.move_some();
         }
+    }
+
+    #[inline(never)]
+    fn move_some(&mut self) {
+        let Self { records, index, tree, .. } = self;
+        records.move_some(|records, moves| {
+            let hashes = prefetch_places::<F>(records, index, moves.iter().map(|(old, _)| *old));
+            for (&(old, new), hash) in moves.iter().zip(hashes) {
+                index.set(index.place_of(hash, old), new);
+                if let Some((key, tree)) = F::key(records.get(old)).zip(tree.as_mut()) {
+                    tree.relabel(Entry { key, handle: old }, new, &reader::<F>(records));
+                }
+            }
+        });
     }
 
     #[inline]

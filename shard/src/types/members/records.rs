@@ -176,13 +176,16 @@ impl Records {
         self.forget(number, units, 1);
     }
 
+    /// There must be holes.
+    pub fn is_sparse_page_shared(&mut self) -> bool {
+        let number = self.sparse_page();
+        self.pages[number].block.is_shared()
+    }
+
     /// Moves a few records out of a sparse page. `moved` gets their old and new handles while both
     /// are good. There must be holes.
-    pub fn compact(&mut self, moved: impl FnOnce(&Self, &[(Handle, Handle)])) {
-        if !self.is_emptying {
-            self.choose_sparse_page();
-        }
-        let number = self.hand as usize;
+    pub fn move_some(&mut self, moved: impl FnOnce(&Self, &[(Handle, Handle)])) {
+        let number = self.sparse_page();
         let source = self.pages[number].clone();
         let (mut moves, mut offset) = (ArrayVec::<_, MAX_MOVES>::new(), source.start);
         let mut units = 0;
@@ -322,8 +325,11 @@ impl Records {
         self.recent_holes.shrink_to(2 * self.recent_holes.len());
     }
 
-    /// Takes the next page that has at least its share of the holes.
-    fn choose_sparse_page(&mut self) {
+    /// The page that is being emptied, or else the next that has at least its share of the holes.
+    fn sparse_page(&mut self) -> usize {
+        if self.is_emptying {
+            return self.hand as usize;
+        }
         let is_sparse = |number: &usize| {
             let Page { end, live, .. } = self.pages[*number];
             live > 0
@@ -334,6 +340,7 @@ impl Records {
         let number = number.expect("not every page is below the average");
         (self.hand, self.is_emptying) = (number as u32, true);
         self.close(number);
+        number
     }
 
     #[inline]

@@ -47,11 +47,19 @@ impl Weigh for Consumer {
     fn heap_bytes(&self) -> usize {
         self.pending.heap_bytes()
     }
+
+    fn unshared_bytes(&self) -> usize {
+        self.pending.unshared_bytes()
+    }
 }
 
 impl Weigh for Group {
     fn heap_bytes(&self) -> usize {
         self.pending.heap_bytes() + self.consumers.heap_bytes()
+    }
+
+    fn unshared_bytes(&self) -> usize {
+        self.pending.unshared_bytes() + self.consumers.unshared_bytes()
     }
 }
 

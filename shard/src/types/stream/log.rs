@@ -36,6 +36,10 @@ impl Weigh for Log {
     fn heap_bytes(&self) -> usize {
         self.nodes.heap_bytes()
     }
+
+    fn unshared_bytes(&self) -> usize {
+        self.nodes.unshared_bytes()
+    }
 }
 
 impl Log {
@@ -45,6 +49,11 @@ impl Log {
 
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    pub(super) fn audit(&self) {
+        self.nodes.audit();
+        assert_eq!(self.len, self.nodes.iter().map(|(_, node)| node.len()).sum());
     }
 
     pub fn node_count(&self) -> usize {

@@ -14,7 +14,7 @@ pub use self::id::Id;
 pub use self::log::{Log, Threshold, Trim};
 pub use self::node::{Entry, NodeLimits, Words};
 pub use self::sorted::{SortedMap, Weigh};
-use super::{Collection, Kind, Owned, Shape, View};
+use super::{Collection, Kind, Owned, Shape, Upkeep, View};
 
 #[derive(Clone, Default)]
 pub struct Stream {
@@ -32,6 +32,17 @@ impl Collection for Stream {
 
     fn is_spent(&self) -> bool {
         false
+    }
+}
+
+impl Upkeep for Stream {
+    fn audit(&self) {
+        self.log.audit();
+        self.groups.audit();
+        for (_, group) in self.groups.iter() {
+            group.pending().audit();
+            group.consumers().audit();
+        }
     }
 }
 

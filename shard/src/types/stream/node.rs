@@ -14,6 +14,7 @@ use std::ops::Range;
 use proto::Reply;
 
 use super::{Id, Weigh};
+use crate::types::block::{Block, SharedBlock};
 use crate::types::packed::Element;
 
 /// A node is copied when it grows or loses an entry, which must stay quick under any setting.
@@ -38,7 +39,9 @@ impl Default for NodeLimits {
 
 #[derive(Clone)]
 pub struct Node {
-    bytes: Vec<u8>,
+    block: SharedBlock,
+    /// How much of the block is in use.
+    end: usize,
     /// The id of the first entry that it was given.
     base: Id,
     last: Id,
@@ -51,7 +54,11 @@ pub struct Node {
 
 impl Weigh for Node {
     fn heap_bytes(&self) -> usize {
-        self.bytes.capacity()
+        self.block.heap_bytes()
+    }
+
+    fn unshared_bytes(&self) -> usize {
+        self.block.unshared_bytes()
     }
 }
 
@@ -68,10 +75,16 @@ impl Node {
         expected_bytes: usize,
     ) -> Self {
         let capacity = fields.stored_bytes().max(expected_bytes.min(MAX_EXPECTED_BYTES));
-        let mut bytes = Vec::with_capacity(capacity);
-        fields.words.clone().step_by(2).for_each(|name| Element::of(name).write(&mut bytes));
-        let (names_len, name_count) = (bytes.len() as u32, (fields.words.len() / 2) as u32);
-        let mut node = Self { bytes, base: id, last: id, names_len, name_count, len: 0, added: 0 };
+        let (mut block, mut end) = (Block::new(capacity), 0);
+        fields
+            .words
+            .clone()
+            .step_by(2)
+            .for_each(|name| put(&mut block, &mut end, Element::of(name)));
+        let (block, names_len, name_count) =
+            (block.into(), end as u32, (fields.words.len() / 2) as u32);
+        let mut node =
+            Self { block, end, base: id, last: id, names_len, name_count, len: 0, added: 0 };
         node.write(id, fields.words.clone(), true);
         node
     }
@@ -93,7 +106,7 @@ impl Node {
         limits: NodeLimits,
     ) -> bool {
         let is_counted_out = (1..=usize::from(self.added)).contains(&limits.entries);
-        let bytes = self.bytes.len() + fields.bytes;
+        let bytes = self.end + fields.bytes;
         if is_counted_out
             || self.added == u16::MAX
             || bytes >= MAX_NODE_BYTES
@@ -101,8 +114,8 @@ impl Node {
         {
             return false;
         }
-        if self.bytes.capacity() - self.bytes.len() < fields.stored_bytes() {
-            self.bytes.reserve_exact(fields.stored_bytes().max(self.bytes.len() / 4));
+        if self.block.len() - self.end < fields.stored_bytes() {
+            self.resize(self.end + fields.stored_bytes());
         }
         let mut names = self.names();
         let shares_names = fields.words.len() == 2 * self.name_count as usize
@@ -113,16 +126,19 @@ impl Node {
 
     /// Gives back spare capacity, and returns how many bytes it had in use.
     pub fn shrink(&mut self) -> usize {
-        // A copy, because an allocator may leave a shrunken block at its old size.
-        if self.bytes.capacity() - self.bytes.len() > self.bytes.len() / 16 {
-            self.bytes = self.bytes.clone();
+        if Block::len_for(self.end) < self.block.len() {
+            self.resize(self.end);
         }
-        self.bytes.len()
+        self.end
+    }
+
+    fn resize(&mut self, capacity: usize) {
+        self.block = Block::starting_with(&self.block[..self.end], capacity).into();
     }
 
     #[inline]
     pub fn entries(&self) -> Entries<'_> {
-        Entries { node: self, rest: &self.bytes[self.names_len as usize..] }
+        Entries { node: self, rest: &self.block[self.names_len as usize..self.end] }
     }
 
     pub fn remove(&mut self, id: Id) -> bool {
@@ -151,9 +167,10 @@ impl Node {
     }
 
     fn cut(&mut self, bytes: Range<usize>, entries: usize) {
-        self.bytes.drain(bytes);
+        self.block.make_mut().copy_within(bytes.end..self.end, bytes.start);
+        self.end -= bytes.len();
         self.len -= entries as u16;
-        if self.bytes.len() < self.bytes.capacity() / 4 {
+        if self.end < self.block.len() / 4 {
             self.shrink();
         }
     }
@@ -165,35 +182,33 @@ impl Node {
         words: impl ExactSizeIterator<Item = &'a [u8]>,
         shares_names: bool,
     ) {
-        let bytes = &mut self.bytes;
-        let start = bytes.len();
+        let (bytes, start, end) = (self.block.make_mut(), self.end, &mut self.end);
         if shares_names {
-            words.skip(1).step_by(2).for_each(|value| Element::of(value).write(bytes));
+            words.skip(1).step_by(2).for_each(|value| put(bytes, end, Element::of(value)));
         } else {
-            Element::Integer(words.len() as i64 / 2).write(bytes);
-            words.for_each(|word| Element::of(word).write(bytes));
+            put(bytes, end, Element::Integer(words.len() as i64 / 2));
+            words.for_each(|word| put(bytes, end, Element::of(word)));
         }
-        let end = bytes.len();
-        let shape = 2 * (end - start) as u64 + u64::from(!shares_names);
+        let body_len = *end - start;
+        let shape = 2 * body_len as u64 + u64::from(!shares_names);
         for number in [id.ms - self.base.ms, id.seq.wrapping_sub(self.base.seq), shape] {
-            Element::Integer(number.cast_signed()).write(bytes);
+            put(bytes, end, Element::Integer(number.cast_signed()));
         }
-        let header_len = bytes.len() - end;
-        bytes[start..].rotate_right(header_len);
+        bytes[start..*end].rotate_left(body_len);
         self.last = id;
         self.len += 1;
         self.added += 1;
     }
 
     fn names(&self) -> &[u8] {
-        &self.bytes[..self.names_len as usize]
+        &self.block[..self.names_len as usize]
     }
 }
 
 impl<I: ExactSizeIterator> Words<I> {
     /// No entry with these words takes more.
     pub fn stored_bytes(&self) -> usize {
-        self.bytes + 5 * self.words.len() + 3 * MAX_FRAMING_BYTES
+        self.bytes + 6 * self.words.len() + 4 * MAX_FRAMING_BYTES
     }
 }
 
@@ -204,7 +219,7 @@ pub struct Entries<'a> {
 
 impl Entries<'_> {
     fn offset(&self) -> usize {
-        self.node.bytes.len() - self.rest.len()
+        self.node.end - self.rest.len()
     }
 }
 
@@ -257,6 +272,13 @@ impl<'a> Entry<'a> {
             value.reply(out);
         }
     }
+}
+
+#[inline(always)]
+fn put(bytes: &mut [u8], end: &mut usize, element: Element) {
+    let encoded = element.encode();
+    encoded.write(&mut bytes[*end..*end + encoded.bytes()]);
+    *end += encoded.bytes();
 }
 
 #[inline(always)]

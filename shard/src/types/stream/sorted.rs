@@ -2,17 +2,25 @@
 //!
 //! Pairs lie in order in chunks of bounded length, found by binary search. A change moves at most
 //! half a chunk, and now and then the chunks' headers. Both levels are ring buffers, because
-//! streams mostly add at the back and remove at the front.
+//! streams mostly add at the back and remove at the front. A clone shares the chunks, and a change
+//! copies the one that it touches.
 
 use std::borrow::Borrow;
 use std::collections::VecDeque;
+use std::ops::Deref;
+use std::sync::Arc;
 
 const MAX_CHUNK_LEN: usize = 256;
 
 /// Something that a [`SortedMap`] can account for.
-pub trait Weigh {
+pub trait Weigh: Clone {
     /// The heap memory that it owns. O(1).
     fn heap_bytes(&self) -> usize {
+        0
+    }
+
+    /// The part of that which no clone shares.
+    fn unshared_bytes(&self) -> usize {
         0
     }
 }
@@ -20,11 +28,31 @@ pub trait Weigh {
 impl Weigh for () {}
 impl Weigh for super::Id {}
 
-type Chunk<K, V> = VecDeque<(K, V)>;
+/// A deque whose clones have its capacity, and so its size in bytes.
+struct Ring<T>(VecDeque<T>);
 
+impl<T: Clone> Clone for Ring<T> {
+    fn clone(&self) -> Self {
+        let mut copy = VecDeque::with_capacity(self.0.capacity());
+        copy.extend(self.0.iter().cloned());
+        Self(copy)
+    }
+}
+
+impl<T> Deref for Ring<T> {
+    type Target = VecDeque<T>;
+
+    fn deref(&self) -> &VecDeque<T> {
+        &self.0
+    }
+}
+
+type Chunk<K, V> = Arc<Ring<(K, V)>>;
+
+#[derive(Clone)]
 pub struct SortedMap<K, V> {
     /// None of them is empty.
-    chunks: VecDeque<Chunk<K, V>>,
+    chunks: Ring<Chunk<K, V>>,
     len: usize,
     /// The chunks' buffers, and what their pairs own.
     chunk_bytes: usize,
@@ -32,24 +60,22 @@ pub struct SortedMap<K, V> {
 
 impl<K, V> Default for SortedMap<K, V> {
     fn default() -> Self {
-        Self { chunks: VecDeque::new(), len: 0, chunk_bytes: 0 }
+        Self { chunks: Ring(VecDeque::new()), len: 0, chunk_bytes: 0 }
     }
 }
 
-impl<K, V> Weigh for SortedMap<K, V> {
+impl<K: Weigh, V: Weigh> Weigh for SortedMap<K, V> {
     fn heap_bytes(&self) -> usize {
-        buffer_bytes(&self.chunks) + self.chunk_bytes
+        let headers = self.chunks.len() * size_of::<(VecDeque<(K, V)>, usize, usize)>();
+        buffer_bytes(&self.chunks) + headers + self.chunk_bytes
     }
-}
 
-/// A copy has other capacities, so it is counted afresh.
-impl<K: Clone + Ord + Weigh, V: Clone + Weigh> Clone for SortedMap<K, V> {
-    fn clone(&self) -> Self {
-        let mut copy = Self::default();
-        for (key, value) in self.iter() {
-            copy.insert(key.clone(), value.clone());
-        }
-        copy
+    fn unshared_bytes(&self) -> usize {
+        let own = self.chunks.iter().filter(|pairs| Arc::strong_count(pairs) == 1);
+        let values = |pairs: &Chunk<K, V>| {
+            pairs.iter().map(|(_, value)| value.unshared_bytes()).sum::<usize>()
+        };
+        own.map(|pairs| buffer_bytes(pairs) + values(pairs)).sum()
     }
 }
 
@@ -71,13 +97,14 @@ impl<K: Ord + Weigh, V: Weigh> SortedMap<K, V> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
-        self.chunks.iter().flatten()
+        self.chunks.iter().flat_map(|pairs| pairs.iter())
     }
 
     /// The pairs from `key` on, ascending.
     pub fn up_from(&self, key: &K) -> impl Iterator<Item = &(K, V)> + use<'_, K, V> {
         let (chunk, at) = self.partition(|other| other < key);
-        let rest = self.chunks.range(self.chunks.len().min(chunk + 1)..).flatten();
+        let rest =
+            self.chunks.range(self.chunks.len().min(chunk + 1)..).flat_map(|pairs| pairs.iter());
         self.chunks.get(chunk).into_iter().flat_map(move |pairs| pairs.range(at..)).chain(rest)
     }
 
@@ -85,7 +112,7 @@ impl<K: Ord + Weigh, V: Weigh> SortedMap<K, V> {
     pub fn down_from(&self, key: &K) -> impl Iterator<Item = &(K, V)> + use<'_, K, V> {
         let (chunk, at) = self.partition(|other| other <= key);
         let last = self.chunks.get(chunk).into_iter().flat_map(move |pairs| pairs.range(..at));
-        self.chunks.range(..chunk).flatten().chain(last).rev()
+        self.chunks.range(..chunk).flat_map(|pairs| pairs.iter()).chain(last).rev()
     }
 
     pub fn pair<Q: Ord + ?Sized>(&self, key: &Q) -> Option<&(K, V)>
@@ -139,11 +166,19 @@ impl<K: Ord + Weigh, V: Weigh> SortedMap<K, V> {
         let (chunk, at) = self.find(key).ok()?;
         let (key, value) = self.change_chunk(chunk, |pairs| remove(pairs, at))?;
         if self.chunks[chunk].is_empty() {
-            self.chunk_bytes -= buffer_bytes(&remove(&mut self.chunks, chunk)?);
+            self.chunk_bytes -= buffer_bytes(&remove(&mut self.chunks.0, chunk)?.0);
         }
         self.len -= 1;
         self.chunk_bytes -= key.heap_bytes() + value.heap_bytes();
         Some(value)
+    }
+
+    /// Panics unless the running totals agree with a recount.
+    pub fn audit(&self) {
+        let buffers: usize = self.chunks.iter().map(|pairs| buffer_bytes(pairs)).sum();
+        let owned: usize =
+            self.iter().map(|(key, value)| key.heap_bytes() + value.heap_bytes()).sum();
+        assert_eq!((self.len, self.chunk_bytes), (self.iter().count(), buffers + owned));
     }
 
     /// The chunk and the index there of the first key that is not `is_before`, or of the end.
@@ -175,7 +210,7 @@ impl<K: Ord + Weigh, V: Weigh> SortedMap<K, V> {
 
     #[inline]
     fn update_at<R>(&mut self, (chunk, at): (usize, usize), change: impl FnOnce(&mut V) -> R) -> R {
-        let value = &mut self.chunks[chunk][at].1;
+        let value = &mut Arc::make_mut(&mut self.chunks.0[chunk]).0[at].1;
         self.chunk_bytes -= value.heap_bytes();
         let result = change(value);
         self.chunk_bytes += value.heap_bytes();
@@ -185,7 +220,7 @@ impl<K: Ord + Weigh, V: Weigh> SortedMap<K, V> {
     /// Splits a full chunk, and returns where a position in it has moved.
     fn make_room(&mut self, (chunk, at): (usize, usize)) -> (usize, usize) {
         if self.chunks.is_empty() {
-            insert(&mut self.chunks, 0, Chunk::new());
+            insert(&mut self.chunks.0, 0, Arc::new(Ring(VecDeque::new())));
         }
         if self.chunks[chunk].len() < MAX_CHUNK_LEN {
             return (chunk, at);
@@ -194,13 +229,17 @@ impl<K: Ord + Weigh, V: Weigh> SortedMap<K, V> {
         let kept = if at == MAX_CHUNK_LEN { at } else { MAX_CHUNK_LEN / 2 };
         let upper = self.change_chunk(chunk, |pairs| pairs.split_off(kept));
         self.chunk_bytes += buffer_bytes(&upper);
-        insert(&mut self.chunks, chunk + 1, upper);
+        insert(&mut self.chunks.0, chunk + 1, Arc::new(Ring(upper)));
         if at < kept { (chunk, at) } else { (chunk + 1, at - kept) }
     }
 
     #[inline]
-    fn change_chunk<R>(&mut self, chunk: usize, change: impl FnOnce(&mut Chunk<K, V>) -> R) -> R {
-        let pairs = &mut self.chunks[chunk];
+    fn change_chunk<R>(
+        &mut self,
+        chunk: usize,
+        change: impl FnOnce(&mut VecDeque<(K, V)>) -> R,
+    ) -> R {
+        let pairs = &mut Arc::make_mut(&mut self.chunks.0[chunk]).0;
         self.chunk_bytes -= buffer_bytes(pairs);
         let result = change(pairs);
         self.chunk_bytes += buffer_bytes(pairs);
@@ -243,20 +282,15 @@ mod tests {
 
     impl Weigh for Vec<u8> {
         fn heap_bytes(&self) -> usize {
-            self.capacity()
+            self.len()
         }
-    }
-
-    fn recount(map: &SortedMap<u32, Vec<u8>>) -> usize {
-        let buffers: usize = map.chunks.iter().map(buffer_bytes).sum();
-        let owned: usize = map.iter().map(|(_, value)| value.capacity()).sum();
-        buffer_bytes(&map.chunks) + buffers + owned
     }
 
     #[test]
     fn agrees_with_a_btree_while_it_fills_and_empties() {
         let mut rng = SmallRng::seed_from_u64(1);
         let (mut map, mut model) = (SortedMap::default(), BTreeMap::new());
+        let mut copies = (map.clone(), model.clone());
         for step in 0..40_000_u32 {
             let key = if step < 600 { step } else { rng.random_range(0..3000) };
             if step < 600 || (step < 10_000 && rng.random_bool(0.7)) {
@@ -270,9 +304,9 @@ mod tests {
             if step % 97 == 0 {
                 assert!(map.up_from(&key).map(|(k, v)| (k, v)).eq(model.range(key..)));
                 assert!(map.down_from(&key).map(|(k, v)| (k, v)).eq(model.range(..=key).rev()));
-                assert_eq!((map.len(), map.heap_bytes()), (model.len(), recount(&map)));
-                let copy = map.clone();
-                assert_eq!(copy.heap_bytes(), recount(&copy));
+                map.audit();
+                assert!(copies.0.iter().map(|(k, v)| (k, v)).eq(&copies.1));
+                copies = (map.clone(), model.clone());
             }
         }
         assert!(map.heap_bytes() < 1000, "{} bytes for {} pairs", map.heap_bytes(), map.len());

@@ -109,6 +109,50 @@ fn a_snapshot_and_the_effects_after_it_make_the_master() {
     }
 }
 
+/// In a command, `#` is a number below 30,000 and `$` a value of some length.
+#[test]
+fn a_large_collection_is_saved_as_it_was_and_writes_copy_little_of_it() {
+    const MEMBERS: usize = 30_000;
+    let cases: [(&[&str], &[&str]); 5] = [
+        (&["SADD k member:#"], &["SREM k member:#", "SADD k new:#", "SPOP k"]),
+        (
+            &["HSETEX k PX 9999# FIELDS 1 # $"],
+            &["HSET k # $$", "HDEL k #", "HPEXPIRE k 8888# FIELDS 1 #", "HPERSIST k FIELDS 1 #"],
+        ),
+        (&["ZADD k # member:#"], &["ZINCRBY k 7.5 member:#", "ZPOPMIN k", "ZREM k member:#"]),
+        (&["RPUSH k #:$"], &["LPOP k", "RPUSH k #", "LPUSH k $", "RPOP k", "LSET k 20000 #:$"]),
+        (
+            &["XADD k #-1 field $", "XGROUP CREATE k g 0", "XREADGROUP GROUP g c STREAMS k >"],
+            &["XADD k 99999-* field #", "XACK k g 7-1", "XTRIM k MAXLEN 29990", "XDEL k 500-1"],
+        ),
+    ];
+    for (fill, writes) in cases {
+        let mut cache = Cache::new(1);
+        let run = |cache: &mut Cache, commands: &[&str], id: usize| {
+            for command in commands {
+                cache.call(
+                    command.replace('#', &id.to_string()).replace('$', &"v".repeat(20 + id % 9)),
+                );
+            }
+        };
+        (0..MEMBERS).for_each(|id| run(&mut cache, fill, id));
+        let (at_cut, used) = (cache.everything(), cache.used_memory());
+        cache.begin_snapshot(true);
+        let mut file = Vec::new();
+        (0..300).for_each(|step| run(&mut cache, writes, step * 7919 % MEMBERS));
+        while cache.save_some(&mut file) {}
+        cache.settle();
+        let kept: usize = file.iter().map(Piece::own_bytes).sum();
+        assert!(cache.used_memory() + kept < used + used / 10, "{fill:?}: {kept} of {used}");
+
+        (0..MEMBERS / 2).for_each(|step| run(&mut cache, writes, step * 7919 % MEMBERS));
+        cache.settle();
+        let mut loaded = Cache::new(1);
+        loaded.load(&cache.finish_snapshot(file));
+        assert_same(&loaded.everything(), &at_cut, fill[0]);
+    }
+}
+
 #[test]
 fn expired_keys_are_left_out_by_a_plain_save_and_by_a_master_that_loads() {
     let mut cache = Cache::new(2);
