@@ -1,0 +1,156 @@
+//! Runs of whole pages, for all shards.
+//!
+//! They are cut from large regions, because an allocator wastes a page on each small block that it
+//! aligns to one. A run that is given up goes back to the system by itself, whatever its neighbours
+//! hold. A few are first kept as spares, since faulting a page in again is slow.
+
+use std::alloc::{self, Layout};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard};
+
+use rustix::mm::{Advice, madvise};
+use rustix::param::page_size;
+
+use super::{PAGE_BYTES, allocate};
+
+pub const MAX_RUN_BYTES: usize = 1 << 20;
+const REGION_BYTES: usize = 4 << 20;
+/// One page more than is used, so that the free runs of two regions never touch.
+const REGION: Layout = match Layout::from_size_align(REGION_BYTES + PAGE_BYTES, PAGE_BYTES) {
+    Ok(layout) => layout,
+    Err(_) => unreachable!(),
+};
+const MAX_SPARE_BYTES: usize = 4 << 20;
+/// Spares go back this much at a time, so that neighbours share a system call.
+const RELEASED_BYTES: usize = 512 << 10;
+
+type Start = NonNull<u8>;
+
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    spares: BTreeMap::new(),
+    spare_bytes: 0,
+    free: BTreeMap::new(),
+    free_by_len: BTreeSet::new(),
+});
+
+struct Pool {
+    /// By length, the oldest first.
+    spares: BTreeMap<usize, Vec<Start>>,
+    spare_bytes: usize,
+    /// The lengths of the runs that are not resident. No two touch.
+    free: BTreeMap<Start, usize>,
+    free_by_len: BTreeSet<(usize, Start)>,
+}
+
+// SAFETY: the pool owns the runs that it points at.
+unsafe impl Send for Pool {}
+
+fn pool() -> MutexGuard<'static, Pool> {
+    POOL.lock().expect("nothing panics while it holds the pool")
+}
+
+/// `len` initialised bytes: a multiple of a page, up to [`MAX_RUN_BYTES`].
+pub fn take(len: usize) -> Start {
+    let mut pool = pool();
+    if let Some(spare) = pool.spares.get_mut(&len).and_then(Vec::pop) {
+        pool.spare_bytes -= len;
+        return spare;
+    }
+    let start = pool.cut(len);
+    drop(pool);
+    // SAFETY: the run is in a region, and has just become ours alone.
+    unsafe { start.write_bytes(0, len) };
+    start
+}
+
+/// # Safety
+///
+/// `take(len)` returned `start`, and nothing will use that again.
+pub unsafe fn give_back(start: Start, len: usize) {
+    let mut excess = pool().keep(start, len);
+    if excess.is_empty() {
+        return;
+    }
+    excess.sort_unstable();
+    let touch = |(low, len): &(Start, usize), (high, _): &(Start, usize)| *high == end(*low, *len);
+    let join = |runs: &[(Start, usize)]| (runs[0].0, runs.iter().map(|(_, len)| len).sum());
+    let runs: Vec<_> = excess.chunk_by(touch).map(join).collect();
+    // SAFETY: these runs have left the spares and are not yet free, so they are ours alone.
+    runs.iter().for_each(|&(start, len)| unsafe { release(start, len) });
+    let mut pool = pool();
+    runs.into_iter().for_each(|(start, len)| pool.add_free(start, len));
+}
+
+fn end(start: Start, len: usize) -> Start {
+    start.map_addr(|address| address.saturating_add(len))
+}
+
+/// Returns the whole system pages of a run. If the system refuses, they merely stay resident.
+///
+/// # Safety
+///
+/// The run is the caller's, and its contents are no longer wanted.
+unsafe fn release(start: Start, len: usize) {
+    let skipped = start.align_offset(page_size());
+    let len = len.saturating_sub(skipped) / page_size() * page_size();
+    // SAFETY: these pages lie within the run.
+    let _ = unsafe { madvise(end(start, skipped).as_ptr().cast(), len, Advice::LinuxDontNeed) };
+}
+
+impl Pool {
+    /// Returns the spares that there is no more room for: the oldest of the commonest length.
+    fn keep(&mut self, start: Start, len: usize) -> Vec<(Start, usize)> {
+        self.spare_bytes += len;
+        self.spares.entry(len).or_default().push(start);
+        let mut excess = Vec::new();
+        while self.spare_bytes > MAX_SPARE_BYTES
+            && let Some((&len, spares)) =
+                self.spares.iter_mut().max_by_key(|(len, spares)| **len * spares.len())
+        {
+            let count = RELEASED_BYTES.div_ceil(len).min(spares.len());
+            self.spare_bytes -= count * len;
+            excess.extend(spares.drain(..count).map(|start| (start, len)));
+        }
+        excess
+    }
+
+    /// From the smallest free run that is long enough.
+    fn cut(&mut self, len: usize) -> Start {
+        let fitting = self.free_by_len.range((len, Start::dangling())..).next().copied();
+        let (available, start) = fitting.unwrap_or_else(|| {
+            let region = allocate(REGION);
+            // SAFETY: it is new. Its pages may be resident from an earlier use.
+            unsafe { release(region, REGION.size()) };
+            (REGION_BYTES, region)
+        });
+        self.remove_free(start);
+        if available > len {
+            self.add_free(end(start, len), available - len);
+        }
+        start
+    }
+
+    fn add_free(&mut self, mut start: Start, mut len: usize) {
+        len += self.remove_free(end(start, len));
+        if let Some((&before, &before_len)) = self.free.range(..start).next_back()
+            && end(before, before_len) == start
+        {
+            len += self.remove_free(before);
+            start = before;
+        }
+        if len == REGION_BYTES {
+            // SAFETY: a free run of this length is a whole region, which `cut` allocated.
+            return unsafe { alloc::dealloc(start.as_ptr(), REGION) };
+        }
+        self.free.insert(start, len);
+        self.free_by_len.insert((len, start));
+    }
+
+    /// Returns the length of the free run at `start`, or 0 if there is none.
+    fn remove_free(&mut self, start: Start) -> usize {
+        let len = self.free.remove(&start).unwrap_or(0);
+        self.free_by_len.remove(&(len, start));
+        len
+    }
+}
