@@ -31,17 +31,25 @@ pub fn per_key(
     Ok(vec![Figure::new("RSS per key beyond key and value, B", overhead).at_most(target)])
 }
 
-/// A million members, in a thousand collections that are too large to pack.
-pub fn per_member(contender: &Contender, template: &str, value_bytes: usize) -> Figures {
-    const MEMBERS: u32 = 1000;
+/// Collections that are too large to pack, whose members have `bytes` each.
+pub fn per_member(
+    contender: &Contender,
+    template: &str,
+    (keys, members): (u32, u32),
+    bytes: usize,
+    target: f64,
+) -> Figures {
+    const ID_BYTES: usize = 12;
     let server = contender.start(Launch::DEFAULT)?;
     thread::sleep(SETTLE);
     let empty = server.rss_bytes()?;
-    let template = Template::parse(template, value_bytes)?.with_members(MEMBERS);
-    let tally = load::sweep(server.port, template, 0..MEMBERS * MEMBERS)?.without_errors()?;
+    let template = Template::parse(template, bytes - ID_BYTES)?.with_members(members);
+    let ids = Ids::shuffled((0..keys * members).collect());
+    let tally = load::sweep_over(server.port, template, ids, (keys * members) as usize)?
+        .without_errors()?;
     thread::sleep(SETTLE);
-    let bytes = (server.rss_bytes()? - empty) / tally.operations as f64;
-    Ok(vec![Figure::new("RSS per member, B", bytes)])
+    let overhead = (server.rss_bytes()? - empty) / tally.operations as f64 - bytes as f64;
+    Ok(vec![Figure::new("RSS per member beyond its bytes, B", overhead).at_most(target)])
 }
 
 /// Grows to 5M keys through one connection, so that the probe meets stalls rather than a queue.

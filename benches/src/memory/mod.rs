@@ -5,10 +5,12 @@
 //! against it still stays under 2 GB.
 
 mod clients;
+mod collections;
 mod databases;
 mod expiry;
 mod footprint;
 mod limit;
+mod sizes;
 
 use anyhow::Result;
 
@@ -35,21 +37,32 @@ pub fn scenarios() -> Vec<Scenario> {
             scenarios.push(per_key(kind, template, keys, 64, target));
         }
     }
-    for (kind, template) in [
-        ("set", "SADD {key} {member}{value}"),
-        ("hash", "HSET {key} {member} {value}"),
-        ("sorted-set", "ZADD {key} {other} {member}{value}"),
+    for (kind, template, target) in [
+        ("set", "SADD {key} {member}{value}", 12.0),
+        ("hash", "HSET {key} {member} {value}", 14.0),
+        ("sorted-set", "ZADD {key} 0.{other}7 {member}{value}", 30.0),
     ] {
-        // A member's id has twelve digits.
-        for bytes in [12, 20, 36] {
-            scenarios
-                .push(Scenario::new(&format!("per-member/{kind}/{bytes}b"), move |contender| {
-                    footprint::per_member(contender, template, bytes - 12)
-                }));
+        for (keys, members, bytes) in [12, 20, 36, 65, 100]
+            .map(|bytes| (1, 1_000_000, bytes))
+            .into_iter()
+            .chain([(1, 1_400_000, 100), (1, 5_000_000, 20), (1000, 1000, 20)])
+        {
+            let name = format!("per-member/{kind}/{keys}x{members}/{bytes}b");
+            scenarios.push(Scenario::new(&name, move |contender| {
+                footprint::per_member(contender, template, (keys, members), bytes, target)
+            }));
         }
     }
+    for fields in [8, 100, 5000] {
+        scenarios.push(Scenario::new(
+            &format!("collections/shifting-fields/{fields}"),
+            move |contender| collections::shifting_fields(contender, fields),
+        ));
+    }
+    scenarios.extend(sizes::scenarios());
     scenarios.extend([
         per_key("ttl", SET_EX, 1_000_000, 1030, 24.0 + 0.04 * 1030.0),
+        Scenario::new("collections/thinned-hashes", collections::thinned_hashes),
         Scenario::new("growth", footprint::growth),
         Scenario::new("limit/shifting-sizes", limit::shifting_sizes),
         Scenario::new("limit/lowered", limit::lowered),

@@ -68,7 +68,7 @@ pub fn run(slotcache: &Contender, length: Duration) -> Result<()> {
     let growth = laps[LAPS - 1].mean_rss_bytes() / laps[1].mean_rss_bytes() - 1.0;
     judge(&[
         ("mean RSS, last lap over second, %", growth * 100.0, 3.0),
-        ("peak RSS, times the limit", server.peak_rss_bytes()? / LIMIT_BYTES as f64, 1.5),
+        ("peak RSS, times the limit", server.peak_rss_bytes()? / LIMIT_BYTES as f64, 1.25),
         ("longest that a shard was over its limit, ms", worst(Gauges::longest_excess_ms), 1000.0),
         ("longest wait but for a busy machine, ms", worst(Gauges::longest_stall_ms), 250.0),
         ("bytes in use after deleting every key", left.bytes as f64, 0.0),
