@@ -15,11 +15,17 @@ pub enum Placement {
     Apart,
     /// Both may run on either CPU.
     Shared,
+    /// Both may run on every CPU that the benchmark is allowed, and have threads to use them.
+    Everywhere,
 }
 
-/// The two CPUs that everything is measured on.
 #[derive(Clone, Copy)]
-pub struct Cpus([usize; 2]);
+pub struct Cpus {
+    /// What is measured on, unless a case runs everywhere.
+    first_two: [usize; 2],
+    allowed: CpuSet,
+    pub count: usize,
+}
 
 impl Cpus {
     pub fn first_allowed() -> Result<Self> {
@@ -28,7 +34,12 @@ impl Cpus {
         let (Some(first), Some(second)) = (cpus.next(), cpus.next()) else {
             bail!("the benchmark needs two CPUs");
         };
-        Ok(Self([first, second]))
+        Ok(Self { first_two: [first, second], count: 2 + cpus.count(), allowed })
+    }
+
+    /// The threads of the load generator.
+    pub fn generators(self, placement: Placement) -> usize {
+        if placement == Placement::Everywhere { (self.count / 2).max(2) } else { 1 }
     }
 
     /// Moves this thread to the server's place, for a child process to inherit.
@@ -41,10 +52,10 @@ impl Cpus {
     }
 
     fn move_to(self, placement: Placement, own: usize) -> Result<()> {
-        let mut set = CpuSet::new();
-        set.set(self.0[own])?;
+        let mut set = if placement == Placement::Everywhere { self.allowed } else { CpuSet::new() };
+        set.set(self.first_two[own])?;
         if placement == Placement::Shared {
-            set.set(self.0[1 - own])?;
+            set.set(self.first_two[1 - own])?;
         }
         Ok(sched_setaffinity(THIS_THREAD, &set)?)
     }

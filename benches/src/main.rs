@@ -11,6 +11,7 @@ mod probe;
 mod scale;
 mod scenario;
 mod server;
+mod sharding;
 mod soak;
 mod speed;
 mod table;
@@ -31,8 +32,8 @@ use server::Contender;
 
 /// Measures slotcache side by side with Redis and Valkey, and prints Markdown tables.
 ///
-/// It uses the first two CPUs it is allowed; choose them with taskset. The exit status is 1 if a
-/// case could not be measured, but not if a target was missed.
+/// The `all-cores` cases use every CPU that it is allowed, and the others the first two; choose them
+/// with taskset. The exit status is 1 if a case could not be measured, but not if a target was missed.
 #[derive(Parser)]
 struct Options {
     /// Run the cases that match any of these. A case matches if its name has every part of the
@@ -85,6 +86,7 @@ fn run(options: &Options) -> Result<()> {
         instructions::scenarios(),
         memory::scenarios(),
         scale::scenarios(),
+        sharding::scenarios(),
         persistence::scenarios(),
     ]
     .into_iter()

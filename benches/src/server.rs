@@ -40,6 +40,8 @@ pub struct Launch<'a> {
     pub counts_instructions: bool,
     /// Further flags for every server, separated by spaces.
     pub flags: &'a str,
+    /// Flags for slotcache alone, which override those.
+    pub own_flags: &'a str,
 }
 
 impl Launch<'_> {
@@ -51,6 +53,7 @@ impl Launch<'_> {
         has_replica: false,
         counts_instructions: false,
         flags: "",
+        own_flags: "",
     };
     pub const COUNTS_FILE: &'static str = "cachegrind.out";
     pub const ONE_CORE: Self =
@@ -126,7 +129,12 @@ impl Contender {
             .args(["--bind", "127.0.0.1", "--port", &port.to_string()])
             .args(["--save", "", "--appendonly", "no", "--dir"])
             .arg(directory)
-            .args(launch.flags.split_whitespace());
+            .args(launch.flags.split_whitespace())
+            .args(launch.own_flags.split_whitespace().filter(|_| !self.is_peer));
+        if self.is_peer && launch.placement == Placement::Everywhere {
+            // As many as slotcache has shards by default.
+            command.args(["--io-threads", &self.cpus.count.min(16).to_string()]);
+        }
         if let Some(nodes) = launch.nodes {
             command
                 .args(["--cluster-enabled", "yes", "--cluster-port", &(port + nodes).to_string()])

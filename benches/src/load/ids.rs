@@ -30,7 +30,12 @@ impl Ids {
     }
 
     pub fn uniform(count: u32) -> Self {
-        Self::Uniform { rng: SmallRng::seed_from_u64(SEED), count }
+        Self::uniform_for(0, count)
+    }
+
+    /// A sequence of its own for each `thread` of a generator.
+    pub fn uniform_for(thread: usize, count: u32) -> Self {
+        Self::Uniform { rng: SmallRng::seed_from_u64(SEED + thread as u64), count }
     }
 
     /// Each of `draws` in turn, then again.

@@ -4,6 +4,7 @@
 //! `read`. All connections share one encoded pipeline and one read buffer, which therefore stay in
 //! the CPU's cache; a connection keeps only its ids, and patches them in before each write.
 
+mod crew;
 mod ids;
 mod scanner;
 mod template;
@@ -20,6 +21,7 @@ use mio::{Events, Interest, Poll, Token};
 
 use crate::client::TIMEOUT;
 use crate::transport::{Address, Stream};
+pub use crew::Crew;
 use ids::Digits;
 pub use ids::{ID_LIMIT, Ids};
 use scanner::{Contents, Scanner};

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::cpus::Placement;
 use crate::load::{ID_LIMIT, Template};
 use crate::server::Launch;
 use crate::transport::Transport;
@@ -15,11 +16,14 @@ pub fn cases() -> Vec<Case> {
         // Name, command template, pipeline depth.
         ONE_CORE.case("get", GET, 1).headline(1.2),
         ONE_CORE.case("set", SET, 1).headline(1.2),
-        ONE_CORE.case("get", GET, 16).headline(2.0),
-        ONE_CORE.case("set", SET, 16).headline(2.0),
-        ONE_CORE.case("get", GET, 64).headline(2.5),
-        ONE_CORE.case("set", SET, 64).headline(2.5),
+        ONE_CORE.case("get", GET, 16).headline(2.0).in_mean(2.1),
+        ONE_CORE.case("set", SET, 16).headline(2.0).in_mean(2.1),
+        ONE_CORE.mix(16).headline(2.0).in_mean(2.1),
+        ONE_CORE.case("get", GET, 64).headline(2.5).in_mean(3.0),
+        ONE_CORE.case("set", SET, 64).headline(2.5).in_mean(3.0),
+        ONE_CORE.mix(64).headline(2.5).in_mean(3.0),
         FULL.case("set", SET, 16).ever_new_keys().headline(2.5),
+        FULL_ADAPTIVE.case("set", SET, 16).ever_new_keys().headline(2.25),
         FULL_VOLATILE.case("set-ex", SET_EX, 16).ever_new_keys().headline(2.5),
         SHARED.case("c1/get", GET, 1).connections(1).headline(0.95),
         SHARED.case("c1/set", SET, 1).connections(1).headline(0.95),
@@ -29,6 +33,11 @@ pub fn cases() -> Vec<Case> {
         SHARED.case("c50/set", SET, 16).headline(1.5),
         SHARED.case("c50/get", GET, 64).headline(2.5),
         SHARED.case("c50/set", SET, 64).headline(2.5),
+        ALL_CORES.case("get", GET, 1),
+        ALL_CORES.case("set", SET, 1),
+        ALL_CORES.case("get", GET, 16),
+        ALL_CORES.case("set", SET, 16),
+        ALL_CORES.mix(16),
         SHARED.case("zipf/get", GET, 16).zipf(),
         SHARED.case("zipf/set", SET, 16).zipf(),
         SHARED.case("c1000/get", GET, 1).connections(1000),
@@ -42,10 +51,12 @@ pub fn cases() -> Vec<Case> {
         VALUES_1KB.case("set", SET, 1),
         VALUES_1KB.case("get", GET, 16),
         VALUES_1KB.case("set", SET, 16),
-        VALUES_64KB.case("get", GET, 1),
-        VALUES_64KB.case("set", SET, 1),
-        VALUES_1MB.case("get", GET, 1),
-        VALUES_1MB.case("set", SET, 1),
+        VALUES_16KB.case("get", GET, 1).at_least(1.1),
+        VALUES_16KB.case("set", SET, 1).at_least(1.1),
+        VALUES_64KB.case("get", GET, 1).at_least(1.1),
+        VALUES_64KB.case("set", SET, 1).at_least(1.1),
+        VALUES_1MB.case("get", GET, 1).at_least(1.1),
+        VALUES_1MB.case("set", SET, 1).at_least(1.1),
         KEYS_10M.case("get", GET, 16),
         KEYS_10M.case("set", SET, 16),
         SHARDS_16.case("get", GET, 1),
@@ -96,8 +107,19 @@ const FULL: Setup = Setup {
     launch: Launch { flags: "--maxmemory 64mb --maxmemory-policy allkeys-lru", ..Launch::ONE_CORE },
     ..SHARED
 };
+const FULL_ADAPTIVE: Setup = Setup {
+    name: "full-adaptive",
+    launch: Launch { own_flags: "--maxmemory-policy allkeys-adaptive", ..FULL.launch },
+    ..SHARED
+};
+const ALL_CORES: Setup = Setup {
+    name: "all-cores",
+    launch: Launch { placement: Placement::Everywhere, ..Launch::DEFAULT },
+    ..SHARED
+};
 const FULL_VOLATILE: Setup = Setup { preload: &[SET_EX], ..FULL };
 const VALUES_1KB: Setup = Setup { name: "1kb", keys: 250_000, value_bytes: 1 << 10, ..SHARED };
+const VALUES_16KB: Setup = Setup { name: "16kb", keys: 16_000, value_bytes: 16 << 10, ..SHARED };
 const VALUES_64KB: Setup = Setup { name: "64kb", keys: 4000, value_bytes: 64 << 10, ..SHARED };
 const VALUES_1MB: Setup = Setup { name: "1mb", keys: 250, value_bytes: 1 << 20, ..SHARED };
 const BITMAPS: Setup =
@@ -167,12 +189,15 @@ pub struct Case {
     pub runs: usize,
     pub run_length: Duration,
     pub depth: usize,
+    /// For each thread of the generator.
     pub connections: usize,
     /// Ids are drawn from below this.
     pub key_space: u32,
     pub is_zipf: bool,
     /// The least ratio to the faster peer's throughput.
     pub target: f64,
+    /// The least geometric mean of the ratios of the cases that have this same one.
+    pub mean_target: Option<f64>,
     /// Whether throughput is counted against the server's CPU time instead of the clock.
     pub is_per_cpu_second: bool,
     /// Whether p99 must also be no worse than that peer's.
@@ -184,6 +209,11 @@ pub struct Case {
 impl Setup {
     pub fn parse(self, template: &str) -> Result<Template> {
         Ok(Template::parse(template, self.value_bytes)?.with_members(self.members))
+    }
+
+    /// [`MIX`], so many commands deep.
+    fn mix(self, commands: usize) -> Case {
+        Case { depth: commands / MIX.split(';').count(), ..self.case("mix", MIX, commands) }
     }
 
     pub fn case(self, name: &str, template: &str, depth: usize) -> Case {
@@ -200,6 +230,7 @@ impl Setup {
             key_space: self.keys * self.members,
             is_zipf: false,
             target: 1.0,
+            mean_target: None,
             is_per_cpu_second: false,
             is_headline: false,
             interface: None,
@@ -210,6 +241,14 @@ impl Setup {
 impl Case {
     fn headline(self, target: f64) -> Self {
         Self { name: format!("headline/{}", self.name), target, is_headline: true, ..self }
+    }
+
+    fn at_least(self, target: f64) -> Self {
+        Self { target, ..self }
+    }
+
+    fn in_mean(self, target: f64) -> Self {
+        Self { mean_target: Some(target), ..self }
     }
 
     fn per_cpu_second(self, target: f64) -> Self {

@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use crate::client::Client;
 use crate::cluster;
 use crate::cpus::{self, Cpus};
-use crate::load::{self, Generator, Ids, Until};
+use crate::load::{self, Crew, Generator, Ids, Until};
 use crate::server::{Contender, Launch, Server};
 use crate::table::{Table, verdict};
 use crate::transport::{Address, Transport};
@@ -91,7 +91,7 @@ pub fn profile(case: &Case, cpus: Cpus, port: u16, load: bool) -> Result<()> {
         preload(case.setup, port)?;
     }
     let sample =
-        sample(&mut warm_generator(case, port, Address::Tcp(port))?, case.run_length, None)?;
+        sample(&mut warm_generator(case, cpus, port, Address::Tcp(port))?, case.run_length, None)?;
     Ok(writeln!(
         io::stdout(),
         "{}: {:.0} operations a second, p99 {:.0} µs, client CPU {:.0}%, hits {}",
@@ -138,7 +138,7 @@ impl Stage<'_> {
 fn measure(case: &Case, contenders: &[Contender], servers: &[Server]) -> Result<Vec<Sample>> {
     let mut lanes = Vec::new();
     for (contender, server) in contenders.iter().zip(servers) {
-        let generator = warm_generator(case, server.port, server.address.clone());
+        let generator = warm_generator(case, contender.cpus, server.port, server.address.clone());
         lanes.push((generator.context(contender.name)?, Vec::new()));
     }
     for run in 0..case.runs {
@@ -172,25 +172,29 @@ fn preload(setup: Setup, port: u16) -> Result<()> {
     Ok(())
 }
 
-fn warm_generator(case: &Case, port: u16, address: Address) -> Result<Generator> {
+fn warm_generator(case: &Case, cpus: Cpus, port: u16, address: Address) -> Result<Crew> {
     if let Some(script) = &case.script {
         Client::connect(port)?.call(&["SCRIPT", "LOAD", script])?;
     }
-    let template = case.setup.parse(&case.template)?;
-    let nodes = if case.setup.launch.nodes.is_some() {
-        let shares = cluster::partition(port, case.setup.keys, case.setup.members)?;
-        shares.into_iter().map(|(port, ids)| (Address::Tcp(port), Ids::shuffled(ids))).collect()
-    } else if case.is_zipf {
-        vec![(address, Ids::zipf(case.key_space)?)]
-    } else {
-        vec![(address, Ids::uniform(case.key_space))]
+    let connect = |thread| {
+        let nodes = if case.setup.launch.nodes.is_some() {
+            let shares = cluster::partition(port, case.setup.keys, case.setup.members)?;
+            shares.into_iter().map(|(port, ids)| (Address::Tcp(port), Ids::shuffled(ids))).collect()
+        } else if case.is_zipf {
+            vec![(address.clone(), Ids::zipf(case.key_space)?)]
+        } else {
+            vec![(address.clone(), Ids::uniform_for(thread, case.key_space))]
+        };
+        let template = case.setup.parse(&case.template)?;
+        Generator::connect_to_nodes(nodes, template, case.connections, case.depth)
     };
-    let mut generator = Generator::connect_to_nodes(nodes, template, case.connections, case.depth)?;
+    let threads = 0..cpus.generators(case.setup.launch.placement);
+    let mut generator = Crew(threads.map(connect).collect::<Result<_>>()?);
     generator.run(Until::Elapsed(WARM_UP.min(case.run_length / 2)))?.without_errors()?;
     Ok(generator)
 }
 
-fn sample(generator: &mut Generator, length: Duration, server: Option<&Server>) -> Result<Sample> {
+fn sample(generator: &mut Crew, length: Duration, server: Option<&Server>) -> Result<Sample> {
     let server_time = || server.map_or(Ok(Duration::ZERO), Server::cpu_time);
     let client_time = || cpus::cpu_time(process::id());
     let (server_before, client_before) = (server_time()?, client_time()?);
