@@ -83,9 +83,9 @@ impl<'a> Args<'a> {
 
     #[inline(always)]
     fn resolve(&self, span: Span) -> &'a [u8] {
-        match self.bytes.get(span.start..).and_then(|rest| rest.get(..span.len)) {
-            Some(inline) => inline,
-            None => &self.blobs[span.start],
+        match span.len {
+            Span::IN_BLOB => &self.blobs[span.start],
+            len => &self.bytes[span.start..span.start + len],
         }
     }
 }

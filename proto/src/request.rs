@@ -333,24 +333,29 @@ impl RequestReader {
 /// The length of a whole bulk string of under 1,000 bytes, and what follows it.
 #[inline(always)]
 fn short_bulk(text: &[u8]) -> Option<(usize, &[u8])> {
-    let digit = |byte: u8| usize::from(byte - b'0');
-    let (len, body) = match *text {
-        [b'$', ones @ b'0'..=b'9', b'\r', b'\n', ref body @ ..] => (digit(ones), body),
-        [b'$', tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ref body @ ..] => {
-            (digit(tens) * 10 + digit(ones), body)
-        }
-        [
-            b'$',
-            first @ b'1'..=b'9',
-            tens @ b'0'..=b'9',
-            ones @ b'0'..=b'9',
-            b'\r',
-            b'\n',
-            ref body @ ..,
-        ] => (digit(first) * 100 + digit(tens) * 10 + digit(ones), body),
-        _ => return None,
+    // With the digits masked out, a line of each length is one comparison.
+    let line = u64::from_le_bytes(*text.first_chunk()?);
+    let is_shaped = |shape: &[u8; 8]| {
+        let mask = shape.map(|byte| match byte {
+            0 => 0,
+            b'0' => 0xf0,
+            _ => 0xff,
+        });
+        line & u64::from_le_bytes(mask) == u64::from_le_bytes(*shape)
     };
-    Some((len, body.get(len..)?.strip_prefix(b"\r\n")?))
+    let digit = |at: u32| Some((line >> (8 * at)) as usize & 0xf).filter(|&digit| digit < 10);
+    let leading = || digit(1).filter(|&digit| digit > 0);
+    let (len, body) = if is_shaped(b"$00\r\n\0\0\0") {
+        (leading()? * 10 + digit(2)?, &text[5..])
+    } else if is_shaped(b"$0\r\n\0\0\0\0") {
+        (digit(1)?, &text[4..])
+    } else if is_shaped(b"$000\r\n\0\0") {
+        (leading()? * 100 + digit(2)? * 10 + digit(3)?, &text[6..])
+    } else {
+        return None;
+    };
+    let (bulk, after) = body.split_at_checked(len + 2)?;
+    (bulk.last_chunk() == Some(b"\r\n")).then_some((len, after))
 }
 
 fn blob_capacity(received: usize, total: usize) -> usize {

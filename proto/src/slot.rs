@@ -13,18 +13,23 @@ pub fn key_slot(key: &[u8]) -> u16 {
 }
 
 /// The part of `key` between its first braces, unless that is empty.
-#[inline]
+#[inline(always)]
 pub fn hash_tag(key: &[u8]) -> Option<&[u8]> {
     if is_short_and_braceless(key) {
         return None;
     }
+    search_for_tag(key)
+}
+
+#[inline(never)]
+fn search_for_tag(key: &[u8]) -> Option<&[u8]> {
     let after_brace = &key[memchr::memchr(b'{', key)? + 1..];
     let tag = &after_brace[..memchr::memchr(b'}', after_brace)?];
     (!tag.is_empty()).then_some(tag)
 }
 
 /// For most keys, a few overlapping words say so sooner than a search gets started.
-#[inline]
+#[inline(always)]
 fn is_short_and_braceless(key: &[u8]) -> bool {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
     let braces = |word: u64| {

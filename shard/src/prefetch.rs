@@ -4,8 +4,7 @@
 pub const CACHE_LINE_BYTES: usize = 64;
 
 #[inline(always)]
-pub fn prefetch<T>(target: &T) {
-    let address = std::ptr::from_ref(target);
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint with no effect on memory, and SSE is part of x86-64.
     unsafe {

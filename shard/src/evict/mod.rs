@@ -144,14 +144,10 @@ impl Evictor {
     ) {
         database.sweep_bucket(victims == Victims::Volatile, |found, database| {
             self.owed_samples = (self.owed_samples - 1).max(-(POOL_LEN as i64));
-            let usage = database.usage(found);
+            let header = database.header(found);
+            let (usage, deadline) = (header.usage(), header.deadline);
             let rank = tracker.rank(usage, || Footprint::of(database, found));
-            self.pool.offer(rank, || Candidate {
-                db,
-                found,
-                usage,
-                deadline: database.entry(found).deadline,
-            });
+            self.pool.offer(rank, || Candidate { db, found, usage, deadline });
         });
     }
 }

@@ -3,11 +3,13 @@
 //! Each rank carries its slot in its low bits, so finding the lowest or the highest is a plain
 //! minimum or maximum, with no branch to mispredict and nothing to move.
 
+use wide::f64x2;
+
 const SLOT_BITS: u32 = 4;
 pub const POOL_LEN: usize = 1 << SLOT_BITS;
 /// Higher ranks are cut down to this.
 const MAX_RANK: u64 = VACANT - 1;
-const VACANT: u64 = u64::MAX >> SLOT_BITS;
+const VACANT: u64 = u64::MAX >> (SLOT_BITS + 2);
 
 pub struct Pool<T> {
     ranks: [u64; POOL_LEN],
@@ -31,25 +33,28 @@ impl<T> Pool<T> {
             let slot = self.highest as usize % POOL_LEN;
             self.ranks[slot] = rank << SLOT_BITS | slot as u64;
             self.slots[slot] = Some(item());
-            self.highest = extreme(self.ranks, u64::max);
+            self.highest = extreme(self.ranks, f64x2::fast_max);
         }
     }
 
     #[inline]
     pub fn take_lowest(&mut self) -> Option<T> {
-        let slot = extreme(self.ranks, u64::min) as usize % POOL_LEN;
+        let slot = extreme(self.ranks, f64x2::fast_min) as usize % POOL_LEN;
         self.ranks[slot] = VACANT << SLOT_BITS | slot as u64;
         self.highest = self.ranks[slot];
         self.slots[slot].take()
     }
 }
 
-/// In rounds, as in a tournament, so that the comparisons need not wait for one another.
+/// Every CPU compares floats two at a time, and with their top two bits clear they are in the order
+/// of their bits. The rounds of a tournament let the comparisons overlap.
 #[inline(always)]
-fn extreme(mut ranks: [u64; POOL_LEN], pick: impl Fn(u64, u64) -> u64) -> u64 {
-    for round in 1..=SLOT_BITS {
-        let left = POOL_LEN >> round;
-        (0..left).for_each(|index| ranks[index] = pick(ranks[index], ranks[left + index]));
+fn extreme<const LEN: usize>(ranks: [u64; LEN], pick: impl Fn(f64x2, f64x2) -> f64x2) -> u64 {
+    let mut pairs: [f64x2; 1 << (SLOT_BITS - 1)] = bytemuck::cast(ranks);
+    for round in 2..=SLOT_BITS {
+        let left = LEN >> round;
+        (0..left).for_each(|index| pairs[index] = pick(pairs[index], pairs[left + index]));
     }
-    ranks[0]
+    let [first, second] = pairs[0].to_array();
+    pick(pairs[0], [second, first].into()).to_array()[0].to_bits()
 }

@@ -9,7 +9,7 @@ use crate::evict::{Access, Footprint};
 use crate::journal::Bond;
 use crate::observe::{Class, NO_CLIENT, Observers};
 use crate::settings::Settings;
-use crate::store::{Found, Hash, Located, Usage};
+use crate::store::{Found, Hash, KeyName, Located, Usage};
 use crate::value::{Entry, Object, Stored, Text, Value};
 
 /// What a write does to the key's deadline.
@@ -61,16 +61,40 @@ enum Intent {
 }
 
 impl Shard {
-    /// The key's hash, and the key itself unless it is absent or has expired.
+    /// Gives `then` the key's hash, and the key itself unless it is absent or has expired.
+    ///
+    /// `then` is compiled twice, so that a key which was just prefetched is decoded once and stays
+    /// in registers.
     #[inline(always)]
-    fn find(&mut self, db: usize, key: &[u8], intent: Intent) -> (Hash, Option<Located>) {
-        let (hash, located) = self.databases.locate(db, key);
-        let Some(located) = located else { return (hash, None) };
-        let has_expired = located.deadline().is_some_and(|deadline| deadline < self.horizon);
-        if has_expired || self.databases.touch(db).fields().is_due(self.horizon) {
-            return (hash, self.find_if_live(db, key, located.found, intent));
+    fn find<'s, R>(
+        &'s mut self,
+        (db, key): KeyName,
+        intent: Intent,
+        then: impl FnOnce(&'s mut Self, Hash, Option<Located>) -> R,
+    ) -> R {
+        if let Some((hash, located)) = self.databases.locate_sighted(db, key)
+            && !self.may_have_expired(db, &located)
+        {
+            return then(self, hash, Some(located));
         }
-        (hash, Some(located))
+        let (hash, located) = self.search(db, key, intent);
+        then(self, hash, located)
+    }
+
+    #[inline(never)]
+    fn search(&mut self, db: usize, key: &[u8], intent: Intent) -> (Hash, Option<Located>) {
+        match self.databases.locate(db, key) {
+            (hash, Some(located)) if self.may_have_expired(db, &located) => {
+                (hash, self.find_if_live(db, key, located.found, intent))
+            }
+            as_it_is => as_it_is,
+        }
+    }
+
+    #[inline(always)]
+    fn may_have_expired(&self, db: usize, located: &Located) -> bool {
+        located.deadline().is_some_and(|deadline| deadline < self.horizon)
+            || self.databases.get(db).is_some_and(|database| database.fields().is_due(self.horizon))
     }
 
     /// For a key that has expired, or that may have fields which have.
@@ -98,7 +122,7 @@ impl Shard {
 
     #[inline(never)]
     pub(super) fn find_key(&mut self, db: usize, key: &[u8]) -> Option<Located> {
-        self.find(db, key, Intent::Read).1
+        self.find((db, key), Intent::Read, |_, _, located| located)
     }
 
     /// Looks a key up without leaving a trace.
@@ -111,11 +135,22 @@ impl Shard {
     /// Looks a key up, counting a hit or a miss, and a use if `touch`.
     #[inline(never)]
     pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        let (hash, located) = self.find(db, key, Intent::Read);
-        let Some(located) = located else {
-            self.count_miss(db, key, hash);
-            return None;
-        };
+        self.find(
+            (db, key),
+            Intent::Read,
+            #[inline(always)]
+            |shard, hash, located| match located {
+                Some(located) => Some(shard.count_hit(db, hash, located, touch)),
+                None => {
+                    shard.count_miss(db, key, hash);
+                    None
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn count_hit(&mut self, db: usize, hash: Hash, located: Located, touch: bool) -> Entry<'_> {
         self.stats.keyspace_hits += 1;
         self.sample_read(db, hash, Some(located.found));
         let database = self.databases.touch(db);
@@ -124,7 +159,7 @@ impl Shard {
             let footprint = || Footprint::of(database, located.found);
             usage = self.tracker.accessed(usage, Access::Read, database.len(), footprint);
         }
-        Some(database.use_entry(&located, usage))
+        database.use_entry(&located, usage)
     }
 
     #[inline(never)]
@@ -140,8 +175,14 @@ impl Shard {
             self.observers.changes += u64::from(self.remove(db, key, Removal::Expired));
             return;
         }
-        let (hash, existing) = self.find(db, key, Intent::Write);
-        self.store_inlined(&Target { db, key, hash, existing }, value, deadline, None);
+        self.find(
+            (db, key),
+            Intent::Write,
+            #[inline(always)]
+            |shard, hash, existing| {
+                shard.store_inlined(&Target { db, key, hash, existing }, value, deadline, None);
+            },
+        );
     }
 
     #[inline]
@@ -235,8 +276,7 @@ impl Shard {
 
     #[inline(never)]
     pub(super) fn target<'k>(&mut self, db: usize, key: &'k [u8]) -> Target<'k> {
-        let (hash, existing) = self.find(db, key, Intent::Write);
-        Target { db, key, hash, existing }
+        self.find((db, key), Intent::Write, |_, hash, existing| Target { db, key, hash, existing })
     }
 
     #[inline(never)]

@@ -47,12 +47,18 @@ impl Arena {
 
     #[inline(always)]
     pub fn get(&self, offset: usize, len: usize) -> &[u8] {
-        &self.regions[offset / REGION_BYTES][offset % REGION_BYTES..][..len]
+        &self.regions[offset / REGION_BYTES][within_region(offset, len)]
+    }
+
+    /// For prefetching.
+    #[inline(always)]
+    pub fn address(&self, offset: usize) -> *const u8 {
+        self.regions[offset / REGION_BYTES].as_ptr().wrapping_add(offset % REGION_BYTES)
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, offset: usize, len: usize) -> &mut [u8] {
-        &mut self.regions[offset / REGION_BYTES][offset % REGION_BYTES..][..len]
+        &mut self.regions[offset / REGION_BYTES][within_region(offset, len)]
     }
 
     pub fn copy(&mut self, from: usize, to: usize, len: usize) {
@@ -70,6 +76,13 @@ impl Arena {
             release_pages(self.get_mut(range.start, end - range.start));
         }
     }
+}
+
+/// No slice is longer than a region. Saying so lets one comparison check both ends.
+#[inline(always)]
+fn within_region(offset: usize, len: usize) -> Range<usize> {
+    let start = offset % REGION_BYTES;
+    start..start + len as u32 as usize
 }
 
 /// A `Box<[u8]>` that is aligned to a cache line, or to a system page if it is of full size.

@@ -3,10 +3,9 @@
 use ahash::RandomState;
 
 use super::database::{Database, Located, hash_key};
-use super::sightings::{Sighting, Sightings};
+use super::sightings::Sightings;
 use super::summary::{Summary, SummaryTree};
 use super::table::Hash;
-use crate::prefetch::prefetch_bytes;
 
 const ABSENT: u32 = u32::MAX;
 /// Holes may take this much, and this share of what is in use, before compaction starts.
@@ -64,42 +63,53 @@ impl Databases {
     /// follow before anything changes.
     #[inline]
     pub fn prefetch_buckets<'k>(&mut self, keys: impl Iterator<Item = KeyName<'k>>) {
-        self.sightings.replace(keys.filter_map(
-            #[inline(always)]
-            |(db, key)| {
-                let position = *self.index.get(db)?;
-                let (_, database) = self.existing.get(position as usize)?;
+        self.sightings.begin(|sightings| {
+            let mut len = 0;
+            for (db, key) in keys {
+                let Some(database) = get(&self.existing, &self.index, db) else { continue };
+                let Some(sighting) = sightings.get_mut(len) else { break };
                 let hash = hash_key(&self.hasher, key);
                 let probe = database.probe(hash);
                 probe.prefetch();
-                let key_address = key.as_ptr().addr();
-                Some(Sighting { key_address, hash, position, spot: probe.spot, found: None })
-            },
-        ));
+                (sighting.key_address, sighting.db) = (key.as_ptr().addr(), db);
+                (sighting.hash, sighting.spot) = (hash, probe.spot);
+                len += 1;
+            }
+            len
+        });
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn prefetch_records(&mut self) {
-        for sighting in self.sightings.as_mut_slice() {
-            let (_, database) = &self.existing[sighting.position as usize];
-            if let Some((found, record)) = database.likely_entry(sighting.spot) {
-                sighting.found = Some(found);
-                prefetch_bytes(record);
-            }
-        }
+        self.sightings.complete(|sighting| {
+            let database = get(&self.existing, &self.index, sighting.db);
+            let entry = database.and_then(|database| database.prefetch_entry(sighting.spot));
+            entry.map(|entry| (sighting.found, sighting.extent) = entry).is_some()
+        });
+    }
+
+    /// [`locate`](Self::locate) for a key that was just prefetched and has not moved.
+    #[inline(always)]
+    pub fn locate_sighted(&mut self, db: usize, key: &[u8]) -> Option<(Hash, Located)> {
+        let are_exact = self.sightings.are_exact;
+        let sighting = self.sightings.of(db, key).filter(|_| are_exact)?;
+        let database = get(&self.existing, &self.index, db)?;
+        Some((sighting.hash, database.locate_if(sighting.found, sighting.extent, key)?))
     }
 
     /// Finds a key, expired or not, and gives its hash too.
-    #[inline(always)]
+    #[inline]
     pub fn locate(&mut self, db: usize, key: &[u8]) -> (Hash, Option<Located>) {
-        let database = get(&self.existing, &self.index, db);
-        if let Some((hash, found)) = self.sightings.of(key)
-            && let Some(located) = database.and_then(|database| database.confirm(found, key))
+        let Some(database) = get(&self.existing, &self.index, db) else {
+            return (self.hash(key), None);
+        };
+        if let Some(sighting) = self.sightings.of(db, key)
+            && let Some(located) = database.confirm(sighting.found, key)
         {
-            return (hash, Some(located));
+            return (sighting.hash, Some(located));
         }
         let hash = hash_key(&self.hasher, key);
-        (hash, database.and_then(|database| database.find(key, hash)))
+        (hash, database.find(key, hash))
     }
 
     /// An existing database, for changes that leave its [`Summary`] and its size alone.
@@ -108,7 +118,7 @@ impl Databases {
         &mut self.existing[self.index[number] as usize].1
     }
 
-    /// An existing database, for changes that leave its size alone.
+    /// An existing database, for changes that leave every record its size and its place.
     #[inline(always)]
     pub fn change_in_place(&mut self, number: usize) -> &mut Database {
         let position = self.index[number] as usize;
@@ -122,6 +132,7 @@ impl Databases {
     /// Runs `change` on an existing database and accounts for what it did.
     #[inline(always)]
     pub fn change<R>(&mut self, number: usize, change: impl FnOnce(&mut Database) -> R) -> R {
+        self.sightings.are_exact = false;
         let database = self.change_in_place(number);
         let before = database.used_bytes();
         let result = change(database);
@@ -209,6 +220,7 @@ impl Databases {
 
     pub fn remove(&mut self, number: usize) -> Option<Database> {
         self.get(number)?;
+        self.sightings.are_exact = false;
         let position = std::mem::replace(&mut self.index[number], ABSENT);
         let (_, database) = self.existing.swap_remove(position as usize);
         if let Some((moved, _)) = self.existing.get(position as usize) {

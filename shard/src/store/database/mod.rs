@@ -21,7 +21,7 @@ use crate::hashing::{are_equal, hash_bytes};
 use crate::value::{Entry, Value, resident_bytes};
 
 /// An entry that was just looked up. It is stale after any other change to the database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Found {
     place: Place,
     handle: Handle,
@@ -186,34 +186,39 @@ impl Database {
         self.table.probe(hash)
     }
 
-    /// The entry that a lookup will try first, which is nearly always the key's, and its record.
+    /// Starts loading the record that a lookup will try first, which is nearly always the key's.
     #[inline(always)]
-    pub(super) fn likely_entry(&self, spot: Spot) -> Option<(Found, &[u8])> {
+    pub(super) fn prefetch_entry(&self, spot: Spot) -> Option<(Found, Extent)> {
         let (place, handle) = self.table.probe_at(spot).matches().next()?;
-        Some((Found { place, handle }, self.records.slab.get(handle)))
+        let extent = self.records.slab.locate(handle);
+        self.records.slab.prefetch(extent);
+        Some((Found { place, handle }, extent))
     }
 
     /// [`find`](Self::find), if the key is still where it was `seen`.
     #[inline(always)]
     pub fn confirm(&self, seen: Found, key: &[u8]) -> Option<Located> {
-        if self.is_current(seen) { self.locate_if(seen, key) } else { None }
+        if !self.is_current(seen) {
+            return None;
+        }
+        self.locate_if(seen, self.records.slab.locate(seen.handle), key)
     }
 
     /// Finds `key`, expired or not.
     #[inline(never)]
     pub fn find(&self, key: &[u8], hash: Hash) -> Option<Located> {
         for (place, handle) in self.table.probe(hash).matches() {
-            if let Some(located) = self.locate_if(Found { place, handle }, key) {
+            let extent = self.records.slab.locate(handle);
+            if let Some(located) = self.locate_if(Found { place, handle }, extent, key) {
                 return Some(located);
             }
         }
         None
     }
 
-    /// The entry at `found`, if it is that of `key`.
+    /// The entry at `found`, whose slot is `extent`, if it is that of `key`.
     #[inline(always)]
-    fn locate_if(&self, found: Found, key: &[u8]) -> Option<Located> {
-        let extent = self.records.slab.locate(found.handle);
+    pub(super) fn locate_if(&self, found: Found, extent: Extent, key: &[u8]) -> Option<Located> {
         let slot = self.records.slab.at(extent);
         let header = Header::read(slot);
         // A record holds no part of a key that is too long for it.
@@ -221,7 +226,7 @@ impl Database {
             [] => self.has_key(found, key),
             stored => are_equal(stored, key),
         };
-        is_match.then_some(Located { found, extent, header })
+        if is_match { Some(Located { found, extent, header }) } else { None }
     }
 
     #[cold]
@@ -237,6 +242,11 @@ impl Database {
     #[inline(always)]
     pub fn entry(&self, found: Found) -> Entry<'_> {
         self.records.entry(found.handle)
+    }
+
+    #[inline(always)]
+    pub fn header(&self, found: Found) -> Header {
+        Header::read(self.records.slab.get(found.handle))
     }
 
     #[inline(always)]

@@ -14,15 +14,16 @@ pub(super) const UNIT_BYTES: usize = 8;
 pub(super) const LENGTH_BYTES: usize = size_of::<u16>();
 /// One less than a handle can count, so that the end of a page is never the start of the next.
 const UNITS_PER_PAGE: u32 = (1 << SLOT_BITS) - 1;
-/// With this much in mixed pages, a class gets pages of its own.
+/// With this much in mixed pages, and this many slots, a class gets pages of its own.
 const RARE_CLASS_BYTES: usize = 32 << 10;
+const RARE_CLASS_SLOTS: usize = 8;
 /// Best fit leaves some holes that no compaction would keep closed.
 const TOLERATED_HOLE_SHARE: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Mixed {
     /// For each class, its bytes here.
-    class_bytes: Vec<u16>,
+    class_bytes: Vec<u32>,
     live_bytes: usize,
     /// The page that new blocks are added to when no hole fits.
     last_page: Option<u32>,
@@ -34,8 +35,9 @@ pub(super) struct Mixed {
 }
 
 impl Mixed {
-    pub fn is_rare(&self, class: usize) -> bool {
-        self.class_bytes.get(class).is_none_or(|&bytes| usize::from(bytes) < RARE_CLASS_BYTES)
+    pub fn is_rare(&self, slot_bytes: usize) -> bool {
+        let most = RARE_CLASS_BYTES.max(RARE_CLASS_SLOTS * slot_bytes);
+        self.class_bytes.get(class_of(slot_bytes)).is_none_or(|&bytes| (bytes as usize) < most)
     }
 
     pub fn hole_bytes(&self) -> usize {
@@ -64,7 +66,7 @@ impl Mixed {
     }
 
     fn forget_block(&mut self, slot_bytes: usize) {
-        self.class_bytes[class_of(slot_bytes)] -= slot_bytes as u16;
+        self.class_bytes[class_of(slot_bytes)] -= slot_bytes as u32;
         self.live_bytes -= slot_bytes;
     }
 }
@@ -76,7 +78,7 @@ impl Slab {
         if class >= mixed.class_bytes.len() {
             mixed.class_bytes.resize(class + 1, 0);
         }
-        mixed.class_bytes[class] += slot_bytes as u16;
+        mixed.class_bytes[class] += slot_bytes as u32;
         mixed.live_bytes += slot_bytes;
         let handle = match mixed.holes_by_units.range((units, 0)..).next() {
             Some(&(hole_units, start)) => {

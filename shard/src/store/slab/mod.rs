@@ -11,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 
 use self::mixed::Mixed;
 use super::arena::{Arena, REGION_BYTES};
-use crate::prefetch::prefetch;
+use crate::prefetch::{CACHE_LINE_BYTES, prefetch};
 
 const PAGE_BYTES: usize = 256 << 10;
 const MIN_SLOT_BYTES: usize = 16;
@@ -28,7 +28,7 @@ const CLASSES_PER_DOUBLING: usize = 32;
 const _: () = assert!(REGION_BYTES.is_multiple_of(PAGE_BYTES));
 
 /// A record's address: its page, and its slot in the page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Handle(u32);
 
@@ -150,9 +150,19 @@ impl Slab {
         self.arena.get_mut(offset, len)
     }
 
-    #[inline]
+    /// The first few lines of a slot. Beyond those, the CPU's own prefetcher takes over.
+    #[inline(always)]
+    pub fn prefetch(&self, (offset, len): Extent) {
+        let (start, len) = (self.arena.address(offset), len.min(2 * CACHE_LINE_BYTES));
+        for within in [0, len / 2, len.wrapping_sub(1)] {
+            prefetch(start.wrapping_add(within));
+        }
+    }
+
+    #[inline(always)]
     pub fn prefetch_header(&self, handle: Handle) {
-        prefetch(&self.get(handle)[0]);
+        let stride = usize::from(self.pages[handle.page()].slot_bytes);
+        prefetch(self.arena.address(handle.page() * PAGE_BYTES + handle.slot() * stride));
     }
 
     /// A slot for a record of `len` bytes, with unspecified contents.
@@ -163,7 +173,7 @@ impl Slab {
         let class = class_of(bytes);
         self.live_bytes += bytes;
         if self.classes.get(class).is_none_or(|class| class.pages.is_empty()) {
-            if self.mixed.is_rare(class) {
+            if self.mixed.is_rare(bytes) {
                 return self.allocate_mixed(bytes);
             }
             self.classes.resize_with(self.classes.len().max(class + 1), Class::default);

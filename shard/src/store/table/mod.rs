@@ -62,7 +62,7 @@ impl Hash {
 }
 
 /// One slot of the table. Any insertion or [`Table::tidy`] may move its occupant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place {
     segment: u32,
     bucket: u8,
