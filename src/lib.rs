@@ -15,43 +15,33 @@
 //! `docs/architecture.md` tells the whole story.
 
 mod acl;
-pub mod allocator;
+mod base;
+mod call;
+mod catalog;
 pub mod cli;
-mod clock;
+mod clients;
 mod commands;
 pub mod config;
-mod daemon;
-mod descriptors;
-mod effects;
 mod engine;
-mod files;
-mod logging;
-#[cfg(test)]
-mod manual;
-mod metrics;
+mod handoff;
+mod log;
 mod net;
-mod oom_score;
+mod overview;
 mod persistence;
-mod reload;
+mod process;
+mod replay;
 mod replication;
 mod scripting;
 mod server;
 mod shutdown;
-mod startup;
-mod systemd;
 mod telemetry;
-mod threads;
-mod top;
-mod units;
+
+pub use base::allocator;
 
 /// What the fuzz targets cannot reach through a socket.
 #[doc(hidden)]
 pub mod parsers {
-    pub use crate::effects::replay::{Framer, Source};
     pub use crate::persistence::aof::Manifest;
     pub use crate::persistence::scan;
+    pub use crate::replay::{Framer, Source};
 }
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// What clients that check versions are told.
-const REDIS_VERSION: &str = "7.4.0";

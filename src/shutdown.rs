@@ -7,42 +7,13 @@ use std::time::{Duration, Instant};
 use log::{error, info, warn};
 use shard::command::{Error, Result};
 
+use crate::clients::Deferred;
 use crate::config::ShutdownTerms;
-use crate::net::Control;
-use crate::persistence::{self, Job, aof};
-use crate::replication::ReplicationStream;
-use crate::server::{Deferred, Server};
-use crate::threads::{Executor, Locked};
+use crate::log::ReplicationStream;
+use crate::persistence::{self, aof};
+use crate::server::{Control, Job, Server, State};
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
-
-pub struct Shutdown {
-    state: Locked<State>,
-    executor: Executor,
-}
-
-#[derive(Default)]
-struct State {
-    /// The latest that were asked for, while an attempt is under way.
-    terms: Option<ShutdownTerms>,
-    /// Counts the attempts that have failed, so that each knows when it is over.
-    attempt: u64,
-    /// Those who hear of it if it fails.
-    replies: Vec<Arc<Deferred>>,
-    is_saving: bool,
-    /// It can no longer be called off.
-    is_final: bool,
-}
-
-impl Shutdown {
-    pub fn new() -> Self {
-        Self { state: Locked::default(), executor: Executor::start("shutdown") }
-    }
-
-    pub fn is_under_way(&self) -> bool {
-        self.state.lock().terms.is_some()
-    }
-}
 
 pub fn begin(
     server: &'static Server,

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use proto::Reply;
 
-use crate::clock;
-use crate::threads::Locked;
+use crate::base::clock;
+use crate::base::threads::Locked;
 
 const MERGED_WITHIN_MS: u64 = 60_000;
 const MERGED_AMONG_LATEST: usize = 10;

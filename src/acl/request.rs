@@ -3,7 +3,7 @@
 use proto::Args;
 use shard::command::{KeyAccess, Reach};
 
-use crate::commands::Entry;
+use crate::catalog::Entry;
 
 /// In rising order of how close the request came to being allowed. Keys and channels come with
 /// their position among the request's.

@@ -5,7 +5,7 @@ use shard::command::{Categories, Flags, KeyAccess};
 
 use super::has_gap;
 use super::request::{Denial, channels, key_accesses, pattern_option};
-use crate::commands::{self, Entry};
+use crate::catalog::{self, Entry};
 
 pub(super) const SYNTAX: &str = "Syntax error";
 const UNKNOWN: &str = "Unknown command or category name in ACL";
@@ -210,7 +210,7 @@ impl Selector {
 fn check_target(allows: bool, target: &str) -> Result<(), &'static str> {
     let (name, word) =
         target.split_once('|').map_or((target, None), |(name, word)| (name, Some(word)));
-    let Some(command) = commands::named(name.as_bytes()) else {
+    let Some(command) = catalog::named(name.as_bytes()) else {
         return ABSENT_COMMANDS.contains(&name).then_some(()).ok_or(UNKNOWN);
     };
     let is_subcommand = |word: &str| command.subcommand(word.as_bytes()).is_some();

@@ -6,7 +6,7 @@ use subtle::{Choice, ConstantTimeEq};
 
 use super::request::Denial;
 use super::selector::{SYNTAX, Selector};
-use crate::commands::Entry;
+use crate::catalog::Entry;
 
 #[derive(Clone, PartialEq)]
 pub struct User {

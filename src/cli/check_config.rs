@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 use shard::Layout;
 
+use crate::base::units::human_bytes;
 use crate::config::Config;
-use crate::units::human_bytes;
 
 const USAGE: &str = "Usage: slotcache check-config FILE [--directive value ...]";
 

@@ -7,8 +7,9 @@ mod top;
 use std::ffi::OsString;
 use std::io::Write;
 
+use crate::base::{REDIS_VERSION, VERSION};
 use crate::config;
-use crate::{REDIS_VERSION, VERSION, startup};
+use crate::process::startup;
 
 const USAGE: &str = "\
 A sharded, multi-threaded cache server that drops in for Redis.
@@ -33,7 +34,7 @@ pub fn run(args: &[OsString]) -> anyhow::Result<()> {
         }
         Some("check-config") => check_config::run(&args[1..])?,
         Some("replay") => replay::run(&args[1..])?,
-        Some("top") => top::run(&args[1..])?,
+        Some("top") => top::options::run(&args[1..])?,
         _ => startup::serve(args)?,
     }
     Ok(())

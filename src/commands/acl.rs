@@ -5,8 +5,10 @@ use rand::RngExt;
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::integer;
 
-use super::{Call, ServerHandler, at_once, error_about, find, in_order, registry};
+use super::{ServerHandler, at_once, in_order};
 use crate::acl::{DEFAULT_USER, Selector};
+use crate::call::Call;
+use crate::catalog::{self, error_about, find};
 use crate::config::Config;
 
 const ADMIN: &str = "admin noscript loading stale";
@@ -186,7 +188,7 @@ fn cat(_: &mut Call, args: Args, out: &mut Reply) -> Result {
             let category =
                 category.ok_or_else(|| error_about("ERR Unknown category '{}'", name))?;
             let members =
-                registry::every_entry().filter(|entry| entry.categories.contains(category));
+                catalog::every_entry().filter(|entry| entry.categories.contains(category));
             members.map(|entry| entry.spec.name.to_owned()).collect()
         }
     };

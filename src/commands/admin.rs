@@ -1,14 +1,15 @@
 //! Commands that run the server.
 
 use proto::{Args, Reply};
-use shard::Keyspace;
-use shard::Stats;
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::{Word, integer};
+use shard::{Keyspace, Stats};
 
-use super::{Call, ServerHandler, at_once, in_order};
+use super::{ServerHandler, at_once, in_order};
+use crate::base::{REDIS_VERSION, VERSION, clock};
+use crate::call::Call;
+use crate::config::{self, oom_score};
 use crate::shutdown;
-use crate::{REDIS_VERSION, VERSION, clock, config, oom_score};
 
 const ADMIN: &str = "admin noscript loading stale";
 

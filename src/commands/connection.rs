@@ -7,10 +7,12 @@ use shard::command::{Categories, Error, Family, Result};
 use shard::commands::parse::{Options, small_integer};
 
 use super::client::client_name;
-use super::permit::log_refusal;
-use super::{Call, ServerHandler, Session, at_once, error_about, in_order};
-use crate::REDIS_VERSION;
+use super::{ServerHandler, at_once, in_order};
 use crate::acl::DEFAULT_USER;
+use crate::base::REDIS_VERSION;
+use crate::call::permit::log_refusal;
+use crate::call::{Call, Session};
+use crate::catalog::error_about;
 
 const BEFORE_AUTH: &str = "noscript loading stale fast no_auth allow_busy";
 

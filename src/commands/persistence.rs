@@ -5,8 +5,10 @@ use std::time::Duration;
 use proto::{Args, Reply};
 use shard::command::{Categories, Error, Family, Reach, Result};
 
-use super::{Call, ServerHandler, in_order};
-use crate::persistence::{self, Job, Purpose, Snapshot, aof};
+use super::{ServerHandler, in_order};
+use crate::call::Call;
+use crate::persistence::{self, Purpose, Snapshot, aof};
+use crate::server::Job;
 
 const SAVING: Error = Error::fixed("ERR Background save already in progress");
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Entry, registry};
-use crate::manual;
+use crate::base::manual;
+use crate::catalog::{self, Entry};
 
 fn row(Entry { spec, .. }: &Entry) -> String {
     let usage = format!("{} {}", spec.name.replace('|', " ").to_uppercase(), spec.syntax);
@@ -13,7 +13,7 @@ fn row(Entry { spec, .. }: &Entry) -> String {
 #[test]
 fn the_manual_lists_every_command() {
     let mut groups = BTreeMap::<_, String>::new();
-    for entry in registry::all().into_iter().flat_map(Entry::with_subcommands) {
+    for entry in catalog::all().into_iter().flat_map(Entry::with_subcommands) {
         let only_holds_others = !entry.subcommands.is_empty() && !entry.spec.accepts_arg_count(1);
         if !only_holds_others && entry.word() != "help" {
             *groups.entry(entry.group).or_default() += &row(entry);

@@ -6,11 +6,14 @@ use proto::{Args, Reply};
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::{self, Word, integer};
 
-use super::{Call, ServerHandler, at_once, error_about, in_order};
-use crate::clock;
+use super::{ServerHandler, at_once, in_order};
+use crate::base::clock;
+use crate::call::{Call, Request};
+use crate::catalog::error_about;
 use crate::config::{Master, parse_host};
-use crate::replication::feed::Request;
-use crate::replication::{self, Copies, LinkState};
+use crate::log::Copies;
+use crate::replication;
+use crate::server::LinkState;
 
 /// Each has a thread.
 const MAX_REPLICAS: usize = 256;

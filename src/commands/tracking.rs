@@ -4,9 +4,10 @@ use proto::{Args, Reply};
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::{Options, Word};
 
-use super::{Call, ECHOED_BYTES, ServerHandler, Session, at_once, echo, in_order};
-use crate::server::Server;
-use crate::server::tracking::{self, Mode, Tracker};
+use super::{ServerHandler, at_once, in_order};
+use crate::call::{Caching, Call, redirect_id, stop_tracking};
+use crate::catalog::{ECHOED_BYTES, echo};
+use crate::clients::tracking::{Mode, Tracker};
 
 const FLAGS: &str = "noscript loading stale";
 /// Each new prefix is compared with all the others.
@@ -34,57 +35,6 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .doc("", "Describes how the connection is tracked."),
     ],
 };
-
-/// Which of a connection's reads the shards remember.
-#[derive(Clone, Copy, Default)]
-pub struct Caching {
-    mode: Option<Mode>,
-    /// Commands left for which `CLIENT CACHING` holds, that one included.
-    exception: u8,
-    prefix_bytes: usize,
-}
-
-impl Caching {
-    /// What its prefixes count against `maxmemory-clients`.
-    #[inline]
-    pub fn prefix_bytes(self) -> usize {
-        self.prefix_bytes
-    }
-
-    #[inline]
-    pub fn tracks(self) -> bool {
-        match self.mode {
-            None | Some(Mode::Broadcast) => false,
-            Some(Mode::Reads) => true,
-            Some(Mode::OptIn) => self.exception > 0,
-            Some(Mode::OptOut) => self.exception == 0,
-        }
-    }
-
-    #[inline]
-    pub fn has_exception(self) -> bool {
-        self.exception > 0
-    }
-
-    /// A transaction counts as one command.
-    #[inline]
-    pub fn begin_command(&mut self, in_transaction: bool) {
-        if self.exception > 0 && !in_transaction {
-            self.exception -= 1;
-        }
-    }
-}
-
-pub fn stop_tracking(server: &'static Server, session: &mut Session) {
-    if std::mem::take(&mut session.caching).mode.is_some() {
-        tracking::stop(server, session.client.id);
-    }
-}
-
-/// The number that `CLIENT GETREDIR` gives.
-pub fn redirect_id(tracker: Option<&Tracker>) -> i64 {
-    tracker.map_or(-1, |tracker| tracker.redirect.unwrap_or(0).cast_signed())
-}
 
 fn broadcasts(args: Args) -> bool {
     args.iter_from(3).any(|arg| arg.eq_ignore_ascii_case(b"bcast"))

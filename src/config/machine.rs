@@ -6,7 +6,7 @@ use std::{env, io, thread};
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use crate::descriptors;
+use crate::base::descriptors;
 
 #[derive(Clone)]
 pub struct Machine {

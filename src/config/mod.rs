@@ -18,13 +18,16 @@ mod include;
 mod key;
 mod kinds;
 mod load;
+pub mod logging;
 mod machine;
 mod notifications;
+pub mod oom_score;
 mod open_files;
 mod process;
 mod reference;
 mod reload;
 mod rewrite;
+mod shared;
 mod syntax;
 mod table;
 #[cfg(test)]
@@ -35,8 +38,10 @@ mod users;
 mod values;
 mod warnings;
 
+pub use self::shared::ConfigView;
 pub use durability::{DisklessLoad, Master, ShutdownTerms, SyncPolicy, is_file_name};
 pub use error::{Error, printable_path};
+use key::Key;
 pub use kinds::{parse_host, parse_memory};
 pub use process::OomAdjustment;
 pub use reference::help;
@@ -44,8 +49,6 @@ pub use reload::Reloaded;
 pub use table::Config;
 pub use topology::EndpointType;
 pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};
-
-use key::Key;
 
 /// The value that takes away a shard's own setting.
 const INHERIT: &[u8] = b"default";

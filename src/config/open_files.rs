@@ -1,7 +1,7 @@
 //! How many clients the limit on open files leaves room for.
 
 use super::{Config, Conflict, Key};
-use crate::descriptors;
+use crate::base::descriptors;
 
 /// The standard streams, the log, signals, the acceptor's event loop and the AOF.
 const STANDING: usize = 24;

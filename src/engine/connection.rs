@@ -11,9 +11,12 @@ use super::output::Output;
 use super::pace::Pace;
 use super::round::Round;
 use super::route::Router;
-use crate::commands::{Session, log_in_by_certificate};
+use crate::base::ThreadStats;
+use crate::call::{Session, log_in_by_certificate};
+use crate::clients::{Blocker, Client, Holding};
+use crate::config::ConfigView;
 use crate::net::{Input, ReaderPool, Stream};
-use crate::server::{Blocker, Client, ConfigView, Holding, Server, ThreadStats};
+use crate::server::Server;
 
 /// A connection reads about this much at most before the others get a turn.
 const BYTES_PER_TURN: usize = 1 << 20;

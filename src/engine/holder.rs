@@ -2,19 +2,17 @@
 //! that come its way, and putting those shards back.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Instant;
 
-use crossbeam_utils::CachePadded;
 use shard::observe::serve_waiters;
 use shard::{Debtor, Shard};
 
-use super::batch::Batch;
-use super::gate::{self, Arrival, Gate};
-use super::worker::Message;
-use crate::clock;
-use crate::effects::Ticket;
-use crate::server::{Server, events};
+use crate::base::clock;
+use crate::clients::events;
+use crate::handoff::gate::{self, Arrival};
+use crate::handoff::{Batch, Message, NEVER};
+use crate::log::Ticket;
+use crate::server::Server;
 use crate::telemetry::Probe;
 
 /// How many waiting batches a thread runs for others before it goes back to its own sockets.
@@ -23,48 +21,6 @@ const BATCHES_PER_VISIT: usize = 16;
 const SHARDS_PER_VISIT: usize = 2;
 /// A smaller batch costs less to run than to send to another CPU and back.
 const MIN_SHARED_OPS: usize = 16;
-const NEVER: u64 = u64::MAX;
-
-/// What other threads can reach of a shard. The holders of its pool's shards write the hints.
-pub struct Station {
-    gate: CachePadded<Gate<Box<Shard>, Box<Batch>>>,
-    background_due: AtomicU64,
-    always_admitted_bytes: AtomicUsize,
-    is_full: AtomicBool,
-}
-
-impl Station {
-    pub fn new(shard: Box<Shard>) -> Self {
-        Self {
-            background_due: AtomicU64::new(NEVER),
-            always_admitted_bytes: AtomicUsize::new(shard.always_admitted_bytes()),
-            is_full: AtomicBool::new(shard.is_full()),
-            gate: CachePadded::new(Gate::new(shard)),
-        }
-    }
-
-    /// When the shard next wants a background batch, in Unix milliseconds.
-    #[inline]
-    pub fn background_due(&self) -> Option<u64> {
-        Some(self.background_due.load(Relaxed)).filter(|&due| due != NEVER)
-    }
-
-    /// Whether the shard has run its batch of every round that has taken its turn.
-    pub fn is_at_rest(&self) -> bool {
-        self.gate.is_shelved()
-    }
-
-    /// Whether the shard has lately had to refuse any write.
-    pub fn is_full(&self) -> bool {
-        self.is_full.load(Relaxed)
-    }
-
-    /// Whether the shard takes a write of this size whatever it holds.
-    #[inline]
-    pub fn always_admits(&self, bytes: usize) -> bool {
-        bytes <= self.always_admitted_bytes.load(Relaxed)
-    }
-}
 
 pub struct Holder {
     server: &'static Server,

@@ -5,18 +5,13 @@
 //! the batches through the shards' [gates](gate). Whoever [holds](holder) a shard runs its
 //! batches. When they are all back, the round's replies are merged and sent.
 
-mod batch;
 mod connection;
-mod gate;
 mod holder;
-mod mailbox;
 mod output;
 mod pace;
-mod primitives;
 mod round;
 mod route;
 mod worker;
 
-pub use holder::Station;
-pub use mailbox::Mailbox;
-pub use worker::{Message, Worker};
+pub use self::connection::Connection;
+pub use worker::Worker;

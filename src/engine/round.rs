@@ -12,9 +12,9 @@ use std::ops::Range;
 use proto::{Reply, clear_within};
 use shard::Shard;
 
-use super::batch::{Batch, Exclusive, Replies, Work};
-use crate::commands::may_write;
-use crate::effects::{LogEntry, Sealed, Ticket};
+use crate::catalog::may_write;
+use crate::handoff::{Batch, Exclusive, Replies, Work};
+use crate::log::{LogEntry, Sealed, Ticket};
 
 /// What a round's buffers may keep for reuse, in all.
 const KEPT_BYTES: usize = 1 << 20;

@@ -3,11 +3,13 @@
 use proto::{Args, Reply};
 use shard::command::{Error, Flags, KeyRun, Merge, Reach, Result};
 
-use super::batch::Origin;
 use super::round::{Round, Source, Use};
-use crate::commands::{self, Call, Checks, Entry, Handler, Session, Timing, Transaction, permit};
+use crate::call::{self, Call, Session, Transaction, permit};
+use crate::catalog::{self, Checks, Entry, Handler, Timing};
+use crate::clients::Held;
 use crate::config::Config;
-use crate::server::{Held, Server};
+use crate::handoff::Origin;
+use crate::server::Server;
 use crate::telemetry::Probe;
 
 /// More than a key can cost beyond its own bytes and its value's.
@@ -78,7 +80,7 @@ impl<'a> Router<'a> {
         let pause = &self.server.pause;
         !self.is_plain
             && (self.session.client.is_debtor()
-                || (commands::is_held(pause.held(), self.session, args)
+                || (permit::is_held(pause.held(), self.session, args)
                     && pause.enlist(&self.session.client)))
     }
 
@@ -86,7 +88,7 @@ impl<'a> Router<'a> {
     /// other, which is then for [`must_wait`](Self::must_wait) and [`route`](Self::route).
     #[inline(always)]
     pub fn route_directly(&mut self, args: Args) -> bool {
-        let Some(command) = commands::at_a_glance(args) else { return false };
+        let Some(command) = catalog::at_a_glance(args) else { return false };
         if command.checks.intersects(self.checks) || !command.spec.accepts_arg_count(args.len()) {
             return false;
         }
@@ -169,9 +171,9 @@ impl<'a> Router<'a> {
 
     #[inline]
     fn look_up(&mut self, args: Args) -> Result<&'static Entry, (Option<&'static Entry>, Error)> {
-        let command = commands::find(args).map_err(|error| {
+        let command = catalog::find(args).map_err(|error| {
             // A web page can make a browser send commands in the body of a request.
-            self.session.closing |= commands::looks_like_http(&args[0]);
+            self.session.closing |= catalog::looks_like_http(&args[0]);
             (None, error)
         })?;
         self.session.last_command = Some(command);
@@ -187,7 +189,7 @@ impl<'a> Router<'a> {
         if command.is_some_and(|command| command.spec.name == "exec") {
             self.session.transaction = None;
             self.session.watches.release(self.server);
-            error = commands::aborted_by(&error);
+            error = call::aborted_by(&error);
         } else if let Some(transaction) = &mut self.session.transaction {
             transaction.failed = true;
         }
@@ -202,7 +204,7 @@ impl<'a> Router<'a> {
         let Self { server, config, .. } = *self;
         let permitted = permit::when_parsed(server, config, self.session, command, args);
         let only_shard = permitted.and_then(|()| {
-            commands::confining_shard(command, args, &server.layout, config, self.session)
+            call::confining_shard(command, args, &server.layout, config, self.session)
         });
         match (only_shard, &mut self.session.transaction) {
             (Err(error), _) => self.refuse(Some(command), error),
@@ -232,7 +234,7 @@ impl<'a> Router<'a> {
         let Some(mut transaction) = self.session.transaction.take() else { return };
         self.review_plainness();
         if self.config.cluster_enabled
-            && let Err(error) = commands::common_slot(transaction.commands())
+            && let Err(error) = call::common_slot(transaction.commands())
         {
             self.session.watches.release(self.server);
             return self.refuse(None, error);

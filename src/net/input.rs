@@ -6,7 +6,7 @@ use std::io;
 use proto::RequestReader;
 
 use super::Stream;
-use crate::server::ThreadStats;
+use crate::base::ThreadStats;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const KEPT_READER_BYTES: usize = 128 << 10;

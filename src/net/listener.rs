@@ -11,8 +11,8 @@ use log::info;
 use nix::unistd::Group;
 use socket2::{Domain, SockAddr, Socket, Type};
 
+use super::address::Address;
 use crate::config::Config;
-use crate::server::Address;
 
 pub struct Listener {
     pub socket: Socket,

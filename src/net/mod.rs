@@ -1,13 +1,15 @@
 //! Sockets: listening, accepting, and moving a connection's bytes in and out.
 
-mod acceptor;
+mod address;
 mod input;
 mod listener;
 mod outbox;
 mod stream;
 mod tls;
 
-pub use acceptor::{Acceptor, Control, is_kept_out};
+pub use self::address::{Address, Endpoints};
+pub use self::listener::Listener;
+pub use self::tls::Tls;
 pub use input::{Input, ReaderPool};
 pub use listener::{Listeners, describe, listen};
 pub use outbox::Outbox;

@@ -6,7 +6,7 @@ use std::io::{self, IoSlice};
 use proto::{Mark, Reply};
 
 use super::Stream;
-use crate::server::ThreadStats;
+use crate::base::ThreadStats;
 
 const MAX_SLICES: usize = 64;
 /// Small replies are joined up to this size, so that the queue's own overhead stays small.

@@ -12,7 +12,7 @@ use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::Socket;
 
 use super::tls::Tls;
-use crate::server::ThreadStats;
+use crate::base::ThreadStats;
 
 pub struct Stream {
     socket: Socket,

@@ -11,9 +11,10 @@ use log::warn;
 use shard::{LoadError, Loaded, Pool, Role};
 
 use super::scan::Key;
-use super::{Contents, JobGuard, Progress, scan};
+use super::{Contents, JobGuard, scan};
+use crate::base::Answer;
 use crate::scripting::Policy;
-use crate::server::{Answer, Server};
+use crate::server::{Progress, Server};
 
 const PARCEL_BYTES: usize = 64 << 10;
 /// Enough to keep every shard busy while the next block is read.

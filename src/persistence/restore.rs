@@ -7,10 +7,10 @@ use std::time::Instant;
 use anyhow::Context;
 use log::{info, warn};
 
-use super::{Job, Loading, aof, load};
+use super::{Loading, aof, load};
+use crate::base::{Answer, files};
 use crate::config::{Config, printable_path};
-use crate::files;
-use crate::server::{Answer, Server};
+use crate::server::{Job, Server};
 
 /// Whether [`restore`] may take a while.
 pub fn has_files(config: &Config) -> bool {

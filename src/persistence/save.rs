@@ -9,29 +9,12 @@ use std::time::Instant;
 use anyhow::Context;
 use log::{info, warn};
 
-use super::{Job, JobGuard, Purpose, Snapshot};
+use super::{JobGuard, Purpose, Snapshot};
+use crate::base::{clock, files};
 use crate::config::printable_path;
-use crate::server::Server;
-use crate::{clock, files};
+use crate::server::{Job, SaveWaiter, Server, Stakes};
 
 const BYTES_PER_SYNC: usize = 2 << 20;
-
-/// A save that has been asked for and has yet to start.
-pub(super) struct SaveRequest {
-    pub stakes: Stakes,
-    pub waiters: Vec<SaveWaiter>,
-}
-
-/// Is told whether the save succeeded.
-pub(super) type SaveWaiter = Box<dyn FnOnce(bool) + Send>;
-
-/// What comes of a failure.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stakes {
-    Logged,
-    /// It shows in `INFO` too, and may stop writes.
-    Counted,
-}
 
 /// Replaces the snapshot on the disk after `FLUSHALL`, so that no crash brings the keys back.
 /// Returns whether the client must wait, in which case `release` is called once that is over.

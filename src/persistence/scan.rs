@@ -8,7 +8,7 @@ use shard::rdb::file::{Item, read_header, read_item};
 use shard::rdb::payload::digest;
 use shard::rdb::{self, Reader};
 
-use crate::replication::Position;
+use crate::log::Position;
 
 const BLOCK_BYTES: usize = 1 << 20;
 /// Earlier versions end without a checksum.

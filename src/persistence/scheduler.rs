@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::aof;
 use super::save::save_as_requested;
-use super::status::RETRY_PAUSE;
-use super::{Job, aof};
-use crate::clock;
+use crate::base::threads::spawn;
+use crate::base::{Answer, clock};
 use crate::config::Config;
-use crate::replication::ReplicationStream;
-use crate::server::{Answer, Server};
-use crate::threads::spawn;
+use crate::log::ReplicationStream;
+use crate::server::{Job, RETRY_PAUSE, Server};
 
 const PERIOD: Duration = Duration::from_secs(1);
 

@@ -7,9 +7,10 @@ use shard::rdb::payload::digest;
 use shard::rdb::{Piece, Writer};
 use shard::{Role, Shard};
 
-use crate::replication::Position;
-use crate::server::{Answer, Hold, Server};
-use crate::{REDIS_VERSION, VERSION, clock, systemd};
+use crate::base::{Answer, REDIS_VERSION, VERSION, clock, systemd};
+use crate::handoff::Hold;
+use crate::log::Position;
+use crate::server::Server;
 
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
 

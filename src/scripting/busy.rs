@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use shard::command::{Error, Result};
 
-use crate::threads::Locked;
+use crate::base::threads::Locked;
 
 const KILLABLE: u8 = 0;
 const HAS_WRITTEN: u8 = 1;
@@ -74,11 +74,11 @@ pub struct Overruns {
 }
 
 impl Overruns {
-    pub(super) fn add(&self, overrun: Arc<Overrun>) {
+    pub fn add(&self, overrun: Arc<Overrun>) {
         self.running.lock().push(overrun);
     }
 
-    pub(super) fn remove(&self, overrun: &Arc<Overrun>) {
+    pub fn remove(&self, overrun: &Arc<Overrun>) {
         self.running.lock().retain(|other| !Arc::ptr_eq(other, overrun));
     }
 
@@ -117,7 +117,7 @@ impl Overruns {
         self.is_stopping.store(true, Relaxed);
     }
 
-    pub(super) fn is_stopping(&self) -> bool {
+    pub fn is_stopping(&self) -> bool {
         self.is_stopping.load(Relaxed)
     }
 }

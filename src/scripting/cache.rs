@@ -12,8 +12,8 @@ use lua::Sha;
 use shard::command::{Error, Result};
 
 use super::flags::ScriptFlags;
-use crate::server::Counter;
-use crate::threads::Locked;
+use crate::base::Counter;
+use crate::base::threads::Locked;
 
 const MAX_EVALUATED_SCRIPTS: usize = 500;
 /// For each of the two kinds.
@@ -100,13 +100,13 @@ impl Cache {
         self.flushes.fetch_add(1, Relaxed);
     }
 
-    pub(super) fn get(&self, sha: Sha) -> Option<Arc<Script>> {
+    pub fn get(&self, sha: Sha) -> Option<Arc<Script>> {
         self.shelves.lock().get(sha)
     }
 
     /// Notes a use of `script`, and says whether it is still in the cache.
     #[inline]
-    pub(super) fn touch(&self, script: &Script) -> bool {
+    pub fn touch(&self, script: &Script) -> bool {
         let now = self.clock.load(Relaxed);
         if script.last_used.load(Relaxed) != now {
             script.last_used.store(now, Relaxed);
@@ -115,7 +115,7 @@ impl Cache {
     }
 
     /// Returns the cache's copy.
-    pub(super) fn add_evaluated(&self, script: Script) -> Arc<Script> {
+    pub fn add_evaluated(&self, script: Script) -> Arc<Script> {
         let mut shelves = self.shelves.lock();
         if let Some(known) = shelves.get(script.sha) {
             return known;
@@ -135,7 +135,7 @@ impl Cache {
         script
     }
 
-    pub(super) fn add_loaded(&self, script: Script) -> Result {
+    pub fn add_loaded(&self, script: Script) -> Result {
         let mut shelves = self.shelves.lock();
         if shelves.loaded.scripts.contains_key(&script.sha) {
             return Ok(());
@@ -148,12 +148,12 @@ impl Cache {
         Ok(())
     }
 
-    pub(super) fn flushes(&self) -> u64 {
+    pub fn flushes(&self) -> u64 {
         self.flushes.load(Relaxed)
     }
 
     /// The number of scripts, and their bytes.
-    pub(super) fn sizes(&self) -> (usize, usize) {
+    pub fn sizes(&self) -> (usize, usize) {
         let Shelves { evaluated, loaded } = &*self.shelves.lock();
         (evaluated.scripts.len() + loaded.scripts.len(), evaluated.bytes + loaded.bytes)
     }

@@ -14,21 +14,20 @@ mod busy;
 mod cache;
 mod flags;
 mod functions;
-mod proof;
-mod run;
-pub mod scripts;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 pub use lua::{STACK_BYTES, Sha};
+use proto::{Reply, Requests};
 
-pub use self::busy::{Kind, Overruns};
+pub use self::busy::{Kind, Overrun, Overruns};
 use self::cache::Cache;
+pub use self::cache::Script;
+pub use self::flags::ScriptFlags;
 pub use self::functions::{Functions, Policy};
-pub use self::run::Invocation;
-use crate::threads::Locked;
+use crate::base::threads::Locked;
 
 /// What the threads share.
 pub struct Scripting {
@@ -40,7 +39,7 @@ pub struct Scripting {
     pub library_count: AtomicUsize,
     function_heap_bytes: AtomicUsize,
     /// For each thread's interpreter.
-    script_heap_bytes: Vec<CachePadded<AtomicUsize>>,
+    pub script_heap_bytes: Vec<CachePadded<AtomicUsize>>,
 }
 
 impl Scripting {
@@ -81,4 +80,11 @@ impl Scripting {
             ("number_of_libraries", self.library_count.load(Relaxed)),
         ]
     }
+}
+
+/// Where a called command and its reply are put, so that a call allocates nothing.
+#[derive(Default)]
+pub struct Buffers {
+    pub requests: Requests,
+    pub reply: Reply,
 }

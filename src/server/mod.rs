@@ -1,18 +1,10 @@
 //! What all threads share.
 
-mod answer;
-pub mod balancer;
-mod blocker;
-mod client_memory;
-mod clients;
-mod debtors;
-pub mod events;
-mod pause;
-pub mod pubsub;
+mod persistence;
+mod placement;
 mod reaper;
-mod revocation;
-mod stats;
-pub mod tracking;
+mod replication;
+mod shutdown;
 
 use std::io;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -23,27 +15,24 @@ use crossbeam_utils::CachePadded;
 use mio::Poll;
 use shard::{Layout, Shard, configure_all};
 
-pub use self::answer::{Answer, Hold};
-use self::balancer::Placement;
-pub use self::blocker::{Blocker, Deferred};
-pub use self::client_memory::Holding;
-pub use self::clients::{Activity, Address, Client, Clients, Endpoints, Peer};
-use self::debtors::Debtors;
-pub use self::pause::{Held, Pause};
-use self::pubsub::PubSub;
+use self::persistence::Persistence;
+pub use self::persistence::{Job, Progress, RETRY_PAUSE, SaveWaiter, Stakes, Status};
+use self::placement::Placement;
 use self::reaper::Reaper;
-pub use self::stats::{Counter, ServerStats, ThreadStats};
-use self::tracking::Tracking;
-use crate::config::Config;
-use crate::effects::Log;
-use crate::engine::{Mailbox, Message, Station};
-use crate::net::Control;
-use crate::persistence::Persistence;
-use crate::replication::Replication;
+use self::replication::Replication;
+pub use self::replication::{Link, LinkState, LinkStatus};
+use self::shutdown::Shutdown;
+pub use self::shutdown::State;
+use crate::acl;
+use crate::base::{Counter, Mailbox, ServerStats, ThreadStats, allocator, clock, random_id};
+use crate::clients::pubsub::PubSub;
+use crate::clients::tracking::Tracking;
+use crate::clients::{Clients, Debtors, Held, Pause, revocation};
+use crate::config::{Config, logging, oom_score};
+use crate::handoff::{Message, Station};
+use crate::log::Log;
 use crate::scripting::Scripting;
-use crate::shutdown::Shutdown;
 use crate::telemetry::Observer;
-use crate::{acl, allocator, clock, logging, oom_score};
 
 pub struct Server {
     pub layout: Layout,
@@ -74,7 +63,7 @@ pub struct Server {
     pub run_id: String,
     pub busy_commands: AtomicUsize,
     config: RwLock<Arc<Config>>,
-    config_version: AtomicU64,
+    pub config_version: AtomicU64,
 }
 
 impl Server {
@@ -165,44 +154,18 @@ impl Server {
     }
 }
 
-/// Forty hexadecimal digits.
-pub fn random_id() -> String {
-    format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>())
+/// What other threads ask of the acceptor.
+pub enum Control {
+    Stop,
+    /// The server cannot go on.
+    Fail(anyhow::Error),
 }
 
-/// One thread's copy of the config, which it can read without a lock.
-pub struct ConfigView {
-    config: Arc<Config>,
-    version: u64,
-    pub client_budget: usize,
-}
-
-impl ConfigView {
-    pub fn new(server: &Server) -> Self {
-        let version = server.config_version.load(Ordering::Acquire);
-        let config = server.config();
-        let client_budget =
-            config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
-        Self { config, version, client_budget }
-    }
-
-    pub fn shared(&self) -> Arc<Config> {
-        self.config.clone()
-    }
-
-    #[inline]
-    pub fn refresh(&mut self, server: &Server) {
-        if self.version != server.config_version.load(Ordering::Acquire) {
-            *self = Self::new(server);
+impl Control {
+    pub fn outcome(self) -> anyhow::Result<()> {
+        match self {
+            Self::Stop => Ok(()),
+            Self::Fail(error) => Err(error),
         }
-    }
-}
-
-impl std::ops::Deref for ConfigView {
-    type Target = Config;
-
-    #[inline]
-    fn deref(&self) -> &Config {
-        &self.config
     }
 }

@@ -6,12 +6,9 @@
 //! then, and that sample stands for the calls since the last one. Everything else happens on the
 //! timed path. While someone wants to see every command, all of them take that path.
 
-mod durability;
 mod latency;
 mod monitor;
-mod overview;
 pub mod rates;
-mod secrets;
 mod slowlog;
 mod tally;
 
@@ -21,22 +18,20 @@ use std::time::{Duration, Instant};
 
 use proto::Args;
 use shard::Caller;
-use shard::command::{Error, Flags, Result, Spec};
+use shard::command::{Error, Flags, Result};
 
-pub use self::durability::Durability;
 pub use self::latency::{Cause, Series};
 use self::latency::{Spike, Spikes};
 use self::monitor::Monitors;
-pub use self::overview::{Overview, PendingOverview, Scope, ShardFigures};
 use self::rates::Rates;
 use self::slowlog::{SlowCall, Slowlog};
 pub use self::tally::Totals;
 use self::tally::{Errors, Tally};
-use crate::clock;
-use crate::commands::Entry;
+use crate::base::clock;
+use crate::base::threads::Locked;
+use crate::catalog::Entry;
 use crate::config::Config;
 use crate::server::Server;
-use crate::threads::Locked;
 
 /// A threshold under this is one that even a constant-time command may pass.
 const FINE_THRESHOLD: Duration = Duration::from_millis(1);
@@ -206,11 +201,6 @@ impl Probe {
             observer.slowlog.lock().add(call, config.slowlog_max_len);
         }
     }
-}
-
-/// Whether a command takes about the same time whatever it is given, so that samples will do.
-pub fn is_sampled(spec: &Spec) -> bool {
-    spec.flags.contains(Flags::FAST) || matches!(spec.name, "set" | "setex" | "psetex")
 }
 
 fn slow_threshold(config: &Config) -> Duration {

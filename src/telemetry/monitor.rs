@@ -9,11 +9,12 @@ use proto::Args;
 use shard::Caller;
 use shard::command::Flags;
 
-use super::secrets;
-use crate::clock;
-use crate::commands::Entry;
-use crate::server::{Address, Client, Server};
-use crate::threads::Locked;
+use crate::base::clock;
+use crate::base::threads::Locked;
+use crate::catalog::{Entry, secrets};
+use crate::clients::Client;
+use crate::net::Address;
+use crate::server::Server;
 
 #[derive(Default)]
 pub struct Monitors {

@@ -1,13 +1,5 @@
 //! The figures of `INFO` that are about the last second.
 
-use std::thread;
-use std::time::{Duration, Instant};
-
-use crate::server::Server;
-use crate::threads::spawn;
-
-const PERIOD: Duration = Duration::from_secs(1);
-
 /// Per second.
 #[derive(Clone, Default)]
 pub struct Rates {
@@ -16,38 +8,4 @@ pub struct Rates {
     pub output_bytes: f64,
     /// The CPU seconds of each shard's thread. Empty during the first second.
     pub thread_loads: Vec<f64>,
-}
-
-/// Starts the thread that measures them.
-pub fn start(server: &'static Server) {
-    spawn("rates", || measure(server));
-}
-
-fn measure(server: &Server) {
-    loop {
-        let (began, before) = (Instant::now(), totals(server));
-        thread::sleep(PERIOD);
-        let (after, seconds) = (totals(server), began.elapsed().as_secs_f64());
-        // `CONFIG RESETSTAT` makes totals fall.
-        let rate = |after: f64, before: f64| (after - before).max(0.0) / seconds;
-        let threads = after.thread_loads.into_iter().zip(before.thread_loads);
-        *server.observer.rates.lock() = Rates {
-            commands: rate(after.commands, before.commands),
-            input_bytes: rate(after.input_bytes, before.input_bytes),
-            output_bytes: rate(after.output_bytes, before.output_bytes),
-            thread_loads: threads.map(|(after, before)| rate(after, before).min(1.0)).collect(),
-        };
-    }
-}
-
-/// The running totals that the rates are the slopes of.
-fn totals(server: &Server) -> Rates {
-    let cpu_seconds =
-        |thread| server.placement.cpu_times(thread).unwrap_or_default().0.as_secs_f64();
-    Rates {
-        commands: server.total(|of| &of.commands) as f64,
-        input_bytes: server.total(|of| &of.net_input_bytes) as f64,
-        output_bytes: server.total(|of| &of.net_output_bytes) as f64,
-        thread_loads: (0..server.layout.shards()).map(cpu_seconds).collect(),
-    }
 }

@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use proto::Args;
 
-use super::secrets;
-use crate::clock;
-use crate::commands::Entry;
+use crate::base::clock;
+use crate::catalog::{Entry, secrets};
+use crate::clients::Client;
 use crate::config::Config;
-use crate::server::Client;
 
 #[derive(Clone)]
 pub struct SlowCall {

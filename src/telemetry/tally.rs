@@ -8,9 +8,9 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use shard::command::Error;
 
-use crate::commands::{self, Entry};
-use crate::server::Counter;
-use crate::threads::Locked;
+use crate::base::Counter;
+use crate::base::threads::Locked;
+use crate::catalog::{self, Entry};
 
 /// A sampled command is timed at least this often, and more often while it has had few calls.
 const MAX_CALLS_PER_SAMPLE: u64 = 256;
@@ -87,7 +87,7 @@ struct Rest {
 
 impl Tally {
     pub fn new() -> Self {
-        let commands = commands::every_entry().map(|_| CommandTally::default()).collect();
+        let commands = catalog::every_entry().map(|_| CommandTally::default()).collect();
         Self { commands, errors: Locked::default() }
     }
 
@@ -182,7 +182,7 @@ impl Errors {
 
 /// The commands that have been used, by name.
 pub fn commands(tallies: &[Tally]) -> Vec<(&'static Entry, Totals)> {
-    let totals = commands::every_entry().map(|command| {
+    let totals = catalog::every_entry().map(|command| {
         let mut sum = Totals::default();
         for tally in tallies.iter().map(|tally| &tally.commands[command.id]) {
             let rest = tally.rest.lock();

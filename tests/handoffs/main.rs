@@ -4,11 +4,16 @@
 //! often they preempt a thread; `LOOM_MAX_PREEMPTIONS` raises the bound.
 
 mod engine;
-#[path = "../../src/engine/gate.rs"]
+#[path = "../../src/handoff/gate.rs"]
 mod gate;
-#[path = "../../src/engine/mailbox.rs"]
+#[path = "../../src/base/mailbox.rs"]
 mod mailbox;
 mod primitives;
+
+/// Where the server has the primitives.
+mod base {
+    pub(crate) use crate::primitives;
+}
 
 use std::any::type_name;
 use std::cell::Cell;

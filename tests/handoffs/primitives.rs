@@ -1,4 +1,4 @@
-//! What `src/engine/primitives.rs` names, made of parts that loom can schedule.
+//! What `src/base/primitives.rs` names, made of parts that loom can schedule.
 //!
 //! The channel and the poll promise no more ordering than the real ones do, so that they hide no
 //! missing fence. A poll has no sockets, and waits for ever unless its timeout is zero.

@@ -1,15 +1,14 @@
 //! Cluster mode: every shard is shown as a master of a Redis Cluster, on its own port.
 
 mod nodes;
-mod routing;
 
 use proto::{Args, Reply, SLOT_COUNT, key_slot};
 use shard::Keyspace;
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::integer;
 
-pub use self::routing::{common_slot, confining_shard};
-use super::{Call, Command, ServerHandler, at_once, in_order};
+use super::{Command, ServerHandler, at_once, in_order};
+use crate::call::Call;
 
 const FLAGS: &str = "loading stale";
 

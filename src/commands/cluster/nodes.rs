@@ -1,6 +1,5 @@
 //! The cluster's topology, in each of the forms that clients ask for.
 
-use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 
 use proto::{Args, Reply, SLOT_COUNT};
@@ -9,10 +8,10 @@ use rand::{Rng, SeedableRng};
 use shard::command::Result;
 
 use super::this_node;
+use crate::call::{Call, announced_ip, endpoint, hostname};
+use crate::catalog::error_about;
 use crate::commands::info::Text;
-use crate::commands::{Call, Session, error_about};
 use crate::config::{Config, EndpointType};
-use crate::server::Address;
 
 struct Node {
     id: String,
@@ -30,29 +29,6 @@ fn all_nodes(call: &Call) -> Result<Vec<Node>> {
     let mut nodes: Vec<_> = (0..call.config.shards).map(node).collect();
     call.server.layout.slot_ranges().for_each(|(range, shard)| nodes[shard].slots.push(range));
     Ok(nodes)
-}
-
-/// Unless the config names a host, the address that this client reached: all nodes share it.
-fn announced_ip(config: &Config, session: &Session) -> String {
-    let bound = || config.bind.iter().map(|bind| bind.ip).find(|ip| !ip.is_unspecified());
-    match &session.client.endpoints.local {
-        _ if !config.cluster_announce_ip.is_empty() => config.cluster_announce_ip.clone(),
-        Address::Tcp(local) => local.ip().to_string(),
-        Address::Unix(_) => bound().unwrap_or(Ipv4Addr::LOCALHOST.into()).to_string(),
-    }
-}
-
-/// The host that clients are sent to. Empty means the one that they already use.
-pub fn endpoint(config: &Config, session: &Session) -> String {
-    match config.cluster_endpoint_type {
-        EndpointType::Ip => announced_ip(config, session),
-        EndpointType::Hostname => hostname(config).unwrap_or("?").to_owned(),
-        EndpointType::UnknownEndpoint => String::new(),
-    }
-}
-
-fn hostname(config: &Config) -> Option<&str> {
-    Some(&*config.cluster_hostname).filter(|name| !name.is_empty())
 }
 
 enum IdOf {

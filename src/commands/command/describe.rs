@@ -4,7 +4,7 @@ use proto::Reply;
 use shard::command::{KeyAccess, KeyRun, KeySpec, Merge, Reach, Spec};
 
 use super::syntax::{self, Argument, Shape};
-use crate::commands::Entry;
+use crate::catalog::Entry;
 
 pub fn info(command: &Entry, out: &mut Reply) {
     let spec = &command.spec;

@@ -7,8 +7,10 @@ use proto::{Args, Reply, Requests, glob};
 use shard::command::{Categories, Error, Family, KeyAccess, Result};
 use shard::commands::parse::Word;
 
-use super::{Call, Entry, ServerHandler, at_once, registry};
+use super::{ServerHandler, at_once};
 use crate::acl::key_accesses;
+use crate::call::Call;
+use crate::catalog::{self, Entry};
 
 const FLAGS: &str = "loading stale";
 
@@ -40,13 +42,13 @@ pub static FAMILY: Family<ServerHandler> = Family {
 };
 
 fn count(_: &mut Call, _: Args, out: &mut Reply) -> Result {
-    out.integer(registry::all().len());
+    out.integer(catalog::all().len());
     Ok(())
 }
 
 fn list(_: &mut Call, args: Args, out: &mut Reply) -> Result {
     let mut commands: Vec<_> =
-        registry::all().into_iter().flat_map(Entry::with_subcommands).collect();
+        catalog::all().into_iter().flat_map(Entry::with_subcommands).collect();
     if args.len() > 2 {
         if args.len() != 5 || !args[2].eq_ignore_ascii_case(b"filterby") {
             return Err(Error::SYNTAX);
@@ -93,11 +95,11 @@ fn docs(_: &mut Call, args: Args, out: &mut Reply) -> Result {
 /// The commands that `args` names, such as `get` or `config|set`, or all if it names none.
 fn asked_for(args: Args) -> Vec<Option<&'static Entry>> {
     if args.len() <= 2 {
-        return registry::all().into_iter().map(Some).collect();
+        return catalog::all().into_iter().map(Some).collect();
     }
     let find = |name: &[u8]| {
         let mut words = name.split(|&byte| byte == b'|');
-        let command = registry::named(words.next()?)?;
+        let command = catalog::named(words.next()?)?;
         words.try_fold(command, Entry::subcommand)
     };
     args.iter_from(2).map(find).collect()
@@ -126,7 +128,7 @@ fn keys_in(args: Args) -> Result<Vec<(Vec<u8>, KeyAccess)>> {
     let mut requests = Requests::default();
     let request = requests.push_picked(args, 2..args.len());
     let inner = requests.get(request);
-    let command = registry::find(inner);
+    let command = catalog::find(inner);
     let command = command.map_err(|_| Error::fixed("ERR Invalid command specified"))?;
     let spec = command.spec;
     if spec.keys.iter().all(|keys| keys.access.contains(KeyAccess::NOT_KEY)) {

@@ -6,8 +6,9 @@ use hdrhistogram::Histogram;
 use proto::{Args, Reply};
 use shard::command::Result;
 
-use crate::clock;
-use crate::commands::{Call, error_about};
+use crate::base::clock;
+use crate::call::Call;
+use crate::catalog::error_about;
 use crate::telemetry::{Cause, Series};
 
 const GRAPH_ROWS: u64 = 4;

@@ -6,12 +6,13 @@ mod slowlog;
 use std::time::Duration;
 
 use proto::{Args, Reply};
-use shard::command::{Categories, Error, Family, Flags, Result};
+use shard::command::{Categories, Error, Family, Result};
 use shard::commands::parse::{self, Word};
 
-use super::{Call, Entry, ServerHandler, Session, find, in_order};
-use crate::clock;
-use crate::server::{Held, Pause};
+use super::{ServerHandler, in_order};
+use crate::base::clock;
+use crate::call::Call;
+use crate::clients::{Held, Pause};
 
 const ADMIN: &str = "admin noscript loading stale";
 const SLOWLOG: &str = "admin loading stale";
@@ -63,29 +64,6 @@ pub static PAUSING: Family<ServerHandler> = Family {
         in_order("client|unpause", 2, unpause).flags(ADMIN).doc("", "Ends a pause."),
     ],
 };
-
-/// Whether a pause keeps a connection from sending this command.
-pub fn is_held(held: Held, session: &Session, args: Args) -> bool {
-    match held {
-        Held::Nothing => false,
-        Held::Everything => true,
-        Held::Writes => find(args).is_ok_and(|command| match &session.transaction {
-            Some(queued) if command.spec.name == "exec" => {
-                queued.commands().any(|(command, _)| may_write(command))
-            }
-            _ => may_write(command),
-        }),
-    }
-}
-
-/// As Redis counts them: whatever might have to reach a replica.
-pub fn may_write(command: &Entry) -> bool {
-    command.spec.flags.contains(Flags::WRITE)
-        || matches!(
-            command.spec.name,
-            "eval" | "evalsha" | "fcall" | "publish" | "spublish" | "pfcount"
-        )
-}
 
 fn monitor(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     call.server.observer.monitors.set(&call.session.client, true);

@@ -3,7 +3,7 @@
 use proto::{Args, Reply, parse_i64};
 use shard::command::{Error, Result};
 
-use crate::commands::Call;
+use crate::call::Call;
 
 const DEFAULT_COUNT: i64 = 10;
 

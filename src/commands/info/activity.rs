@@ -1,6 +1,7 @@
 //! The sections about clients and what they have done.
 
-use super::{Overview, Scope, Text};
+use super::Text;
+use crate::overview::{Overview, Scope};
 
 pub fn clients(scope @ Scope { overview, .. }: Scope, text: &mut Text) {
     text.field("connected_clients", overview.clients);

@@ -1,7 +1,8 @@
 //! The sections with a line for each command and for each kind of error. They always cover the
 //! whole server.
 
-use super::{Scope, Text};
+use super::Text;
+use crate::overview::Scope;
 
 pub fn stats(Scope { overview, .. }: Scope, text: &mut Text) {
     for (command, totals) in overview.observer.commands() {

@@ -5,8 +5,8 @@ use proto::{Args, Reply};
 use shard::command::Result;
 use shard::{Estimates, Report, Shard, Stats, Victims};
 
-use crate::commands::Call;
-use crate::units::{human_bytes, percent};
+use crate::base::units::{human_bytes, percent};
+use crate::call::Call;
 
 const SAMPLED_KEYS: usize = 256;
 /// Fewer keys than this prove nothing.

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Scope, Text};
-use crate::persistence::Job;
-use crate::replication::{LinkState, Replica};
-use crate::telemetry::Durability;
+use super::Text;
+use crate::log::Replica;
+use crate::overview::{Durability, Scope};
+use crate::server::{Job, LinkState};
 
 pub fn persistence(Scope { overview, .. }: Scope, text: &mut Text) {
     let (config, all @ Durability { status, log, .. }) = (&overview.config, &overview.durability);

@@ -4,8 +4,9 @@ use proto::{Args, Reply, parse_i64};
 use shard::command::{Error, Result};
 use shard::{Forecast, LIMIT_FACTORS, Report};
 
-use super::{Scope, Text};
-use crate::commands::Call;
+use super::Text;
+use crate::call::Call;
+use crate::overview::Scope;
 
 /// A line for each shard that has a forecast.
 pub fn section(scope: Scope, text: &mut Text) {

@@ -2,8 +2,8 @@
 
 use shard::{DatabaseReport, Stats};
 
-use super::{Scope, Text};
-use crate::telemetry::ShardFigures;
+use super::Text;
+use crate::overview::{Scope, ShardFigures};
 
 /// Always the whole server.
 pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {

@@ -3,9 +3,10 @@
 use proto::{Args, Reply};
 use shard::command::{Error, Result};
 
-use super::{Overview, Scope, Text};
-use crate::commands::Call;
-use crate::units::human_bytes;
+use super::Text;
+use crate::base::units::human_bytes;
+use crate::call::Call;
+use crate::overview::{Overview, Scope};
 
 pub fn section(scope: Scope, text: &mut Text) {
     let (overview, durability) = (scope.overview, &scope.overview.durability);

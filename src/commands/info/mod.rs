@@ -17,8 +17,9 @@ use std::fmt::{Display, Write};
 use proto::{Args, Reply, parse_i64};
 use shard::command::{Categories, Family, Reach, Result};
 
-use super::{Call, ServerHandler, in_order};
-use crate::telemetry::{Overview, Scope};
+use super::{ServerHandler, in_order};
+use crate::call::Call;
+use crate::overview::{Overview, Scope};
 
 pub static FAMILY: Family<ServerHandler> = Family {
     group: "server",

@@ -3,8 +3,9 @@
 use std::env;
 use std::path::Path;
 
-use super::{Scope, Text};
-use crate::{REDIS_VERSION, VERSION};
+use super::Text;
+use crate::base::{REDIS_VERSION, VERSION};
+use crate::overview::Scope;
 
 pub fn server(Scope { overview, shard }: Scope, text: &mut Text) {
     let system = rustix::system::uname();

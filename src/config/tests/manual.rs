@@ -1,9 +1,9 @@
 use std::collections::HashSet;
 
+use crate::base::manual;
 use crate::config::table::DIRECTIVES;
 use crate::config::topology::{CLAIMS, ClaimDirective};
 use crate::config::{Key, help, reference};
-use crate::manual;
 
 fn reference_table() -> String {
     let mut table =

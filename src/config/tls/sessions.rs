@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustls::server::{ServerSessionMemoryCache, StoresServerSessions};
 
-use crate::clock;
+use crate::base::clock;
 
 const CAPACITY: usize = 256;
 

@@ -6,9 +6,9 @@ use proto::Reply;
 use shard::observe::Waiter;
 
 use super::Worker;
-use crate::clock;
+use crate::base::clock;
+use crate::clients::{Blocker, Deferred};
 use crate::engine::connection::{Blocked, Fault};
-use crate::server::{Blocker, Deferred};
 
 impl Worker {
     pub(super) fn block(&mut self, slot: usize, blocker: Blocker, timeout_ms: Option<u64>) {

@@ -3,10 +3,11 @@
 use log::{debug, warn};
 use mio::Token;
 
-use super::{Message, Worker};
+use super::Worker;
+use crate::clients::Client;
 use crate::engine::connection::{Connection, Context, Fault, Phase};
+use crate::handoff::Message;
 use crate::replication::feed;
-use crate::server::Client;
 
 /// Pinned values are counted at each sweep, and whenever replies have been left pointing at this much.
 const RECOUNT_PINS_AFTER_BYTES: usize = 16 << 20;

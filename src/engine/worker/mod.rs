@@ -6,52 +6,27 @@ mod rounds;
 mod tail;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
 use core_affinity::CoreId;
 use log::warn;
 use mio::{Events, Poll, Token};
 use proto::Reply;
-use shard::Shard;
 use slab::Slab;
 
-use super::batch::{Batch, Errand, Exclusive};
 use super::connection::{Connection, Context};
 use super::holder::Holder;
 use super::round::Round;
-use crate::clock;
-use crate::net::{ReaderPool, Stream};
-use crate::server::{Client, ConfigView, Server};
+use crate::base::clock;
+use crate::config::ConfigView;
+use crate::handoff::{Errand, Message};
+use crate::net::ReaderPool;
+use crate::server::Server;
 
 const MAX_ROUNDS_IN_FLIGHT: usize = 64;
 const SWEEP_EVERY_MS: u64 = 1000;
 /// A thread with no connections only has to return memory that others have freed.
 const IDLE_SWEEP_EVERY_MS: u64 = 5000;
-
-pub enum Message {
-    Connected(Stream, Arc<Client>),
-    /// A connection from another thread.
-    Moved(Box<Connection>),
-    /// Hand this many connections to that thread.
-    Shed {
-        count: usize,
-        to: usize,
-    },
-    /// Something has happened to this client: see [`Client::alert`].
-    Alert(Arc<Client>),
-    /// One of this thread's batches, which another thread ran.
-    Finished(Box<Batch>),
-    /// This thread's shard, with batches waiting for it, and perhaps the one that is first.
-    Shard(Box<Shard>, Option<Box<Batch>>),
-    /// Something to do with this thread's shard.
-    Errand(Errand),
-    /// Something to do with every shard at once.
-    Hold(Exclusive),
-    /// The log has this one of the thread's parked rounds.
-    Logged(usize),
-    Stop,
-}
 
 pub struct Worker {
     number: usize,

@@ -2,11 +2,11 @@
 
 use std::mem::take;
 
-use super::{Message, Worker};
-use crate::effects::{Audience, Withheld};
-use crate::engine::batch::Exclusive;
+use super::Worker;
 use crate::engine::connection::{Fault, Phase};
 use crate::engine::round::{Round, Source};
+use crate::handoff::{Exclusive, Message};
+use crate::log::{Audience, Withheld};
 use crate::persistence;
 
 /// A round closes at about this many ops or connections, so that replies keep flowing. Both grow

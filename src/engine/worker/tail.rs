@@ -8,11 +8,12 @@ use shard::observe::{Waiter, serve_waiters};
 use shard::{Keyspace, Shard, prefetch_across};
 
 use super::Worker;
-use crate::commands::{Call, Handler, Run, visible_shards};
-use crate::effects::LogEntry;
-use crate::engine::batch::{AFTER_BATCHES, Op};
+use crate::call::{Call, Run, visible_shards};
+use crate::catalog::Handler;
+use crate::clients::{Blocker, events};
 use crate::engine::round::Round;
-use crate::server::{Blocker, Hold, events};
+use crate::handoff::{AFTER_BATCHES, Hold, Op};
+use crate::log::LogEntry;
 use crate::telemetry::Probe;
 
 impl Worker {

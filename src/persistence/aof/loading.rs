@@ -8,13 +8,14 @@ use anyhow::{Context, bail, ensure};
 use log::warn;
 use shard::rdb::file::has_magic;
 
-use super::Appender;
 use super::manifest::{Kind, Manifest};
+use crate::base::files;
+use crate::clients::Client;
 use crate::config::{Config, printable_path};
-use crate::effects::replay::{Damage, Framer, Replayer, Source};
-use crate::files;
+use crate::log::Appender;
+use crate::net::{Address, Endpoints};
 use crate::persistence::{Loading, load};
-use crate::server::{Address, Client, Endpoints};
+use crate::replay::{Damage, Framer, Replayer, Source};
 
 const BLOCK_BYTES: usize = 256 << 10;
 

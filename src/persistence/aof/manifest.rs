@@ -9,8 +9,8 @@ use anyhow::{Context, bail, ensure};
 use log::{info, warn};
 use proto::words;
 
+use crate::base::files;
 use crate::config::{Config, is_file_name, printable_path};
-use crate::files;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString)]
 pub enum Kind {

@@ -4,7 +4,6 @@
 //! Rounds append to a buffer in the [`Appender`]. One thread writes that and another syncs it, so a
 //! disk that stalls holds up no shard, and one system call serves every round that waits for it.
 
-mod appender;
 mod loading;
 mod manifest;
 mod rewriting;
@@ -13,13 +12,11 @@ use std::time::{Duration, Instant};
 
 use log::info;
 
-pub use self::appender::Appender;
 pub use self::loading::{load_single_file, resume};
 pub use self::manifest::Manifest;
 pub use self::rewriting::{is_rewrite_due, rewrite, rewrite_in};
-use super::Job;
-use crate::server::Server;
-use crate::threads::spawn;
+use crate::base::threads::spawn;
+use crate::server::{Job, Server};
 
 const SYNC_PERIOD: Duration = Duration::from_secs(1);
 

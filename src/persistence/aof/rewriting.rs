@@ -9,14 +9,13 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use log::{info, warn};
 
-use super::Appender;
 use super::manifest::{Kind, Manifest, Part};
+use crate::base::files;
 use crate::config::{Config, printable_path};
-use crate::files;
+use crate::log::Appender;
 use crate::persistence::save::write_file;
-use crate::persistence::status::RETRY_PAUSE;
-use crate::persistence::{JobGuard, Purpose, Snapshot, Status};
-use crate::server::Server;
+use crate::persistence::{JobGuard, Purpose, Snapshot};
+use crate::server::{RETRY_PAUSE, Server, Status};
 
 /// Either there is no file to append to yet, or it has grown enough.
 pub fn is_rewrite_due(server: &Server, config: &Config, status: &Status) -> bool {

@@ -10,35 +10,18 @@ use std::time::{Duration, Instant};
 use log::{info, warn};
 
 use self::pipe::{Pipe, dropped};
-use super::{Replica, Stage};
-use crate::net::Stream;
-use crate::persistence::{Job, Purpose, Snapshot};
-use crate::server::{Address, Answer, Client, Peer, Server, ThreadStats, random_id};
-use crate::threads::try_spawn;
+use crate::base::threads::try_spawn;
+use crate::base::{Answer, ThreadStats, random_id};
+use crate::call::{Handshake, Request};
+use crate::clients::{Client, Peer};
+use crate::log::{Replica, Stage};
+use crate::net::{Address, Stream};
+use crate::persistence::{Purpose, Snapshot};
+use crate::server::{Job, Server};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// How often a replica that waits for its snapshot is sent an empty line.
 const KEEPALIVE_PERIOD: Duration = Duration::from_secs(1);
-
-/// What a connection has said with `REPLCONF`, and then asked for.
-#[derive(Default)]
-pub struct Handshake {
-    pub host: Option<String>,
-    pub port: u16,
-    /// It takes a snapshot whose length is not known ahead.
-    pub takes_end_mark: bool,
-    /// It understands a new name for the stream that it continues.
-    pub takes_new_id: bool,
-    pub wants_only_snapshot: bool,
-    pub wants_only_functions: bool,
-    pub request: Option<Request>,
-}
-
-pub enum Request {
-    Sync,
-    /// The stream that it has, and how many bytes of it.
-    Psync(Option<(Vec<u8>, u64)>),
-}
 
 /// Takes over a connection whose handshake has a request.
 pub fn start(

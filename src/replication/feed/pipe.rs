@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use mio::{Events, Poll, Token};
 use proto::{Limits, RequestReader, parse_i64};
 
-use crate::descriptors;
-use crate::engine::Mailbox;
+use crate::base::{Mailbox, ThreadStats, descriptors};
+use crate::clients::Client;
+use crate::log::{Replica, Stage};
 use crate::net::Stream;
-use crate::replication::{Replica, Stage};
-use crate::server::{Client, Server, ThreadStats};
+use crate::server::Server;
 
 /// How soon it notices that it has been killed or dropped.
 const TICK: Duration = Duration::from_millis(100);

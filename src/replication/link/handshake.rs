@@ -6,8 +6,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::wire::Wire;
 use crate::config::Config;
-use crate::replication::Position;
-use crate::replication::position::{MAX_OFFSET, parse_id};
+use crate::log::{MAX_OFFSET, Position, parse_id};
 
 const MAX_LINE_BYTES: u64 = 1024;
 

@@ -19,43 +19,19 @@ use self::backoff::{Backoff, Failure};
 use self::handshake::Offer;
 use self::resync::Unusable;
 use self::wire::Wire;
-use super::ReplicationStream;
+use crate::base::Answer;
+use crate::base::threads::{Locked, try_spawn};
+use crate::clients::Blocker;
 use crate::config::Master;
-use crate::effects::LogGuard;
-use crate::effects::replay::{Damage, Framer, Replayer, Source};
-use crate::server::{Answer, Blocker, Hold, Server};
-use crate::threads::{Locked, try_spawn};
+use crate::handoff::Hold;
+use crate::log::{LogGuard, ReplicationStream};
+use crate::replay::{Damage, Framer, Replayer, Source};
+use crate::server::{Link, LinkState, LinkStatus, Server};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// By the names that `ROLE` gives them.
-#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum LinkState {
-    Connect,
-    Connecting,
-    Sync,
-    Connected,
-}
-
-#[derive(Clone, Copy)]
-pub struct LinkStatus {
-    pub state: LinkState,
-    pub heard: Instant,
-    /// Absent if it has never been up.
-    pub down_since: Option<Instant>,
-    is_cancelled: bool,
-    has_thread: bool,
-}
-
-/// Following one master, until `REPLICAOF` says otherwise.
-pub struct Link {
-    pub master: Master,
-    status: Locked<LinkStatus>,
-}
-
 impl Link {
-    pub(super) fn start(server: &'static Server, master: Master) -> Arc<Self> {
+    pub fn start(server: &'static Server, master: Master) -> Arc<Self> {
         let status = Locked::new(LinkStatus {
             state: LinkState::Connect,
             heard: Instant::now(),
@@ -70,7 +46,7 @@ impl Link {
         link
     }
 
-    pub(super) fn ensure_thread(self: &Arc<Self>, server: &'static Server) -> io::Result<()> {
+    pub fn ensure_thread(self: &Arc<Self>, server: &'static Server) -> io::Result<()> {
         let mut status = self.status.lock();
         if !status.has_thread {
             let link = self.clone();
@@ -89,7 +65,7 @@ impl Link {
     }
 
     /// Whoever calls this holds every shard, so a hold that finds it uncancelled may go ahead.
-    pub(super) fn cancel(&self) {
+    pub fn cancel(&self) {
         self.status.change(|status| status.is_cancelled = true);
     }
 

@@ -11,14 +11,16 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use log::info;
 
+use super::BUFFER_BYTES;
 use super::transfer::Transfer;
 use super::wire::Wire;
-use super::{BUFFER_BYTES, Link};
+use crate::base::Answer;
 use crate::config::DisklessLoad;
-use crate::persistence::{self, Job, Loading};
-use crate::replication::{Position, ReplicationStream};
+use crate::handoff::Hold;
+use crate::log::{Position, ReplicationStream};
+use crate::persistence::{self, Loading};
 use crate::scripting::Functions;
-use crate::server::{Answer, Hold, Server};
+use crate::server::{Job, Link, Server};
 
 const NOT_RECEIVED: &str = "cannot receive its snapshot";
 const NO_LONGER_MASTER: &str = "it is no longer the master";

@@ -12,10 +12,10 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
 use socket2::{Domain, Type};
 
-use super::Link;
-use crate::persistence::aof::Appender;
-use crate::replication::ReplicationStream;
-use crate::server::{Address, Client, Endpoints, Peer, Server};
+use crate::clients::{Client, Peer};
+use crate::log::{Appender, ReplicationStream};
+use crate::net::{Address, Endpoints};
+use crate::server::{Link, Server};
 
 /// How soon it notices that it is cancelled or killed, or has something new to report.
 const TICK: Duration = Duration::from_millis(100);

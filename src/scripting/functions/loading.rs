@@ -10,7 +10,7 @@ use lua::{
 use shard::command::{Error, Result};
 
 use super::Function;
-use crate::REDIS_VERSION;
+use crate::base::REDIS_VERSION;
 use crate::scripting::flags::{ScriptFlags, Shebang};
 
 const TIME_LIMIT: Duration = Duration::from_millis(500);

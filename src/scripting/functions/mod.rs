@@ -10,10 +10,10 @@ use proto::Reply;
 use shard::command::{Error, Result};
 
 use self::loading::{Draft, LibraryVm};
-use super::Kind;
 use super::flags::ScriptFlags;
-use super::run::{Buffers, Invocation, Program};
-use crate::commands::Call;
+use super::{Buffers, Kind};
+use crate::call::Call;
+use crate::commands::{Invocation, Program};
 
 /// What becomes of the libraries already there when others are added.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,0 +1,28 @@
+//! A result that another thread will give.
+
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+/// What an errand will return. It never comes if the server stops first.
+pub struct Answer<T> {
+    receiver: Receiver<T>,
+    /// Keeps the channel open, so that a stopping server is not told apart from a slow one.
+    _sender: Sender<T>,
+}
+
+impl<T: Send> Answer<T> {
+    /// With the function that gives it.
+    pub fn new() -> (Self, impl FnOnce(T) + Send) {
+        let (sender, receiver) = bounded(1);
+        (Self { receiver, _sender: sender.clone() }, move |value| drop(sender.send(value)))
+    }
+
+    pub fn wait(&self) -> T {
+        self.receiver.recv().expect("the channel stays open")
+    }
+
+    pub fn wait_until(&self, deadline: Instant) -> Option<T> {
+        self.receiver.recv_deadline(deadline).ok()
+    }
+}

@@ -1,0 +1,29 @@
+//! What knows nothing of Redis: threads, clocks, files and counters.
+
+pub mod allocator;
+mod answer;
+pub mod clock;
+pub mod descriptors;
+pub mod files;
+mod mailbox;
+#[cfg(test)]
+pub mod manual;
+pub mod primitives;
+mod stats;
+pub mod systemd;
+pub mod threads;
+pub mod units;
+
+pub use self::answer::Answer;
+pub use self::mailbox::Mailbox;
+pub use self::stats::{Counter, ServerStats, ThreadStats};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What clients that check versions are told.
+pub const REDIS_VERSION: &str = "7.4.0";
+
+/// Forty hexadecimal digits.
+pub fn random_id() -> String {
+    format!("{:032x}{:08x}", rand::random::<u128>(), rand::random::<u32>())
+}

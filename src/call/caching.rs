@@ -1,0 +1,56 @@
+//! A connection's side of `CLIENT TRACKING`.
+
+use super::session::Session;
+use crate::clients::tracking::{self, Mode, Tracker};
+use crate::server::Server;
+
+/// Which of a connection's reads the shards remember.
+#[derive(Clone, Copy, Default)]
+pub struct Caching {
+    pub mode: Option<Mode>,
+    /// Commands left for which `CLIENT CACHING` holds, that one included.
+    pub exception: u8,
+    pub prefix_bytes: usize,
+}
+
+impl Caching {
+    /// What its prefixes count against `maxmemory-clients`.
+    #[inline]
+    pub fn prefix_bytes(self) -> usize {
+        self.prefix_bytes
+    }
+
+    #[inline]
+    pub fn tracks(self) -> bool {
+        match self.mode {
+            None | Some(Mode::Broadcast) => false,
+            Some(Mode::Reads) => true,
+            Some(Mode::OptIn) => self.exception > 0,
+            Some(Mode::OptOut) => self.exception == 0,
+        }
+    }
+
+    #[inline]
+    pub fn has_exception(self) -> bool {
+        self.exception > 0
+    }
+
+    /// A transaction counts as one command.
+    #[inline]
+    pub fn begin_command(&mut self, in_transaction: bool) {
+        if self.exception > 0 && !in_transaction {
+            self.exception -= 1;
+        }
+    }
+}
+
+pub fn stop_tracking(server: &'static Server, session: &mut Session) {
+    if std::mem::take(&mut session.caching).mode.is_some() {
+        tracking::stop(server, session.client.id);
+    }
+}
+
+/// The number that `CLIENT GETREDIR` gives.
+pub fn redirect_id(tracker: Option<&Tracker>) -> i64 {
+    tracker.map_or(-1, |tracker| tracker.redirect.unwrap_or(0).cast_signed())
+}

@@ -1,0 +1,129 @@
+//! What a server command works on, and how one command runs others.
+
+use std::sync::Arc;
+
+use proto::{Args, Reply};
+use shard::command::Result;
+use shard::{Bond, Caller, Keyspace, Shard};
+
+use super::permit;
+use super::routing::confining_shard;
+use super::session::Session;
+use crate::catalog::{Entry, Handler, Timing};
+use crate::clients::{Deferred, events};
+use crate::config::Config;
+use crate::handoff::Hold;
+use crate::log::LogEntry;
+use crate::server::Server;
+use crate::telemetry::Probe;
+
+pub struct Call<'a> {
+    pub server: &'static Server,
+    pub config: &'a Config,
+    pub session: &'a mut Session,
+    /// The session as it was when the command was parsed.
+    pub caller: Caller,
+    /// The shards that are held, in order. All of them, for a command whose reach is all shards.
+    pub shards: &'a mut [Box<Shard>],
+    pub entry: &'a mut LogEntry,
+    /// Gives the thread's other connections a turn. A command that runs for long calls it.
+    pub serve_others: &'a mut dyn FnMut(),
+}
+
+impl Call<'_> {
+    pub fn keyspace(&mut self) -> Keyspace<'_> {
+        Keyspace::new(self.shards, &self.server.layout, self.caller)
+    }
+
+    /// For a command whose reach is all shards.
+    pub fn hold(&mut self) -> Hold<'_> {
+        let thread = self.session.client.thread();
+        Hold { server: self.server, thread, shards: self.shards, entry: self.entry }
+    }
+
+    /// Whether the command is part of a transaction or a script.
+    pub fn is_nested(&self) -> bool {
+        self.caller.admitted || self.caller.in_script
+    }
+
+    /// Blocks the client until the returned reply is final. The command must be `InOrder`, not
+    /// nested, and write no reply of its own.
+    pub fn defer(&mut self, timeout_ms: Option<u64>) -> Arc<Deferred> {
+        let deferred = Deferred::new(self.session.client.id, self.session.protocol);
+        self.session.deferred = Some((deferred.clone(), timeout_ms));
+        deferred
+    }
+
+    /// For a command that has registered `count` names so far. Counts them now and then, and returns
+    /// whether the client has been closed, so that the command should stop.
+    pub fn is_closed_after_registering(&self, count: usize) -> bool {
+        if !count.is_multiple_of(1024) {
+            return false;
+        }
+        let budget = self.config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
+        self.session.report_registrations(self.server, budget);
+        self.session.client.is_killed()
+    }
+
+    /// Puts a command that is not about keys in the log.
+    #[inline]
+    pub fn record(&mut self, bond: Bond, args: Args) {
+        self.entry.absorb(self.shards);
+        self.entry.journal.record(bond, self.caller.db, args.iter_from(0));
+        if bond != Bond::Transient {
+            self.server.persistence.count_change();
+        }
+    }
+
+    /// Runs a command of a transaction or a script. Its shards must be held. It never blocks.
+    pub fn execute_nested(
+        &mut self,
+        command: &'static Entry,
+        args: Args,
+        out: &mut Reply,
+    ) -> Result {
+        let (probe, caller) = (Probe::new(self.server, self.session.client.thread()), self.caller);
+        permit::when_run(self, command, args)
+            .inspect_err(|error| probe.reject(Some(command), error))?;
+        probe.run(command, &caller, args, || self.dispatch(command, args, out))
+    }
+
+    /// Runs a command without asking whether it may.
+    pub fn dispatch(&mut self, command: &'static Entry, args: Args, out: &mut Reply) -> Result {
+        match command.handler {
+            Handler::Data(handler) => {
+                let layout = &self.server.layout;
+                let only = confining_shard(command, args, layout, self.config, self.session)?;
+                let mut keyspace =
+                    Keyspace::new(visible_shards(self.shards, only), layout, self.caller);
+                keyspace.count_command(&command.spec, args);
+                let result = keyspace.execute(&command.spec, handler, args, out);
+                if self.shards.iter().any(|shard| shard.observers.has_many_events()) {
+                    self.shards.iter_mut().for_each(|shard| events::pass_on(self.server, shard));
+                }
+                result
+            }
+            Handler::Server(handler, Timing::Pipelined) => {
+                // What it publishes must not overtake the notifications of earlier commands.
+                self.shards.iter_mut().for_each(|shard| events::pass_on(self.server, shard));
+                handler(self, args, out)
+            }
+            Handler::Server(handler, _) => {
+                let db = self.session.db;
+                let result = handler(self, args, out);
+                if self.session.db != db {
+                    self.caller.db = self.session.db;
+                }
+                result
+            }
+        }
+    }
+}
+
+/// All the shards that are held, or `only` that one of them.
+pub fn visible_shards(held: &mut [Box<Shard>], only: Option<usize>) -> &mut [Box<Shard>] {
+    match only.and_then(|only| held.iter().position(|shard| shard.number() == only)) {
+        Some(index) => &mut held[index..=index],
+        None => held,
+    }
+}

@@ -1,0 +1,195 @@
+//! Whether a connection may run a command at present.
+//!
+//! The router skips [`when_parsed`] for as long as [`is_unrestricted`] holds, so every condition
+//! that the one tests must show in the other, or in [`may_refuse_writes`] if it concerns only writes.
+
+use proto::Args;
+use shard::command::{Error, Flags, Result};
+
+use super::context::Call;
+use super::describe::describe;
+use super::session::Session;
+use super::transaction::Transaction;
+use crate::acl::{Denial, Refusal, User};
+use crate::base::clock;
+use crate::catalog::{ECHOED_BYTES, Entry, echo, find, may_write};
+use crate::clients::Held;
+use crate::config::Config;
+use crate::server::Server;
+
+pub const MASTER_DOWN: Error = Error::fixed(
+    "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
+);
+
+#[inline]
+pub fn is_unrestricted(server: &Server, config: &Config, session: &Session) -> bool {
+    session.is_authenticated(config)
+        && session.user(config).is_some_and(User::is_unrestricted)
+        && session.transaction.is_none()
+        && !session.only_listens()
+        && !server.is_busy()
+        && !server.persistence.is_loading()
+        && (config.master.is_none() || config.serves_stale_data)
+}
+
+/// Whether [`refuse_write`] has anything to test.
+#[inline]
+pub fn may_refuse_writes(server: &Server, config: &Config) -> bool {
+    config.master.is_some()
+        || config.min_replicas > 0
+        || server.persistence.refusal(&server.log, config).is_some()
+}
+
+/// Whether the server is in a state to take writes. A transaction or a script is asked once.
+#[inline]
+pub fn refuse_write(server: &Server, config: &Config) -> Result {
+    if let Some(refusal) = server.persistence.refusal(&server.log, config) {
+        return Err(refusal);
+    }
+    match config.master {
+        Some(_) if config.replica_read_only => {
+            Err(Error::fixed("READONLY You can't write against a read only replica."))
+        }
+        None if config.min_replicas > 0 && !has_enough_replicas(server, config) => {
+            Err(Error::fixed("NOREPLICAS Not enough good replicas to write."))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cold]
+fn has_enough_replicas(server: &Server, config: &Config) -> bool {
+    config.min_replicas_max_lag == 0
+        || server.log.read_stream(|stream| stream.good_replicas()) >= config.min_replicas
+}
+
+/// Whether this is a replica that has lost its master, and must not answer from its keys.
+#[inline]
+pub fn is_too_stale(server: &Server, config: &Config) -> bool {
+    !config.serves_stale_data && config.master.is_some() && !server.replication.is_link_up()
+}
+
+/// What the state of the data forbids, for a command or for all those of a transaction.
+fn refuse_for_state(server: &Server, config: &Config, command: &Entry) -> Result {
+    let flags = command.spec.flags;
+    if flags.contains(Flags::WRITE) {
+        refuse_write(server, config)?;
+    }
+    // So that whoever watches the server hears of it.
+    if command.spec.name == "ping" {
+        server.persistence.refusal(&server.log, config).map_or(Ok(()), Err)?;
+    }
+    if !flags.contains(Flags::STALE) && is_too_stale(server, config) {
+        return Err(MASTER_DOWN);
+    }
+    if server.persistence.is_loading() && !flags.contains(Flags::LOADING) {
+        return Err(Error::fixed("LOADING Redis is loading the dataset in memory"));
+    }
+    Ok(())
+}
+
+/// For a command that a client has just sent, whether it is to run or to be queued.
+pub fn when_parsed(
+    server: &Server,
+    config: &Config,
+    session: &Session,
+    command: &Entry,
+    args: Args,
+) -> Result {
+    let flags = command.spec.flags;
+    if !session.is_authenticated(config) && !flags.contains(Flags::NO_AUTH) {
+        return Err(Error::fixed("NOAUTH Authentication required."));
+    }
+    let context = if session.transaction.is_some() { "multi" } else { "toplevel" };
+    check_user(server, config, session, context, (command, args))?;
+    let name = command.spec.name;
+    if session.only_listens()
+        && !(name.ends_with("subscribe") || matches!(name, "ping" | "quit" | "reset"))
+    {
+        return Err(Error::new(format!(
+            "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
+             RESET are allowed in this context"
+        )));
+    }
+    refuse_for_state(server, config, command)?;
+    if let Some(queued) = session.transaction.as_ref().filter(|_| name == "exec") {
+        queued.commands().try_for_each(|(command, _)| refuse_for_state(server, config, command))?;
+    }
+    if server.is_busy() && !runs_while_busy(command, args) {
+        return Err(server.scripting.overruns.refusal());
+    }
+    if session.transaction.is_some() && Transaction::queues(command) {
+        if flags.contains(Flags::NO_MULTI) {
+            return Err(Error::fixed("ERR Command not allowed inside a transaction"));
+        }
+        let is_full = |key| server.stations[server.layout.shard_of(key)].is_full();
+        if flags.contains(Flags::DENYOOM) && command.spec.written_keys(args).any(is_full) {
+            return Err(Error::OOM);
+        }
+    }
+    Ok(())
+}
+
+/// Stopping the server cuts a script short, so `SHUTDOWN` must say that the keys do not matter.
+fn runs_while_busy(command: &Entry, args: Args) -> bool {
+    let says_nosave = || args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(b"nosave"));
+    command.spec.flags.contains(Flags::ALLOW_BUSY)
+        && (command.spec.name != "shutdown" || says_nosave())
+}
+
+/// The part that is checked for each command of a transaction or a script as it runs.
+#[inline]
+pub fn when_run(call: &Call, command: &Entry, args: Args) -> Result {
+    let context = if call.caller.in_script { "lua" } else { "multi" };
+    check_user(call.server, call.config, call.session, context, (command, args))
+}
+
+#[inline]
+fn check_user(
+    server: &Server,
+    config: &Config,
+    session: &Session,
+    context: &'static str,
+    (command, args): (&Entry, Args),
+) -> Result {
+    let (name, user) = (session.user_name(), session.user(config));
+    let checked = match user {
+        Some(user) if user.is_unrestricted() => return Ok(()),
+        Some(user) => user.check(command, args),
+        None => Err(Denial::Command),
+    };
+    checked.map_err(|denial| {
+        let (reason, object) = denial.object(command);
+        log_refusal(server, config, session, (reason, context), object, name.as_bytes());
+        Error::new(denial.in_brief(name, command))
+    })
+}
+
+#[cold]
+pub fn log_refusal(
+    server: &Server,
+    config: &Config,
+    session: &Session,
+    (reason, context): (&'static str, &'static str),
+    object: &[u8],
+    user: &[u8],
+) {
+    let [object, user] = [object, user].map(|text| echo(text, ECHOED_BYTES).into_owned());
+    session.describe(&mut session.client.activity());
+    let client = describe(server, &session.client, clock::unix_ms());
+    server.acl_log.add(Refusal { reason, context, object, user }, client, config.acllog_max_len);
+}
+
+/// Whether a pause keeps a connection from sending this command.
+pub fn is_held(held: Held, session: &Session, args: Args) -> bool {
+    match held {
+        Held::Nothing => false,
+        Held::Everything => true,
+        Held::Writes => find(args).is_ok_and(|command| match &session.transaction {
+            Some(queued) if command.spec.name == "exec" => {
+                queued.commands().any(|(command, _)| may_write(command))
+            }
+            _ => may_write(command),
+        }),
+    }
+}

@@ -1,0 +1,125 @@
+//! A connection's queued commands and watched keys.
+
+use std::collections::{BTreeMap, BTreeSet, btree_set};
+use std::sync::atomic::Ordering::Relaxed;
+
+use proto::{Args, RequestId, Requests};
+use shard::command::Error;
+use shard::observe::Watch;
+
+use super::context::Call;
+use crate::catalog::{Entry, Handler, Timing};
+use crate::server::Server;
+
+const UNWATCHED_PER_STEP: usize = 1024;
+
+#[derive(Default)]
+pub struct Transaction {
+    requests: Requests,
+    pub commands: Vec<(&'static Entry, RequestId)>,
+    /// A command was refused instead of being queued.
+    pub failed: bool,
+    /// What the queued commands count against the query buffer's limit.
+    pub bytes: usize,
+    /// The connection's watches, from the moment that `EXEC` is parsed.
+    pub watches: Watches,
+    /// Its keys were fetched along with those of an earlier transaction.
+    pub is_prefetched: bool,
+}
+
+impl Transaction {
+    /// With room for a few short commands.
+    pub fn new() -> Self {
+        Self { requests: Requests::with_capacity(512, 16), ..Self::default() }
+    }
+
+    /// Whether `command` waits for `EXEC` instead of running now.
+    pub fn queues(command: &Entry) -> bool {
+        !matches!(command.spec.name, "exec" | "discard" | "multi" | "watch" | "quit" | "reset")
+    }
+
+    pub fn queue(&mut self, command: &'static Entry, args: Args) {
+        const OVERHEAD_PER_ARG: usize = 32;
+        self.bytes += args.iter_from(0).map(|arg| arg.len() + OVERHEAD_PER_ARG).sum::<usize>();
+        self.commands.push((command, self.requests.push(args)));
+    }
+
+    pub fn commands(&self) -> impl ExactSizeIterator<Item = (&'static Entry, Args<'_>)> {
+        self.commands.iter().map(|&(command, request)| (command, self.requests.get(request)))
+    }
+
+    /// Whether running it may change how the connection's next command is understood.
+    pub fn touches_session(&self) -> bool {
+        self.commands().any(|(command, _)| {
+            matches!(command.handler, Handler::Server(_, Timing::AtOnce | Timing::InOrder))
+        })
+    }
+}
+
+/// The keys that a connection watches, with their databases.
+#[derive(Default)]
+pub struct Watches {
+    pub tripped: Option<Watch>,
+    pub keys: BTreeSet<(usize, Vec<u8>)>,
+    pub bytes: usize,
+}
+
+impl Watches {
+    /// What they count against `maxmemory-clients`.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.keys.iter().map(|(_, key)| &key[..])
+    }
+
+    /// Has the shards forget them, in their own time.
+    pub fn release(&mut self, server: &'static Server) {
+        if let Self { tripped: Some(watch), keys, .. } = std::mem::take(self) {
+            unwatch_in_steps(server, watch, keys.into_iter());
+        }
+    }
+
+    /// Ends the watches while their shards are held, and says whether a key had changed.
+    pub fn conclude(&self, call: &mut Call) -> bool {
+        let Some(watch) = &self.tripped else { return false };
+        let mut keyspace = call.keyspace();
+        for (db, key) in &self.keys {
+            // A key whose time has passed trips the watch as it is looked up.
+            keyspace.in_db(*db, |keyspace| keyspace.peek(key).is_some());
+            keyspace.shard(key).observers.unwatch(*db, key, watch);
+        }
+        watch.load(Relaxed)
+    }
+}
+
+/// Each step is asked for by the last, so that other clients get their turns in between.
+fn unwatch_in_steps(
+    server: &'static Server,
+    watch: Watch,
+    mut keys: btree_set::IntoIter<(usize, Vec<u8>)>,
+) {
+    let mut by_shard = BTreeMap::<_, Vec<_>>::new();
+    for (db, key) in keys.by_ref().take(UNWATCHED_PER_STEP) {
+        by_shard.entry(server.layout.shard_of(&key)).or_default().push((db, key));
+    }
+    let mut rest = (keys.len() > 0).then_some(keys);
+    for (shard, step) in by_shard {
+        let (watch, rest) = (watch.clone(), rest.take());
+        server.send_errand(shard, move |shard| {
+            for (db, key) in step {
+                shard.observers.unwatch(db, &key, &watch);
+            }
+            if let Some(rest) = rest {
+                unwatch_in_steps(server, watch, rest);
+            }
+        });
+    }
+}
+
+pub fn aborted_by(error: &Error) -> Error {
+    let reason = error.text().strip_prefix("ERR ").unwrap_or(error.text());
+    Error::new(format!("EXECABORT Transaction discarded because of: {reason}"))
+}

@@ -1,0 +1,51 @@
+//! The facts of every command, gathered from the tables that declare them.
+
+mod registry;
+pub mod secrets;
+
+use std::borrow::Cow;
+
+use shard::command::{Error, Flags, Spec};
+
+pub use self::registry::{
+    Checks, Entry, Handler, all, at_a_glance, every_entry, find, looks_like_http, named,
+    unknown_command,
+};
+
+/// How much of a client's text an error repeats.
+pub const ECHOED_BYTES: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Timing {
+    /// As it is parsed, perhaps before the connection's earlier commands have run. For commands
+    /// that concern only the connection.
+    AtOnce,
+    /// After the connection's earlier commands have run, and before its next is parsed.
+    InOrder,
+    /// After the connection's earlier commands have run. Its next ones may have been parsed, so
+    /// the command takes the session's state from [`Call::caller`].
+    Pipelined,
+}
+
+/// An error that repeats the start of what the client sent, where `text` has `{}`.
+pub fn error_about(text: &str, arg: &[u8]) -> Error {
+    Error::new(text.replacen("{}", &echo(arg, ECHOED_BYTES), 1))
+}
+
+pub fn echo(text: &[u8], max_bytes: usize) -> Cow<'_, str> {
+    String::from_utf8_lossy(&text[..text.len().min(max_bytes)])
+}
+
+/// As Redis counts them: whatever might have to reach a replica.
+pub fn may_write(command: &Entry) -> bool {
+    command.spec.flags.contains(Flags::WRITE)
+        || matches!(
+            command.spec.name,
+            "eval" | "evalsha" | "fcall" | "publish" | "spublish" | "pfcount"
+        )
+}
+
+/// Whether a command takes about the same time whatever it is given, so that samples will do.
+pub fn is_sampled(spec: &Spec) -> bool {
+    spec.flags.contains(Flags::FAST) || matches!(spec.name, "set" | "setex" | "psetex")
+}

@@ -1,0 +1,245 @@
+//! Every command, by name, gathered from the families' tables.
+
+use std::sync::LazyLock;
+
+use ahash::AHashMap;
+use proto::Args;
+use shard::command::{Categories, DataHandler, Error, Family, Flags, KeyRun, Reach, Result, Spec};
+
+use super::{ECHOED_BYTES, Timing, echo, is_sampled};
+use crate::call::Run;
+use crate::commands::{FAMILIES, ServerHandler, at_once, help};
+
+const MAX_NAME_BYTES: usize = 32;
+const WORD_BYTES: usize = size_of::<u128>();
+const WORD_PLACES: usize = 1 << 12;
+
+static COMMANDS: LazyLock<AHashMap<&[u8], Entry>> = LazyLock::new(gather);
+/// Finds a command whose name is a short word, as nearly all are, with one comparison. Of two that
+/// fall in one place, the shorter is found here.
+static BY_WORD: LazyLock<[Option<&Entry>; WORD_PLACES]> = LazyLock::new(|| {
+    let (mut table, mut commands) = ([None; WORD_PLACES], all());
+    commands.sort_by_key(|command| command.spec.name.len());
+    for command in commands.into_iter().filter(|command| command.word != 0) {
+        table[place_of(command.word)].get_or_insert(command);
+    }
+    table
+});
+
+#[derive(Clone, Copy)]
+pub enum Handler {
+    Data(DataHandler),
+    Server(Run, Timing),
+}
+
+pub struct Entry {
+    /// Its place in [`every_entry`].
+    pub id: usize,
+    pub spec: Spec,
+    pub group: &'static str,
+    pub categories: Categories,
+    pub handler: Handler,
+    pub subcommands: Vec<Entry>,
+    /// Its [folded](fold) name, or zero if that is long or has more than letters.
+    word: u128,
+    /// Only some of its calls are timed.
+    pub is_sampled: bool,
+    /// Where its first key is, if that does not depend on the arguments.
+    pub first_key: Option<usize>,
+    /// The same, if it never has another.
+    pub only_key: Option<usize>,
+    /// The reasons for which the router may have to look at it more closely.
+    pub checks: Checks,
+}
+
+bitflags::bitflags! {
+    /// A command goes straight to the shard of its key unless it is subject to a check that its
+    /// connection has to make.
+    #[derive(Clone, Copy)]
+    pub struct Checks: u8 {
+        /// Every command is subject to this one, which a restricted connection makes.
+        const PERMISSION = 1;
+        /// Every connection makes this one, of what is not a data command on a single key.
+        const REACH = 1 << 1;
+        const WRITE = 1 << 2;
+        const CLUSTER = 1 << 3;
+    }
+}
+
+/// The top-level commands, by name.
+pub fn all() -> Vec<&'static Entry> {
+    let mut commands: Vec<_> = COMMANDS.values().collect();
+    commands.sort_unstable_by_key(|command| command.spec.name);
+    commands
+}
+
+/// The commands by name, each followed by its subcommands.
+pub fn every_entry() -> impl Iterator<Item = &'static Entry> {
+    all().into_iter().flat_map(Entry::with_subcommands)
+}
+
+/// A top-level command, in any letter case.
+pub fn named(name: &[u8]) -> Option<&'static Entry> {
+    let mut lower = [0; MAX_NAME_BYTES];
+    let lower = lower.get_mut(..name.len())?;
+    lower.iter_mut().zip(name).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
+    COMMANDS.get(&*lower)
+}
+
+/// The top-level command that `args` calls, if it can be told at a glance.
+#[inline(always)]
+pub fn at_a_glance(args: Args) -> Option<&'static Entry> {
+    let word = args.chunk(0).map(|(chunk, len)| fold(chunk, len))?;
+    BY_WORD[place_of(word)].filter(|command| command.word == word)
+}
+
+/// The first `len` bytes as a number. One bit tells letter cases apart, and it is set in each.
+#[inline(always)]
+fn fold(chunk: &[u8; WORD_BYTES], len: usize) -> u128 {
+    static MASKS: [[u8; WORD_BYTES]; 2] = [[0xff; _], [0; _]];
+    let mask = MASKS.as_flattened()[WORD_BYTES - len..].first_chunk().copied().unwrap_or_default();
+    (u128::from_ne_bytes(*chunk) | u128::from_ne_bytes([0x20; _])) & u128::from_ne_bytes(mask)
+}
+
+fn word_of(name: &str) -> Option<u128> {
+    let mut chunk = [0; WORD_BYTES];
+    chunk.get_mut(..name.len())?.copy_from_slice(name.as_bytes());
+    name.bytes().all(|byte| byte.is_ascii_lowercase()).then(|| fold(&chunk, name.len()))
+}
+
+#[inline(always)]
+fn place_of(word: u128) -> usize {
+    let mixed = (word as u64 ^ (word >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed >> (u64::BITS - WORD_PLACES.ilog2())) as usize
+}
+
+/// The command or subcommand that `args` calls.
+#[inline]
+pub fn find(args: Args) -> Result<&'static Entry> {
+    let command = at_a_glance(args).or_else(|| named(&args[0]));
+    let command = command.ok_or_else(|| unknown_command(args))?;
+    match args.get(1) {
+        Some(word) if !command.subcommands.is_empty() => {
+            command.subcommand(word).ok_or_else(|| unknown_subcommand(command, word))
+        }
+        _ => Ok(command),
+    }
+}
+
+pub fn looks_like_http(name: &[u8]) -> bool {
+    name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
+}
+
+impl Entry {
+    fn new<H>(family: &Family<H>, spec: Spec, handler: Handler) -> Self {
+        let first =
+            spec.keys.first().filter(|keys| matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
+        let is_only =
+            spec.reach == Reach::Keys && matches!(spec.keys, [keys] if keys.run == KeyRun::One);
+        let mut checks = Checks::PERMISSION;
+        checks.set(Checks::REACH, !(is_only && matches!(handler, Handler::Data(_))));
+        checks.set(Checks::WRITE, spec.flags.contains(Flags::WRITE));
+        checks.set(Checks::CLUSTER, spec.name == "move");
+        Self {
+            id: 0,
+            is_sampled: is_sampled(&spec),
+            spec,
+            group: family.group,
+            categories: spec.all_categories(family.categories),
+            handler,
+            subcommands: Vec::new(),
+            word: word_of(spec.name).unwrap_or(0),
+            checks,
+            first_key: first.map(|keys| keys.first),
+            only_key: first.filter(|_| is_only).map(|keys| keys.first),
+        }
+    }
+
+    /// The name without its container's.
+    pub fn word(&self) -> &'static str {
+        self.spec.name.rsplit('|').next().unwrap_or_default()
+    }
+
+    /// The command, then its subcommands.
+    pub fn with_subcommands(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.subcommands)
+    }
+
+    pub fn subcommand(&self, word: &[u8]) -> Option<&Self> {
+        self.subcommands.iter().find(|entry| word.eq_ignore_ascii_case(entry.word().as_bytes()))
+    }
+}
+
+fn gather() -> AHashMap<&'static [u8], Entry> {
+    let mut commands = AHashMap::new();
+    let mut subcommands = Vec::new();
+    let mut add = |entry: Entry| match entry.spec.name.split_once('|') {
+        Some((container, _)) => subcommands.push((container, entry)),
+        None => assert!(commands.insert(entry.spec.name.as_bytes(), entry).is_none()),
+    };
+    for family in shard::commands::FAMILIES {
+        for command in family.commands {
+            add(Entry::new(family, command.spec, Handler::Data(command.handler)));
+        }
+    }
+    for family in FAMILIES {
+        for command in family.commands {
+            let ServerHandler(run, timing) = command.handler;
+            add(Entry::new(family, command.spec, Handler::Server(run, timing)));
+        }
+    }
+    for (name, entry) in subcommands {
+        let container =
+            commands.entry(name.as_bytes()).or_insert_with(|| container(name, entry.group));
+        if container.subcommands.is_empty() {
+            container.subcommands.push(help_entry(name, entry.group));
+        }
+        container.subcommands.push(entry);
+    }
+    number(commands.values_mut().collect());
+    commands
+}
+
+fn number(mut commands: Vec<&mut Entry>) {
+    commands.sort_unstable_by_key(|command| command.spec.name);
+    let mut ids = 0..;
+    for command in commands {
+        command.id = ids.next().unwrap_or_default();
+        command.subcommands.iter_mut().zip(&mut ids).for_each(|(entry, id)| entry.id = id);
+    }
+}
+
+/// A command that only holds subcommands. Its arity keeps its handler from being called.
+fn container(name: &'static str, group: &'static str) -> Entry {
+    generated(at_once(name, -2, help).doc("subcommand [arg ...]", "Holds subcommands.").spec, group)
+}
+
+fn help_entry(container: &str, group: &'static str) -> Entry {
+    let command = at_once(format!("{container}|help").leak(), 2, help);
+    generated(command.flags("loading stale").doc("", "Lists the subcommands.").spec, group)
+}
+
+fn generated(spec: Spec, group: &'static str) -> Entry {
+    let family = Family::<()> { group, categories: Categories::empty(), commands: &[] };
+    Entry::new(&family, spec, Handler::Server(help, Timing::AtOnce))
+}
+
+#[cold]
+pub fn unknown_command(args: Args) -> Error {
+    let mut shown = String::new();
+    for arg in args.iter_from(1) {
+        let Some(room @ 1..) = ECHOED_BYTES.checked_sub(shown.len()) else { break };
+        shown += &format!("'{}' ", echo(arg, room));
+    }
+    let introduction = if args.len() > 1 { ", with args beginning with: " } else { "" };
+    Error::new(format!(
+        "ERR unknown command '{}'{introduction}{shown}",
+        echo(&args[0], ECHOED_BYTES)
+    ))
+}
+
+#[cold]
+fn unknown_subcommand(container: &Entry, word: &[u8]) -> Error {
+    let (word, container) = (echo(word, ECHOED_BYTES), container.spec.name.to_uppercase());
+    Error::new(format!("ERR unknown subcommand '{word}'. Try {container} HELP."))
+}

@@ -1,0 +1,43 @@
+//! Clients whose write has taken a pool past its limit. The write is done and answered, but the
+//! client's next command waits until the shards have evicted as much in the background. So nobody
+//! else waits for a large write, and no writer outruns eviction.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use shard::Debtor;
+
+use super::client::Client;
+use crate::base::threads::Locked;
+use crate::server::Server;
+
+#[derive(Default)]
+pub struct Debtors {
+    is_any: AtomicBool,
+    waiting: Locked<Vec<(Arc<Client>, Debtor)>>,
+}
+
+impl Debtors {
+    /// [`release_repaid`](Self::release_repaid) must follow, since the debt may be repaid already.
+    pub fn add(&self, client: Arc<Client>, debtor: Debtor) {
+        let mut waiting = self.waiting.lock();
+        client.debts.fetch_add(1, SeqCst);
+        waiting.push((client, debtor));
+        self.is_any.store(true, SeqCst);
+    }
+
+    #[inline]
+    pub fn release_repaid(&self, server: &Server) {
+        if !self.is_any.load(SeqCst) {
+            return;
+        }
+        let mut waiting = self.waiting.lock();
+        for (client, _) in waiting.extract_if(.., |(_, debtor)| !debtor.must_wait()) {
+            if client.debts.fetch_sub(1, SeqCst) == 1 {
+                client.alert(server);
+            }
+        }
+        self.is_any.store(!waiting.is_empty(), SeqCst);
+    }
+}

@@ -1,0 +1,58 @@
+//! Passing what happened in a shard on to the clients that it concerns.
+
+use std::collections::BTreeMap;
+
+use shard::observe::{Class, Event, NO_CLIENT};
+use shard::{Shard, Text};
+
+use super::pubsub::{self, Space};
+use super::tracking;
+use crate::server::Server;
+
+#[inline]
+pub fn pass_on(server: &Server, shard: &mut Shard) {
+    if shard.observers.has_events() {
+        deliver(server, shard);
+    }
+}
+
+#[inline(never)]
+fn deliver(server: &Server, shard: &mut Shard) {
+    let (notified, is_broadcasting) =
+        (shard.settings().notified, shard.observers.is_broadcasting());
+    // Each changed key and the client that changed it, or none if there were several.
+    let mut changes = BTreeMap::new();
+    for event in shard.observers.take_events() {
+        match event {
+            Event::Unblocking { client } => {
+                server.clients.get(client).iter().for_each(|client| client.alert(server))
+            }
+            Event::Notification { name, db, key } => {
+                notify(server, notified, name.as_bytes(), db, &key)
+            }
+            Event::Flush => tracking::invalidate_everything(server),
+            Event::Forgetting { key, readers } => {
+                tracking::invalidate(server, &key, &readers, NO_CLIENT)
+            }
+            Event::Invalidation { key, readers, by } => {
+                tracking::invalidate(server, &key, &readers, by);
+                if is_broadcasting {
+                    let author = changes.entry(key).or_insert(by);
+                    *author = if *author == by { by } else { NO_CLIENT };
+                }
+            }
+        }
+    }
+    if !changes.is_empty() {
+        tracking::broadcast(server, &changes);
+    }
+}
+
+fn notify(server: &Server, notified: Class, event: &[u8], db: usize, key: &[u8]) {
+    let forms =
+        [(Class::KEYSPACE, "keyspace", key, event), (Class::KEYEVENT, "keyevent", event, key)];
+    for (_, form, subject, message) in forms.into_iter().filter(|form| notified.contains(form.0)) {
+        let channel = [format!("__{form}@{db}__:").as_bytes(), subject].concat();
+        pubsub::publish(server, Space::Channels, &channel, Text::Inline(message));
+    }
+}

@@ -1,0 +1,134 @@
+//! What clients hold outside the shards, and keeping it within `maxmemory-clients`.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use log::warn;
+use proto::{Account, Meter};
+
+use super::client::Client;
+use crate::server::Server;
+
+/// Replies are large if fewer than this many would fit the budget.
+const LARGE_REPLIES_PER_BUDGET: usize = 16;
+
+/// What a client holds memory for.
+#[derive(Clone, Copy)]
+pub enum Holding {
+    /// Input that has not run, and replies that its socket has not taken.
+    Buffers,
+    /// Values that only unsent replies keep alive.
+    Pinned,
+    /// Subscriptions, watched keys and tracked prefixes.
+    Registered,
+    /// Replies and messages that have yet to reach its connection. Any thread adds to this.
+    InFlight,
+}
+
+impl Holding {
+    const ALL: [Self; 4] = [Self::Buffers, Self::Pinned, Self::Registered, Self::InFlight];
+}
+
+/// Bytes for each [`Holding`], of one client or of all.
+#[derive(Default)]
+pub struct Holdings([AtomicUsize; 4]);
+
+impl Holdings {
+    pub fn of(&self, holding: Holding) -> usize {
+        self.0[holding as usize].load(Relaxed)
+    }
+
+    pub fn total(&self) -> usize {
+        Holding::ALL.into_iter().map(|holding| self.of(holding)).sum()
+    }
+
+    /// Sets one client's figure, and moves the sum in `all` with it. Returns whether it grew.
+    #[inline]
+    pub(super) fn set(&self, holding: Holding, bytes: usize, all: &Self) -> bool {
+        if self.of(holding) == bytes {
+            return false;
+        }
+        let before = self.0[holding as usize].swap(bytes, Acquire);
+        all.0[holding as usize].fetch_add(bytes.wrapping_sub(before), Relaxed);
+        bytes > before
+    }
+
+    pub(super) fn add(&self, holding: Holding, bytes: usize, all: &Self) {
+        all.0[holding as usize].fetch_add(bytes, Relaxed);
+        // Last, so that nobody takes from the sum what has yet to be added to it.
+        self.0[holding as usize].fetch_add(bytes, Release);
+    }
+
+    pub(super) fn clear(&self, all: &Self) {
+        for holding in Holding::ALL {
+            self.set(holding, 0, all);
+        }
+    }
+}
+
+impl Server {
+    /// Where a client's replies are charged as they are written.
+    pub fn account_of(&'static self, client: u64) -> Account {
+        Account { meter: self, client }
+    }
+
+    /// Kills the greediest clients, as many as must go for the rest to fit `budget`.
+    pub fn enforce_client_budget(&self, budget: usize) {
+        self.make_room_for(None, budget);
+    }
+
+    fn make_room_for(&self, growing: Option<&Arc<Client>>, budget: usize) {
+        if self.clients.memory.total() <= budget {
+            return;
+        }
+        let _only_evictor = self.clients.evicting.lock();
+        let (total, clients) = (self.clients.memory.total(), self.clients.list().into_iter());
+        let mut holders: Vec<_> = clients.map(|client| (client.memory.total(), client)).collect();
+        // A killed client's memory comes back only when its thread is free to close it. Until then,
+        // evicting one client after another for the next large reply would make no room.
+        let dying = total.saturating_sub(holders.iter().map(|(bytes, _)| bytes).sum());
+        if let Some(client) = growing
+            && dying > budget
+            && client.memory.of(Holding::InFlight) > budget / LARGE_REPLIES_PER_BUDGET
+            && !client.no_evict.load(Relaxed)
+        {
+            return self.evict(client);
+        }
+        holders.retain(|(bytes, client)| *bytes > 0 && !client.no_evict.load(Relaxed));
+        holders.sort_unstable_by_key(|(bytes, _)| *bytes);
+        let mut kept = 0;
+        for (bytes, client) in holders {
+            kept += bytes;
+            if kept > budget {
+                self.evict(&client);
+            }
+        }
+    }
+
+    fn evict(&self, client: &Arc<Client>) {
+        let (id, peer, bytes) = (client.id, &client.endpoints.peer, client.memory.total());
+        if client.kill(self) {
+            self.stats.evicted_clients.add(1);
+            warn!(
+                "closing client {id} at {peer}: its {bytes} bytes put clients over maxmemory-clients"
+            );
+        }
+    }
+}
+
+impl Meter for Server {
+    fn charge(&self, client: u64, bytes: usize) -> bool {
+        let Some(client) = self.clients.add_in_flight(client, bytes) else { return false };
+        let config = self.config();
+        let budget = config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
+        self.make_room_for(Some(&client), budget);
+        let limits = &config.output_limits;
+        let hard_limit = if client.is_subscriber() { limits.pubsub } else { limits.normal }.hard;
+        let in_flight = client.memory.of(Holding::InFlight);
+        // A client that is exempt from eviction still cannot have more than the budget built at once.
+        !client.is_killed()
+            && in_flight <= budget
+            && (hard_limit == 0 || in_flight as u64 <= hard_limit)
+    }
+}

@@ -1,0 +1,122 @@
+//! `CLIENT PAUSE`.
+//!
+//! A connection whose next command is held leaves it unread, and is alerted when the pause ends.
+//! A thread of its own ends the pause on time, so the shard threads need no timer for it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
+
+use ahash::AHashMap;
+
+use super::client::Client;
+use crate::base::threads::{Executor, Locked};
+use crate::server::Server;
+
+/// Longer than a server runs, and short enough to add to an `Instant`.
+const LONGEST: Duration = Duration::from_secs(1 << 32);
+
+/// What is held back.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
+#[repr(u8)]
+pub enum Held {
+    #[default]
+    Nothing,
+    Writes,
+    Everything,
+}
+
+pub struct Pause {
+    /// A [`Held`]. It is written only under the lock.
+    held: AtomicU8,
+    state: Locked<State>,
+    timer: Executor,
+}
+
+#[derive(Default)]
+struct State {
+    /// Present for as long as the timer runs.
+    until: Option<Instant>,
+    /// What clients have asked for, and whether a shutdown holds writes as well.
+    asked: Held,
+    is_stopping: bool,
+    waiting: AHashMap<u64, Arc<Client>>,
+}
+
+impl Pause {
+    pub fn new() -> Self {
+        Self {
+            held: AtomicU8::default(),
+            state: Locked::default(),
+            timer: Executor::start("pause"),
+        }
+    }
+
+    #[inline]
+    pub fn held(&self) -> Held {
+        Held::from_repr(self.held.load(Acquire)).unwrap_or(Held::Nothing)
+    }
+
+    /// Starts a pause. One that is under way can only grow longer and stricter.
+    pub fn begin(server: &'static Server, held: Held, length: Duration) {
+        let mut state = server.pause.state.lock();
+        if state.until.is_none() {
+            server.pause.timer.run(|| server.pause.time(server));
+        }
+        state.until = state.until.max(Some(Instant::now() + length.min(LONGEST)));
+        state.asked = state.asked.max(held);
+        server.pause.apply(&mut state, server);
+    }
+
+    /// Holds writes for a shutdown, or stops doing so. No client can end that.
+    pub fn set_stopping(&self, server: &Server, is_stopping: bool) {
+        let mut state = self.state.lock();
+        state.is_stopping = is_stopping;
+        self.apply(&mut state, server);
+    }
+
+    pub fn end(&self, server: &Server) {
+        let mut state = self.state.lock();
+        state.until = state.until.map(|_| Instant::now());
+        state.asked = Held::Nothing;
+        self.apply(&mut state, server);
+        self.state.notify();
+    }
+
+    /// Has a client alerted when the pause ends. Returns false if it has ended already.
+    pub fn enlist(&self, client: &Arc<Client>) -> bool {
+        let mut state = self.state.lock();
+        let is_on = self.held() != Held::Nothing;
+        state.waiting.extend(is_on.then(|| (client.id, client.clone())));
+        is_on
+    }
+
+    pub fn forget(&self, client: &Client) {
+        if self.held() != Held::Nothing {
+            self.state.lock().waiting.remove(&client.id);
+        }
+    }
+
+    fn time(&self, server: &Server) {
+        let mut state = self.state.lock();
+        while let Some(left) = state.until.and_then(|at| at.checked_duration_since(Instant::now()))
+        {
+            let until = state.until;
+            drop(state);
+            state = self.state.lock_when(left, |state| state.until != until);
+        }
+        state.until = None;
+        state.asked = Held::Nothing;
+        self.apply(&mut state, server);
+    }
+
+    /// Those who are still held enlist again.
+    fn apply(&self, state: &mut State, server: &Server) {
+        let least = if state.is_stopping { Held::Writes } else { Held::Nothing };
+        self.held.store(state.asked.max(least) as u8, Release);
+        state.waiting.drain().for_each(|(_, client)| client.alert(server));
+        // Their background work has waited too.
+        server.mailboxes.iter().for_each(|mailbox| mailbox.wake());
+    }
+}

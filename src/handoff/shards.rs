@@ -1,0 +1,76 @@
+//! Working with shards from a thread that holds none.
+
+use std::sync::Arc;
+
+use shard::Shard;
+
+use super::Message;
+use crate::base::Answer;
+use crate::base::threads::Locked;
+use crate::log::{LogEntry, ReplicationStream};
+use crate::server::Server;
+
+/// Every shard at one point in the order of rounds, and that point in the log.
+pub struct Hold<'a> {
+    pub server: &'static Server,
+    pub thread: usize,
+    pub shards: &'a mut [Box<Shard>],
+    pub entry: &'a mut LogEntry,
+}
+
+impl Server {
+    /// The question passes through the shard's own thread, and then through its gate.
+    pub fn ask_shard<T: Send + 'static>(
+        &self,
+        shard: usize,
+        question: impl FnOnce(&mut Shard) -> T + Send + 'static,
+    ) -> Answer<T> {
+        let (answer, give) = Answer::new();
+        self.send_errand(shard, move |shard| give(question(shard)));
+        answer
+    }
+
+    /// Asks each shard on its own.
+    pub fn ask_shards<T: Send + 'static>(&self, question: fn(&mut Shard) -> T) -> Vec<Answer<T>> {
+        (0..self.layout.shards()).map(|shard| self.ask_shard(shard, question)).collect()
+    }
+
+    /// Calls `then` once the commands that were let through before something was forbidden have
+    /// passed the gates. A thread submits a round as soon as it has routed it, so it is enough that
+    /// each has run an errand.
+    pub fn after_quiescing(&self, then: impl FnOnce() + Send + 'static) {
+        let then = Arc::new(Locked::new(then));
+        for (shard, then) in vec![then; self.layout.shards()].into_iter().enumerate() {
+            self.send_errand(shard, |_| {
+                if let Some(last) = Arc::into_inner(then) {
+                    last.into_inner()();
+                }
+            });
+        }
+    }
+
+    /// The same for a thread that may wait.
+    pub fn quiesce(&self) -> Answer<()> {
+        let (answer, give) = Answer::new();
+        self.after_quiescing(|| give(()));
+        answer
+    }
+
+    /// Has `work` run under a loan of every shard. Holds run in the order of asking.
+    pub fn hold_all<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Hold) -> T + Send + 'static,
+    ) -> Answer<T> {
+        let (answer, give) = Answer::new();
+        self.mailboxes[0].send(Message::Hold(Box::new(move |hold| give(work(hold)))));
+        answer
+    }
+
+    /// Runs `work` once the effects of all earlier rounds are in the log.
+    pub fn after_all_effects<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut ReplicationStream) -> T + Send + 'static,
+    ) -> T {
+        self.hold_all(|hold| hold.entry.then(work)).wait().wait()
+    }
+}

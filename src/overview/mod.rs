@@ -1,0 +1,276 @@
+//! The server's figures at one moment, as plain data.
+
+mod durability;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::{TimeVal, TimeValLike};
+use shard::{DatabaseReport, Report, Shard, Victims};
+
+pub use self::durability::Durability;
+use crate::base::{Answer, allocator, clock};
+use crate::clients::Holding;
+use crate::clients::pubsub::Space;
+use crate::config::Config;
+use crate::server::Server;
+use crate::telemetry::Observer;
+use crate::telemetry::rates::Rates;
+
+pub struct Overview {
+    pub config: Arc<Config>,
+    pub run_id: String,
+    pub since_epoch: Duration,
+    pub uptime: Duration,
+    pub system_cpu: Duration,
+    pub user_cpu: Duration,
+    pub resident_bytes: u64,
+    pub clients: usize,
+    pub blocked_clients: usize,
+    pub tracking_clients: usize,
+    pub subscribed_clients: usize,
+    pub watching_clients: usize,
+    /// Values that wait to be freed on another thread.
+    pub unfreed_objects: usize,
+    pub unfreed_bytes: usize,
+    pub client_bytes: u64,
+    /// Parts of `client_bytes`, by their names in `INFO`.
+    pub client_holdings: [(&'static str, usize); 3],
+    /// The sizes of the pub/sub and tracking tables, by their names in `INFO`.
+    pub table_sizes: [(&'static str, usize); 5],
+    /// What scripts and functions hold, by the names in `INFO`.
+    pub scripting: Vec<(&'static str, usize)>,
+    pub commands: u64,
+    /// The other counters that belong to no shard, by their names in `INFO`.
+    pub counters: Vec<(&'static str, u64)>,
+    pub rates: Rates,
+    pub durability: Durability,
+    pub shards: Vec<ShardFigures>,
+    /// For the commands' figures, which are summed only if they are wanted.
+    pub observer: &'static Observer,
+}
+
+pub struct ShardFigures {
+    pub report: Report,
+    pub slots: usize,
+    pub cpu: Option<usize>,
+    pub thread_cpu: Option<Duration>,
+    pub thread_load: f64,
+}
+
+impl ShardFigures {
+    pub fn keys(&self) -> usize {
+        self.report.databases.iter().map(|of| of.keys).sum()
+    }
+
+    pub fn expires(&self) -> usize {
+        self.report.databases.iter().map(|of| of.expires).sum()
+    }
+
+    pub fn no_ttl_ratio(&self) -> f64 {
+        ratio((self.keys() - self.expires()) as u64, self.keys() as u64)
+    }
+
+    pub fn evictable_keys(&self) -> usize {
+        match self.report.settings.policy.victims() {
+            Victims::None => 0,
+            Victims::Volatile => self.expires(),
+            Victims::All => self.keys(),
+        }
+    }
+}
+
+/// The shards' reports, on their way to a thread that holds no shard.
+pub struct PendingOverview {
+    server: &'static Server,
+    answers: Vec<Answer<Report>>,
+    reports: Vec<Report>,
+}
+
+impl PendingOverview {
+    pub fn wait(&mut self, patience: Duration) -> Option<Overview> {
+        let deadline = Instant::now() + patience;
+        for answer in &self.answers[self.reports.len()..] {
+            self.reports.push(answer.wait_until(deadline)?);
+        }
+        Some(Overview::new(self.server, self.reports.iter().cloned()))
+    }
+}
+
+impl Overview {
+    /// Asks every shard through its own thread, so the overview comes only if all of them work.
+    pub fn request(server: &'static Server) -> PendingOverview {
+        let answers = server.ask_shards(|shard| shard.report());
+        PendingOverview { server, answers, reports: Vec::new() }
+    }
+
+    /// [`request`](Self::request), waiting for as long as it takes.
+    pub fn gather(server: &'static Server) -> Self {
+        Self::new(server, Self::request(server).answers.iter().map(Answer::wait))
+    }
+
+    /// From a command that holds every shard.
+    pub fn take(server: &'static Server, all_shards: &[Box<Shard>]) -> Self {
+        Self::new(server, all_shards.iter().map(|shard| shard.report()))
+    }
+
+    fn new(server: &'static Server, reports: impl Iterator<Item = Report>) -> Self {
+        let mut reports: Vec<_> = reports.collect();
+        Report::share_out_limits(&mut reports);
+        let tracked_keys = reports.iter().map(|report| report.observed.tracked).sum();
+        let rates = server.observer.rates.lock().clone();
+        let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
+        let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
+        let config = server.config();
+        let durability = Durability::of(server, reports.iter().map(|of| of.changes));
+        let mut slots = vec![0; reports.len()];
+        server.layout.slot_ranges().for_each(|(range, shard)| slots[shard] += range.count());
+        let shards = reports.into_iter().enumerate().map(|(number, report)| ShardFigures {
+            report,
+            slots: slots[number],
+            cpu: server.cpus[number],
+            thread_cpu: server.placement.cpu_times(number).map(|(ran, _waited)| ran),
+            thread_load: rates.thread_loads.get(number).copied().unwrap_or(0.0),
+        });
+        Self {
+            config,
+            run_id: server.run_id.clone(),
+            since_epoch: clock::since_epoch(),
+            uptime: server.started.elapsed(),
+            system_cpu: duration(usage.system_time()),
+            user_cpu: duration(usage.user_time()),
+            resident_bytes: allocator::resident_bytes().unwrap_or(0),
+            clients: server.clients.len().saturating_sub(durability.log.replicas.len()),
+            blocked_clients: server.clients.blocked(),
+            subscribed_clients: server.clients.subscribers(),
+            watching_clients: server.clients.watchers(),
+            unfreed_objects: server.reaper.pending_objects(),
+            unfreed_bytes: server.reaper.pending_bytes(),
+            tracking_clients: server.tracking.client_count(),
+            table_sizes: [
+                ("pubsub_channels", server.pubsub.len(Space::Channels)),
+                ("pubsub_patterns", server.pubsub.len(Space::Patterns)),
+                ("pubsubshard_channels", server.pubsub.len(Space::ShardChannels)),
+                ("tracking_total_keys", tracked_keys),
+                ("tracking_total_prefixes", server.tracking.prefix_count()),
+            ],
+            client_bytes: server.clients.memory.total() as u64,
+            client_holdings: [
+                ("mem_clients_in_flight", Holding::InFlight),
+                ("mem_clients_pinned", Holding::Pinned),
+                ("mem_clients_registered", Holding::Registered),
+            ]
+            .map(|(name, holding)| (name, server.clients.memory.of(holding))),
+            scripting: server.scripting.memory_figures(),
+            commands: server.total(|of| &of.commands) + server.stats.replayed_commands.get(),
+            counters: [
+                ("total_connections_received", server.stats.connections_received.get()),
+                ("rejected_connections", server.stats.rejected_connections.get()),
+                ("total_net_input_bytes", server.total(|of| &of.net_input_bytes)),
+                ("total_net_output_bytes", server.total(|of| &of.net_output_bytes)),
+                ("total_reads_processed", server.total(|of| &of.reads)),
+                ("total_writes_processed", server.total(|of| &of.writes)),
+                ("sync_full", server.stats.full_syncs.get()),
+                ("sync_partial_ok", server.stats.partial_syncs.get()),
+                ("sync_partial_err", server.stats.refused_partial_syncs.get()),
+                ("evicted_scripts", server.scripting.cache.evictions.get()),
+                ("evicted_clients", server.stats.evicted_clients.get()),
+                (
+                    "client_query_buffer_limit_disconnections",
+                    server.total(|of| &of.query_limit_disconnections),
+                ),
+                (
+                    "client_output_buffer_limit_disconnections",
+                    server.total(|of| &of.output_limit_disconnections),
+                ),
+            ]
+            .into_iter()
+            .chain(server.acl_log.totals())
+            .collect(),
+            shards: shards.collect(),
+            rates,
+            durability,
+            observer: &server.observer,
+        }
+    }
+
+    pub fn scope(&self, shard: Option<usize>) -> Scope<'_> {
+        Scope { overview: self, shard }
+    }
+}
+
+/// An overview, with the shards' figures summed over all of them or taken from one.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub overview: &'a Overview,
+    pub shard: Option<usize>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn shards(self) -> &'a [ShardFigures] {
+        let shards = &self.overview.shards;
+        self.shard.map_or(shards, |shard| &shards[shard..=shard])
+    }
+
+    pub fn reports(self) -> impl Iterator<Item = &'a Report> {
+        self.shards().iter().map(|of| &of.report)
+    }
+
+    pub fn sum(self, figure: impl Fn(&Report) -> u64) -> u64 {
+        self.reports().map(figure).sum()
+    }
+
+    pub fn sum_databases(self, figure: impl Fn(&DatabaseReport) -> usize) -> u64 {
+        self.reports().flat_map(|report| &report.databases).map(figure).sum::<usize>() as u64
+    }
+
+    pub fn used_memory(self) -> u64 {
+        self.sum(|report| report.used_memory as u64)
+    }
+
+    /// 0 if any shard has no limit.
+    pub fn maxmemory(self) -> u64 {
+        self.reports().map(|report| report.settings.maxmemory).sum::<Option<u64>>().unwrap_or(0)
+    }
+
+    /// The figures that Redis lacks, by their names in `INFO`.
+    pub fn insights(self) -> [(&'static str, String); 5] {
+        let evicting = || self.reports().filter(|of| of.stats.evicted_keys > 0);
+        let evicted_idle_ms = evicting().map(|of| of.stats.evicted_idle_ms).min().unwrap_or(0);
+        let expiry_lag_ms = self.reports().map(|of| of.expiry_lag_ms).max().unwrap_or(0);
+        let load = self.shards().iter().map(|of| of.thread_load).fold(0.0, f64::max);
+        let keys = self.sum_databases(|of| of.keys);
+        let no_ttl = ratio(keys - self.sum_databases(|of| of.expires), keys);
+        let forwarded =
+            ratio(self.sum(|of| of.stats.forwarded_commands), self.sum(|of| of.stats.commands));
+        [
+            ("evicted_idle_ms", evicted_idle_ms.to_string()),
+            ("expiry_lag_ms", expiry_lag_ms.to_string()),
+            ("no_ttl_ratio", format!("{no_ttl:.2}")),
+            ("thread_load", format!("{load:.2}")),
+            ("forwarded_ratio", format!("{forwarded:.2}")),
+        ]
+    }
+
+    /// The databases that hold keys, in order.
+    pub fn databases(self) -> Vec<DatabaseReport> {
+        let mut totals = BTreeMap::new();
+        for part in self.reports().flat_map(|report| &report.databases) {
+            let empty = DatabaseReport { number: part.number, ..DatabaseReport::default() };
+            let total = totals.entry(part.number).or_insert(empty);
+            total.keys += part.keys;
+            total.expires += part.expires;
+            total.subexpiry += part.subexpiry;
+            total.total_ttl_ms += part.total_ttl_ms;
+            total.table_bytes += part.table_bytes;
+            total.hole_bytes += part.hole_bytes;
+        }
+        totals.into_values().collect()
+    }
+}
+
+fn ratio(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}

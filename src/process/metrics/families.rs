@@ -1,0 +1,206 @@
+//! Which metrics there are, and where in an overview each comes from.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+use shard::LIMIT_FACTORS;
+
+use crate::base::VERSION;
+use crate::catalog::Entry;
+use crate::overview::{Overview, ShardFigures};
+use crate::telemetry::Totals;
+
+/// A counter's name ends in `_total`; anything else is a gauge.
+type Row<Subject> = (&'static str, &'static str, fn(&Subject) -> Option<f64>);
+
+#[rustfmt::skip]
+const SERVER: &[Row<Overview>] = &[
+    ("uptime_seconds", "Time since the start.",
+        |of| Some(of.uptime.as_secs_f64())),
+    ("cpu_seconds_total", "CPU time of the process.",
+        |of| Some((of.user_cpu + of.system_cpu).as_secs_f64())),
+    ("resident_memory_bytes", "Memory of the process that is in RAM.",
+        |of| Some(of.resident_bytes as f64)),
+    ("system_memory_bytes", "The cgroup limit or RAM, whichever is less.",
+        |of| Some(of.config.system_memory() as f64)),
+    ("clients", "Connected clients.",
+        |of| Some(of.clients as f64)),
+    ("max_clients", "The limit on connected clients.",
+        |of| Some(of.config.maxclients() as f64)),
+    ("client_memory_bytes", "Memory in clients' buffers.",
+        |of| Some(of.client_bytes as f64)),
+    ("commands_total", "Commands received.",
+        |of| Some(of.commands as f64)),
+    ("connections_total", "Connections accepted.",
+        |of| counter(of, "total_connections_received")),
+    ("rejected_connections_total", "Connections refused.",
+        |of| counter(of, "rejected_connections")),
+    ("evicted_clients_total", "Clients closed to keep within maxmemory-clients.",
+        |of| counter(of, "evicted_clients")),
+    ("received_bytes_total", "Bytes read from clients.",
+        |of| counter(of, "total_net_input_bytes")),
+    ("sent_bytes_total", "Bytes written to clients.",
+        |of| counter(of, "total_net_output_bytes")),
+    ("loading", "1 while keys are being loaded.",
+        |of| Some(of.durability.is_loading.into())),
+    ("disk_failing", "1 if the last snapshot, or a write to the AOF, has failed.",
+        |of| Some((of.durability.has_save_failed || of.durability.has_aof_failed).into())),
+    ("last_save_timestamp_seconds", "When the last snapshot was saved, or else the server started.",
+        |of| Some(of.durability.status.saved_at.as_secs_f64())),
+    ("replicas", "Connected replicas.",
+        |of| Some(of.durability.log.replicas.len() as f64)),
+    ("replication_offset_bytes", "The length of the replication stream.",
+        |of| Some(of.durability.log.offset as f64)),
+    ("master_link_up", "On a replica, 1 while it follows its master.",
+        |of| of.durability.link.as_ref().map(|link| link.is_up().into())),
+];
+
+#[rustfmt::skip]
+const SHARD: &[Row<ShardFigures>] = &[
+    ("slots", "Hash slots owned.",
+        |of| Some(of.slots as f64)),
+    ("keys", "Keys held.",
+        |of| Some(of.keys() as f64)),
+    ("evictable_keys", "Keys that the policy may evict.",
+        |of| Some(of.evictable_keys() as f64)),
+    ("no_ttl_ratio", "The share of keys that have no TTL.",
+        |of| Some(of.no_ttl_ratio())),
+    ("memory_used_bytes", "Memory that counts against the limit.",
+        |of| Some(of.report.used_memory as f64)),
+    ("memory_limit_bytes", "The limit, if there is one.",
+        |of| of.report.settings.maxmemory.map(|bytes| bytes as f64)),
+    ("lends", "1 if the shard shares its limit with the others that lend.",
+        |of| Some(of.report.settings.lends.into())),
+    ("keyspace_hits_total", "Reads that found their key.",
+        |of| Some(of.report.stats.keyspace_hits as f64)),
+    ("keyspace_misses_total", "Reads that did not.",
+        |of| Some(of.report.stats.keyspace_misses as f64)),
+    ("evicted_keys_total", "Keys dropped to make room.",
+        |of| Some(of.report.stats.evicted_keys as f64)),
+    ("evicted_idle_seconds", "How long the latest evicted keys had been unused, if there are any.",
+        |of| (of.report.stats.evicted_keys > 0).then(|| of.report.stats.evicted_idle_ms as f64 / 1e3)),
+    ("expired_keys_total", "Keys removed because their TTL ran out.",
+        |of| Some(of.report.stats.expired_keys as f64)),
+    ("expiry_lag_seconds", "How far behind the removal of expired keys is.",
+        |of| Some(of.report.expiry_lag_ms as f64 / 1e3)),
+    ("oom_rejections_total", "Writes refused for lack of memory.",
+        |of| Some(of.report.stats.oom_rejections as f64)),
+    ("shard_commands_total", "Commands run, counting each key of one that was split.",
+        |of| Some(of.report.stats.commands as f64)),
+    ("forwarded_commands_total", "Those that came from another thread's connections.",
+        |of| Some(of.report.stats.forwarded_commands as f64)),
+    ("thread_cpu_seconds_total", "CPU time of the shard's thread.",
+        |of| of.thread_cpu.map(|time| time.as_secs_f64())),
+];
+
+#[rustfmt::skip]
+const COMMAND: &[Row<(&Entry, Totals)>] = &[
+    ("command_calls_total", "Calls of a command.",
+        |(_, of)| Some(of.calls as f64)),
+    ("command_duration_seconds_total", "Time spent running it, estimated from samples.",
+        |(_, of)| Some(of.timed_seconds())),
+    ("command_errors_total", "Its calls that failed or were refused.",
+        |(_, of)| Some((of.failed + of.rejected) as f64)),
+];
+
+fn counter(overview: &Overview, name: &str) -> Option<f64> {
+    overview.counters.iter().find(|(known, _)| *known == name).map(|(_, count)| *count as f64)
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Debug)]
+struct Family {
+    name: &'static str,
+    help: &'static str,
+    samples: Vec<(Labels, f64)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Families(Vec<Family>);
+
+impl Families {
+    pub fn of(overview: &Overview) -> Self {
+        let shard = |of: &ShardFigures| ("shard", of.report.number.to_string());
+        let policy = |of: &ShardFigures| ("policy", of.report.settings.policy.to_string());
+        let mut all = Self::default();
+        all.add("build_info", "The version.", [(vec![("version", VERSION.into())], 1.0)]);
+        all.add_rows(SERVER, std::slice::from_ref(overview), |_| Vec::new());
+        let policies = overview.shards.iter().map(|of| (vec![shard(of), policy(of)], 1.0));
+        all.add("policy_info", "The eviction policy.", policies);
+        all.add_rows(SHARD, &overview.shards, |of| vec![shard(of)]);
+        all.add_forecasts(&overview.shards);
+        let commands = overview.observer.commands();
+        all.add_rows(COMMAND, &commands, |(of, _)| vec![("command", of.spec.name.into())]);
+        let errors = overview.observer.errors().by_code.into_iter();
+        let errors = errors.map(|(code, count)| (vec![("code", code)], count as f64));
+        all.add("errors_total", "Error replies, by their first word.", errors);
+        all
+    }
+
+    fn add_forecasts(&mut self, shards: &[ShardFigures]) {
+        let samples = shards.iter().flat_map(|ShardFigures { report, .. }| {
+            let present = report.settings.policy;
+            let forecasts = report.forecast.estimates().into_iter().flat_map(move |estimates| {
+                let limits = LIMIT_FACTORS.into_iter().zip(estimates.by_limit);
+                let others = estimates.by_policy.into_iter().filter(move |of| of.0 != present);
+                (limits.map(move |(factor, ratio)| (factor, present, ratio)))
+                    .chain(others.map(|(policy, ratio)| (1.0, policy, ratio)))
+            });
+            forecasts.map(|(factor, policy, ratio)| {
+                let values = [report.number.to_string(), factor.to_string(), policy.to_string()];
+                (["shard", "limit_factor", "policy"].into_iter().zip(values).collect(), ratio)
+            })
+        });
+        self.add("forecast_hit_ratio", "The hit ratio under another limit or policy.", samples);
+    }
+
+    fn add_rows<T>(&mut self, rows: &[Row<T>], subjects: &[T], labels: impl Fn(&T) -> Labels) {
+        for (name, help, value) in rows {
+            self.add(name, help, subjects.iter().filter_map(|of| Some((labels(of), value(of)?))));
+        }
+    }
+
+    fn add(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        samples: impl IntoIterator<Item = (Labels, f64)>,
+    ) {
+        self.0.push(Family { name, help, samples: samples.into_iter().collect() });
+    }
+}
+
+impl Collector for Families {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for Family { name, help, samples } in &self.0 {
+            // The encoder puts the suffix back.
+            let counter = name.strip_suffix("_total");
+            let kind = if counter.is_some() { MetricType::Counter } else { MetricType::Gauge };
+            let mut family =
+                encoder.encode_descriptor(counter.unwrap_or(name), help, None, kind)?;
+            for (labels, value) in samples {
+                let mut sample = family.encode_family(labels)?;
+                match counter {
+                    Some(_) => sample.encode_counter::<NoLabelSet, _, f64>(value, None)?,
+                    None => sample.encode_gauge(value)?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn the_manual_lists_the_metrics() {
+    fn lines<T>(rows: &[Row<T>], label: &str) -> String {
+        rows.iter()
+            .map(|(name, help, _)| format!("| `slotcache_{name}` | {label} | {help} |\n"))
+            .collect()
+    }
+    let heading = "| metric | label | meaning |\n|---|---|---|\n".to_owned();
+    let table = [heading, lines(SERVER, ""), lines(SHARD, "`shard`"), lines(COMMAND, "`command`")];
+    crate::base::manual::assert_ends_with("operations.md", &table.concat());
+}

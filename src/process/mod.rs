@@ -1,0 +1,10 @@
+//! Start-up, and the threads that serve the process as a whole.
+
+mod acceptor;
+mod connection_balancer;
+mod daemon;
+mod metrics;
+mod rate_meter;
+mod reload;
+pub mod startup;
+mod watchdog;

@@ -1,0 +1,171 @@
+//! From a config to a running server, and back down.
+
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::Context;
+use log::{error, info, warn};
+use mio::Poll;
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::unistd::Pid;
+use rand::seq::IndexedRandom;
+use signal_hook::consts::{SIGHUP, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+use super::acceptor::Acceptor;
+use super::{connection_balancer, daemon, metrics, rate_meter, reload, watchdog};
+use crate::base::systemd::{self, State};
+use crate::base::threads::spawn;
+use crate::base::{Answer, VERSION};
+use crate::config::{Config, logging, oom_score};
+use crate::engine::Worker;
+use crate::handoff::Message;
+use crate::net::{self, Listeners};
+use crate::overview::Overview;
+use crate::persistence::{self, aof, scheduler};
+use crate::scripting;
+use crate::server::{Control, Server};
+
+const QUICK_LOAD: Duration = Duration::from_millis(100);
+
+/// Runs the server until it is told to stop.
+pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
+    abort_on_panic();
+    let inherited =
+        systemd::take_sockets().context("cannot take the sockets that were passed in")?;
+    let config = Config::load(args)?;
+    let parent = (config.daemonize && !systemd::is_listening()).then(daemon::detach).transpose()?;
+    let hangups = Signals::new([SIGHUP])?;
+    // A file that passes its size limit is then a failed write, like a full disk.
+    let _oversize = Signals::new([SIGXFSZ])?;
+    std::env::set_current_dir(&config.dir)
+        .with_context(|| format!("cannot change to the dir {}", config.dir.display()))?;
+    logging::start(&config)?;
+    config.log_warnings();
+    keep_to_cpu_list(&config)?;
+    oom_score::follow_or_warn(&config);
+    let Listeners { clients: listeners, metrics: metrics_sockets } =
+        net::listen(&config, inherited)?;
+    let addresses = net::describe(&listeners);
+
+    let polls = (0..config.shards).map(|_| Poll::new()).collect::<Result<Vec<_>, _>>();
+    let polls = polls.context("cannot create the shard threads' event loops")?;
+    let acceptor_poll = Poll::new()?;
+    let server = Server::new(config.clone(), choose_cpus(&config), &polls, &acceptor_poll)?;
+    // It lives as long as the process, and exiting is faster than freeing every key.
+    let server: &'static Server = Box::leak(Box::new(server));
+    let mut acceptor = Acceptor::new(server, acceptor_poll, listeners)?;
+
+    let mut threads = Vec::new();
+    for (number, poll) in polls.into_iter().enumerate() {
+        let builder = thread::Builder::new()
+            .name(format!("shard-{number}"))
+            .stack_size(scripting::STACK_BYTES);
+        let thread = builder.spawn(move || Worker::new(server, number, poll).run());
+        threads.push(thread.context("cannot start a shard's thread")?);
+    }
+    connection_balancer::start(server);
+    rate_meter::start(server);
+    metrics::start(server, metrics_sockets)?;
+    if let Some(path) = &config.pidfile
+        && let Err(error) = fs::write(path, format!("{}\n", std::process::id()))
+    {
+        warn!("cannot write the pidfile {}: {error}", path.display());
+    }
+    let (is_up, give) = Answer::new();
+    spawn("start-up", move || match come_up(server, &addresses, hangups) {
+        Ok(()) => give(()),
+        Err(error) => {
+            server.acceptor.send(Control::Fail(error));
+            give(());
+        }
+    });
+    // Clients are spared a LOADING reply for a load that is over in a moment.
+    if persistence::has_files(&config) {
+        is_up.wait_until(Instant::now() + QUICK_LOAD);
+    } else {
+        is_up.wait();
+    }
+
+    let is_detached = parent.is_some();
+    let stopped = acceptor.run(|| parent.map_or(Ok(()), daemon::Parent::release));
+    if let Err(error) = &stopped
+        && is_detached
+    {
+        error!("{error:#}");
+    }
+
+    systemd::notify(&[State::Stopping]);
+    drop(acceptor);
+    server.scripting.overruns.stop_all();
+    server.mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
+    for thread in threads {
+        thread.join().expect("a panic aborts the process");
+    }
+    if let Some(path) = &config.pidfile {
+        let _ = fs::remove_file(path);
+    }
+    stopped.inspect(|()| info!("stopped"))
+}
+
+/// Loads the keys, and then starts what must wait for them.
+fn come_up(server: &'static Server, addresses: &str, hangups: Signals) -> anyhow::Result<()> {
+    aof::start_syncing(server);
+    persistence::restore(server)?;
+    scheduler::start(server);
+    server.hold_all(|hold| hold.server.replication.follow_config(hold.server));
+    // Taking it shows that every shard serves.
+    let overview = Overview::gather(server);
+    watchdog::report_ready(server, &overview);
+    reload::start(server, hangups);
+    // Every standing thread has started by now.
+    info!("slotcache {VERSION} is ready on {addresses} with {}", describe_shards(&overview.config));
+    Ok(())
+}
+
+/// A lost shard must not leave a server that looks alive, whichever profile it was built with.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+/// The CPU of each shard, round-robin over those that the process may use. The first is picked at
+/// random, so that several small instances on one machine do not all land on CPU 0.
+fn choose_cpus(config: &Config) -> Vec<Option<usize>> {
+    let allowed = core_affinity::get_core_ids().filter(|_| config.pin_shards).unwrap_or_default();
+    let first = allowed.choose(&mut rand::rng()).filter(|_| config.shards < allowed.len());
+    let mut cpus =
+        allowed.iter().cycle().skip_while(|cpu| first.is_some_and(|first| first != *cpu));
+    (0..config.shards).map(|_| cpus.next().map(|cpu| cpu.id)).collect()
+}
+
+/// Threads that start later inherit the CPUs, and the shards are pinned among them.
+fn keep_to_cpu_list(config: &Config) -> anyhow::Result<()> {
+    if config.cpu_list.is_empty() {
+        return Ok(());
+    }
+    let mut cpus = CpuSet::new();
+    config.cpu_list.iter().try_for_each(|&cpu| cpus.set(cpu))?;
+    sched_setaffinity(Pid::this(), &cpus).context("cannot run on the CPUs of server-cpulist")
+}
+
+/// Such as `3 shards: 2 x (32.00M, allkeys-lru), 1 x (no limit, noeviction)`.
+fn describe_shards(config: &Config) -> String {
+    let shards = config.shard_settings().into_iter().map(|shard| {
+        let limit = shard.maxmemory.map_or("no limit".into(), crate::base::units::human_bytes);
+        format!("{limit}, {}{}", shard.policy, if shard.lends { ", lending" } else { "" })
+    });
+    let shards: Vec<_> = shards.collect();
+    let runs: Vec<_> =
+        shards.chunk_by(PartialEq::eq).map(|run| format!("{} x ({})", run.len(), run[0])).collect();
+    format!(
+        "{} shard{}: {}",
+        shards.len(),
+        if shards.len() == 1 { "" } else { "s" },
+        runs.join(", ")
+    )
+}

@@ -1,0 +1,131 @@
+//! Applying a stream of effects: an append-only file, or what a master sends.
+//!
+//! The caller's thread [cuts](Framer) the stream into runs of whole commands and transactions. A
+//! shard thread runs each while it holds every shard, so nobody sees half a transaction, and the
+//! stream's offset moves in step with the data.
+
+mod framer;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use log::warn;
+use proto::{Args, Reply};
+use shard::command::Error;
+use shard::{Caller, PREFETCH_WINDOW, Role, prefetch_across};
+
+pub use self::framer::{Damage, Framer, Run, Source};
+use crate::base::Answer;
+use crate::call::{Call, Session};
+use crate::clients::Client;
+use crate::handoff::Hold;
+use crate::server::Server;
+use crate::telemetry::Probe;
+
+/// One runs while the next waits, and a third is being parsed.
+const RUNS_IN_FLIGHT: usize = 2;
+const LOGGED_FAILURES: u64 = 10;
+
+pub struct Replayer {
+    server: &'static Server,
+    client: Arc<Client>,
+    in_flight: VecDeque<Answer<Vec<Failure>>>,
+    is_strict: bool,
+    failures: u64,
+}
+
+struct Failure {
+    offset: u64,
+    command: &'static str,
+    error: Error,
+}
+
+impl Replayer {
+    /// The commands run in the name of `client`. If `is_strict`, none of them may fail.
+    pub fn new(server: &'static Server, client: Arc<Client>, is_strict: bool) -> Self {
+        Self { server, client, is_strict, in_flight: VecDeque::new(), failures: 0 }
+    }
+
+    /// Starts a run. `begin` sees the same hold on the shards, and may still call the run off.
+    pub fn start(
+        &mut self,
+        run: Run,
+        begin: impl FnOnce(&mut Hold) -> bool + Send + 'static,
+    ) -> Result<(), Damage> {
+        self.wait_until(RUNS_IN_FLIGHT - 1)?;
+        let client = self.client.clone();
+        let apply = move |hold: &mut Hold| match begin(hold) {
+            true => apply(&run, client, hold),
+            false => Vec::new(),
+        };
+        self.in_flight.push_back(self.server.hold_all(apply));
+        Ok(())
+    }
+
+    /// Waits until everything has been applied.
+    pub fn finish(&mut self) -> Result<(), Damage> {
+        self.wait_until(0)
+    }
+
+    /// A command may fail now as it did at first. But one with an option or a payload that is
+    /// unknown here has left something undone.
+    fn wait_until(&mut self, in_flight: usize) -> Result<(), Damage> {
+        while self.in_flight.len() > in_flight {
+            let failures = self.in_flight.pop_front().into_iter().flat_map(|run| run.wait());
+            for Failure { offset, command, error } in failures {
+                if self.is_strict || error == Error::SYNTAX || command == "restore" {
+                    let reason = format!("'{command}' failed: {}", error.text().escape_debug());
+                    return Err(Damage { offset, reason, is_garbled: false });
+                }
+                self.failures += 1;
+                if self.failures <= LOGGED_FAILURES {
+                    warn!(
+                        "replaying '{command}' at offset {offset} failed: {}",
+                        error.text().escape_debug()
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn apply(run: &Run, client: Arc<Client>, hold: &mut Hold) -> Vec<Failure> {
+    let (server, config, role) = (hold.server, hold.server.config(), hold.shards[0].role());
+    let probe = Probe::new(server, hold.thread);
+    for shard in hold.shards.iter_mut() {
+        shard.set_role(Role::Replaying);
+        // Replicas of this server get its master's own bytes, so only the file needs effects.
+        shard.journal.is_on &= server.log.has_aof();
+    }
+    let mut session = Session::new(client, &config);
+    let caller = Caller { admitted: true, ..session.caller() };
+    let (shards, entry) = (&mut *hold.shards, &mut *hold.entry);
+    let (session, serve_others) = (&mut session, &mut || {});
+    let mut call = Call { server, config: &config, session, caller, shards, entry, serve_others };
+    let (mut reply, mut failures) = (Reply::default(), Vec::new());
+    for window in run.commands.chunks(PREFETCH_WINDOW) {
+        let first_key = |command: &framer::Command| {
+            Some((command.db, run.args(command).get(command.entry.first_key?)?))
+        };
+        prefetch_across(call.shards, &server.layout, window.iter().filter_map(first_key));
+        for command in window {
+            let (entry, args): (_, Args) = (command.entry, run.args(command));
+            call.entry.begin_command(command.order, call.shards);
+            (call.caller.db, call.session.db) = (command.db, command.db);
+            let caller = call.caller;
+            let result = probe.run(entry, &caller, args, || call.dispatch(entry, args, &mut reply));
+            if let Err(error) = result {
+                failures.push(Failure { offset: command.offset, command: entry.spec.name, error });
+            }
+            call.entry.absorb(call.shards);
+        }
+        reply.clear(64 << 10);
+    }
+    for shard in hold.shards.iter_mut() {
+        shard.set_role(role);
+        shard.journal.is_on = hold.entry.journal.is_on;
+    }
+    server.stats.replayed_commands.add(run.commands.len() as u64);
+    failures
+}

@@ -1,0 +1,35 @@
+//! The state of an attempt to stop.
+
+use std::sync::Arc;
+
+use crate::base::threads::{Executor, Locked};
+use crate::clients::Deferred;
+use crate::config::ShutdownTerms;
+
+pub struct Shutdown {
+    pub state: Locked<State>,
+    pub executor: Executor,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// The latest that were asked for, while an attempt is under way.
+    pub terms: Option<ShutdownTerms>,
+    /// Counts the attempts that have failed, so that each knows when it is over.
+    pub attempt: u64,
+    /// Those who hear of it if it fails.
+    pub replies: Vec<Arc<Deferred>>,
+    pub is_saving: bool,
+    /// It can no longer be called off.
+    pub is_final: bool,
+}
+
+impl Shutdown {
+    pub fn new() -> Self {
+        Self { state: Locked::default(), executor: Executor::start("shutdown") }
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.state.lock().terms.is_some()
+    }
+}
