@@ -37,6 +37,7 @@ mod shutdown;
 mod telemetry;
 
 pub use base::allocator;
+pub use commands::install as install_commands;
 
 /// What the fuzz targets cannot reach through a socket.
 #[doc(hidden)]

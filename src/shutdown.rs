@@ -10,8 +10,8 @@ use shard::command::{Error, Result};
 use crate::clients::Deferred;
 use crate::config::ShutdownTerms;
 use crate::log::ReplicationStream;
-use crate::persistence::{self, aof};
-use crate::server::{Control, Job, Server, State};
+use crate::persistence::{self, aof, preempt_job};
+use crate::server::{Control, Job, Server, ShutdownState};
 
 const POLL_PERIOD: Duration = Duration::from_millis(5);
 
@@ -25,7 +25,7 @@ pub fn begin(
     let mut state = server.shutdown.state.lock();
     state.replies.extend(reply);
     if state.terms.replace(terms).is_none() {
-        server.pause.set_stopping(server, true);
+        server.pause.set_stopping(true);
         let attempt = Attempt { server, number: state.attempt };
         server.shutdown.executor.run(move || attempt.run());
     }
@@ -41,18 +41,8 @@ pub fn abort(server: &Server) -> Result {
     if state.is_saving {
         server.persistence.cancel_job();
     }
-    state.fail(server);
+    fail(server, &mut state);
     Ok(())
-}
-
-impl State {
-    fn fail(&mut self, server: &Server) {
-        (self.terms, self.attempt) = (None, self.attempt + 1);
-        server.pause.set_stopping(server, false);
-        for reply in self.replies.drain(..) {
-            reply.set(server, true, |out| out.error("ERR Errors trying to SHUTDOWN. Check logs."));
-        }
-    }
 }
 
 enum Prepared {
@@ -79,7 +69,7 @@ impl Attempt {
         match prepared {
             Err(error) if !terms.force => {
                 error!("not stopping: {error:#}");
-                return state.fail(server);
+                return fail(server, &mut state);
             }
             Err(error) => warn!("stopping all the same: {error:#}"),
             Ok(_) => {}
@@ -121,7 +111,7 @@ impl Attempt {
             aof::finish(server)?;
         }
         if self.saves() {
-            let guard = server.persistence.preempt_job(server, Job::Save);
+            let guard = preempt_job(server, Job::Save);
             server.shutdown.state.lock().is_saving = true;
             let saved = persistence::save(guard, None);
             server.shutdown.state.lock().is_saving = false;
@@ -140,7 +130,7 @@ impl Attempt {
 
     /// Waits for those that were let through before the pause. Gives up on a script that overruns.
     fn await_writes(&self) -> bool {
-        let quiet = self.server.quiesce();
+        let quiet = self.server.shards.quiesce();
         while quiet.wait_until(Instant::now() + POLL_PERIOD).is_none() {
             if self.server.is_busy() {
                 return false;
@@ -151,7 +141,7 @@ impl Attempt {
 
     fn await_replicas(&self, patience: Duration) {
         let (started, log) = (Instant::now(), &self.server.log);
-        self.server.after_all_effects(ReplicationStream::ask_for_acks);
+        self.server.shards.after_all_effects(ReplicationStream::ask_for_acks);
         while self.terms().is_some_and(|terms| !terms.now)
             && log.read_stream(ReplicationStream::is_anyone_behind)
         {
@@ -160,5 +150,15 @@ impl Attempt {
             }
             thread::sleep(POLL_PERIOD);
         }
+    }
+}
+
+/// Calls the attempt off, lets writes through again, and tells those who asked for it.
+fn fail(server: &Server, state: &mut ShutdownState) {
+    state.terms = None;
+    state.attempt += 1;
+    server.pause.set_stopping(false);
+    for reply in state.replies.drain(..) {
+        reply.set(true, |out| out.error("ERR Errors trying to SHUTDOWN. Check logs."));
     }
 }

@@ -17,6 +17,7 @@ static CONFIG: LazyLock<Config> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(init: sow(), |input: &[u8]| check(input));
 
 fn sow() {
+    slotcache::install_commands();
     let mut log = b"\x01#TS:1800000000\r\n".to_vec();
     for line in ["SELECT 1", "MULTI", "SET a 1", "XGROUP DESTROY s g", "EXEC", "REPLCONF GETACK *"]
     {

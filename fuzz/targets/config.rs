@@ -11,6 +11,7 @@ libfuzzer_sys::fuzz_target!(init: sow(), |input: &[u8]| check(input));
 
 /// Each directive with its default, as a change and as a file.
 fn sow() {
+    slotcache::install_commands();
     let defaults = Config::load(&[]).unwrap().get(&[b"*"], None).into_iter();
     let lines = defaults.map(|(name, value)| format!("{name} {}\n", proto::words::quote(&value)));
     let written = [

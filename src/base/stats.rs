@@ -60,8 +60,7 @@ counters! {
     ServerStats {
         connections_received,
         rejected_connections,
-        /// Clients dropped to keep within `maxmemory-clients`.
-        evicted_clients,
+
         replayed_commands,
         full_syncs,
         partial_syncs,

@@ -1,7 +1,7 @@
 //! A connection's side of `CLIENT TRACKING`.
 
 use super::session::Session;
-use crate::clients::tracking::{self, Mode, Tracker};
+use crate::clients::tracking::{Mode, Tracker};
 use crate::server::Server;
 
 /// Which of a connection's reads the shards remember.
@@ -46,7 +46,7 @@ impl Caching {
 
 pub fn stop_tracking(server: &'static Server, session: &mut Session) {
     if std::mem::take(&mut session.caching).mode.is_some() {
-        tracking::stop(server, session.client.id);
+        server.clients.tracking.stop(&server.shards, session.client.id);
     }
 }
 

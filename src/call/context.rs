@@ -1,6 +1,6 @@
 //! What a server command works on, and how one command runs others.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use proto::{Args, Reply};
 use shard::command::Result;
@@ -9,7 +9,7 @@ use shard::{Bond, Caller, Keyspace, Shard};
 use super::permit;
 use super::routing::confining_shard;
 use super::session::Session;
-use crate::catalog::{Entry, Handler, Timing};
+use crate::catalog::{self, Entry, Handler, Timing};
 use crate::clients::{Deferred, events};
 use crate::config::Config;
 use crate::handoff::Hold;
@@ -32,13 +32,12 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     pub fn keyspace(&mut self) -> Keyspace<'_> {
-        Keyspace::new(self.shards, &self.server.layout, self.caller)
+        Keyspace::new(self.shards, &self.server.shards.layout, self.caller)
     }
 
     /// For a command whose reach is all shards.
     pub fn hold(&mut self) -> Hold<'_> {
-        let thread = self.session.client.thread();
-        Hold { server: self.server, thread, shards: self.shards, entry: self.entry }
+        Hold { shards: self.shards, entry: self.entry }
     }
 
     /// Whether the command is part of a transaction or a script.
@@ -49,7 +48,7 @@ impl Call<'_> {
     /// Blocks the client until the returned reply is final. The command must be `InOrder`, not
     /// nested, and write no reply of its own.
     pub fn defer(&mut self, timeout_ms: Option<u64>) -> Arc<Deferred> {
-        let deferred = Deferred::new(self.session.client.id, self.session.protocol);
+        let deferred = Deferred::new(&self.session.client, self.session.protocol);
         self.session.deferred = Some((deferred.clone(), timeout_ms));
         deferred
     }
@@ -82,35 +81,46 @@ impl Call<'_> {
         args: Args,
         out: &mut Reply,
     ) -> Result {
-        let (probe, caller) = (Probe::new(self.server, self.session.client.thread()), self.caller);
+        let (probe, caller) =
+            (Probe::new(&self.server.observer, self.session.client.thread()), self.caller);
         permit::when_run(self, command, args)
             .inspect_err(|error| probe.reject(Some(command), error))?;
         probe.run(command, &caller, args, || self.dispatch(command, args, out))
+    }
+
+    /// Calls the function of a server command, and does nothing else.
+    #[inline]
+    pub fn run_handler(&mut self, command: &Entry, args: Args, out: &mut Reply) -> Result {
+        HANDLERS.get().expect("the handlers are installed at start-up")[command.id](self, args, out)
     }
 
     /// Runs a command without asking whether it may.
     pub fn dispatch(&mut self, command: &'static Entry, args: Args, out: &mut Reply) -> Result {
         match command.handler {
             Handler::Data(handler) => {
-                let layout = &self.server.layout;
+                let layout = &self.server.shards.layout;
                 let only = confining_shard(command, args, layout, self.config, self.session)?;
                 let mut keyspace =
                     Keyspace::new(visible_shards(self.shards, only), layout, self.caller);
                 keyspace.count_command(&command.spec, args);
                 let result = keyspace.execute(&command.spec, handler, args, out);
                 if self.shards.iter().any(|shard| shard.observers.has_many_events()) {
-                    self.shards.iter_mut().for_each(|shard| events::pass_on(self.server, shard));
+                    self.shards
+                        .iter_mut()
+                        .for_each(|shard| events::pass_on(self.server.clients, shard));
                 }
                 result
             }
-            Handler::Server(handler, Timing::Pipelined) => {
+            Handler::Server(Timing::Pipelined) => {
                 // What it publishes must not overtake the notifications of earlier commands.
-                self.shards.iter_mut().for_each(|shard| events::pass_on(self.server, shard));
-                handler(self, args, out)
+                self.shards
+                    .iter_mut()
+                    .for_each(|shard| events::pass_on(self.server.clients, shard));
+                self.run_handler(command, args, out)
             }
-            Handler::Server(handler, _) => {
+            Handler::Server(_) => {
                 let db = self.session.db;
-                let result = handler(self, args, out);
+                let result = self.run_handler(command, args, out);
                 if self.session.db != db {
                     self.caller.db = self.session.db;
                 }
@@ -126,4 +136,15 @@ pub fn visible_shards(held: &mut [Box<Shard>], only: Option<usize>) -> &mut [Box
         Some(index) => &mut held[index..=index],
         None => held,
     }
+}
+
+/// Runs a server command. It returns any error before it writes a reply.
+pub type Run = fn(&mut Call, Args, &mut Reply) -> Result;
+
+/// By [`Entry::id`].
+static HANDLERS: OnceLock<Vec<Run>> = OnceLock::new();
+
+/// Handlers live above this layer, so they are handed down once, after the catalog is filled.
+pub fn install_handlers(handler_of: impl Fn(&Entry) -> Run) {
+    HANDLERS.get_or_init(|| catalog::every_entry().map(handler_of).collect());
 }

@@ -9,7 +9,7 @@ use crate::net::Address;
 use crate::server::Server;
 
 pub fn describe(server: &Server, client: &Client, now: u64) -> String {
-    let tracker = server.tracking.get(client.id);
+    let tracker = server.clients.tracking.get(client.id);
     let (ends, activity) = (&client.endpoints, client.activity());
     let flags = [
         ('O', server.observer.monitors.includes(client)),

@@ -11,15 +11,9 @@ mod session;
 mod subscriptions;
 mod transaction;
 
-/// It returns any error before it writes a reply.
-pub type Run = fn(&mut Call, Args, &mut Reply) -> Result;
-
-use proto::{Args, Reply};
-use shard::command::Result;
-
 pub use self::caching::{Caching, redirect_id, stop_tracking};
 pub use self::certificate::log_in_by_certificate;
-pub use self::context::{Call, visible_shards};
+pub use self::context::{Call, Run, install_handlers, visible_shards};
 pub use self::describe::{describe, with_port};
 pub use self::handshake::{Handshake, Request};
 pub use self::routing::{announced_ip, common_slot, confining_shard, endpoint, hostname};

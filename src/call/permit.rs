@@ -122,7 +122,7 @@ pub fn when_parsed(
         if flags.contains(Flags::NO_MULTI) {
             return Err(Error::fixed("ERR Command not allowed inside a transaction"));
         }
-        let is_full = |key| server.stations[server.layout.shard_of(key)].is_full();
+        let is_full = |key| server.shards.stations[server.shards.layout.shard_of(key)].is_full();
         if flags.contains(Flags::DENYOOM) && command.spec.written_keys(args).any(is_full) {
             return Err(Error::OOM);
         }

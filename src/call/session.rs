@@ -93,7 +93,7 @@ impl Session {
         clients.set_roles(client, self.is_subscribed(), self.watches.bytes() > 0);
         let bytes = self.subscriptions.bytes() + self.watches.bytes() + self.caching.prefix_bytes();
         if clients.set_memory(client, Holding::Registered, bytes) {
-            server.enforce_client_budget(budget);
+            server.clients.enforce_budget(budget);
         }
     }
 

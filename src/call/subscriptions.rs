@@ -68,7 +68,7 @@ impl Subscriptions {
     fn release(self, server: &Server, client: &Client) {
         for (space, names) in Space::ALL.into_iter().zip(self.names) {
             for name in names {
-                server.pubsub.unsubscribe(space, &name, client);
+                server.clients.pubsub.unsubscribe(space, &name, client);
             }
         }
     }

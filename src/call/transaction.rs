@@ -51,7 +51,7 @@ impl Transaction {
     /// Whether running it may change how the connection's next command is understood.
     pub fn touches_session(&self) -> bool {
         self.commands().any(|(command, _)| {
-            matches!(command.handler, Handler::Server(_, Timing::AtOnce | Timing::InOrder))
+            matches!(command.handler, Handler::Server(Timing::AtOnce | Timing::InOrder))
         })
     }
 }
@@ -103,12 +103,12 @@ fn unwatch_in_steps(
 ) {
     let mut by_shard = BTreeMap::<_, Vec<_>>::new();
     for (db, key) in keys.by_ref().take(UNWATCHED_PER_STEP) {
-        by_shard.entry(server.layout.shard_of(&key)).or_default().push((db, key));
+        by_shard.entry(server.shards.layout.shard_of(&key)).or_default().push((db, key));
     }
     let mut rest = (keys.len() > 0).then_some(keys);
     for (shard, step) in by_shard {
         let (watch, rest) = (watch.clone(), rest.take());
-        server.send_errand(shard, move |shard| {
+        server.shards.send_errand(shard, move |shard| {
             for (db, key) in step {
                 shard.observers.unwatch(db, &key, &watch);
             }

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use shard::command::{Error, Flags, Spec};
 
 pub use self::registry::{
-    Checks, Entry, Handler, all, at_a_glance, every_entry, find, looks_like_http, named,
+    Checks, Entry, Handler, all, at_a_glance, every_entry, find, install, looks_like_http, named,
     unknown_command,
 };
 

@@ -1,20 +1,20 @@
 //! Every command, by name, gathered from the families' tables.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use ahash::AHashMap;
 use proto::Args;
-use shard::command::{Categories, DataHandler, Error, Family, Flags, KeyRun, Reach, Result, Spec};
+use shard::command::{
+    Categories, Command, DataHandler, Error, Family, Flags, KeyRun, Reach, Result, Spec,
+};
 
 use super::{ECHOED_BYTES, Timing, echo, is_sampled};
-use crate::call::Run;
-use crate::commands::{FAMILIES, ServerHandler, at_once, help};
 
 const MAX_NAME_BYTES: usize = 32;
 const WORD_BYTES: usize = size_of::<u128>();
 const WORD_PLACES: usize = 1 << 12;
 
-static COMMANDS: LazyLock<AHashMap<&[u8], Entry>> = LazyLock::new(gather);
+static COMMANDS: OnceLock<AHashMap<&[u8], Entry>> = OnceLock::new();
 /// Finds a command whose name is a short word, as nearly all are, with one comparison. Of two that
 /// fall in one place, the shorter is found here.
 static BY_WORD: LazyLock<[Option<&Entry>; WORD_PLACES]> = LazyLock::new(|| {
@@ -29,7 +29,8 @@ static BY_WORD: LazyLock<[Option<&Entry>; WORD_PLACES]> = LazyLock::new(|| {
 #[derive(Clone, Copy)]
 pub enum Handler {
     Data(DataHandler),
-    Server(Run, Timing),
+    /// Its function is found by the command's `id`, since that works on far more than a keyspace.
+    Server(Timing),
 }
 
 pub struct Entry {
@@ -66,9 +67,18 @@ bitflags::bitflags! {
     }
 }
 
+/// Fills the catalog with the shard's commands and the server's. Only the first call has an effect.
+pub fn install<H>(server_families: &[&Family<(H, Timing)>]) {
+    COMMANDS.get_or_init(|| gather(server_families));
+}
+
+fn commands() -> &'static AHashMap<&'static [u8], Entry> {
+    COMMANDS.get().expect("the commands are installed before anything looks one up")
+}
+
 /// The top-level commands, by name.
 pub fn all() -> Vec<&'static Entry> {
-    let mut commands: Vec<_> = COMMANDS.values().collect();
+    let mut commands: Vec<_> = commands().values().collect();
     commands.sort_unstable_by_key(|command| command.spec.name);
     commands
 }
@@ -83,7 +93,7 @@ pub fn named(name: &[u8]) -> Option<&'static Entry> {
     let mut lower = [0; MAX_NAME_BYTES];
     let lower = lower.get_mut(..name.len())?;
     lower.iter_mut().zip(name).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
-    COMMANDS.get(&*lower)
+    commands().get(&*lower)
 }
 
 /// The top-level command that `args` calls, if it can be told at a glance.
@@ -170,7 +180,7 @@ impl Entry {
     }
 }
 
-fn gather() -> AHashMap<&'static [u8], Entry> {
+fn gather<H>(server_families: &[&Family<(H, Timing)>]) -> AHashMap<&'static [u8], Entry> {
     let mut commands = AHashMap::new();
     let mut subcommands = Vec::new();
     let mut add = |entry: Entry| match entry.spec.name.split_once('|') {
@@ -182,10 +192,9 @@ fn gather() -> AHashMap<&'static [u8], Entry> {
             add(Entry::new(family, command.spec, Handler::Data(command.handler)));
         }
     }
-    for family in FAMILIES {
+    for family in server_families {
         for command in family.commands {
-            let ServerHandler(run, timing) = command.handler;
-            add(Entry::new(family, command.spec, Handler::Server(run, timing)));
+            add(Entry::new(family, command.spec, Handler::Server(command.handler.1)));
         }
     }
     for (name, entry) in subcommands {
@@ -211,17 +220,20 @@ fn number(mut commands: Vec<&mut Entry>) {
 
 /// A command that only holds subcommands. Its arity keeps its handler from being called.
 fn container(name: &'static str, group: &'static str) -> Entry {
-    generated(at_once(name, -2, help).doc("subcommand [arg ...]", "Holds subcommands.").spec, group)
+    generated(
+        Command::new(name, -2, ()).doc("subcommand [arg ...]", "Holds subcommands.").spec,
+        group,
+    )
 }
 
 fn help_entry(container: &str, group: &'static str) -> Entry {
-    let command = at_once(format!("{container}|help").leak(), 2, help);
+    let command = Command::new(format!("{container}|help").leak(), 2, ());
     generated(command.flags("loading stale").doc("", "Lists the subcommands.").spec, group)
 }
 
 fn generated(spec: Spec, group: &'static str) -> Entry {
     let family = Family::<()> { group, categories: Categories::empty(), commands: &[] };
-    Entry::new(&family, spec, Handler::Server(help, Timing::AtOnce))
+    Entry::new(&family, spec, Handler::Server(Timing::AtOnce))
 }
 
 #[cold]

@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::io::Write;
 
 use crate::base::{REDIS_VERSION, VERSION};
+use crate::commands;
 use crate::config;
 use crate::process::startup;
 
@@ -26,6 +27,7 @@ Example: slotcache --port 7000 --maxmemory 1gb --maxmemory-policy allkeys-lru
 ";
 
 pub fn run(args: &[OsString]) -> anyhow::Result<()> {
+    commands::install();
     let mut stdout = std::io::stdout();
     match args.first().and_then(|arg| arg.to_str()) {
         Some("-h" | "--help") => write!(stdout, "{USAGE}\n{}", config::help())?,

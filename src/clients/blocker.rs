@@ -1,13 +1,13 @@
 //! What a blocked client waits for.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use proto::{Protocol, Reply};
 use shard::command::Error;
 use shard::observe::Waiter;
 
+use super::client::Client;
 use crate::base::threads::Locked;
-use crate::server::Server;
 
 #[derive(Clone)]
 pub enum Blocker {
@@ -45,7 +45,8 @@ impl Blocker {
 
 /// The reply to a command that another thread finishes.
 pub struct Deferred {
-    client: u64,
+    /// Weak, since the client points at what it is blocked in.
+    client: Weak<Client>,
     protocol: Protocol,
     state: Locked<State>,
 }
@@ -58,12 +59,12 @@ struct State {
 }
 
 impl Deferred {
-    pub fn new(client: u64, protocol: Protocol) -> Arc<Self> {
-        Arc::new(Self { client, protocol, state: Locked::default() })
+    pub fn new(client: &Arc<Client>, protocol: Protocol) -> Arc<Self> {
+        Arc::new(Self { client: Arc::downgrade(client), protocol, state: Locked::default() })
     }
 
     /// Sets the reply, for good or only for now.
-    pub fn set(&self, server: &Server, is_final: bool, write: impl FnOnce(&mut Reply)) {
+    pub fn set(&self, is_final: bool, write: impl FnOnce(&mut Reply)) {
         let mut state = self.state.lock();
         if state.is_final {
             return;
@@ -73,8 +74,8 @@ impl Deferred {
         write(reply);
         state.is_final = is_final;
         drop(state);
-        if is_final {
-            server.clients.get(self.client).inspect(|client| client.alert(server));
+        if is_final && let Some(client) = self.client.upgrade() {
+            client.alert();
         }
     }
 

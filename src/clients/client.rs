@@ -12,9 +12,8 @@ use crate::acl::DEFAULT_USER;
 use crate::base::clock;
 use crate::base::threads::Locked;
 use crate::catalog::Entry;
-use crate::handoff::Message;
+use crate::handoff::{Mailboxes, Message};
 use crate::net::Endpoints;
-use crate::server::Server;
 
 /// A client that is another server.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +25,7 @@ pub enum Peer {
 pub struct Client {
     pub id: u64,
     pub thread: AtomicUsize,
+    mailboxes: Mailboxes,
     pub endpoints: Endpoints,
     pub connected_at_ms: u64,
     activity: Locked<Activity>,
@@ -86,11 +86,12 @@ impl Activity {
 }
 
 impl Client {
-    pub fn new(id: u64, thread: usize, endpoints: Endpoints) -> Arc<Self> {
+    pub fn new(id: u64, thread: usize, endpoints: Endpoints, mailboxes: Mailboxes) -> Arc<Self> {
         let now = clock::unix_ms();
         Arc::new(Self {
             id,
             thread: thread.into(),
+            mailboxes,
             endpoints,
             connected_at_ms: now,
             activity: Locked::new(Activity { last_active_ms: now, ..Activity::default() }),
@@ -138,18 +139,18 @@ impl Client {
     }
 
     /// Has the client's thread close it. Returns false if that was already under way.
-    pub fn kill(self: &Arc<Self>, server: &Server) -> bool {
+    pub fn kill(&self) -> bool {
         let first = !self.killed.swap(true, Relaxed);
         if first {
-            self.alert(server);
+            self.alert();
         }
         first
     }
 
     /// Has the client's thread look at it: it is killed, has pushes, or can stop blocking.
-    pub fn alert(self: &Arc<Self>, server: &Server) {
+    pub fn alert(&self) {
         if !self.alerted.swap(true, SeqCst) {
-            server.mailboxes[self.thread()].send(Message::Alert(self.clone()));
+            self.mailboxes[self.thread()].send(Message::Alert(self.id));
         }
     }
 
@@ -159,14 +160,14 @@ impl Client {
     }
 
     /// Sends it a message, which `write` finds set to its protocol.
-    pub fn push(self: &Arc<Self>, server: &Server, write: impl FnOnce(&mut Reply)) {
+    pub fn push(&self, write: impl FnOnce(&mut Reply)) {
         let mut pushes = self.pushes.lock();
         let start = pushes.mark();
         write(&mut pushes);
         // Its thread closes it on finding that they overflowed.
         pushes.shed_overflow(start);
         drop(pushes);
-        self.alert(server);
+        self.alert();
     }
 
     pub fn charge_pushes_to(&self, account: Account) {

@@ -10,7 +10,6 @@ use shard::Debtor;
 
 use super::client::Client;
 use crate::base::threads::Locked;
-use crate::server::Server;
 
 #[derive(Default)]
 pub struct Debtors {
@@ -28,14 +27,14 @@ impl Debtors {
     }
 
     #[inline]
-    pub fn release_repaid(&self, server: &Server) {
+    pub fn release_repaid(&self) {
         if !self.is_any.load(SeqCst) {
             return;
         }
         let mut waiting = self.waiting.lock();
         for (client, _) in waiting.extract_if(.., |(_, debtor)| !debtor.must_wait()) {
             if client.debts.fetch_sub(1, SeqCst) == 1 {
-                client.alert(server);
+                client.alert();
             }
         }
         self.is_any.store(!waiting.is_empty(), SeqCst);

@@ -5,19 +5,18 @@ use std::collections::BTreeMap;
 use shard::observe::{Class, Event, NO_CLIENT};
 use shard::{Shard, Text};
 
-use super::pubsub::{self, Space};
-use super::tracking;
-use crate::server::Server;
+use super::pubsub::Space;
+use super::{Clients, tracking};
 
 #[inline]
-pub fn pass_on(server: &Server, shard: &mut Shard) {
+pub fn pass_on(clients: &Clients, shard: &mut Shard) {
     if shard.observers.has_events() {
-        deliver(server, shard);
+        deliver(clients, shard);
     }
 }
 
 #[inline(never)]
-fn deliver(server: &Server, shard: &mut Shard) {
+fn deliver(clients: &Clients, shard: &mut Shard) {
     let (notified, is_broadcasting) =
         (shard.settings().notified, shard.observers.is_broadcasting());
     // Each changed key and the client that changed it, or none if there were several.
@@ -25,17 +24,17 @@ fn deliver(server: &Server, shard: &mut Shard) {
     for event in shard.observers.take_events() {
         match event {
             Event::Unblocking { client } => {
-                server.clients.get(client).iter().for_each(|client| client.alert(server))
+                clients.get(client).iter().for_each(|client| client.alert())
             }
             Event::Notification { name, db, key } => {
-                notify(server, notified, name.as_bytes(), db, &key)
+                notify(clients, notified, name.as_bytes(), db, &key)
             }
-            Event::Flush => tracking::invalidate_everything(server),
+            Event::Flush => tracking::invalidate_everything(clients),
             Event::Forgetting { key, readers } => {
-                tracking::invalidate(server, &key, &readers, NO_CLIENT)
+                tracking::invalidate(clients, &key, &readers, NO_CLIENT)
             }
             Event::Invalidation { key, readers, by } => {
-                tracking::invalidate(server, &key, &readers, by);
+                tracking::invalidate(clients, &key, &readers, by);
                 if is_broadcasting {
                     let author = changes.entry(key).or_insert(by);
                     *author = if *author == by { by } else { NO_CLIENT };
@@ -44,15 +43,15 @@ fn deliver(server: &Server, shard: &mut Shard) {
         }
     }
     if !changes.is_empty() {
-        tracking::broadcast(server, &changes);
+        tracking::broadcast(clients, &changes);
     }
 }
 
-fn notify(server: &Server, notified: Class, event: &[u8], db: usize, key: &[u8]) {
+fn notify(clients: &Clients, notified: Class, event: &[u8], db: usize, key: &[u8]) {
     let forms =
         [(Class::KEYSPACE, "keyspace", key, event), (Class::KEYEVENT, "keyevent", event, key)];
     for (_, form, subject, message) in forms.into_iter().filter(|form| notified.contains(form.0)) {
         let channel = [format!("__{form}@{db}__:").as_bytes(), subject].concat();
-        pubsub::publish(server, Space::Channels, &channel, Text::Inline(message));
+        clients.pubsub.publish(Space::Channels, &channel, Text::Inline(message));
     }
 }

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use log::warn;
 use proto::{Account, Meter};
 
+use super::Clients;
 use super::client::Client;
-use crate::server::Server;
 
 /// Replies are large if fewer than this many would fit the budget.
 const LARGE_REPLIES_PER_BUDGET: usize = 16;
@@ -67,23 +67,23 @@ impl Holdings {
     }
 }
 
-impl Server {
+impl Clients {
     /// Where a client's replies are charged as they are written.
     pub fn account_of(&'static self, client: u64) -> Account {
         Account { meter: self, client }
     }
 
     /// Kills the greediest clients, as many as must go for the rest to fit `budget`.
-    pub fn enforce_client_budget(&self, budget: usize) {
+    pub fn enforce_budget(&self, budget: usize) {
         self.make_room_for(None, budget);
     }
 
     fn make_room_for(&self, growing: Option<&Arc<Client>>, budget: usize) {
-        if self.clients.memory.total() <= budget {
+        if self.memory.total() <= budget {
             return;
         }
-        let _only_evictor = self.clients.evicting.lock();
-        let (total, clients) = (self.clients.memory.total(), self.clients.list().into_iter());
+        let _only_evictor = self.evicting.lock();
+        let (total, clients) = (self.memory.total(), self.list().into_iter());
         let mut holders: Vec<_> = clients.map(|client| (client.memory.total(), client)).collect();
         // A killed client's memory comes back only when its thread is free to close it. Until then,
         // evicting one client after another for the next large reply would make no room.
@@ -108,8 +108,8 @@ impl Server {
 
     fn evict(&self, client: &Arc<Client>) {
         let (id, peer, bytes) = (client.id, &client.endpoints.peer, client.memory.total());
-        if client.kill(self) {
-            self.stats.evicted_clients.add(1);
+        if client.kill() {
+            self.evictions.add(1);
             warn!(
                 "closing client {id} at {peer}: its {bytes} bytes put clients over maxmemory-clients"
             );
@@ -117,10 +117,10 @@ impl Server {
     }
 }
 
-impl Meter for Server {
+impl Meter for Clients {
     fn charge(&self, client: u64, bytes: usize) -> bool {
-        let Some(client) = self.clients.add_in_flight(client, bytes) else { return false };
-        let config = self.config();
+        let Some(client) = self.add_in_flight(client, bytes) else { return false };
+        let config = self.config.get();
         let budget = config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
         self.make_room_for(Some(&client), budget);
         let limits = &config.output_limits;

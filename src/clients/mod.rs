@@ -22,30 +22,46 @@ pub use self::debtors::Debtors;
 pub use self::memory::Holding;
 use self::memory::Holdings;
 pub use self::pause::{Held, Pause};
+use self::pubsub::PubSub;
+use self::tracking::Tracking;
+use crate::base::Counter;
 use crate::base::threads::Locked;
+use crate::config::SharedConfig;
+use crate::handoff::Mailboxes;
 use crate::net::Endpoints;
 
 pub struct Clients {
+    pub pubsub: PubSub,
+    pub tracking: Tracking,
+    mailboxes: Mailboxes,
+    config: &'static SharedConfig,
     by_id: DashMap<u64, Arc<Client>>,
     last_id: AtomicU64,
     per_thread: Vec<AtomicUsize>,
     /// The sums over all clients.
     pub memory: Holdings,
     /// Held while clients are chosen for eviction.
-    pub(super) evicting: Locked<()>,
+    evicting: Locked<()>,
+    /// Clients dropped to keep within `maxmemory-clients`.
+    pub evictions: Counter,
     blocked: AtomicUsize,
     subscribers: AtomicUsize,
     watchers: AtomicUsize,
 }
 
 impl Clients {
-    pub fn new(threads: usize) -> Self {
+    pub fn new(mailboxes: Mailboxes, config: &'static SharedConfig) -> Self {
         Self {
+            pubsub: PubSub::default(),
+            tracking: Tracking::default(),
+            mailboxes,
+            config,
             by_id: DashMap::new(),
             last_id: AtomicU64::new(0),
-            per_thread: (0..threads).map(|_| AtomicUsize::new(0)).collect(),
+            per_thread: mailboxes.iter().map(|_| AtomicUsize::new(0)).collect(),
             memory: Holdings::default(),
             evicting: Locked::default(),
+            evictions: Counter::default(),
             blocked: AtomicUsize::new(0),
             subscribers: AtomicUsize::new(0),
             watchers: AtomicUsize::new(0),
@@ -112,7 +128,8 @@ impl Clients {
     }
 
     pub fn add(&self, thread: usize, endpoints: Endpoints) -> Arc<Client> {
-        let client = Client::new(self.last_id.fetch_add(1, Relaxed) + 1, thread, endpoints);
+        let client =
+            Client::new(self.last_id.fetch_add(1, Relaxed) + 1, thread, endpoints, self.mailboxes);
         self.per_thread[thread].fetch_add(1, Relaxed);
         self.by_id.insert(client.id, client.clone());
         client

@@ -12,7 +12,7 @@ use ahash::AHashMap;
 
 use super::client::Client;
 use crate::base::threads::{Executor, Locked};
-use crate::server::Server;
+use crate::handoff::Mailboxes;
 
 /// Longer than a server runs, and short enough to add to an `Instant`.
 const LONGEST: Duration = Duration::from_secs(1 << 32);
@@ -32,6 +32,7 @@ pub struct Pause {
     held: AtomicU8,
     state: Locked<State>,
     timer: Executor,
+    mailboxes: Mailboxes,
 }
 
 #[derive(Default)]
@@ -45,11 +46,12 @@ struct State {
 }
 
 impl Pause {
-    pub fn new() -> Self {
+    pub fn new(mailboxes: Mailboxes) -> Self {
         Self {
             held: AtomicU8::default(),
             state: Locked::default(),
             timer: Executor::start("pause"),
+            mailboxes,
         }
     }
 
@@ -59,28 +61,28 @@ impl Pause {
     }
 
     /// Starts a pause. One that is under way can only grow longer and stricter.
-    pub fn begin(server: &'static Server, held: Held, length: Duration) {
-        let mut state = server.pause.state.lock();
+    pub fn begin(&'static self, held: Held, length: Duration) {
+        let mut state = self.state.lock();
         if state.until.is_none() {
-            server.pause.timer.run(|| server.pause.time(server));
+            self.timer.run(|| self.time());
         }
         state.until = state.until.max(Some(Instant::now() + length.min(LONGEST)));
         state.asked = state.asked.max(held);
-        server.pause.apply(&mut state, server);
+        self.apply(&mut state);
     }
 
     /// Holds writes for a shutdown, or stops doing so. No client can end that.
-    pub fn set_stopping(&self, server: &Server, is_stopping: bool) {
+    pub fn set_stopping(&self, is_stopping: bool) {
         let mut state = self.state.lock();
         state.is_stopping = is_stopping;
-        self.apply(&mut state, server);
+        self.apply(&mut state);
     }
 
-    pub fn end(&self, server: &Server) {
+    pub fn end(&self) {
         let mut state = self.state.lock();
         state.until = state.until.map(|_| Instant::now());
         state.asked = Held::Nothing;
-        self.apply(&mut state, server);
+        self.apply(&mut state);
         self.state.notify();
     }
 
@@ -98,7 +100,7 @@ impl Pause {
         }
     }
 
-    fn time(&self, server: &Server) {
+    fn time(&self) {
         let mut state = self.state.lock();
         while let Some(left) = state.until.and_then(|at| at.checked_duration_since(Instant::now()))
         {
@@ -108,15 +110,15 @@ impl Pause {
         }
         state.until = None;
         state.asked = Held::Nothing;
-        self.apply(&mut state, server);
+        self.apply(&mut state);
     }
 
     /// Those who are still held enlist again.
-    fn apply(&self, state: &mut State, server: &Server) {
+    fn apply(&self, state: &mut State) {
         let least = if state.is_stopping { Held::Writes } else { Held::Nothing };
         self.held.store(state.asked.max(least) as u8, Release);
-        state.waiting.drain().for_each(|(_, client)| client.alert(server));
+        state.waiting.drain().for_each(|(_, client)| client.alert());
         // Their background work has waited too.
-        server.mailboxes.iter().for_each(|mailbox| mailbox.wake());
+        self.mailboxes.iter().for_each(|mailbox| mailbox.wake());
     }
 }

@@ -13,7 +13,6 @@ use proto::{Mark, Reply, glob};
 use shard::Text;
 
 use super::client::Client;
-use crate::server::Server;
 
 /// How often a table is checked for room that it no longer needs.
 const REMOVALS_PER_SHRINK: usize = 4096;
@@ -126,36 +125,36 @@ impl PubSub {
     pub fn subscriber_count(&self, space: Space, name: &[u8]) -> usize {
         self.spaces[space as usize].get(name).map_or(0, |subscribers| subscribers.iter().count())
     }
-}
 
-/// Sends a message to a channel or a shard channel, and returns how many copies went out.
-pub fn publish(server: &Server, space: Space, channel: &[u8], message: Text) -> usize {
-    let PubSub { spaces, pattern_subscriptions, .. } = &server.pubsub;
-    let deliver = |subscribers: &Subscribers, heading: &[&[u8]]| {
-        // Only the header differs between the protocols.
-        let mut body = Reply::default();
-        heading.iter().for_each(|word| body.bulk(word));
-        message.reply(&mut body);
-        let write = |out: &mut Reply| {
-            out.push(heading.len() + 1);
-            out.append(&body, Mark::default()..body.mark());
+    /// Sends a message to a channel or a shard channel, and returns how many copies went out.
+    pub fn publish(&self, space: Space, channel: &[u8], message: Text) -> usize {
+        let PubSub { spaces, pattern_subscriptions, .. } = self;
+        let deliver = |subscribers: &Subscribers, heading: &[&[u8]]| {
+            // Only the header differs between the protocols.
+            let mut body = Reply::default();
+            heading.iter().for_each(|word| body.bulk(word));
+            message.reply(&mut body);
+            let write = |out: &mut Reply| {
+                out.push(heading.len() + 1);
+                out.append(&body, Mark::default()..body.mark());
+            };
+            let mut copies = 0;
+            for client in subscribers.iter() {
+                client.push(write);
+                copies += 1;
+            }
+            copies
         };
-        let mut copies = 0;
-        for client in subscribers.iter() {
-            client.push(server, write);
-            copies += 1;
-        }
-        copies
-    };
-    let kind: &[u8] = if space == Space::ShardChannels { b"smessage" } else { b"message" };
-    let direct = spaces[space as usize].get_mut(channel);
-    let mut copies = direct.map_or(0, |subscribers| deliver(&subscribers, &[kind, channel]));
-    if space == Space::Channels && pattern_subscriptions.load(SeqCst) > 0 {
-        for entry in spaces[Space::Patterns as usize].iter_mut() {
-            if glob::matches(entry.key(), channel) {
-                copies += deliver(entry.value(), &[b"pmessage", entry.key(), channel]);
+        let kind: &[u8] = if space == Space::ShardChannels { b"smessage" } else { b"message" };
+        let direct = spaces[space as usize].get_mut(channel);
+        let mut copies = direct.map_or(0, |subscribers| deliver(&subscribers, &[kind, channel]));
+        if space == Space::Channels && pattern_subscriptions.load(SeqCst) > 0 {
+            for entry in spaces[Space::Patterns as usize].iter_mut() {
+                if glob::matches(entry.key(), channel) {
+                    copies += deliver(entry.value(), &[b"pmessage", entry.key(), channel]);
+                }
             }
         }
+        copies
     }
-    copies
 }

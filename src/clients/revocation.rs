@@ -2,15 +2,15 @@
 
 use shard::command::Error;
 
+use super::Clients;
 use super::blocker::Blocker;
 use super::client::Peer;
 use super::pubsub::Space;
 use crate::acl::Users;
 use crate::catalog;
-use crate::server::Server;
 
-pub fn enforce(server: &Server, users: &Users) {
-    for client in server.clients.list() {
+pub fn enforce(clients: &Clients, users: &Users) {
+    for client in clients.list() {
         let (name, blocker) = {
             let activity = client.activity();
             if activity.peer == Some(Peer::Master) {
@@ -19,7 +19,7 @@ pub fn enforce(server: &Server, users: &Users) {
             (activity.user_name().to_owned(), activity.blocker.clone())
         };
         let Some(user) = users.get(&name) else {
-            client.kill(server);
+            client.kill();
             continue;
         };
         if let Some(Blocker::Keys(waiter)) = blocker
@@ -27,13 +27,13 @@ pub fn enforce(server: &Server, users: &Users) {
             && let Err(denial) = user.check(command, waiter.args())
             && waiter.give_up(Some(Error::new(denial.in_brief(&name, command))))
         {
-            client.alert(server);
+            client.alert();
         }
     }
-    for (space, name, client) in server.pubsub.subscriptions() {
+    for (space, name, client) in clients.pubsub.subscriptions() {
         let user = users.get(client.activity().user_name());
         if !user.is_some_and(|user| user.may_listen(&name, space == Space::Patterns)) {
-            client.kill(server);
+            client.kill();
         }
     }
 }

@@ -9,8 +9,9 @@ use std::sync::{Arc, RwLock, RwLockReadGuard};
 use dashmap::DashMap;
 use proto::{Protocol, Reply};
 
+use super::Clients;
 use super::client::Client;
-use crate::server::Server;
+use crate::handoff::Shards;
 
 const CHANNEL: &str = "__redis__:invalidate";
 
@@ -73,29 +74,29 @@ impl Tracking {
     fn followers(&self) -> RwLockReadGuard<'_, Followers> {
         self.followers.read().expect("a panic aborts the process")
     }
-}
 
-pub fn stop(server: &'static Server, client: u64) {
-    let Some((_, (_, tracker))) = server.tracking.trackers.remove(&client) else { return };
-    let mut followers = server.tracking.followers.write().expect("a panic aborts the process");
-    for prefix in &tracker.prefixes {
-        if followers.get_mut(prefix).is_some_and(|ids| ids.remove(&client) && ids.is_empty()) {
-            followers.remove(prefix);
+    pub fn stop(&'static self, shards: &Shards, client: u64) {
+        let Some((_, (_, tracker))) = self.trackers.remove(&client) else { return };
+        let mut followers = self.followers.write().expect("a panic aborts the process");
+        for prefix in &tracker.prefixes {
+            if followers.get_mut(prefix).is_some_and(|ids| ids.remove(&client) && ids.is_empty()) {
+                followers.remove(prefix);
+            }
         }
-    }
-    if tracker.mode == Mode::Broadcast && followers.is_empty() {
-        for shard in 0..server.layout.shards() {
-            server.send_errand(shard, |shard| {
-                shard.observers.set_broadcast(server.tracking.prefix_count() > 0)
-            });
+        if tracker.mode == Mode::Broadcast && followers.is_empty() {
+            for shard in 0..shards.layout.shards() {
+                shards.send_errand(shard, |shard| {
+                    shard.observers.set_broadcast(self.prefix_count() > 0)
+                });
+            }
         }
     }
 }
 
 /// Tells those who read `key` that the client `by` has changed it.
-pub fn invalidate(server: &Server, key: &[u8], readers: &[u64], by: u64) {
+pub fn invalidate(clients: &Clients, key: &[u8], readers: &[u64], by: u64) {
     for &reader in readers {
-        send(server, reader, |tracker| {
+        send(clients, reader, |tracker| {
             let is_wanted = tracker.mode != Mode::Broadcast && !(tracker.no_loop && reader == by);
             is_wanted.then(|| Some(vec![key]))
         });
@@ -103,12 +104,12 @@ pub fn invalidate(server: &Server, key: &[u8], readers: &[u64], by: u64) {
 }
 
 /// Tells the followers of each prefix, in one message, which of `changes` have it.
-pub fn broadcast(server: &Server, changes: &BTreeMap<Vec<u8>, u64>) {
-    for (prefix, followers) in server.tracking.followers().iter() {
+pub fn broadcast(clients: &Clients, changes: &BTreeMap<Vec<u8>, u64>) {
+    for (prefix, followers) in clients.tracking.followers().iter() {
         let under_prefix =
             changes.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(prefix));
         for &follower in followers.iter().filter(|_| under_prefix.clone().next().is_some()) {
-            send(server, follower, |tracker| {
+            send(clients, follower, |tracker| {
                 let wanted =
                     under_prefix.clone().filter(|(_, by)| !(tracker.no_loop && **by == follower));
                 let keys: Vec<_> = wanted.map(|(key, _)| &key[..]).collect();
@@ -119,30 +120,30 @@ pub fn broadcast(server: &Server, changes: &BTreeMap<Vec<u8>, u64>) {
 }
 
 /// Tells every tracked client to drop all that it has cached.
-pub fn invalidate_everything(server: &Server) {
-    let clients: Vec<_> = server.tracking.trackers.iter().map(|entry| *entry.key()).collect();
-    clients.into_iter().for_each(|client| send(server, client, |_| Some(None)));
+pub fn invalidate_everything(clients: &Clients) {
+    let tracked: Vec<_> = clients.tracking.trackers.iter().map(|entry| *entry.key()).collect();
+    tracked.into_iter().for_each(|client| send(clients, client, |_| Some(None)));
 }
 
 /// `choose` gives the keys to name, `Some(None)` for all of them, or `None` to send nothing.
 fn send<'k>(
-    server: &Server,
+    clients: &Clients,
     client: u64,
     choose: impl FnOnce(&Tracker) -> Option<Option<Vec<&'k [u8]>>>,
 ) {
-    let Some(mut entry) = server.tracking.trackers.get_mut(&client) else { return };
+    let Some(mut entry) = clients.tracking.trackers.get_mut(&client) else { return };
     let (client, tracker) = &mut *entry;
     let Some(keys) = choose(tracker) else { return };
-    let target = match tracker.redirect.map(|id| (id, server.clients.get(id))) {
+    let target = match tracker.redirect.map(|id| (id, clients.get(id))) {
         None => client.clone(),
         Some((_, Some(target))) => target,
         Some((id, None)) => {
             tracker.is_broken = true;
-            return client.push(server, |out| report_broken_redirect(id, out));
+            return client.push(|out| report_broken_redirect(id, out));
         }
     };
     let listens = tracker.redirect.is_some() && target.activity().is_subscriber();
-    target.push(server, |out| {
+    target.push(|out| {
         let heading: &[_] = match out.protocol() {
             Protocol::Resp3 => &["invalidate"],
             Protocol::Resp2 if listens => &["message", CHANNEL],

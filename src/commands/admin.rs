@@ -98,6 +98,7 @@ fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
         call.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
         call.server.thread_stats.iter().for_each(|stats| stats.reset());
         call.server.stats.reset();
+        call.server.clients.evictions.reset();
         call.server.scripting.cache.evictions.reset();
         call.server.observer.reset_tallies();
     }
@@ -148,14 +149,15 @@ fn shutdown(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn shard_of(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    out.integer(call.server.layout.shard_of(&args[2]));
+    out.integer(call.server.shards.layout.shard_of(&args[2]));
     Ok(())
 }
 
 fn shard_flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let shard = usize::try_from(integer(&args[2])?).ok().and_then(|n| call.shards.get_mut(n));
     let shard = shard.ok_or(Error::fixed("ERR shard number is out of range"))?;
-    Keyspace::new(std::slice::from_mut(shard), &call.server.layout, call.caller).flush(None, None);
+    Keyspace::new(std::slice::from_mut(shard), &call.server.shards.layout, call.caller)
+        .flush(None, None);
     out.ok();
     Ok(())
 }

@@ -150,7 +150,7 @@ fn unblock(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         let blocker = client.activity().blocker.clone();
         blocker.is_some_and(|blocker| blocker.give_up(with_error.then_some(UNBLOCKED)))
     });
-    out.flag(unblocked.inspect(|client| client.alert(call.server)).is_some());
+    out.flag(unblocked.inspect(|client| client.alert()).is_some());
     Ok(())
 }
 
@@ -226,7 +226,7 @@ fn kill_matching(call: &mut Call, filters: &[Filter], skip_caller: bool) -> usiz
     let matching = clients.iter().filter(|client| filters.iter().all(|passes| passes(client)));
     let killed = matching.filter(|client| {
         if client.id != call.session.client.id {
-            return client.kill(call.server);
+            return client.kill();
         }
         // The caller still gets its reply.
         call.session.closing |= !skip_caller;

@@ -17,14 +17,15 @@ mod scripting;
 mod tracking;
 mod transaction;
 
+use std::collections::HashMap;
+
 use proto::{Args, Reply};
 use shard::command::{Family, Result};
 
-pub use self::scripting::{Invocation, Program};
-use crate::call::{Call, Run};
-use crate::catalog::{Timing, named, unknown_command};
+use crate::call::{self, Call, Run};
+use crate::catalog::{self, Timing, named, unknown_command};
 
-pub static FAMILIES: &[&Family<ServerHandler>] = &[
+static FAMILIES: &[&Family<ServerHandler>] = &[
     &connection::FAMILY,
     &client::FAMILY,
     &command::FAMILY,
@@ -44,24 +45,33 @@ pub static FAMILIES: &[&Family<ServerHandler>] = &[
     &scripting::functions::FAMILY,
 ];
 
-#[derive(Clone, Copy)]
-pub struct ServerHandler(pub Run, pub Timing);
+type ServerHandler = (Run, Timing);
 
 type Command = shard::command::Command<ServerHandler>;
 
-pub const fn at_once(name: &'static str, arity: i32, run: Run) -> Command {
-    Command::new(name, arity, ServerHandler(run, Timing::AtOnce))
+/// Makes the commands known to the layers below. It must run before a config is read, since ACL
+/// rules name commands.
+pub fn install() {
+    catalog::install(FAMILIES);
+    let rows = FAMILIES.iter().flat_map(|family| family.commands);
+    let declared: HashMap<_, _> = rows.map(|row| (row.spec.name, row.handler.0)).collect();
+    // The server commands without a row are the `HELP` subcommands that the catalog adds.
+    call::install_handlers(|command| declared.get(command.spec.name).copied().unwrap_or(help));
+}
+
+const fn at_once(name: &'static str, arity: i32, run: Run) -> Command {
+    Command::new(name, arity, (run, Timing::AtOnce))
 }
 
 const fn in_order(name: &'static str, arity: i32, run: Run) -> Command {
-    Command::new(name, arity, ServerHandler(run, Timing::InOrder))
+    Command::new(name, arity, (run, Timing::InOrder))
 }
 
 const fn pipelined(name: &'static str, arity: i32, run: Run) -> Command {
-    Command::new(name, arity, ServerHandler(run, Timing::Pipelined))
+    Command::new(name, arity, (run, Timing::Pipelined))
 }
 
-pub fn help(_: &mut Call, args: Args, out: &mut Reply) -> Result {
+fn help(_: &mut Call, args: Args, out: &mut Reply) -> Result {
     let container = named(&args[0]).ok_or_else(|| unknown_command(args))?;
     out.array(1 + 2 * container.subcommands.len());
     let name = container.spec.name.to_uppercase();

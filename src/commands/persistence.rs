@@ -7,7 +7,7 @@ use shard::command::{Categories, Error, Family, Reach, Result};
 
 use super::{ServerHandler, in_order};
 use crate::call::Call;
-use crate::persistence::{self, Purpose, Snapshot, aof};
+use crate::persistence::{self, Purpose, Snapshot, aof, start_job};
 use crate::server::Job;
 
 const SAVING: Error = Error::fixed("ERR Background save already in progress");
@@ -34,13 +34,13 @@ pub static FAMILY: Family<ServerHandler> = Family {
 };
 
 fn save(call: &mut Call, _: Args, _: &mut Reply) -> Result {
-    let (server, persistence) = (call.server, &call.server.persistence);
+    let persistence = &call.server.persistence;
     if persistence.status.lock().running(Job::Save).is_some() {
         return Err(SAVING);
     }
     let reply = call.defer(None);
     persistence.after_next_save(move |is_saved| {
-        reply.set(server, true, |out| match is_saved {
+        reply.set(true, |out| match is_saved {
             true => out.ok(),
             false => out.error("ERR the snapshot could not be saved; the log says why"),
         });
@@ -57,11 +57,11 @@ fn bgsave(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     // A snapshot must not cut a transaction in two.
     let guard = match call.is_nested() {
         true => Err(persistence.status.lock().job.map(|(job, _)| job)),
-        false => persistence.start_job(server, Job::Save, Duration::ZERO).map_err(Some),
+        false => start_job(server, Job::Save, Duration::ZERO).map_err(Some),
     };
     match guard {
         Ok(guard) => {
-            let snapshot = Snapshot::begin(&mut call.hold(), Purpose::Dump);
+            let snapshot = Snapshot::begin(server, &mut call.hold(), Purpose::Dump);
             guard.run_in_background(|guard| drop(persistence::save(guard, Some(snapshot))));
             out.status("Background saving started");
         }
@@ -88,7 +88,7 @@ fn lastsave(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 
 fn bgrewriteaof(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let persistence = &call.server.persistence;
-    match persistence.start_job(call.server, Job::Rewrite, Duration::ZERO) {
+    match start_job(call.server, Job::Rewrite, Duration::ZERO) {
         Ok(guard) => {
             guard.run_in_background(|guard| drop(aof::rewrite(guard)));
             out.status("Background append only file rewriting started");

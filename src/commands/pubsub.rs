@@ -8,7 +8,7 @@ use shard::{Bond, Text};
 
 use super::{ServerHandler, in_order, pipelined};
 use crate::call::Call;
-use crate::clients::pubsub::{self, Name, Space};
+use crate::clients::pubsub::{Name, Space};
 
 const SUBSCRIBING: &str = "pubsub noscript loading stale";
 const ASKING: &str = "pubsub loading stale";
@@ -89,7 +89,7 @@ fn subscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Resu
         // First, so that no message overtakes it.
         confirm(call, out, space, "subscribe", Some(&name));
         if is_new {
-            call.server.pubsub.subscribe(space, name, &call.session.client);
+            call.server.clients.pubsub.subscribe(space, name, &call.session.client);
         }
         if call.is_closed_after_registering(count) {
             break;
@@ -108,7 +108,7 @@ fn unsubscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Re
     }
     for name in names {
         if call.session.subscriptions.remove(space, &name) {
-            call.server.pubsub.unsubscribe(space, &name, &call.session.client);
+            call.server.clients.pubsub.unsubscribe(space, &name, &call.session.client);
         }
         confirm(call, out, space, "unsubscribe", Some(&name));
     }
@@ -129,14 +129,14 @@ fn confirm(call: &mut Call, reply: &mut Reply, space: Space, action: &str, name:
         out.integer(session.subscriptions.total(space));
     };
     session.describe(&mut session.client.activity());
-    if call.caller.admitted { write(reply) } else { session.client.push(call.server, write) }
+    if call.caller.admitted { write(reply) } else { session.client.push(write) }
 }
 
 fn publish(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
     let copied = || (args[2].len() >= SHARED_MESSAGE_BYTES).then(|| Arc::new(args[2].to_vec()));
     let shared = args.blob(2).cloned().or_else(copied);
     let message = shared.as_ref().map_or(Text::Inline(&args[2]), Text::Shared);
-    out.integer(pubsub::publish(call.server, space, &args[1], message));
+    out.integer(call.server.clients.pubsub.publish(space, &args[1], message));
     call.record(Bond::Transient, args);
     Ok(())
 }
@@ -145,7 +145,7 @@ fn channels(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Resul
     if args.len() > 3 {
         return Err(Error::subcommand_syntax(args));
     }
-    let mut names = call.server.pubsub.names(space);
+    let mut names = call.server.clients.pubsub.names(space);
     names.retain(|name| args.get(2).is_none_or(|pattern| glob::matches(pattern, name)));
     out.array(names.len());
     names.iter().for_each(|name| out.bulk(name));
@@ -156,12 +156,12 @@ fn numsub(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result 
     out.array(2 * (args.len() - 2));
     for name in args.iter_from(2) {
         out.bulk(name);
-        out.integer(call.server.pubsub.subscriber_count(space, name));
+        out.integer(call.server.clients.pubsub.subscriber_count(space, name));
     }
     Ok(())
 }
 
 fn numpat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    out.integer(call.server.pubsub.len(Space::Patterns));
+    out.integer(call.server.clients.pubsub.len(Space::Patterns));
     Ok(())
 }

@@ -12,6 +12,7 @@ fn row(Entry { spec, .. }: &Entry) -> String {
 
 #[test]
 fn the_manual_lists_every_command() {
+    super::install();
     let mut groups = BTreeMap::<_, String>::new();
     for entry in catalog::all().into_iter().flat_map(Entry::with_subcommands) {
         let only_holds_others = !entry.subcommands.is_empty() && !entry.spec.accepts_arg_count(1);

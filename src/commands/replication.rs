@@ -69,7 +69,7 @@ fn replicaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let master =
         Master::parse(&args[1], &args[2]).map_err(|reason| Error::new(format!("ERR {reason}")))?;
     if master != call.server.config().master {
-        replication::change_master(&mut call.hold(), master);
+        replication::change_master(call.server, &mut call.hold(), master);
     } else if master.is_some() {
         out.status("OK Already connected to specified master");
         return Ok(());
@@ -220,13 +220,13 @@ fn await_copies(
         return Ok(());
     }
     let reply = call.defer(timeout_ms);
-    reply.set(server, false, |out| wanted.none().reply(out));
+    reply.set(false, |out| wanted.none().reply(out));
     // The reply goes when its client stops waiting.
     let (reply, mut reported) = (Arc::downgrade(&reply), None);
     call.entry.await_copies(wanted, move |counted, is_done| {
         let Some(reply) = reply.upgrade() else { return false };
         if reported.replace(counted) != Some(counted) {
-            reply.set(server, is_done, |out| counted.reply(out));
+            reply.set(is_done, |out| counted.reply(out));
         }
         true
     });

@@ -70,7 +70,7 @@ fn switch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             return Err(Error::fixed("ERR PREFIX option requires BCAST mode to be enabled"));
         }
         b"on" => {
-            let old = call.server.tracking.get(call.session.client.id);
+            let old = call.server.clients.tracking.get(call.session.client.id);
             tracker.mode =
                 choose_mode(old.as_ref().map(|old| old.mode), broadcast, opt_in, opt_out)?;
             tracker.prefixes = old.unwrap_or_default().prefixes;
@@ -81,7 +81,7 @@ fn switch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             let prefix_bytes =
                 tracker.prefixes.iter().map(|it| 2 * it.len() + PREFIX_OVERHEAD_BYTES).sum();
             call.session.caching = Caching { mode: Some(tracker.mode), exception: 0, prefix_bytes };
-            call.server.tracking.start(&call.session.client, tracker);
+            call.server.clients.tracking.start(&call.session.client, tracker);
         }
         _ => return Err(Error::SYNTAX),
     }
@@ -161,12 +161,12 @@ fn caching(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn getredir(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    out.integer(redirect_id(call.server.tracking.get(call.session.client.id).as_ref()));
+    out.integer(redirect_id(call.server.clients.tracking.get(call.session.client.id).as_ref()));
     Ok(())
 }
 
 fn info(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let tracker = call.server.tracking.get(call.session.client.id);
+    let tracker = call.server.clients.tracking.get(call.session.client.id);
     let (redirect, Caching { mode, exception, .. }) =
         (redirect_id(tracker.as_ref()), call.session.caching);
     let Tracker { no_loop, is_broken, prefixes, .. } = tracker.unwrap_or_default();

@@ -112,7 +112,7 @@ fn prefetch(call: &mut Call, first: &Transaction) {
     let keys = commands.flat_map(|(command, args)| {
         command.spec.key_indexes(args).map(move |index| (db, args.at(index)))
     });
-    shard::prefetch_across(call.shards, &call.server.layout, keys);
+    shard::prefetch_across(call.shards, &call.server.shards.layout, keys);
 }
 
 /// Memory is checked once: a transaction that starts runs to its end.

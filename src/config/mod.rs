@@ -38,7 +38,7 @@ mod users;
 mod values;
 mod warnings;
 
-pub use self::shared::ConfigView;
+pub use self::shared::{ConfigView, SharedConfig};
 pub use durability::{DisklessLoad, Master, ShutdownTerms, SyncPolicy, is_file_name};
 pub use error::{Error, printable_path};
 use key::Key;

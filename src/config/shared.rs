@@ -1,25 +1,25 @@
 //! The config in effect, and each thread's view of it.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, RwLock};
 
 use super::table::Config;
-use crate::server::Server;
 
 /// One thread's copy of the config, which it can read without a lock.
 pub struct ConfigView {
+    source: &'static SharedConfig,
     config: Arc<Config>,
     version: u64,
     pub client_budget: usize,
 }
 
 impl ConfigView {
-    pub fn new(server: &Server) -> Self {
-        let version = server.config_version.load(Ordering::Acquire);
-        let config = server.config();
+    pub fn new(source: &'static SharedConfig) -> Self {
+        let version = source.version.load(Ordering::Acquire);
+        let config = source.get();
         let client_budget =
             config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
-        Self { config, version, client_budget }
+        Self { source, config, version, client_budget }
     }
 
     pub fn shared(&self) -> Arc<Config> {
@@ -27,9 +27,9 @@ impl ConfigView {
     }
 
     #[inline]
-    pub fn refresh(&mut self, server: &Server) {
-        if self.version != server.config_version.load(Ordering::Acquire) {
-            *self = Self::new(server);
+    pub fn refresh(&mut self) {
+        if self.version != self.source.version.load(Ordering::Acquire) {
+            *self = Self::new(self.source);
         }
     }
 }
@@ -40,5 +40,26 @@ impl std::ops::Deref for ConfigView {
     #[inline]
     fn deref(&self) -> &Config {
         &self.config
+    }
+}
+
+/// The config in effect. Its version tells a [`ConfigView`] when to take the lock.
+pub struct SharedConfig {
+    config: RwLock<Arc<Config>>,
+    version: AtomicU64,
+}
+
+impl SharedConfig {
+    pub fn new(config: Config) -> Self {
+        Self { config: RwLock::new(Arc::new(config)), version: AtomicU64::new(0) }
+    }
+
+    pub fn get(&self) -> Arc<Config> {
+        self.config.read().expect("a panic aborts the process").clone()
+    }
+
+    pub(crate) fn set(&self, config: Arc<Config>) {
+        *self.config.write().expect("a panic aborts the process") = config;
+        self.version.fetch_add(1, Ordering::Release);
     }
 }

@@ -84,7 +84,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(stream: Stream, client: Arc<Client>, context: &Context) -> Self {
-        client.charge_pushes_to(context.server.account_of(client.id));
+        client.charge_pushes_to(context.server.clients.account_of(client.id));
         Self {
             stream,
             session: Some(Box::new(Session::new(client.clone(), &context.config))),
@@ -191,7 +191,7 @@ impl Connection {
         if let Some((certificate, session)) =
             self.stream.peer_certificate().zip(self.session.as_mut())
         {
-            context.config.refresh(context.server);
+            context.config.refresh();
             log_in_by_certificate(context.server, &context.config, session, certificate)?;
         }
         Ok(true)
@@ -205,7 +205,7 @@ impl Connection {
         context: &mut Context,
     ) -> io::Result<usize> {
         let Context { server, stats, config, readers, .. } = context;
-        config.refresh(server);
+        config.refresh();
         let mut received = 0;
         let Some(session) = &mut self.session else { return Ok(0) };
         let mut router = Router::new(server, config, session, round);

@@ -5,12 +5,13 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Instant;
 
 use shard::observe::serve_waiters;
-use shard::{Debtor, Shard};
+use shard::{Caller, Debtor, Keyspace, Layout, Shard};
 
 use crate::base::clock;
+use crate::catalog::Handler;
 use crate::clients::events;
 use crate::handoff::gate::{self, Arrival};
-use crate::handoff::{Batch, Message, NEVER};
+use crate::handoff::{AFTER_BATCHES, Batch, Message, NEVER};
 use crate::log::Ticket;
 use crate::server::Server;
 use crate::telemetry::Probe;
@@ -43,7 +44,7 @@ impl Holder {
         batches: impl Iterator<Item = Box<Batch>>,
         take_ticket: impl FnOnce() -> Option<Ticket>,
     ) -> Option<Ticket> {
-        let stations = &self.server.stations;
+        let stations = &self.server.shards.stations;
         let mut arrivals =
             batches.map(|batch| Arrival { gate: &stations[batch.shard].gate, batch });
         let (_, ticket) = gate::enqueue(
@@ -71,7 +72,7 @@ impl Holder {
     /// Gives shards to those of their owners that are awake, so that they run in parallel. For a
     /// sleeping owner or a small batch, it is quicker to do the work than to hand it over.
     fn share_out(&mut self) {
-        let mailboxes = &self.server.mailboxes;
+        let mailboxes = &self.server.shards.mailboxes;
         let owner_is_awake = |(_, batch): &mut (_, Box<Batch>)| {
             batch.work.ops.len() >= MIN_SHARED_OPS
                 && batch.shard != self.thread
@@ -93,10 +94,10 @@ impl Holder {
     #[inline]
     pub fn serve(&mut self, shard: Box<Shard>, first: Option<Box<Batch>>) {
         let (server, number) = (self.server, shard.number());
-        let gate = &server.stations[number].gate;
+        let gate = &server.shards.stations[number].gate;
         let most = if self.run_now.len() < SHARDS_PER_VISIT { BATCHES_PER_VISIT } else { 0 };
         if let Some(shard) = gate.serve(shard, first, most, |shard, batch| self.run(shard, batch)) {
-            server.mailboxes[number].send(Message::Shard(shard, None));
+            server.shards.mailboxes[number].send(Message::Shard(shard, None));
         }
     }
 
@@ -104,24 +105,29 @@ impl Holder {
     #[inline]
     fn run(&mut self, mut shard: Box<Shard>, mut batch: Box<Batch>) -> Option<Box<Shard>> {
         let has_only_commands = batch.errands.is_empty() && !batch.background;
-        batch.run(&mut shard, &self.server.layout, Probe::new(self.server, self.thread));
+        run_batch(
+            &mut batch,
+            &mut shard,
+            &self.server.shards.layout,
+            Probe::new(&self.server.observer, self.thread),
+        );
         if batch.background {
             let (started, slice) = (Instant::now(), shard.background_slice());
             let unfinished = std::iter::repeat_with(|| shard.background_step())
                 .take_while(|&worked| worked)
                 .any(|_| started.elapsed() >= slice);
-            self.server.observer.note_background(started.elapsed(), self.server);
+            self.server.observer.note_background(started.elapsed());
             let due = if unfinished { batch.now } else { NEVER };
-            self.server.stations[batch.shard].background_due.store(due, Relaxed);
+            self.server.shards.stations[batch.shard].background_due.store(due, Relaxed);
         }
         if !batch.borrows && shard.observers.has_ready_keys() {
-            serve_waiters(std::slice::from_mut(&mut shard), &self.server.layout);
+            serve_waiters(std::slice::from_mut(&mut shard), &self.server.shards.layout);
         }
         batch.journal.absorb(&mut shard.journal);
         if shard.take_has_changed() || !has_only_commands {
             self.publish(&mut shard);
         } else {
-            events::pass_on(self.server, &mut shard);
+            events::pass_on(self.server.clients, &mut shard);
         }
         let mut kept = Some(shard);
         if batch.borrows {
@@ -130,7 +136,7 @@ impl Holder {
         if batch.origin == self.thread {
             self.finished.push(batch);
         } else {
-            self.server.mailboxes[batch.origin].send(Message::Finished(batch));
+            self.server.shards.mailboxes[batch.origin].send(Message::Finished(batch));
         }
         kept
     }
@@ -143,13 +149,13 @@ impl Holder {
         if let Some((summoned, debtors)) = shard.take_summons() {
             self.summon(summoned, debtors);
         }
-        self.server.debtors.release_repaid(self.server);
-        events::pass_on(self.server, shard);
+        self.server.debtors.release_repaid();
+        events::pass_on(self.server.clients, shard);
         for garbage in shard.take_garbage() {
             self.server.reaper.discard(garbage);
         }
         self.server.persistence.snapshot_buffer.drain(shard);
-        let station = &self.server.stations[shard.number()];
+        let station = &self.server.shards.stations[shard.number()];
         let admitted = shard.always_admitted_bytes();
         if admitted != station.always_admitted_bytes.load(Relaxed) {
             station.always_admitted_bytes.store(admitted, Relaxed);
@@ -161,14 +167,14 @@ impl Holder {
             && due < station.background_due.load(Relaxed)
         {
             station.background_due.store(due, Relaxed);
-            self.server.mailboxes[shard.number()].wake();
+            self.server.shards.mailboxes[shard.number()].wake();
         }
     }
 
     #[cold]
     fn summon(&self, shards: Vec<usize>, debtors: Vec<Debtor>) {
         // After any batch, a shard's holder sees whether it has been summoned.
-        shards.into_iter().for_each(|shard| self.server.send_errand(shard, |_| {}));
+        shards.into_iter().for_each(|shard| self.server.shards.send_errand(shard, |_| {}));
         for debtor in debtors {
             if let Some(client) = self.server.clients.get(debtor.client) {
                 self.server.debtors.add(client, debtor);
@@ -184,8 +190,50 @@ impl Holder {
         while published.replace(shard.is_full()) != published {
             let others = shard.pool().into_iter().flat_map(|pool| pool.shards());
             for number in others.chain([shard.number()]) {
-                self.server.stations[number].is_full.store(published == Some(true), SeqCst);
+                self.server.shards.stations[number].is_full.store(published == Some(true), SeqCst);
             }
         }
+    }
+}
+
+#[inline]
+fn run_batch(batch: &mut Batch, shard: &mut Box<Shard>, layout: &Layout, probe: Probe) {
+    shard.set_time(batch.now);
+    shard.journal.is_on = batch.journal.is_on;
+    shard.stats.commands += batch.work.ops.len() as u64;
+    if batch.origin != batch.shard {
+        shard.stats.forwarded_commands += batch.work.ops.len() as u64;
+    }
+    for window in batch.work.windows() {
+        if !std::mem::take(&mut batch.is_prefetched) && window.len() > 1 {
+            shard.prefetch(batch.work.keys(window.clone()));
+        }
+        let mut keyspace = Keyspace::new(std::slice::from_mut(shard), layout, Caller::default());
+        batch.work.run(
+            window,
+            #[inline(always)]
+            |op, args, out| {
+                let Handler::Data(handler) = op.command.handler else {
+                    unreachable!("only data commands are batched")
+                };
+                keyspace.caller = op.origin.caller;
+                keyspace.set_order(op.origin.order);
+                let execute = || keyspace.execute(&op.command.spec, handler, args, out);
+                let result = probe.run_maybe_part(
+                    op.is_part(),
+                    op.command,
+                    &op.origin.caller,
+                    args,
+                    execute,
+                );
+                keyspace.serve_own_waiters();
+                result
+            },
+        );
+    }
+    batch.is_prefetched = false;
+    shard.journal.order = AFTER_BATCHES;
+    if !batch.errands.is_empty() {
+        batch.errands.drain(..).for_each(|errand| errand(shard));
     }
 }

@@ -7,11 +7,12 @@
 
 mod connection;
 mod holder;
+mod intake;
 mod output;
 mod pace;
 mod round;
 mod route;
 mod worker;
 
-pub use self::connection::Connection;
+pub use self::intake::{Incoming, Intake};
 pub use worker::Worker;

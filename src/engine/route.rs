@@ -47,7 +47,7 @@ impl<'a> Router<'a> {
         let mut router = Self {
             server,
             config,
-            steady_origin: Origin::of(session, round),
+            steady_origin: origin_of(session, round),
             node: session.own_shard.filter(|_| config.cluster_enabled),
             session,
             round,
@@ -93,7 +93,7 @@ impl<'a> Router<'a> {
             return false;
         }
         let Some(key) = command.only_key else { return false };
-        let layout = &self.server.layout;
+        let layout = &self.server.shards.layout;
         let shard = if layout.shards() == 1 { 0 } else { layout.shard_of(&args[key]) };
         if self.node.is_some_and(|node| node != shard) {
             return false;
@@ -125,13 +125,13 @@ impl<'a> Router<'a> {
         }
         match (command.handler, command.only_key) {
             (Handler::Data(_), Some(index)) if !self.in_tail => {
-                self.send_to(self.server.layout.shard_of(&args[index]), command, args);
+                self.send_to(self.server.shards.layout.shard_of(&args[index]), command, args);
             }
             (Handler::Data(_), _) => self.route_by_reach(command, args),
-            (Handler::Server(handler, Timing::AtOnce), _) => {
+            (Handler::Server(Timing::AtOnce), _) => {
                 let (probe, caller) = (self.probe(), self.session.caller());
                 self.answer(|call, out| {
-                    probe.run(command, &caller, args, || handler(call, args, out))
+                    probe.run(command, &caller, args, || call.run_handler(command, args, out))
                 });
                 self.review_plainness();
             }
@@ -140,7 +140,7 @@ impl<'a> Router<'a> {
                 let fail = || Err(Error::fixed("ERR EXEC without MULTI"));
                 self.answer(|_, _| probe.run(command, &caller, args, fail));
             }
-            (Handler::Server(_, timing), _) => {
+            (Handler::Server(timing), _) => {
                 self.halted = timing == Timing::InOrder;
                 self.defer(command, args);
             }
@@ -204,7 +204,7 @@ impl<'a> Router<'a> {
         let Self { server, config, .. } = *self;
         let permitted = permit::when_parsed(server, config, self.session, command, args);
         let only_shard = permitted.and_then(|()| {
-            call::confining_shard(command, args, &server.layout, config, self.session)
+            call::confining_shard(command, args, &server.shards.layout, config, self.session)
         });
         match (only_shard, &mut self.session.transaction) {
             (Err(error), _) => self.refuse(Some(command), error),
@@ -241,7 +241,7 @@ impl<'a> Router<'a> {
         }
         transaction.watches = std::mem::take(&mut self.session.watches);
         for key in transaction.watches.keys() {
-            self.round.batch(self.server.layout.shard_of(key)).borrows = true;
+            self.round.batch(self.server.shards.layout.shard_of(key)).borrows = true;
         }
         transaction.commands().for_each(|(command, args)| self.borrow_for(command, args));
         self.halted = transaction.touches_session();
@@ -250,7 +250,7 @@ impl<'a> Router<'a> {
     }
 
     fn route_by_reach(&mut self, command: &'static Entry, args: Args) {
-        let layout = &self.server.layout;
+        let layout = &self.server.shards.layout;
         match command.spec.reach_for(args) {
             // A listing can be as large as the data, so a client has one under way at a time.
             // Without arguments it is a count or a single key.
@@ -292,7 +292,7 @@ impl<'a> Router<'a> {
     }
 
     fn borrow_for(&mut self, command: &Entry, args: Args) {
-        let layout = &self.server.layout;
+        let layout = &self.server.shards.layout;
         let mut borrow = |shard| self.round.batch(shard).borrows = true;
         if command.spec.reach_for(args) == Reach::AllShards {
             return (0..layout.shards()).for_each(borrow);
@@ -321,7 +321,7 @@ impl<'a> Router<'a> {
         merge != Merge::Ok || {
             let bytes =
                 args.iter_from(1).map(<[u8]>::len).sum::<usize>() + keys * KEY_OVERHEAD_BYTES;
-            self.server.stations.iter().all(|station| station.always_admits(bytes))
+            self.server.shards.stations.iter().all(|station| station.always_admits(bytes))
         }
     }
 
@@ -338,7 +338,7 @@ impl<'a> Router<'a> {
         let mut origin = self.origin();
         origin.caller.admitted = true;
         for key in (1..args.len()).step_by(step) {
-            let shard = self.server.layout.shard_of(&args[key]);
+            let shard = self.server.shards.layout.shard_of(&args[key]);
             self.round.batch(shard).work.push_part(command, args, key..key + step, origin);
             let action = match (merge, key + step == args.len()) {
                 (Merge::Array, _) => Use::Unwrap,
@@ -375,25 +375,12 @@ impl<'a> Router<'a> {
 
     #[inline]
     fn probe(&self) -> Probe {
-        Probe::new(self.server, self.session.client.thread())
+        Probe::new(&self.server.observer, self.session.client.thread())
     }
 
     #[inline(always)]
     fn origin(&self) -> Origin {
-        Origin::of(self.session, self.round)
-    }
-}
-
-impl Origin {
-    #[inline(always)]
-    fn of(session: &Session, round: &Round) -> Self {
-        Self {
-            caller: session.caller(),
-            protocol: session.protocol,
-            sender: round.senders.len() as u16,
-            order: round.commands,
-            own_shard_only: false,
-        }
+        origin_of(self.session, self.round)
     }
 }
 
@@ -409,5 +396,16 @@ fn key_step(command: &Entry) -> usize {
     match command.spec.keys[0].run {
         KeyRun::ToEnd { step, .. } | KeyRun::Counted { step } => step,
         _ => 1,
+    }
+}
+
+#[inline(always)]
+fn origin_of(session: &Session, round: &Round) -> Origin {
+    Origin {
+        caller: session.caller(),
+        protocol: session.protocol,
+        sender: round.senders.len() as u16,
+        order: round.commands,
+        own_shard_only: false,
     }
 }

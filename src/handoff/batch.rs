@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use proto::{Account, Args, Mark, Meter, Protocol, Reply, RequestId, Requests, clear_within};
 use shard::command::Result;
-use shard::{Caller, Journal, Keyspace, Layout, PREFETCH_WINDOW, Shard};
+use shard::{Caller, Journal, PREFETCH_WINDOW, Shard};
 
 use super::shards::Hold;
-use crate::catalog::{Entry, Handler};
-use crate::telemetry::Probe;
+use crate::catalog::Entry;
 
 /// In a round's effects, errands and background work follow the commands of its batches, and the
 /// commands of its tail follow those.
@@ -30,7 +29,7 @@ pub struct Op {
 impl Op {
     /// Only the parts of a split command are admitted before they reach a shard.
     #[inline(always)]
-    fn is_part(&self) -> bool {
+    pub fn is_part(&self) -> bool {
         self.origin.caller.admitted
     }
 }
@@ -229,53 +228,10 @@ impl Batch {
         Box::new(Self { shard, ..Self::default() })
     }
 
-    /// Starts loading its first keys. [`Shard::finish_prefetch`] and [`run`](Self::run) must follow.
+    /// Starts loading its first keys. [`Shard::finish_prefetch`] and running it must follow.
     #[inline]
     pub fn begin_prefetch(&mut self, shard: &mut Shard) {
         self.is_prefetched = true;
         shard.begin_prefetch(self.work.keys(0..self.work.ops.len().min(PREFETCH_WINDOW)));
-    }
-
-    #[inline]
-    pub fn run(&mut self, shard: &mut Box<Shard>, layout: &Layout, probe: Probe) {
-        shard.set_time(self.now);
-        shard.journal.is_on = self.journal.is_on;
-        shard.stats.commands += self.work.ops.len() as u64;
-        if self.origin != self.shard {
-            shard.stats.forwarded_commands += self.work.ops.len() as u64;
-        }
-        for window in self.work.windows() {
-            if !std::mem::take(&mut self.is_prefetched) && window.len() > 1 {
-                shard.prefetch(self.work.keys(window.clone()));
-            }
-            let mut keyspace =
-                Keyspace::new(std::slice::from_mut(shard), layout, Caller::default());
-            self.work.run(
-                window,
-                #[inline(always)]
-                |op, args, out| {
-                    let Handler::Data(handler) = op.command.handler else {
-                        unreachable!("only data commands are batched")
-                    };
-                    keyspace.caller = op.origin.caller;
-                    keyspace.set_order(op.origin.order);
-                    let execute = || keyspace.execute(&op.command.spec, handler, args, out);
-                    let result = probe.run_maybe_part(
-                        op.is_part(),
-                        op.command,
-                        &op.origin.caller,
-                        args,
-                        execute,
-                    );
-                    keyspace.serve_own_waiters();
-                    result
-                },
-            );
-        }
-        self.is_prefetched = false;
-        shard.journal.order = AFTER_BATCHES;
-        if !self.errands.is_empty() {
-            self.errands.drain(..).for_each(|errand| errand(shard));
-        }
     }
 }

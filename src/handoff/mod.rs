@@ -5,28 +5,26 @@ pub mod gate;
 mod shards;
 mod station;
 
-use std::sync::Arc;
-
 use shard::Shard;
 
 pub use self::batch::{AFTER_BATCHES, Batch, Errand, Exclusive, Op, Origin, Replies, Work};
-pub use self::shards::Hold;
+pub use self::shards::{Hold, Shards};
 pub use self::station::{NEVER, Station};
-use crate::clients::Client;
-use crate::engine::Connection;
-use crate::net::Stream;
+use crate::base::Mailbox;
+
+/// One for each shard thread.
+pub type Mailboxes = &'static [Mailbox<Message>];
 
 pub enum Message {
-    Connected(Stream, Arc<Client>),
-    /// A connection from another thread.
-    Moved(Box<Connection>),
+    /// A connection waits in the thread's intake.
+    Incoming,
     /// Hand this many connections to that thread.
     Shed {
         count: usize,
         to: usize,
     },
-    /// Something has happened to this client: see [`Client::alert`].
-    Alert(Arc<Client>),
+    /// The client with this id is killed, has pushes, or can stop blocking.
+    Alert(u64),
     /// One of this thread's batches, which another thread ran.
     Finished(Box<Batch>),
     /// This thread's shard, with batches waiting for it, and perhaps the one that is first.

@@ -2,23 +2,37 @@
 
 use std::sync::Arc;
 
-use shard::Shard;
+use shard::{Layout, Shard};
 
-use super::Message;
+use super::station::Station;
+use super::{Mailboxes, Message};
 use crate::base::Answer;
 use crate::base::threads::Locked;
 use crate::log::{LogEntry, ReplicationStream};
-use crate::server::Server;
 
 /// Every shard at one point in the order of rounds, and that point in the log.
 pub struct Hold<'a> {
-    pub server: &'static Server,
-    pub thread: usize,
     pub shards: &'a mut [Box<Shard>],
     pub entry: &'a mut LogEntry,
 }
 
-impl Server {
+/// What every thread can reach of the shards and their threads.
+pub struct Shards {
+    pub layout: Layout,
+    /// For each shard.
+    pub stations: Vec<Station>,
+    pub mailboxes: Mailboxes,
+}
+
+impl Shards {
+    /// The thread that runs the work of [`hold_all`](Self::hold_all).
+    pub const EXCLUSIVE_THREAD: usize = 0;
+
+    /// Has `errand` run on a shard soon, in turn with the commands there.
+    pub fn send_errand(&self, shard: usize, errand: impl FnOnce(&mut Shard) + Send + 'static) {
+        self.mailboxes[shard].send(Message::Errand(Box::new(errand)));
+    }
+
     /// The question passes through the shard's own thread, and then through its gate.
     pub fn ask_shard<T: Send + 'static>(
         &self,
@@ -62,7 +76,8 @@ impl Server {
         work: impl FnOnce(&mut Hold) -> T + Send + 'static,
     ) -> Answer<T> {
         let (answer, give) = Answer::new();
-        self.mailboxes[0].send(Message::Hold(Box::new(move |hold| give(work(hold)))));
+        self.mailboxes[Self::EXCLUSIVE_THREAD]
+            .send(Message::Hold(Box::new(move |hold| give(work(hold)))));
         answer
     }
 
@@ -71,6 +86,6 @@ impl Server {
         &self,
         work: impl FnOnce(&mut ReplicationStream) -> T + Send + 'static,
     ) -> T {
-        self.hold_all(|hold| hold.entry.then(work)).wait().wait()
+        self.hold_all(move |hold| hold.entry.then(work)).wait().wait()
     }
 }

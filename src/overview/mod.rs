@@ -102,7 +102,7 @@ impl PendingOverview {
 impl Overview {
     /// Asks every shard through its own thread, so the overview comes only if all of them work.
     pub fn request(server: &'static Server) -> PendingOverview {
-        let answers = server.ask_shards(|shard| shard.report());
+        let answers = server.shards.ask_shards(|shard| shard.report());
         PendingOverview { server, answers, reports: Vec::new() }
     }
 
@@ -126,7 +126,7 @@ impl Overview {
         let config = server.config();
         let durability = Durability::of(server, reports.iter().map(|of| of.changes));
         let mut slots = vec![0; reports.len()];
-        server.layout.slot_ranges().for_each(|(range, shard)| slots[shard] += range.count());
+        server.shards.layout.slot_ranges().for_each(|(range, shard)| slots[shard] += range.count());
         let shards = reports.into_iter().enumerate().map(|(number, report)| ShardFigures {
             report,
             slots: slots[number],
@@ -148,13 +148,13 @@ impl Overview {
             watching_clients: server.clients.watchers(),
             unfreed_objects: server.reaper.pending_objects(),
             unfreed_bytes: server.reaper.pending_bytes(),
-            tracking_clients: server.tracking.client_count(),
+            tracking_clients: server.clients.tracking.client_count(),
             table_sizes: [
-                ("pubsub_channels", server.pubsub.len(Space::Channels)),
-                ("pubsub_patterns", server.pubsub.len(Space::Patterns)),
-                ("pubsubshard_channels", server.pubsub.len(Space::ShardChannels)),
+                ("pubsub_channels", server.clients.pubsub.len(Space::Channels)),
+                ("pubsub_patterns", server.clients.pubsub.len(Space::Patterns)),
+                ("pubsubshard_channels", server.clients.pubsub.len(Space::ShardChannels)),
                 ("tracking_total_keys", tracked_keys),
-                ("tracking_total_prefixes", server.tracking.prefix_count()),
+                ("tracking_total_prefixes", server.clients.tracking.prefix_count()),
             ],
             client_bytes: server.clients.memory.total() as u64,
             client_holdings: [
@@ -176,7 +176,7 @@ impl Overview {
                 ("sync_partial_ok", server.stats.partial_syncs.get()),
                 ("sync_partial_err", server.stats.refused_partial_syncs.get()),
                 ("evicted_scripts", server.scripting.cache.evictions.get()),
-                ("evicted_clients", server.stats.evicted_clients.get()),
+                ("evicted_clients", server.clients.evictions.get()),
                 (
                     "client_query_buffer_limit_disconnections",
                     server.total(|of| &of.query_limit_disconnections),

@@ -32,7 +32,7 @@ impl Loading {
         status.has_loaded_all = false;
         drop(status);
         guard.server.persistence.is_loading.store(true, SeqCst);
-        guard.server.quiesce().wait();
+        guard.server.shards.quiesce().wait();
         Self { guard }
     }
 
@@ -50,15 +50,15 @@ impl Loading {
     /// Keeps every key as it is loaded, because a log follows that may need it.
     pub fn keep_everything(&self) {
         let replay = |shard: &mut shard::Shard| shard.set_role(Role::Replaying);
-        self.guard.server.ask_shards(replay).iter().for_each(Answer::wait);
+        self.guard.server.shards.ask_shards(replay).iter().for_each(Answer::wait);
     }
 }
 
 impl Drop for Loading {
     fn drop(&mut self) {
         let server = self.guard.server;
-        let resume = server.hold_all(|hold| {
-            let role = hold.server.config().role();
+        let resume = server.shards.hold_all(move |hold| {
+            let role = server.config().role();
             hold.shards.iter_mut().for_each(|shard| shard.set_role(role));
         });
         resume.wait();
@@ -80,7 +80,7 @@ pub fn load(
         heartbeat();
         Ok(())
     };
-    let scanned = scan(source, server.layout.databases(), |key| dealer.deal(key), advance);
+    let scanned = scan(source, server.shards.layout.databases(), |key| dealer.deal(key), advance);
     // After an error too, so that no parcel arrives late.
     let dealt = dealer.finish();
     let mut contents = scanned.and_then(|contents| dealt.map(|()| contents))?;
@@ -89,11 +89,9 @@ pub fn load(
     }
     let libraries = std::mem::take(&mut contents.libraries);
     if !libraries.is_empty() {
-        let added = server.hold_all(move |hold| {
-            let max_bytes = hold.server.config().lua_memory_limit;
-            hold.server
-                .scripting
-                .with_functions(|all| all.add(&libraries, Policy::Flush, max_bytes))
+        let added = server.shards.hold_all(move |_| {
+            let max_bytes = server.config().lua_memory_limit;
+            server.scripting.with_functions(|all| all.add(&libraries, Policy::Flush, max_bytes))
         });
         added.wait().map_err(|error| anyhow!("cannot load its functions: {error}"))?;
     }
@@ -120,13 +118,13 @@ struct Parcel {
 
 impl Dealer {
     fn new(server: &'static Server) -> Self {
-        let parcels = vec![Parcel::default(); server.layout.shards()];
+        let parcels = vec![Parcel::default(); server.shards.layout.shards()];
         Self { server, parcels, in_flight: VecDeque::new() }
     }
 
     #[inline]
     fn deal(&mut self, Key { version, db, name, item }: Key) -> anyhow::Result<()> {
-        let shard = self.server.layout.shard_of(name);
+        let shard = self.server.shards.layout.shard_of(name);
         let open = &self.parcels[shard];
         if open.db != db || open.items.len() + item.len() > open.items.capacity() {
             self.send(shard)?;
@@ -148,7 +146,7 @@ impl Dealer {
             let load = move |shard: &mut shard::Shard| {
                 Ok((shard.load(db, &items, version)?, shard.pool().cloned()))
             };
-            self.in_flight.push_back(self.server.ask_shard(shard, load));
+            self.in_flight.push_back(self.server.shards.ask_shard(shard, load));
         }
         self.wait_until(PARCELS_PER_SHARD * self.parcels.len())
     }

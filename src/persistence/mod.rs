@@ -12,12 +12,14 @@ pub mod scan;
 pub mod scheduler;
 mod snapshot;
 
+use std::time::{Duration, Instant};
+
 pub use self::load::{Loading, load};
 pub use self::restore::{has_files, remove_dump, restore};
 pub use self::save::{save, save_after_flush};
 pub use self::scan::{Contents, scan};
 pub use self::snapshot::{Purpose, Snapshot};
-use crate::server::Server;
+use crate::server::{Job, Server};
 
 /// The right to run a job. Its outcome is noted before this is dropped.
 pub struct JobGuard {
@@ -40,5 +42,27 @@ impl Drop for JobGuard {
             status.is_job_awaited = false;
         });
         persistence.wake_scheduler();
+    }
+}
+
+/// Waits at most `patience` for the present job to end. The error is the job that still runs.
+pub fn start_job(server: &'static Server, job: Job, patience: Duration) -> Result<JobGuard, Job> {
+    let mut status = server.persistence.status.lock_when(patience, |status| status.job.is_none());
+    if let Some((other, _)) = status.job {
+        return Err(other);
+    }
+    status.job = Some((job, Instant::now()));
+    status.is_save_scheduled &= job != Job::Save;
+    status.is_rewrite_scheduled &= job != Job::Rewrite;
+    Ok(JobGuard { server })
+}
+
+/// Starts a job, calling off any snapshot that is under way.
+pub fn preempt_job(server: &'static Server, job: Job) -> JobGuard {
+    loop {
+        if let Ok(guard) = start_job(server, job, Duration::from_millis(10)) {
+            return guard;
+        }
+        server.persistence.cancel_job();
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::Context;
 use log::{info, warn};
 
-use super::{Loading, aof, load};
+use super::{Loading, aof, load, preempt_job};
 use crate::base::{Answer, files};
 use crate::config::{Config, printable_path};
 use crate::server::{Job, Server};
@@ -30,11 +30,11 @@ pub fn restore(server: &'static Server) -> anyhow::Result<()> {
         );
     }
     files::remove_abandoned(&config.dir);
-    let loading = Loading::begin(persistence.preempt_job(server, Job::Load));
+    let loading = Loading::begin(preempt_job(server, Job::Load));
     match load_files(&loading, &config) {
         Ok(false) => {}
         Ok(true) => {
-            let keys = server.ask_shards(|shard| shard.report().databases);
+            let keys = server.shards.ask_shards(|shard| shard.report().databases);
             let keys: usize = keys.iter().flat_map(Answer::wait).map(|part| part.keys).sum();
             info!("loaded {keys} keys in {:.2?}", started.elapsed());
         }
@@ -43,7 +43,7 @@ pub fn restore(server: &'static Server) -> anyhow::Result<()> {
             return Err(error);
         }
     }
-    let changes = server.ask_shards(|shard| shard.changes());
+    let changes = server.shards.ask_shards(|shard| shard.changes());
     let changes = persistence.changes(changes.iter().map(Answer::wait));
     persistence.status.lock().saved_changes = changes;
     Ok(())

@@ -2,24 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use super::aof;
 use super::save::save_as_requested;
+use super::{aof, start_job};
 use crate::base::threads::spawn;
 use crate::base::{Answer, clock};
 use crate::config::Config;
-use crate::log::ReplicationStream;
 use crate::server::{Job, RETRY_PAUSE, Server};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
-pub fn start(server: &'static Server) {
+/// `on_tick` is called at least once a second.
+pub fn start(server: &'static Server, on_tick: fn(&'static Server)) {
     spawn("scheduler", move || {
         let mut changes = Changes::default();
         loop {
             server.persistence.scheduler.wait(PERIOD);
             let config = server.config();
-            server.log.change_stream(ReplicationStream::tick);
-            server.replication.retry_link_thread(server);
+            on_tick(server);
             if !server.shutdown.is_under_way() {
                 start_due_job(server, &config, &mut changes);
             }
@@ -55,7 +54,7 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes
         return;
     };
     // Each logs its own outcome.
-    match persistence.start_job(server, job, Duration::ZERO) {
+    match start_job(server, job, Duration::ZERO) {
         Ok(guard) if job == Job::Save => guard.run_in_background(save_as_requested),
         Ok(guard) => guard.run_in_background(|guard| drop(aof::rewrite(guard))),
         Err(_) => {}
@@ -73,7 +72,8 @@ impl Changes {
     /// Zero if the answers are not in.
     fn count(&mut self, server: &Server) -> u64 {
         if self.answered.len() == self.asked.len() {
-            (self.asked, self.answered) = (server.ask_shards(|shard| shard.changes()), Vec::new());
+            (self.asked, self.answered) =
+                (server.shards.ask_shards(|shard| shard.changes()), Vec::new());
         }
         let deadline = Instant::now() + PERIOD / 10;
         for answer in &self.asked[self.answered.len()..] {

@@ -37,8 +37,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn begin(hold: &mut Hold, purpose: Purpose) -> Self {
-        let server = hold.server;
+    pub fn begin(server: &'static Server, hold: &mut Hold, purpose: Purpose) -> Self {
         let shards = if purpose == Purpose::Functions { &mut [] } else { &mut *hold.shards };
         let used: usize = shards.iter().map(|shard| shard.used_memory()).sum();
         server.persistence.snapshot_buffer.open(shards.len());
@@ -80,7 +79,7 @@ impl Snapshot {
         let mut outcome = Ok(());
         while let Some(chunk) = buffer.next() {
             if let Some(shard) = chunk.next_slice_of {
-                server.send_errand(shard, |shard| buffer.walk(shard));
+                server.shards.send_errand(shard, |shard| buffer.walk(shard));
             }
             if outcome.is_ok() && persistence.is_job_cancelled() {
                 outcome = Err(io::Error::other("it was called off"));

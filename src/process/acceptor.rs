@@ -15,7 +15,7 @@ use socket2::{SockAddr, Socket, TcpKeepalive};
 
 use crate::base::descriptors;
 use crate::config::{Config, ConfigView};
-use crate::handoff::Message;
+use crate::engine::{Incoming, Intake};
 use crate::net::{Address, Endpoints, Listener, Stream, Tls};
 use crate::server::Server;
 use crate::shutdown;
@@ -28,6 +28,7 @@ const PROTECTED: &str = "-DENIED slotcache is running in protected mode: no pass
 
 pub struct Acceptor {
     server: &'static Server,
+    intake: &'static Intake,
     config: ConfigView,
     poll: Poll,
     listeners: Vec<Listener>,
@@ -37,7 +38,12 @@ pub struct Acceptor {
 }
 
 impl Acceptor {
-    pub fn new(server: &'static Server, poll: Poll, listeners: Vec<Listener>) -> io::Result<Self> {
+    pub fn new(
+        server: &'static Server,
+        intake: &'static Intake,
+        poll: Poll,
+        listeners: Vec<Listener>,
+    ) -> io::Result<Self> {
         let mut signals = Signals::new([SIGTERM, SIGINT])?;
         poll.registry().register(&mut signals, Token(listeners.len()), Interest::READABLE)?;
         for (index, listener) in listeners.iter().enumerate() {
@@ -46,7 +52,8 @@ impl Acceptor {
         }
         Ok(Self {
             server,
-            config: ConfigView::new(server),
+            intake,
+            config: ConfigView::new(server.config),
             poll,
             listeners,
             signals,
@@ -121,7 +128,7 @@ impl Acceptor {
     }
 
     fn admit(&mut self, listener: usize, socket: Socket, peer: &SockAddr) -> io::Result<()> {
-        self.config.refresh(self.server);
+        self.config.refresh();
         let (config, clients) = (&self.config, &self.server.clients);
         let Listener { address, shard, is_tls, .. } = &self.listeners[listener];
         // Both ends of a Unix socket go by the listener's path.
@@ -148,7 +155,7 @@ impl Acceptor {
         let client = clients.add(thread, endpoints);
         self.server.stats.connections_received.add(1);
         debug!("accepted client {} from {}", client.id, client.endpoints.peer);
-        self.server.mailboxes[thread].send(Message::Connected(Stream::new(socket, tls), client));
+        self.intake.send(thread, Incoming::Accepted(Stream::new(socket, tls), client));
         Ok(())
     }
 

@@ -81,7 +81,7 @@ fn spread_connections(server: &Server) {
             if count > 0 {
                 counts[from] -= count;
                 counts[to] += count;
-                server.mailboxes[from].send(Message::Shed { count, to });
+                server.shards.mailboxes[from].send(Message::Shed { count, to });
             }
         }
     }

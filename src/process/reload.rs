@@ -41,7 +41,7 @@ fn apply(server: &'static Server) -> Result<Reloaded, Error> {
         let running = server.config();
         let reloaded = running.reloaded()?;
         let config = reloaded.config.clone();
-        let applied = server.hold_all(move |hold| {
+        let applied = server.shards.hold_all(move |hold| {
             let is_current = Arc::ptr_eq(&running, &server.config());
             if is_current {
                 server.reconfigure(config, hold.shards);

@@ -19,11 +19,12 @@ use crate::base::systemd::{self, State};
 use crate::base::threads::spawn;
 use crate::base::{Answer, VERSION};
 use crate::config::{Config, logging, oom_score};
-use crate::engine::Worker;
+use crate::engine::{Intake, Worker};
 use crate::handoff::Message;
 use crate::net::{self, Listeners};
 use crate::overview::Overview;
 use crate::persistence::{self, aof, scheduler};
+use crate::replication;
 use crate::scripting;
 use crate::server::{Control, Server};
 
@@ -55,14 +56,15 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     let server = Server::new(config.clone(), choose_cpus(&config), &polls, &acceptor_poll)?;
     // It lives as long as the process, and exiting is faster than freeing every key.
     let server: &'static Server = Box::leak(Box::new(server));
-    let mut acceptor = Acceptor::new(server, acceptor_poll, listeners)?;
+    let intake = &*Box::leak(Box::new(Intake::new(server.shards.mailboxes)));
+    let mut acceptor = Acceptor::new(server, intake, acceptor_poll, listeners)?;
 
     let mut threads = Vec::new();
     for (number, poll) in polls.into_iter().enumerate() {
         let builder = thread::Builder::new()
             .name(format!("shard-{number}"))
             .stack_size(scripting::STACK_BYTES);
-        let thread = builder.spawn(move || Worker::new(server, number, poll).run());
+        let thread = builder.spawn(move || Worker::new(server, intake, number, poll).run());
         threads.push(thread.context("cannot start a shard's thread")?);
     }
     connection_balancer::start(server);
@@ -99,7 +101,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     systemd::notify(&[State::Stopping]);
     drop(acceptor);
     server.scripting.overruns.stop_all();
-    server.mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
+    server.shards.mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
     for thread in threads {
         thread.join().expect("a panic aborts the process");
     }
@@ -113,8 +115,8 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
 fn come_up(server: &'static Server, addresses: &str, hangups: Signals) -> anyhow::Result<()> {
     aof::start_syncing(server);
     persistence::restore(server)?;
-    scheduler::start(server);
-    server.hold_all(|hold| hold.server.replication.follow_config(hold.server));
+    scheduler::start(server, replication::tick);
+    server.shards.hold_all(move |_| replication::follow_config(server));
     // Taking it shows that every shard serves.
     let overview = Overview::gather(server);
     watchdog::report_ready(server, &overview);

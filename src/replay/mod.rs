@@ -18,7 +18,7 @@ pub use self::framer::{Damage, Framer, Run, Source};
 use crate::base::Answer;
 use crate::call::{Call, Session};
 use crate::clients::Client;
-use crate::handoff::Hold;
+use crate::handoff::{Hold, Shards};
 use crate::server::Server;
 use crate::telemetry::Probe;
 
@@ -53,12 +53,12 @@ impl Replayer {
         begin: impl FnOnce(&mut Hold) -> bool + Send + 'static,
     ) -> Result<(), Damage> {
         self.wait_until(RUNS_IN_FLIGHT - 1)?;
-        let client = self.client.clone();
+        let (server, client) = (self.server, self.client.clone());
         let apply = move |hold: &mut Hold| match begin(hold) {
-            true => apply(&run, client, hold),
+            true => apply(server, &run, client, hold),
             false => Vec::new(),
         };
-        self.in_flight.push_back(self.server.hold_all(apply));
+        self.in_flight.push_back(self.server.shards.hold_all(apply));
         Ok(())
     }
 
@@ -90,9 +90,9 @@ impl Replayer {
     }
 }
 
-fn apply(run: &Run, client: Arc<Client>, hold: &mut Hold) -> Vec<Failure> {
-    let (server, config, role) = (hold.server, hold.server.config(), hold.shards[0].role());
-    let probe = Probe::new(server, hold.thread);
+fn apply(server: &'static Server, run: &Run, client: Arc<Client>, hold: &mut Hold) -> Vec<Failure> {
+    let (config, role) = (server.config(), hold.shards[0].role());
+    let probe = Probe::new(&server.observer, Shards::EXCLUSIVE_THREAD);
     for shard in hold.shards.iter_mut() {
         shard.set_role(Role::Replaying);
         // Replicas of this server get its master's own bytes, so only the file needs effects.
@@ -108,7 +108,7 @@ fn apply(run: &Run, client: Arc<Client>, hold: &mut Hold) -> Vec<Failure> {
         let first_key = |command: &framer::Command| {
             Some((command.db, run.args(command).get(command.entry.first_key?)?))
         };
-        prefetch_across(call.shards, &server.layout, window.iter().filter_map(first_key));
+        prefetch_across(call.shards, &server.shards.layout, window.iter().filter_map(first_key));
         for command in window {
             let (entry, args): (_, Args) = (command.entry, run.args(command));
             call.entry.begin_command(command.order, call.shards);

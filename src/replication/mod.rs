@@ -16,23 +16,49 @@
 pub mod feed;
 mod link;
 
-use log::info;
+use std::sync::Arc;
+
+use log::{info, warn};
 
 use crate::config::{Config, Master};
 use crate::handoff::Hold;
+use crate::log::ReplicationStream;
+use crate::server::{Link, Server};
 
 /// `REPLICAOF`.
-pub fn change_master(hold: &mut Hold, master: Option<Master>) {
+pub fn change_master(server: &'static Server, hold: &mut Hold, master: Option<Master>) {
     match &master {
         Some(master) => info!("becoming a replica of {master}"),
         None => info!("becoming a master"),
     }
-    let mut config = Config::clone(&hold.server.config());
+    let mut config = Config::clone(&server.config());
     config.master = master;
     if config.master.is_none() {
         hold.entry.promotes = true;
         hold.shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
     }
-    hold.server.reconfigure(config, hold.shards);
-    hold.server.replication.follow_config(hold.server);
+    server.reconfigure(config, hold.shards);
+    follow_config(server);
+}
+
+/// Starts the link that the config asks for, in place of any other. Every shard must be held.
+pub fn follow_config(server: &'static Server) {
+    let (mut link, master) = (server.replication.link.lock(), server.config().master.clone());
+    if link.as_ref().map(|link| &link.master) != master.as_ref() {
+        link.take().inspect(|old| old.cancel());
+        *link = master.map(|master| Arc::new(Link::new(master)));
+        if let Some(link) = &*link
+            && let Err(error) = link::ensure_thread(link, server)
+        {
+            warn!("cannot start a thread to follow the master {}, for now: {error}", link.master);
+        }
+    }
+}
+
+/// Keeps time for the stream, and tries again to start a link that the system had no thread for.
+pub fn tick(server: &'static Server) {
+    server.log.change_stream(ReplicationStream::tick);
+    if let Some(link) = server.replication.link() {
+        let _ = link::ensure_thread(&link, server);
+    }
 }

@@ -7,47 +7,42 @@ mod replication;
 mod shutdown;
 
 use std::io;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use mio::Poll;
-use shard::{Layout, Shard, configure_all};
+use shard::{Shard, configure_all};
 
 use self::persistence::Persistence;
 pub use self::persistence::{Job, Progress, RETRY_PAUSE, SaveWaiter, Stakes, Status};
 use self::placement::Placement;
 use self::reaper::Reaper;
 use self::replication::Replication;
-pub use self::replication::{Link, LinkState, LinkStatus};
+pub use self::replication::{Link, LinkState};
 use self::shutdown::Shutdown;
-pub use self::shutdown::State;
+pub use self::shutdown::ShutdownState;
 use crate::acl;
 use crate::base::{Counter, Mailbox, ServerStats, ThreadStats, allocator, clock, random_id};
-use crate::clients::pubsub::PubSub;
-use crate::clients::tracking::Tracking;
 use crate::clients::{Clients, Debtors, Held, Pause, revocation};
-use crate::config::{Config, logging, oom_score};
-use crate::handoff::{Message, Station};
+use crate::config::{Config, SharedConfig, logging, oom_score};
+use crate::handoff::{Shards, Station};
 use crate::log::Log;
 use crate::scripting::Scripting;
 use crate::telemetry::Observer;
 
 pub struct Server {
-    pub layout: Layout,
-    /// For each shard.
-    pub stations: Vec<Station>,
+    pub shards: Shards,
+    pub config: &'static SharedConfig,
     /// For each shard's thread.
-    pub mailboxes: Vec<Mailbox<Message>>,
     pub thread_stats: Vec<CachePadded<ThreadStats>>,
     /// The CPU that each shard's thread is pinned to.
     pub cpus: Vec<Option<usize>>,
     pub acceptor: Mailbox<Control>,
-    pub clients: Clients,
+    pub clients: &'static Clients,
     pub acl_log: acl::Log,
-    pub pubsub: PubSub,
-    pub tracking: Tracking,
+
     pub scripting: Scripting,
     pub placement: Placement,
     pub stats: ServerStats,
@@ -62,8 +57,6 @@ pub struct Server {
     pub started: Instant,
     pub run_id: String,
     pub busy_commands: AtomicUsize,
-    config: RwLock<Arc<Config>>,
-    pub config_version: AtomicU64,
 }
 
 impl Server {
@@ -80,22 +73,26 @@ impl Server {
         let mut shards: Vec<_> = (0..config.shards).map(shard).collect();
         configure_all(&mut shards, &settings);
         shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
+        let stations = shards.into_iter().map(Station::new).collect();
+        // These parts are shared by other parts, and last as long as the process.
+        let mailboxes =
+            &*shard_polls.iter().map(Mailbox::new).collect::<io::Result<Vec<_>>>()?.leak();
+        let shared_config = &*Box::leak(Box::new(SharedConfig::new(config.clone())));
+        let clients = &*Box::leak(Box::new(Clients::new(mailboxes, shared_config)));
         Ok(Self {
-            layout: config.layout(),
-            stations: shards.into_iter().map(Station::new).collect(),
-            mailboxes: shard_polls.iter().map(Mailbox::new).collect::<io::Result<_>>()?,
+            shards: Shards { layout: config.layout(), stations, mailboxes },
+            config: shared_config,
             thread_stats: shard_polls.iter().map(|_| CachePadded::default()).collect(),
             cpus,
             acceptor: Mailbox::new(acceptor_poll)?,
-            clients: Clients::new(config.shards),
+            clients,
             placement: Placement::new(config.shards)?,
             acl_log: acl::Log::default(),
-            pubsub: PubSub::default(),
-            tracking: Tracking::default(),
+
             scripting: Scripting::new(config.shards),
             stats: ServerStats::default(),
-            observer: Observer::new(&config),
-            pause: Pause::new(),
+            observer: Observer::new(shared_config, clients),
+            pause: Pause::new(mailboxes),
             reaper: Reaper::start(),
             debtors: Debtors::default(),
             log: Log::new(&config),
@@ -105,13 +102,11 @@ impl Server {
             started: Instant::now(),
             run_id: random_id(),
             busy_commands: AtomicUsize::new(0),
-            config: RwLock::new(Arc::new(config)),
-            config_version: AtomicU64::new(0),
         })
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.config.read().expect("a panic aborts the process").clone()
+        self.config.get()
     }
 
     /// Puts a new config into effect. Holding every shard orders it among the commands.
@@ -122,18 +117,12 @@ impl Server {
         allocator::follow(config.maxmemory());
         self.observer.configure(&config);
         let (old, new) = (self.config(), Arc::new(config));
-        *self.config.write().expect("a panic aborts the process") = new.clone();
-        self.config_version.fetch_add(1, Ordering::Release);
+        self.config.set(new.clone());
         self.log.configure(&new);
         self.persistence.wake_scheduler();
         if new.users != old.users {
-            revocation::enforce(self, &new.users);
+            revocation::enforce(self.clients, &new.users);
         }
-    }
-
-    /// Has `errand` run on a shard soon, in turn with the commands there.
-    pub fn send_errand(&self, shard: usize, errand: impl FnOnce(&mut Shard) + Send + 'static) {
-        self.mailboxes[shard].send(Message::Errand(Box::new(errand)));
     }
 
     /// Whether a command has held its shards for so long that others are refused.
@@ -145,7 +134,7 @@ impl Server {
     /// When a shard next wants a background batch, in Unix milliseconds. A pause puts that off.
     #[inline]
     pub fn background_due(&self, shard: usize) -> Option<u64> {
-        self.stations[shard].background_due().filter(|_| self.pause.held() == Held::Nothing)
+        self.shards.stations[shard].background_due().filter(|_| self.pause.held() == Held::Nothing)
     }
 
     /// A counter of the shard threads, summed.

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Server;
 use crate::base::threads::Locked;
 use crate::config::Master;
 
 #[derive(Default)]
 pub struct Replication {
-    link: Locked<Option<Arc<Link>>>,
+    pub link: Locked<Option<Arc<Link>>>,
 }
 
 impl Replication {
@@ -20,22 +19,6 @@ impl Replication {
 
     pub fn is_link_up(&self) -> bool {
         self.link().is_some_and(|link| link.is_up())
-    }
-
-    /// For a link that the system had no thread for. That has been logged once.
-    pub fn retry_link_thread(&self, server: &'static Server) {
-        if let Some(link) = self.link() {
-            let _ = link.ensure_thread(server);
-        }
-    }
-
-    /// Starts the link that the config asks for, in place of any other. Every shard must be held.
-    pub fn follow_config(&self, server: &'static Server) {
-        let (mut link, master) = (self.link.lock(), server.config().master.clone());
-        if link.as_ref().map(|link| &link.master) != master.as_ref() {
-            link.take().inspect(|old| old.cancel());
-            *link = master.map(|master| Link::start(server, master));
-        }
     }
 }
 
@@ -63,4 +46,34 @@ pub struct LinkStatus {
 pub struct Link {
     pub master: Master,
     pub status: Locked<LinkStatus>,
+}
+
+impl Link {
+    pub fn new(master: Master) -> Self {
+        let status = LinkStatus {
+            state: LinkState::Connect,
+            heard: Instant::now(),
+            down_since: None,
+            is_cancelled: false,
+            has_thread: false,
+        };
+        Self { master, status: Locked::new(status) }
+    }
+
+    pub fn status(&self) -> LinkStatus {
+        *self.status.lock()
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.status().state == LinkState::Connected
+    }
+
+    /// Whoever calls this holds every shard, so a hold that finds it uncancelled may go ahead.
+    pub fn cancel(&self) {
+        self.status.change(|status| status.is_cancelled = true);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.status().is_cancelled
+    }
 }

@@ -7,12 +7,12 @@ use crate::clients::Deferred;
 use crate::config::ShutdownTerms;
 
 pub struct Shutdown {
-    pub state: Locked<State>,
+    pub state: Locked<ShutdownState>,
     pub executor: Executor,
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct ShutdownState {
     /// The latest that were asked for, while an attempt is under way.
     pub terms: Option<ShutdownTerms>,
     /// Counts the attempts that have failed, so that each knows when it is over.

@@ -30,8 +30,8 @@ use self::tally::{Errors, Tally};
 use crate::base::clock;
 use crate::base::threads::Locked;
 use crate::catalog::Entry;
-use crate::config::Config;
-use crate::server::Server;
+use crate::clients::Clients;
+use crate::config::{Config, SharedConfig};
 
 /// A threshold under this is one that even a constant-time command may pass.
 const FINE_THRESHOLD: Duration = Duration::from_millis(1);
@@ -39,6 +39,8 @@ const FINE_THRESHOLD: Duration = Duration::from_millis(1);
 const MANY_ARGS: usize = 1024;
 
 pub struct Observer {
+    config: &'static SharedConfig,
+    clients: &'static Clients,
     /// For each thread.
     tallies: Vec<Tally>,
     limits: Limits,
@@ -57,8 +59,11 @@ struct Limits {
 }
 
 impl Observer {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(shared: &'static SharedConfig, clients: &'static Clients) -> Self {
+        let config = &shared.get();
         let observer = Self {
+            config: shared,
+            clients,
             tallies: (0..config.shards).map(|_| Tally::new()).collect(),
             limits: Limits::default(),
             monitors: Monitors::default(),
@@ -91,9 +96,9 @@ impl Observer {
     }
 
     /// For a slice of a shard's background work.
-    pub fn note_background(&self, elapsed: Duration, server: &Server) {
+    pub fn note_background(&self, elapsed: Duration) {
         if self.is_notable(elapsed) {
-            self.note_pause(Cause::ExpireCycle, elapsed, &server.config());
+            self.note_pause(Cause::ExpireCycle, elapsed, &self.config.get());
         }
     }
 
@@ -115,18 +120,17 @@ impl Observer {
 /// One thread's way to the observer, for the length of a batch or a command.
 #[derive(Clone, Copy)]
 pub struct Probe {
-    server: &'static Server,
+    observer: &'static Observer,
     tally: &'static Tally,
     times_all: bool,
 }
 
 impl Probe {
     #[inline]
-    pub fn new(server: &'static Server, thread: usize) -> Self {
-        let observer = &server.observer;
+    pub fn new(observer: &'static Observer, thread: usize) -> Self {
         let times_all = observer.monitors.any()
             || observer.is_notable(FINE_THRESHOLD - Duration::from_nanos(1));
-        Self { server, tally: &observer.tallies[thread], times_all }
+        Self { observer, tally: &observer.tallies[thread], times_all }
     }
 
     /// Every command runs through here.
@@ -177,26 +181,26 @@ impl Probe {
     #[inline(never)]
     fn begin(&self, command: &Entry, caller: &Caller, args: Args) -> Instant {
         if self.times_all && monitor::is_shown_first(command) {
-            self.server.observer.monitors.show(self.server, command, caller, args);
+            self.observer.monitors.show(self.observer.clients, command, caller, args);
         }
         Instant::now()
     }
 
     #[inline(never)]
     fn end(&self, command: &Entry, caller: &Caller, args: Args, elapsed: Duration) {
-        let (server, observer, flags) = (self.server, &self.server.observer, command.spec.flags);
+        let (observer, flags) = (self.observer, command.spec.flags);
         self.tally.time(command, elapsed, observer.limits.keeps_histograms.load(Relaxed));
         if self.times_all && !flags.intersects(Flags::ADMIN | Flags::SKIP_MONITOR) {
-            observer.monitors.show(server, command, caller, args);
+            observer.monitors.show(observer.clients, command, caller, args);
         }
         if !observer.is_notable(elapsed) {
             return;
         }
-        let config = server.config();
+        let config = observer.config.get();
         let cause = if flags.contains(Flags::FAST) { Cause::FastCommand } else { Cause::Command };
         observer.note_pause(cause, elapsed, &config);
         if elapsed >= slow_threshold(&config) && !flags.contains(Flags::SKIP_SLOWLOG) {
-            let client = server.clients.get(caller.client);
+            let client = observer.clients.get(caller.client);
             let call = SlowCall::new(command, args, client.as_deref(), elapsed, &config);
             observer.slowlog.lock().add(call, config.slowlog_max_len);
         }

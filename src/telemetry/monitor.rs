@@ -12,9 +12,8 @@ use shard::command::Flags;
 use crate::base::clock;
 use crate::base::threads::Locked;
 use crate::catalog::{Entry, secrets};
-use crate::clients::Client;
+use crate::clients::{Client, Clients};
 use crate::net::Address;
-use crate::server::Server;
 
 #[derive(Default)]
 pub struct Monitors {
@@ -41,12 +40,11 @@ impl Monitors {
         }
     }
 
-    pub(super) fn show(&self, server: &Server, command: &Entry, caller: &Caller, args: Args) {
+    pub(super) fn show(&self, clients: &Clients, command: &Entry, caller: &Caller, args: Args) {
         if !self.any() {
             return;
         }
-        let source = match server.clients.get(caller.client).as_deref().map(|of| &of.endpoints.peer)
-        {
+        let source = match clients.get(caller.client).as_deref().map(|of| &of.endpoints.peer) {
             _ if caller.in_script => "lua".into(),
             Some(path @ Address::Unix(_)) => format!("unix:{path}"),
             Some(address) => address.to_string(),
@@ -60,7 +58,7 @@ impl Monitors {
         let (seconds, micros, db) = (now.as_secs(), now.subsec_micros(), caller.db);
         for monitor in monitors.iter() {
             let line = format_args!("{seconds}.{micros:06} [{db} {source}]{words}");
-            monitor.push(server, |out| out.status(line));
+            monitor.push(|out| out.status(line));
         }
     }
 }

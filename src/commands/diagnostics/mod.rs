@@ -12,7 +12,7 @@ use shard::commands::parse::{self, Word};
 use super::{ServerHandler, in_order};
 use crate::base::clock;
 use crate::call::Call;
-use crate::clients::{Held, Pause};
+use crate::clients::Held;
 
 const ADMIN: &str = "admin noscript loading stale";
 const SLOWLOG: &str = "admin loading stale";
@@ -79,19 +79,19 @@ fn pause(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         Some(_) => return Err(Error::fixed("ERR CLIENT PAUSE mode must be WRITE or ALL")),
     };
     let millis = parse::timeout_ms(&args[2], clock::unix_ms())?.unwrap_or(0);
-    Pause::begin(call.server, held, Duration::from_millis(millis));
+    call.server.pause.begin(held, Duration::from_millis(millis));
     if call.is_nested() {
         out.ok();
         return Ok(());
     }
     // Another thread may be routing a write that it let through a moment ago.
     let (server, reply) = (call.server, call.defer(None));
-    server.after_quiescing(move || reply.set(server, true, Reply::ok));
+    server.shards.after_quiescing(move || reply.set(true, Reply::ok));
     Ok(())
 }
 
 fn unpause(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    call.server.pause.end(call.server);
+    call.server.pause.end();
     out.ok();
     Ok(())
 }

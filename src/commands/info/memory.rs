@@ -93,7 +93,7 @@ pub fn allocator_stats(_: &mut Call, _: Args, out: &mut Reply) -> Result {
 /// Each thread has pages of its own, which only it can release.
 pub fn purge(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     for shard in 0..call.config.shards {
-        call.server.send_errand(shard, |_| mimalloc::collect(true));
+        call.server.shards.send_errand(shard, |_| mimalloc::collect(true));
     }
     out.ok();
     Ok(())

@@ -9,7 +9,7 @@ use shard::commands::parse::Word;
 use shard::rdb::file::{Item, read_item};
 use shard::rdb::{Limit, Writer, payload};
 
-use super::run::Invocation;
+use super::run::{Invocation, Program};
 use super::scripts::{READ_KEYS, READING, RUNNING, WRITTEN_KEYS, is_flush_mode, kill};
 use crate::call::Call;
 use crate::catalog::error_about;
@@ -72,9 +72,17 @@ pub static FAMILY: Family<ServerHandler> = Family {
 fn fcall(call: &mut Call, args: Args, out: &mut Reply, is_read_only: bool) -> Result {
     let key_count = parse_i64(&args[2]).ok_or(Error::fixed("ERR Bad number of keys provided"));
     let invocation = key_count.and_then(|count| Invocation::new(args, count, is_read_only));
-    call.server
-        .scripting
-        .with_functions(|functions| functions.call(call, &args[1], invocation, out))
+    call.server.scripting.with_functions(|functions| {
+        let (function, sandbox, buffers) =
+            functions.find(&args[1]).ok_or(Error::fixed("ERR Function not found"))?;
+        let program = Program {
+            kind: Kind::Function,
+            name: function.name.as_bytes(),
+            flags: Some(function.flags),
+            function: &function.callback,
+        };
+        program.run(sandbox, buffers, call, invocation?, out)
+    })
 }
 
 fn load(call: &mut Call, args: Args, out: &mut Reply) -> Result {

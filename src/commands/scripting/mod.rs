@@ -9,5 +9,3 @@ mod interpreter;
 mod proof;
 mod run;
 pub mod scripts;
-
-pub use self::run::{Invocation, Program};

@@ -50,7 +50,9 @@ impl<'a> Invocation<'a> {
 
     /// A script that names no key could write to any shard.
     fn refuse_if_full(self, call: &mut Call) -> Result {
-        if self.key_count == 0 && call.server.stations.iter().any(|station| station.is_full()) {
+        if self.key_count == 0
+            && call.server.shards.stations.iter().any(|station| station.is_full())
+        {
             return Err(Error::OOM);
         }
         self.keys().try_for_each(|key| call.keyspace().refuse_if_full(key))
@@ -266,7 +268,7 @@ impl<'a, 'c> Run<'a, 'c> {
             .map_err(|_| Error::fixed("ERR Unknown Redis command called from script"))?;
         let (flags, name) = (command.spec.flags, command.spec.name);
         self.refuse_unfit(command, args).inspect_err(|error| {
-            Probe::new(self.call.server, self.call.session.client.thread())
+            Probe::new(&self.call.server.observer, self.call.session.client.thread())
                 .reject(Some(command), error);
         })?;
         if flags.contains(Flags::WRITE) {
@@ -309,7 +311,7 @@ impl<'a, 'c> Run<'a, 'c> {
 
     /// This stands between a mistake in the proof and a crash.
     fn holds_shards_for(&self, command: &Entry, args: Args) -> bool {
-        let (held, layout) = (&*self.call.shards, &self.call.server.layout);
+        let (held, layout) = (&*self.call.shards, &self.call.server.shards.layout);
         let is_held = |index: usize| {
             let number = layout.shard_of(&args[index]);
             held.iter().any(|shard| shard.number() == number)

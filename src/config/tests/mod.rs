@@ -21,6 +21,7 @@ struct Host(TempDir);
 
 impl Host {
     fn new() -> Self {
+        crate::install_commands();
         Self(TempDir::new().unwrap())
     }
 

@@ -64,9 +64,9 @@ impl Worker {
     /// What served it belongs to another client's round, which may not be in the file yet.
     fn hold_until_logged(&mut self, slot: usize, reply: Reply) {
         let server = self.context.server;
-        let deferred = Deferred::new(self.connections[slot].client.id, reply.protocol());
+        let deferred = Deferred::new(&self.connections[slot].client, reply.protocol());
         self.block(slot, Blocker::Server(deferred.clone()), None);
-        server.log.after_started_rounds(move || deferred.set(server, true, |out| *out = reply));
+        server.log.after_started_rounds(move || deferred.set(true, |out| *out = reply));
     }
 
     pub(super) fn unblock(&mut self, slot: usize) {
@@ -85,7 +85,7 @@ impl Worker {
     /// Has the waiter's shards look at its keys again, on their own or all under one loan.
     fn revisit(&mut self, waiter: &Arc<Waiter>, borrows: bool) {
         let mut round = self.new_round();
-        for shard in waiter.shards(&self.context.server.layout) {
+        for shard in waiter.shards(&self.context.server.shards.layout) {
             let (batch, waiter) = (round.batch(shard), waiter.clone());
             if batch.errands.is_empty() {
                 batch.borrows = borrows;

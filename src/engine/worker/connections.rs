@@ -6,14 +6,19 @@ use mio::Token;
 use super::Worker;
 use crate::clients::Client;
 use crate::engine::connection::{Connection, Context, Fault, Phase};
-use crate::handoff::Message;
+use crate::engine::intake::Incoming;
 use crate::replication::feed;
 
 /// Pinned values are counted at each sweep, and whenever replies have been left pointing at this much.
 const RECOUNT_PINS_AFTER_BYTES: usize = 16 << 20;
 
 impl Worker {
-    pub(super) fn adopt(&mut self, mut connection: Connection) {
+    pub(super) fn adopt(&mut self, incoming: Incoming) {
+        self.context.config.refresh();
+        let mut connection = match incoming {
+            Incoming::Accepted(stream, client) => Connection::new(stream, client, &self.context),
+            Incoming::Moved(connection) => *connection,
+        };
         let slot = self.connections.vacant_key();
         connection.client.activity().slot = slot;
         let registered = connection.stream.register(self.poll.registry(), Token(slot));
@@ -22,7 +27,8 @@ impl Worker {
     }
 
     /// An alert that finds its client gone is harmless: a thread reviews what it adopts.
-    pub(super) fn alert(&mut self, client: &Client) {
+    pub(super) fn alert(&mut self, id: u64) {
+        let Some(client) = self.context.server.clients.get(id) else { return };
         let slot = client.activity().slot;
         if self.connections.get(slot).is_some_and(|open| open.client.id == client.id) {
             self.review(slot, Ok(()));
@@ -128,7 +134,7 @@ impl Worker {
         connection.fault =
             connection.stream.deregister(self.poll.registry()).err().map(Fault::from);
         server.clients.move_to(&connection.client, thread);
-        server.mailboxes[thread].send(Message::Moved(Box::new(connection)));
+        self.intake.send(thread, Incoming::Moved(Box::new(connection)));
     }
 
     fn close(&mut self, slot: usize) {
@@ -163,6 +169,6 @@ impl Worker {
     }
 
     fn enforce_client_budget(&self) {
-        self.context.server.enforce_client_budget(self.context.config.client_budget);
+        self.context.server.clients.enforce_budget(self.context.config.client_budget);
     }
 }

@@ -16,6 +16,7 @@ use slab::Slab;
 
 use super::connection::{Connection, Context};
 use super::holder::Holder;
+use super::intake::Intake;
 use super::round::Round;
 use crate::base::clock;
 use crate::config::ConfigView;
@@ -32,6 +33,7 @@ pub struct Worker {
     number: usize,
     context: Context,
     poll: Poll,
+    intake: &'static Intake,
     holder: Holder,
     connections: Slab<Connection>,
     /// Connections that want a turn.
@@ -57,7 +59,12 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(server: &'static Server, number: usize, poll: Poll) -> Self {
+    pub fn new(
+        server: &'static Server,
+        intake: &'static Intake,
+        number: usize,
+        poll: Poll,
+    ) -> Self {
         if let Some(id) = server.cpus[number]
             && !core_affinity::set_for_current(CoreId { id })
         {
@@ -67,7 +74,7 @@ impl Worker {
         let context = Context {
             server,
             stats: &server.thread_stats[number],
-            config: ConfigView::new(server),
+            config: ConfigView::new(server.config),
             readers: ReaderPool::default(),
             now: clock::unix_ms(),
         };
@@ -76,6 +83,7 @@ impl Worker {
             swept_at_ms: context.now,
             context,
             poll,
+            intake,
             holder: Holder::new(server, number),
             connections: Slab::new(),
             queue: VecDeque::new(),
@@ -155,20 +163,16 @@ impl Worker {
                 if has_work { 0 } else { due.saturating_sub(now).min(IDLE_SWEEP_EVERY_MS) };
             Some(Duration::from_millis(sleep_ms))
         };
-        let mailbox = &server.mailboxes[self.number];
+        let mailbox = &server.shards.mailboxes[self.number];
         mailbox.wait(&mut self.poll, events, timeout).expect("polling cannot fail");
     }
 
     fn take_messages(&mut self) {
-        while let Some(message) = self.context.server.mailboxes[self.number].receive() {
+        while let Some(message) = self.context.server.shards.mailboxes[self.number].receive() {
             match message {
-                Message::Connected(stream, client) => {
-                    self.context.config.refresh(self.context.server);
-                    self.adopt(Connection::new(stream, client, &self.context));
-                }
-                Message::Moved(connection) => self.adopt(*connection),
+                Message::Incoming => self.adopt(self.intake.take(self.number)),
                 Message::Shed { count, to } => self.shed(count, to),
-                Message::Alert(client) => self.alert(&client),
+                Message::Alert(client) => self.alert(client),
                 Message::Finished(batch) => self.holder.finished.push(batch),
                 Message::Shard(shard, first) => {
                     self.holder.serve(shard, first);
@@ -199,7 +203,7 @@ impl Worker {
     /// Enforces time limits, and gives back memory that is not in use.
     fn sweep(&mut self) {
         self.swept_at_ms = self.context.now;
-        self.context.config.refresh(self.context.server);
+        self.context.config.refresh();
         self.recount_pins();
         self.check_connections();
         self.spare_rounds.clear();

@@ -20,7 +20,7 @@ impl Worker {
     /// Makes a round of the next few of the `waiting` connections.
     pub(super) fn start_round(&mut self, waiting: &mut usize) {
         let mut round = self.new_round();
-        let scale = self.context.server.layout.shards().isqrt().min(MAX_ROUND_SCALE);
+        let scale = self.context.server.shards.layout.shards().isqrt().min(MAX_ROUND_SCALE);
         let (quota, mut weight) = (OPS_PER_ROUND * scale, 0);
         while *waiting > 0 && weight < quota && round.senders.len() < SENDERS_PER_ROUND * scale {
             *waiting -= 1;
@@ -63,20 +63,20 @@ impl Worker {
     pub(super) fn start_exclusive(&mut self, work: Exclusive) {
         let mut round = self.new_round();
         round.exclusive = Some(work);
-        let shards = self.context.server.layout.shards();
+        let shards = self.context.server.shards.layout.shards();
         (0..shards).for_each(|shard| round.batch(shard).borrows = true);
         self.submit(round);
     }
 
     pub(super) fn new_round(&mut self) -> Box<Round> {
-        let shards = self.context.server.layout.shards();
+        let shards = self.context.server.shards.layout.shards();
         self.spare_rounds.pop().unwrap_or_else(|| Box::new(Round::new(shards)))
     }
 
     /// [`finish_rounds`](Self::finish_rounds) must follow before the thread sleeps.
     pub(super) fn submit(&mut self, mut round: Box<Round>) {
         let (origin, number) = (self.number, self.rounds.vacant_key());
-        let meter = Some(self.context.server as _);
+        let meter = Some(self.context.server.clients as _);
         round.tail.meter = meter;
         let log = Some(&self.context.server.log).filter(|_| round.may_have_effects());
         let batches = round.depart().map(|mut batch| {
@@ -124,7 +124,7 @@ impl Worker {
     #[inline(never)]
     fn commit(&mut self, mut round: Box<Round>) {
         let (server, thread, number) = (self.context.server, self.number, self.parked.vacant_key());
-        let release = move || server.mailboxes[thread].send(Message::Logged(number));
+        let release = move || server.shards.mailboxes[thread].send(Message::Logged(number));
         let (has_flushed, entry) = (take(&mut round.entry.journal.has_flushed), round.seal());
         let audience = if round.senders.is_empty() {
             Audience::Nobody

@@ -8,7 +8,7 @@ use shard::observe::{Waiter, serve_waiters};
 use shard::{Keyspace, Shard, prefetch_across};
 
 use super::Worker;
-use crate::call::{Call, Run, visible_shards};
+use crate::call::{Call, visible_shards};
 use crate::catalog::Handler;
 use crate::clients::{Blocker, events};
 use crate::engine::round::Round;
@@ -19,14 +19,14 @@ use crate::telemetry::Probe;
 impl Worker {
     pub(super) fn run_tail(&mut self, round: &mut Round) {
         let server = self.context.server;
-        let layout = &server.layout;
+        let layout = &server.shards.layout;
         round.gather_loans();
         // These leave the round, so that a long command can answer the rest of it.
         let (mut tail, mut loans) = (take(&mut round.tail), take(&mut round.loans));
         let (shards, entry) = (&mut loans, &mut take(&mut round.entry));
         entry.journal.is_on = round.ticket.is_some();
         if let Some(work) = round.exclusive.take() {
-            work(&mut Hold { server, thread: self.number, shards, entry });
+            work(&mut Hold { shards, entry });
             entry.begin_command(AFTER_BATCHES, shards);
         }
         serve_waiters(shards, layout);
@@ -37,21 +37,21 @@ impl Worker {
             prefetch_across(shards, layout, tail.all_keys(window.clone()));
             tail.run(window.clone(), |op, args, out| {
                 let slot = round.senders[usize::from(op.origin.sender)].connection;
-                let probe = Probe::new(self.context.server, self.number);
+                let probe = Probe::new(&self.context.server.observer, self.number);
                 entry.begin_command(AFTER_BATCHES + op.origin.order, shards);
                 let result =
                     probe.run(op.command, &op.origin.caller, args, || match op.command.handler {
                         Handler::Data(handler) => {
                             self.run_data(slot, shards, (op, handler), args, out)
                         }
-                        Handler::Server(handler, _) => {
-                            self.run_server(slot, round, (shards, entry), (op, handler), args, out)
+                        Handler::Server(_) => {
+                            self.run_server(slot, round, (shards, entry), op, args, out)
                         }
                     });
                 serve_waiters(shards, layout);
                 entry.absorb(shards);
                 // What one command published must not be overtaken by what the next does.
-                shards.iter_mut().for_each(|shard| events::pass_on(server, shard));
+                shards.iter_mut().for_each(|shard| events::pass_on(server.clients, shard));
                 result
             });
         }
@@ -73,12 +73,13 @@ impl Worker {
         let (spec, start) = (&op.command.spec, out.mark());
         let own_shard = self.connections[slot].client.endpoints.shard;
         let shards = visible_shards(shards, own_shard.filter(|_| op.origin.own_shard_only));
-        let mut keyspace = Keyspace::new(shards, &self.context.server.layout, op.origin.caller);
+        let mut keyspace =
+            Keyspace::new(shards, &self.context.server.shards.layout, op.origin.caller);
         keyspace.count_command(spec, args);
         keyspace.execute(spec, handler, args, out)?;
         if let Some(wait) = keyspace.take_wait() {
             let timeout_ms = wait.timeout_ms;
-            let (reply, stations) = (out.split_off(start), &self.context.server.stations);
+            let (reply, stations) = (out.split_off(start), &self.context.server.shards.stations);
             let is_at_rest = |shard: usize| stations[shard].is_at_rest();
             let waiter =
                 Waiter::enqueue(&mut keyspace, (spec, handler), args, reply, wait, is_at_rest);
@@ -92,12 +93,12 @@ impl Worker {
         slot: usize,
         round: &mut Round,
         (shards, entry): (&mut [Box<Shard>], &mut LogEntry),
-        (op, handler): (&Op, Run),
+        op: &Op,
         args: Args,
         out: &mut Reply,
     ) -> Result {
         let server = self.context.server;
-        self.context.config.refresh(server);
+        self.context.config.refresh();
         let config = self.context.config.shared();
         // The session leaves its connection meanwhile, so that the loop can run inside the command.
         let lent = self.connections[slot].lend_session();
@@ -111,7 +112,7 @@ impl Worker {
             entry,
             serve_others: &mut || self.nested_turn(round),
         };
-        let result = handler(&mut call, args, out);
+        let result = call.run_handler(op.command, args, out);
         let deferred = session.deferred.take();
         self.connections[slot].restore_session(session, &self.context);
         if let Some((deferred, timeout_ms)) = deferred {

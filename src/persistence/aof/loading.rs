@@ -118,8 +118,9 @@ fn replay(
 ) -> anyhow::Result<(Framer, Option<Damage>)> {
     let (server, address) = (loading.guard.server, Address::Unix(path.into()));
     let endpoints = Endpoints { peer: address.clone(), local: address, fd: -1, shard: None };
-    let mut replayer = Replayer::new(server, Client::new(0, 0, endpoints), false);
-    let mut framer = Framer::new(Source::File, start, 0, server.layout.databases());
+    let mut replayer =
+        Replayer::new(server, Client::new(0, 0, endpoints, server.shards.mailboxes), false);
+    let mut framer = Framer::new(Source::File, start, 0, server.shards.layout.databases());
     let mut garbled = None;
     while garbled.is_none()
         && let mut block @ [_, ..] = file.fill_buf()?

@@ -15,6 +15,7 @@ use log::info;
 pub use self::loading::{load_single_file, resume};
 pub use self::manifest::Manifest;
 pub use self::rewriting::{is_rewrite_due, rewrite, rewrite_in};
+use super::preempt_job;
 use crate::base::threads::spawn;
 use crate::server::{Job, Server};
 
@@ -53,11 +54,11 @@ fn stop(server: &Server) {
 
 /// Gets every write so far onto the disk, by a rewrite if it cannot be appended.
 pub fn finish(server: &'static Server) -> anyhow::Result<()> {
-    server.after_all_effects(|_| ());
+    server.shards.after_all_effects(|_| ());
     server.log.flush_aof();
     server.log.drop_aof_if(|aof| !aof.is_healthy());
     if server.log.is_aof_complete() {
         return Ok(());
     }
-    rewrite(server.persistence.preempt_job(server, Job::Rewrite))
+    rewrite(preempt_job(server, Job::Rewrite))
 }

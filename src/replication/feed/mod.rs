@@ -16,7 +16,7 @@ use crate::call::{Handshake, Request};
 use crate::clients::{Client, Peer};
 use crate::log::{Replica, Stage};
 use crate::net::{Address, Stream};
-use crate::persistence::{Purpose, Snapshot};
+use crate::persistence::{Purpose, Snapshot, start_job};
 use crate::server::{Job, Server};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -111,7 +111,7 @@ fn send_snapshot(
     is_mute: bool,
 ) -> io::Result<()> {
     let guard = loop {
-        match server.persistence.start_job(server, Job::Sync, KEEPALIVE_PERIOD) {
+        match start_job(server, Job::Sync, KEEPALIVE_PERIOD) {
             Ok(guard) => break guard,
             Err(_) => pipe.write_all(b"\n").and_then(|()| pipe.look())?,
         }
@@ -120,12 +120,12 @@ fn send_snapshot(
         if handshake.wants_only_functions { Purpose::Functions } else { Purpose::Replica };
     let (client, log_guard) = (pipe.client.id, server.log.guard_for_replicas());
     let reads_on = !handshake.wants_only_snapshot;
-    let cut = server.hold_all(move |hold| {
+    let cut = server.shards.hold_all(move |hold| {
         let position = hold.entry.then(move |stream| match reads_on {
             true => stream.start_reading(client, log_guard),
             false => Some((stream.id().to_owned(), stream.offset())),
         });
-        (Snapshot::begin(hold, purpose), position)
+        (Snapshot::begin(server, hold, purpose), position)
     });
     let (snapshot, position) = cut.wait();
     let (id, offset) = position.wait().ok_or_else(dropped)?;

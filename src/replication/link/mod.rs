@@ -20,183 +20,148 @@ use self::handshake::Offer;
 use self::resync::Unusable;
 use self::wire::Wire;
 use crate::base::Answer;
-use crate::base::threads::{Locked, try_spawn};
+use crate::base::threads::try_spawn;
 use crate::clients::Blocker;
-use crate::config::Master;
 use crate::handoff::Hold;
 use crate::log::{LogGuard, ReplicationStream};
 use crate::replay::{Damage, Framer, Replayer, Source};
-use crate::server::{Link, LinkState, LinkStatus, Server};
+use crate::server::{Link, LinkState, Server};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-impl Link {
-    pub fn start(server: &'static Server, master: Master) -> Arc<Self> {
-        let status = Locked::new(LinkStatus {
-            state: LinkState::Connect,
-            heard: Instant::now(),
-            down_since: None,
-            is_cancelled: false,
-            has_thread: false,
-        });
-        let link = Arc::new(Self { master, status });
-        if let Err(error) = link.ensure_thread(server) {
-            warn!("cannot start a thread to follow the master {}, for now: {error}", link.master);
+pub fn ensure_thread(link: &Arc<Link>, server: &'static Server) -> io::Result<()> {
+    let mut status = link.status.lock();
+    if !status.has_thread {
+        let link = link.clone();
+        try_spawn("link", move || run(&link, server))?;
+        status.has_thread = true;
+    }
+    Ok(())
+}
+
+/// Has `work` run under a hold on every shard, unless the link is cancelled by then.
+fn hold_all<T: Send + 'static>(
+    link: &Arc<Link>,
+    server: &Server,
+    work: impl FnOnce(&mut Hold) -> T + Send + 'static,
+) -> Answer<Option<T>> {
+    let link = link.clone();
+    server.shards.hold_all(move |hold| (!link.is_cancelled()).then(|| work(hold)))
+}
+
+fn run(link: &Arc<Link>, server: &'static Server) {
+    // The log must be on, for the demotion to keep its place ahead of a later promotion.
+    let log_guard = server.log.guard_for_replicas();
+    server.shards.quiesce().wait();
+    hold_all(link, server, move |hold| demote(server, hold, log_guard)).wait();
+    let (mut backoff, mut last_error) = (Backoff::default(), String::new());
+    while !link.is_cancelled() {
+        link.status.lock().state = LinkState::Connecting;
+        let started = Instant::now();
+        let Err(error) = follow(link, server);
+        let mut status = link.status.lock();
+        let reached = std::mem::replace(&mut status.state, LinkState::Connect);
+        if reached == LinkState::Connected {
+            status.down_since = Some(Instant::now());
+            last_error.clear();
         }
-        link
-    }
-
-    pub fn ensure_thread(self: &Arc<Self>, server: &'static Server) -> io::Result<()> {
-        let mut status = self.status.lock();
-        if !status.has_thread {
-            let link = self.clone();
-            try_spawn("link", move || link.run(server))?;
-            status.has_thread = true;
+        let is_cancelled = status.is_cancelled;
+        drop(status);
+        if !is_cancelled && last_error != format!("{error:#}") {
+            last_error = format!("{error:#}");
+            warn!("cannot follow the master {}: {last_error}", link.master);
         }
-        Ok(())
-    }
-
-    pub fn status(&self) -> LinkStatus {
-        *self.status.lock()
-    }
-
-    pub fn is_up(&self) -> bool {
-        self.status().state == LinkState::Connected
-    }
-
-    /// Whoever calls this holds every shard, so a hold that finds it uncancelled may go ahead.
-    pub fn cancel(&self) {
-        self.status.change(|status| status.is_cancelled = true);
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.status().is_cancelled
-    }
-
-    /// Has `work` run under a hold on every shard, unless the link is cancelled by then.
-    fn hold_all<T: Send + 'static>(
-        self: &Arc<Self>,
-        server: &Server,
-        work: impl FnOnce(&mut Hold) -> T + Send + 'static,
-    ) -> Answer<Option<T>> {
-        let link = self.clone();
-        server.hold_all(move |hold| (!link.is_cancelled()).then(|| work(hold)))
-    }
-
-    fn run(self: Arc<Self>, server: &'static Server) {
-        // The log must be on, for the demotion to keep its place ahead of a later promotion.
-        let log_guard = server.log.guard_for_replicas();
-        server.quiesce().wait();
-        self.hold_all(server, move |hold| demote(hold, log_guard)).wait();
-        let (mut backoff, mut last_error) = (Backoff::default(), String::new());
-        while !self.is_cancelled() {
-            self.status.lock().state = LinkState::Connecting;
-            let started = Instant::now();
-            let Err(error) = self.follow(server);
-            let mut status = self.status.lock();
-            let reached = std::mem::replace(&mut status.state, LinkState::Connect);
-            if reached == LinkState::Connected {
-                status.down_since = Some(Instant::now());
-                last_error.clear();
-            }
-            let is_cancelled = status.is_cancelled;
-            drop(status);
-            if !is_cancelled && last_error != format!("{error:#}") {
-                last_error = format!("{error:#}");
-                warn!("cannot follow the master {}: {last_error}", self.master);
-            }
-            let failure = match reached {
-                LinkState::Sync if error.is::<Unusable>() => Failure::UnusableSnapshot,
-                LinkState::Sync => Failure::BrokenSnapshot,
-                LinkState::Connected if error.is::<Damage>() => Failure::UnusableCommand,
-                LinkState::Connected => Failure::BrokenStream,
-                LinkState::Connect | LinkState::Connecting => Failure::NoLink,
-            };
-            let pause = backoff.pause_after(failure, started.elapsed());
-            drop(self.status.lock_when(pause, |status| status.is_cancelled));
-        }
-    }
-
-    /// One connection, for as long as it lasts.
-    fn follow(self: &Arc<Self>, server: &'static Server) -> anyhow::Result<Infallible> {
-        let mut wire = BufReader::with_capacity(BUFFER_BYTES, Wire::connect(server, self.clone())?);
-        let position = server.after_all_effects(|stream| stream.position_in_master());
-        let position = match handshake::introduce(&mut wire, &server.config(), position)? {
-            Offer::Rest(position) => {
-                let id = position.id.clone();
-                self.hold_all(server, |hold| hold.entry.then(|stream| stream.rename(id)));
-                info!("going on from offset {} of the master {}", position.offset, self.master);
-                position
-            }
-            Offer::Snapshot(position) => {
-                self.status.lock().state = LinkState::Sync;
-                resync::replace_keys(server, self, &mut wire, position)?
-            }
+        let failure = match reached {
+            LinkState::Sync if error.is::<Unusable>() => Failure::UnusableSnapshot,
+            LinkState::Sync => Failure::BrokenSnapshot,
+            LinkState::Connected if error.is::<Damage>() => Failure::UnusableCommand,
+            LinkState::Connected => Failure::BrokenStream,
+            LinkState::Connect | LinkState::Connecting => Failure::NoLink,
         };
-        // What clients write to a writable replica may well make its master's commands fail.
-        let client = wire.get_mut().begin_stream(position.offset)?;
-        let mut replayer = Replayer::new(server, client, server.config().replica_read_only);
-        self.status.lock().state = LinkState::Connected;
-        let framer =
-            Framer::new(Source::Master, position.offset, position.db, server.layout.databases());
-        let Err(error) = self.apply_stream(&mut wire, framer, &mut replayer);
-        let error = replayer.finish().err().map_or(error, Into::into);
-        if error.is::<Damage>() {
-            // Only a snapshot can make up for what could not be applied.
-            self.hold_all(server, |hold| hold.entry.then(|stream| stream.forget()));
-        }
-        Err(error)
+        let pause = backoff.pause_after(failure, started.elapsed());
+        drop(link.status.lock_when(pause, |status| status.is_cancelled));
     }
+}
 
-    fn apply_stream(
-        self: &Arc<Self>,
-        wire: &mut BufReader<Wire>,
-        mut framer: Framer,
-        replayer: &mut Replayer,
-    ) -> anyhow::Result<Infallible> {
-        // What has been received and is not yet in a run.
-        let mut unapplied = Vec::new();
-        loop {
-            wire.get_mut().await_disk()?;
-            let mut block = wire.fill_buf()?;
-            let (len, mut used, mut ack) = (block.len(), 0, None);
-            unapplied.extend_from_slice(block);
-            let start = framer.whole_bytes();
-            while let Some(run) = framer.next(&mut block)? {
-                let end = (run.end - start) as usize;
-                let (bytes, db, link) = (unapplied[used..end].to_vec(), run.db, self.clone());
-                (used, ack) = (end, run.wants_ack.then_some(run.end).or(ack));
-                replayer.start(run, move |hold| {
-                    let pass_on =
-                        move |stream: &mut ReplicationStream| stream.append_masters(&bytes, db);
-                    (!link.is_cancelled()).then(|| hold.entry.then(pass_on)).is_some()
-                })?;
-            }
-            wire.consume(len);
-            unapplied.drain(..used);
-            unapplied.shrink_to(2 * unapplied.len().max(BUFFER_BYTES));
-            // The next read may wait for long, and a failure must not go unseen meanwhile.
-            if len < BUFFER_BYTES || ack.is_some() {
-                replayer.finish()?;
-            }
-            if let Some(offset) = ack {
-                wire.get_mut().acknowledge(offset)?;
-            }
+/// One connection, for as long as it lasts.
+fn follow(link: &Arc<Link>, server: &'static Server) -> anyhow::Result<Infallible> {
+    let mut wire = BufReader::with_capacity(BUFFER_BYTES, Wire::connect(server, link.clone())?);
+    let position = server.shards.after_all_effects(|stream| stream.position_in_master());
+    let position = match handshake::introduce(&mut wire, &server.config(), position)? {
+        Offer::Rest(position) => {
+            let id = position.id.clone();
+            hold_all(link, server, |hold| hold.entry.then(|stream| stream.rename(id)));
+            info!("going on from offset {} of the master {}", position.offset, link.master);
+            position
+        }
+        Offer::Snapshot(position) => {
+            link.status.lock().state = LinkState::Sync;
+            resync::replace_keys(server, link, &mut wire, position)?
+        }
+    };
+    // What clients write to a writable replica may well make its master's commands fail.
+    let client = wire.get_mut().begin_stream(position.offset)?;
+    let mut replayer = Replayer::new(server, client, server.config().replica_read_only);
+    link.status.lock().state = LinkState::Connected;
+    let framer =
+        Framer::new(Source::Master, position.offset, position.db, server.shards.layout.databases());
+    let Err(error) = apply_stream(link, &mut wire, framer, &mut replayer);
+    let error = replayer.finish().err().map_or(error, Into::into);
+    if error.is::<Damage>() {
+        // Only a snapshot can make up for what could not be applied.
+        hold_all(link, server, |hold| hold.entry.then(|stream| stream.forget()));
+    }
+    Err(error)
+}
+
+fn apply_stream(
+    link: &Arc<Link>,
+    wire: &mut BufReader<Wire>,
+    mut framer: Framer,
+    replayer: &mut Replayer,
+) -> anyhow::Result<Infallible> {
+    // What has been received and is not yet in a run.
+    let mut unapplied = Vec::new();
+    loop {
+        wire.get_mut().await_disk()?;
+        let mut block = wire.fill_buf()?;
+        let (len, mut used, mut ack) = (block.len(), 0, None);
+        unapplied.extend_from_slice(block);
+        let start = framer.whole_bytes();
+        while let Some(run) = framer.next(&mut block)? {
+            let end = (run.end - start) as usize;
+            let (bytes, db, link) = (unapplied[used..end].to_vec(), run.db, link.clone());
+            (used, ack) = (end, run.wants_ack.then_some(run.end).or(ack));
+            replayer.start(run, move |hold| {
+                let pass_on =
+                    move |stream: &mut ReplicationStream| stream.append_masters(&bytes, db);
+                (!link.is_cancelled()).then(|| hold.entry.then(pass_on)).is_some()
+            })?;
+        }
+        wire.consume(len);
+        unapplied.drain(..used);
+        unapplied.shrink_to(2 * unapplied.len().max(BUFFER_BYTES));
+        // The next read may wait for long, and a failure must not go unseen meanwhile.
+        if len < BUFFER_BYTES || ack.is_some() {
+            replayer.finish()?;
+        }
+        if let Some(offset) = ack {
+            wire.get_mut().acknowledge(offset)?;
         }
     }
 }
 
 /// No client's write is under way, and none will be let through.
-fn demote(hold: &mut Hold, log_guard: LogGuard) {
+fn demote(server: &Server, hold: &mut Hold, log_guard: LogGuard) {
     const UNBLOCKED: Error = Error::fixed(
         "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
     );
     if hold.shards[0].role() == Role::Master {
         hold.shards.iter_mut().for_each(|shard| shard.set_role(Role::Replica));
-        for client in hold.server.clients.list() {
+        for client in server.clients.list() {
             let blocker: Option<Blocker> = client.activity().blocker.clone();
             if blocker.is_some_and(|blocker| blocker.give_up(Some(UNBLOCKED))) {
-                client.alert(hold.server);
+                client.alert();
             }
         }
     }

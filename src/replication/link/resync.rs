@@ -11,14 +11,14 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use log::info;
 
-use super::BUFFER_BYTES;
 use super::transfer::Transfer;
 use super::wire::Wire;
+use super::{BUFFER_BYTES, hold_all};
 use crate::base::Answer;
 use crate::config::DisklessLoad;
 use crate::handoff::Hold;
 use crate::log::{Position, ReplicationStream};
-use crate::persistence::{self, Loading};
+use crate::persistence::{self, Loading, preempt_job};
 use crate::scripting::Functions;
 use crate::server::{Job, Link, Server};
 
@@ -81,8 +81,13 @@ impl Resync<'_> {
             Ok(())
         };
         spool.rewind()?;
-        persistence::scan(&mut spool, self.server.layout.databases(), |_| Ok(()), keep_alive)
-            .map_err(blame)?;
+        persistence::scan(
+            &mut spool,
+            self.server.shards.layout.databases(),
+            |_| Ok(()),
+            keep_alive,
+        )
+        .map_err(blame)?;
         spool.rewind()?;
         self.load(len, spool, || wire.keep_alive())
     }
@@ -97,15 +102,17 @@ impl Resync<'_> {
         let Self { server, link, offered } = self;
         ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
         // From here on REPLICAOF is refused, but one may be under way.
-        let loading = Loading::begin(server.persistence.preempt_job(server, Job::Load));
-        link.hold_all(server, empty).wait().context(NO_LONGER_MASTER)?;
+        let loading = Loading::begin(preempt_job(server, Job::Load));
+        hold_all(link, server, |hold| empty(server, hold)).wait().context(NO_LONGER_MASTER)?;
         loading.expect(len);
         loading.keep_everything();
         let loaded = persistence::load(&loading, source, heartbeat);
-        let contents = loaded.inspect_err(|_| server.hold_all(empty).wait()).map_err(blame)?;
+        let contents = loaded
+            .inspect_err(|_| server.shards.hold_all(|hold| empty(server, hold)).wait())
+            .map_err(blame)?;
         let position = Position { db: contents.position.db, ..offered };
         let (start, log_guard) = (position.clone(), server.log.guard_for_replicas());
-        server.after_all_effects(|stream| stream.follow(start, log_guard));
+        server.shards.after_all_effects(|stream| stream.follow(start, log_guard));
         Ok(position)
     }
 }
@@ -116,19 +123,19 @@ fn blame(error: anyhow::Error) -> anyhow::Error {
 }
 
 fn has_no_keys(server: &Server) -> bool {
-    let reports = server.ask_shards(|shard| shard.report().databases);
+    let reports = server.shards.ask_shards(|shard| shard.report().databases);
     reports.iter().flat_map(Answer::wait).all(|part| part.keys == 0)
 }
 
 /// The AOF stops first, so that its files keep the old keys until a rewrite has the new ones.
-fn empty(hold: &mut Hold) {
+fn empty(server: &Server, hold: &mut Hold) {
     for shard in hold.shards.iter_mut() {
         let is_logged = std::mem::take(&mut shard.journal.is_on);
         shard.flush(None, Some(true));
         shard.journal.is_on = is_logged;
     }
     hold.shards[0].observers.announce_flush();
-    hold.server.scripting.with_functions(|functions| *functions = Functions::default());
+    server.scripting.with_functions(|functions| *functions = Functions::default());
     hold.entry.stop_aof();
     hold.entry.then(ReplicationStream::forget);
 }

@@ -5,15 +5,12 @@ mod loading;
 use std::collections::BTreeMap;
 
 use ahash::{AHashMap, AHashSet};
-use lua::Handle;
-use proto::Reply;
+use lua::{Handle, Sandbox};
 use shard::command::{Error, Result};
 
 use self::loading::{Draft, LibraryVm};
+use super::Buffers;
 use super::flags::ScriptFlags;
-use super::{Buffers, Kind};
-use crate::call::Call;
-use crate::commands::{Invocation, Program};
 
 /// What becomes of the libraries already there when others are added.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,7 +28,7 @@ pub struct Function {
     pub description: Option<Vec<u8>>,
     pub flags: ScriptFlags,
     library: String,
-    callback: Handle,
+    pub callback: Handle,
 }
 
 pub struct Library {
@@ -60,25 +57,11 @@ impl Functions {
         library.function_names.iter().map(|name| &self.functions[name])
     }
 
-    pub fn call(
-        &mut self,
-        call: &mut Call,
-        name: &[u8],
-        invocation: Result<Invocation>,
-        out: &mut Reply,
-    ) -> Result {
+    /// A function by its name in any letter case, with what it needs to run.
+    pub fn find(&mut self, name: &[u8]) -> Option<(&Function, &mut Sandbox, &mut Buffers)> {
         let functions = &self.functions;
-        let function = functions.get(name).or_else(|| functions.get(&name.to_ascii_lowercase()));
-        let Some((function, vm)) = function.zip(self.vm.as_mut()) else {
-            return Err(Error::fixed("ERR Function not found"));
-        };
-        let program = Program {
-            kind: Kind::Function,
-            name: function.name.as_bytes(),
-            flags: Some(function.flags),
-            function: &function.callback,
-        };
-        program.run(&mut vm.sandbox, &mut self.buffers, call, invocation?, out)
+        let function = functions.get(name).or_else(|| functions.get(&name.to_ascii_lowercase()))?;
+        Some((function, &mut self.vm.as_mut()?.sandbox, &mut self.buffers))
     }
 
     /// Adds a library and returns its name.

@@ -6,18 +6,15 @@ mod status;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::{Duration, Instant};
 
 use shard::command::Error;
 
 use self::buffer::SnapshotBuffer;
 pub use self::progress::Progress;
 pub use self::status::{Job, RETRY_PAUSE, Status};
-use super::Server;
 use crate::base::threads::{Doorbell, Executor, Locked};
 use crate::config::Config;
 use crate::log::Log;
-use crate::persistence::JobGuard;
 
 pub struct Persistence {
     pub snapshot_buffer: SnapshotBuffer,
@@ -105,33 +102,6 @@ impl Persistence {
         request.stakes = request.stakes.max(stakes);
         request.waiters.extend(waiter);
         self.wake_scheduler();
-    }
-
-    /// Waits at most `patience` for the present job to end. The error is the job that still runs.
-    pub fn start_job(
-        &self,
-        server: &'static Server,
-        job: Job,
-        patience: Duration,
-    ) -> Result<JobGuard, Job> {
-        let mut status = self.status.lock_when(patience, |status| status.job.is_none());
-        if let Some((other, _)) = status.job {
-            return Err(other);
-        }
-        status.job = Some((job, Instant::now()));
-        status.is_save_scheduled &= job != Job::Save;
-        status.is_rewrite_scheduled &= job != Job::Rewrite;
-        Ok(JobGuard { server })
-    }
-
-    /// Starts a job, calling off any snapshot that is under way.
-    pub fn preempt_job(&self, server: &'static Server, job: Job) -> JobGuard {
-        loop {
-            if let Ok(guard) = self.start_job(server, job, Duration::from_millis(10)) {
-                return guard;
-            }
-            self.cancel_job();
-        }
     }
 
     pub fn cancel_job(&self) {
