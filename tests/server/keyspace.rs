@@ -62,3 +62,14 @@ fn large_values_come_back_whole() {
         assert!(client.call("MGET b c b") == Value::Array(vec![large.clone(), small, large]));
     }
 }
+
+#[test]
+fn a_pipeline_of_misses_finds_nothing_of_earlier_hits() {
+    let server = Server::start("--shards 1");
+    let mut client = server.client();
+    client.talk("MSET a 1 b 2 other 3 => OK");
+    assert_eq!(client.pipeline(["GET x", "GET y", "GET z"]), ["nil"; 3]);
+    assert_eq!(client.pipeline(["GET a", "GET b"]), ["'1'", "'2'"]);
+    client.talk("DEL a => 1 \n DEL b => 1");
+    assert_eq!(client.pipeline(["GET a", "GET b"]), ["nil"; 2]);
+}

@@ -58,6 +58,8 @@ impl Sightings {
             }
         }
         self.present[kept].key_address = 0;
+        // A lookup always considers the first two, so neither may be left from `begin`.
+        self.present[kept.max(1)].key_address = 0;
         (self.len, self.current, self.are_exact) = (0, 0, true);
     }
 
