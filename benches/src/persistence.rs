@@ -109,7 +109,8 @@ fn save_and_load(contender: &Contender, data: Data) -> Figures {
         Figure::new("time to save, s", save_time.as_secs_f64()).at_most_the_peers(),
         Figure::new("time to start and load, s", server.start_up_time.as_secs_f64())
             .at_most_the_peers(),
-        Figure::new("size of the file, MB", file_bytes as f64 / f64::from(1 << 20)),
+        Figure::new("size of the file, MB", file_bytes as f64 / f64::from(1 << 20))
+            .at_most_times_the_peers(1.2),
     ])
 }
 

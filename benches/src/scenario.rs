@@ -29,7 +29,8 @@ pub struct Figure {
 #[derive(Clone, Copy)]
 enum Target {
     Fixed(f64),
-    BestPeer,
+    /// A multiple of the best peer's figure.
+    BestPeer(f64),
 }
 
 impl Figure {
@@ -46,7 +47,11 @@ impl Figure {
     }
 
     pub fn at_most_the_peers(self) -> Self {
-        Self { target: Some(Target::BestPeer), ..self }
+        self.at_most_times_the_peers(1.0)
+    }
+
+    pub fn at_most_times_the_peers(self, factor: f64) -> Self {
+        Self { target: Some(Target::BestPeer(factor)), ..self }
     }
 }
 
@@ -81,7 +86,9 @@ fn row(name: &str, results: &[Vec<Figure>], index: usize) -> Vec<String> {
     let Figure { label, value, target } = results[0][index];
     let target = target.and_then(|target| match target {
         Target::Fixed(most) => Some(most),
-        Target::BestPeer => results[1..].iter().map(|peer| peer[index].value).reduce(f64::min),
+        Target::BestPeer(factor) => {
+            results[1..].iter().map(|peer| peer[index].value * factor).reduce(f64::min)
+        }
     });
     let mut cells = vec![name.to_owned(), label.to_owned()];
     cells.extend(results.iter().map(|figures| number(figures[index].value)));

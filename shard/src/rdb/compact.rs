@@ -10,6 +10,10 @@
 use super::{Error, Reader, Result, ensure};
 use crate::types::packed::Element;
 
+/// A list's node is one large element, or a listpack.
+pub const PLAIN_NODE: u64 = 1;
+pub const PACKED_NODE: u64 = 2;
+
 const END: u8 = 0xff;
 /// Stands for this count or any above.
 const MANY: u16 = u16::MAX;
@@ -46,12 +50,22 @@ impl<'a> Elements<'a> {
         Ok(!self.entries.is_empty())
     }
 
+    #[inline(always)]
     pub fn element(&mut self) -> Result<Element<'a>> {
         self.taken = self.taken.saturating_add(1);
         match self.layout {
             Layout::Listpack => listpack_element(&mut self.entries),
             Layout::Ziplist => ziplist_element(&mut self.entries),
         }
+    }
+
+    /// The next `most` elements, or as many as are left.
+    pub fn next_batch(&mut self, most: usize) -> Result<Vec<Element<'a>>> {
+        let mut batch = Vec::with_capacity(most.min(self.claimed.into()));
+        while batch.len() < most && !self.entries.is_empty() {
+            batch.push(self.element()?);
+        }
+        Ok(batch)
     }
 
     pub fn integer(&mut self) -> Result<i64> {
@@ -66,14 +80,39 @@ impl<'a> Elements<'a> {
     }
 }
 
+/// The commonest encodings are short enough for their length to take one byte.
+#[inline(always)]
 fn listpack_element<'a>(input: &mut Reader<'a>) -> Result<Element<'a>> {
+    let (element, len) = match *input.rest() {
+        [small @ ..0x80, 1, ..] => (Element::Integer(small.into()), 1),
+        [first @ 0x80..0xc0, ref rest @ ..]
+            if let len = first & 0x3f
+                && rest.get(usize::from(len)) == Some(&(len + 1)) =>
+        {
+            (Element::of(&rest[..len.into()]), usize::from(len) + 1)
+        }
+        [first @ 0xc0..0xe0, second, 2, ..] => (integer_13(first, second), 2),
+        [0xf1, a, b, 3, ..] => (Element::Integer(i16::from_le_bytes([a, b]).into()), 3),
+        [0xf2, a, b, c, 4, ..] => {
+            (Element::Integer((i32::from_le_bytes([0, a, b, c]) >> 8).into()), 4)
+        }
+        [0xf3, a, b, c, d, 5, ..] => (Element::Integer(i32::from_le_bytes([a, b, c, d]).into()), 5),
+        _ => return any_listpack_element(input),
+    };
+    input.bytes(len + 1).map(|_| element)
+}
+
+#[inline]
+fn integer_13(first: u8, second: u8) -> Element<'static> {
+    Element::Integer((i16::from_be_bytes([first, second]) << 3 >> 3).into())
+}
+
+fn any_listpack_element<'a>(input: &mut Reader<'a>) -> Result<Element<'a>> {
     let before = input.remaining();
     let element = match input.byte()? {
         small @ ..0x80 => Element::Integer(small.into()),
         first @ 0x80..0xc0 => Element::of(input.bytes((first & 0x3f).into())?),
-        first @ 0xc0..0xe0 => {
-            Element::Integer((i16::from_be_bytes([first, input.byte()?]) << 3 >> 3).into())
-        }
+        first @ 0xc0..0xe0 => integer_13(first, input.byte()?),
         first @ 0xe0..0xf0 => {
             let len = u16::from_be_bytes([first & 0x0f, input.byte()?]);
             Element::of(input.bytes(len.into())?)
@@ -137,6 +176,14 @@ impl Default for Listpack {
 }
 
 impl Listpack {
+    /// With room for most collections that are packed in so many bytes.
+    pub fn for_packed(bytes: usize) -> Self {
+        let mut bytes = Vec::with_capacity(LISTPACK_HEADER_BYTES + 2 * bytes);
+        bytes.resize(LISTPACK_HEADER_BYTES, 0);
+        Self { bytes, count: 0 }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, element: Element) {
         let start = self.bytes.len();
         match element {
@@ -152,7 +199,9 @@ impl Listpack {
                     _ => (0xf4, 8),
                 };
                 self.bytes.push(first);
-                self.bytes.extend(&value.to_le_bytes()[..width]);
+                // A copy of a fixed length needs no call.
+                self.bytes.extend_from_slice(&value.to_le_bytes());
+                self.bytes.truncate(start + 1 + width);
             }
             Element::Bytes(text) => {
                 match text.len() {
@@ -180,7 +229,11 @@ impl Listpack {
     }
 
     /// Seven bits to a byte.
+    #[inline(always)]
     fn push_length(&mut self, len: usize) {
+        if len < 0x80 {
+            return self.bytes.push(len as u8);
+        }
         let width = len.ilog2() / 7 + 1;
         self.bytes.push((len >> (7 * (width - 1))) as u8);
         self.bytes.extend((0..width - 1).rev().map(|group| (len >> (7 * group)) as u8 | 0x80));

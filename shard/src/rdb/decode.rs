@@ -1,8 +1,8 @@
 //! Reading a value. An empty collection, a repeated member or a NaN score makes it corrupt.
 
 use super::compact::Layout::{Listpack, Ziplist};
-use super::compact::{Elements, Layout};
-use super::{Error, Form, Limit, Reader, Result, ensure, stream};
+use super::compact::{Elements, Layout, PACKED_NODE, PLAIN_NODE};
+use super::{Error, Form, Limit, Reader, Result, ensure, stream, unpack};
 use crate::types::hash::{Hash, MAX_DEADLINE};
 use crate::types::list::{End, List};
 use crate::types::packed::Element;
@@ -12,9 +12,6 @@ use crate::types::zset::{Builder, Scored, Zset};
 use crate::types::{Collection, Owned};
 use crate::{Deadline, Stored};
 
-/// A list's node is one large element, or a listpack.
-const PLAIN_NODE: u64 = 1;
-const PACKED_NODE: u64 = 2;
 /// Hashes, sets and sorted sets number their members in 32 bits. No compact form can hold as many.
 const MAX_MEMBERS: u64 = u32::MAX as u64 - 1;
 
@@ -23,7 +20,9 @@ pub fn decode<'a>(form: Form, input: &mut Reader<'a>) -> Result<Stored<'a>> {
     match form {
         Form::String => input.string().map(Stored::Inline),
         Form::List | Form::ListZiplists | Form::ListListpacks => filled(list(form, input)?),
-        Form::Set | Form::SetIntset | Form::SetListpack => filled(set(form, input)?),
+        Form::Set => filled(set(input)?),
+        Form::SetIntset => filled(intset(input)?),
+        Form::SetListpack => filled(compact_set(input)?),
         Form::Zset => filled(zset(input)?),
         Form::ZsetZiplist => filled(compact_zset(Ziplist, input)?),
         Form::ZsetListpack => filled(compact_zset(Listpack, input)?),
@@ -58,14 +57,8 @@ fn check_size<T: Collection>(collection: &Owned<T>, limit: Limit) -> Result {
     }
 }
 
-/// Reads a string that holds elements, and calls `take` until it has taken them all.
-fn unpack(
-    layout: Layout,
-    input: &mut Reader,
-    mut take: impl FnMut(&mut Elements) -> Result,
-) -> Result {
-    let bytes = input.string()?;
-    let mut elements = Elements::new(layout, &bytes)?;
+/// Calls `take` until it has taken all the elements.
+fn take_all(mut elements: Elements, mut take: impl FnMut(&mut Elements) -> Result) -> Result {
     while elements.has_more()? {
         take(&mut elements)?;
     }
@@ -74,8 +67,10 @@ fn unpack(
 
 fn list(form: Form, input: &mut Reader) -> Result<Owned<List>> {
     let (mut list, limit) = (Owned::<List>::default(), input.limit);
-    let mut push = |element: &[u8]| {
-        list.push(End::Right, element);
+    let mut append = |elements: &[Element]| {
+        for element in elements {
+            list.push(End::Right, element.text(&mut itoa::Buffer::new()));
+        }
         check_size(&list, limit)
     };
     for _ in 0..input.length()? {
@@ -88,36 +83,71 @@ fn list(form: Form, input: &mut Reader) -> Result<Owned<List>> {
                 _ => return Err(Error::Corrupt),
             },
         };
+        let node = input.string()?;
         match layout {
-            None => push(&input.string()?)?,
-            Some(layout) => unpack(layout, input, |elements| {
-                push(elements.element()?.text(&mut itoa::Buffer::new()))
+            None => append(&[Element::of(&node)])?,
+            Some(layout) => take_all(Elements::new(layout, &node)?, |elements| {
+                append(&elements.next_batch(unpack::MAX_ELEMENTS)?)
             })?,
         }
     }
     Ok(list)
 }
 
-fn set(form: Form, input: &mut Reader) -> Result<Owned<Set>> {
-    let (mut set, sieve) = (Owned::<Set>::default(), &mut Sieve::default());
-    let limit = input.limit;
-    let mut add = |member: Element| {
-        ensure(set.insert_sieved(sieve, member))?;
-        check_size(&set, limit)
-    };
-    match form {
-        Form::SetIntset => intset(&mut Reader::new(&input.string()?), add)?,
-        Form::SetListpack => unpack(Listpack, input, |elements| add(elements.element()?))?,
-        _ => (0..member_count(input)?).try_for_each(|_| add(Element::of(&input.string()?)))?,
-    }
-    Ok(set)
+/// Adds members to a set one at a time.
+struct SetBuilder {
+    set: Owned<Set>,
+    sieve: Sieve,
+    limit: Limit,
 }
 
-fn intset(input: &mut Reader, mut add: impl FnMut(Element) -> Result) -> Result {
-    let width = u32::from_le_bytes(input.array()?) as usize;
-    let len = u32::from_le_bytes(input.array()?) as usize;
-    ensure(matches!(width, 2 | 4 | 8) && input.remaining() == width * len)?;
-    (0..len).try_for_each(|_| add(Element::Integer(input.signed(width)?)))
+impl SetBuilder {
+    fn new(limit: Limit) -> Self {
+        Self { set: Owned::default(), sieve: Sieve::default(), limit }
+    }
+
+    #[inline]
+    fn add(&mut self, member: Element) -> Result {
+        ensure(self.set.insert_sieved(&mut self.sieve, member))?;
+        check_size(&self.set, self.limit)
+    }
+}
+
+fn set(input: &mut Reader) -> Result<Owned<Set>> {
+    let mut builder = SetBuilder::new(input.limit);
+    (0..member_count(input)?).try_for_each(|_| builder.add(Element::of(&input.string()?)))?;
+    Ok(builder.set)
+}
+
+fn compact_set(input: &mut Reader) -> Result<Owned<Set>> {
+    let bytes = input.string()?;
+    if let Some(members) = unpack::all_if_few(Elements::new(Listpack, &bytes)?)? {
+        return unpack::set(&members);
+    }
+    let mut builder = SetBuilder::new(input.limit);
+    take_all(Elements::new(Listpack, &bytes)?, |elements| builder.add(elements.element()?))?;
+    Ok(builder.set)
+}
+
+fn intset(input: &mut Reader) -> Result<Owned<Set>> {
+    let bytes = input.string()?;
+    let mut integers = Reader::new(&bytes);
+    let width = u32::from_le_bytes(integers.array()?) as usize;
+    let len = u32::from_le_bytes(integers.array()?) as usize;
+    ensure(matches!(width, 2 | 4 | 8) && integers.remaining() == width * len)?;
+    let mut members = integers.rest().chunks_exact(width).map(|bytes| {
+        Element::Integer(match *bytes {
+            [a, b] => i16::from_le_bytes([a, b]).into(),
+            [a, b, c, d] => i32::from_le_bytes([a, b, c, d]).into(),
+            _ => i64::from_le_bytes(bytes.try_into().expect("no other width is left")),
+        })
+    });
+    if len <= unpack::MAX_ELEMENTS {
+        return unpack::set(&Vec::from_iter(members));
+    }
+    let mut builder = SetBuilder::new(input.limit);
+    members.try_for_each(|member| builder.add(member))?;
+    Ok(builder.set)
 }
 
 fn zset(input: &mut Reader) -> Result<Owned<Zset>> {
@@ -134,13 +164,10 @@ fn zset(input: &mut Reader) -> Result<Owned<Zset>> {
 }
 
 fn compact_zset(layout: Layout, input: &mut Reader) -> Result<Owned<Zset>> {
+    let bytes = input.string()?;
     let (mut zset, limit) = (Builder::default(), input.limit);
-    unpack(layout, input, |elements| {
-        let member = elements.element()?;
-        let score = match elements.element()? {
-            Element::Integer(whole) => whole as f64,
-            Element::Bytes(text) => fast_float2::parse(text).map_err(|_| Error::Corrupt)?,
-        };
+    take_all(Elements::new(layout, &bytes)?, |elements| {
+        let (member, score) = (elements.element()?, unpack::score(elements.element()?)?);
         add_scored(&mut zset, member, score)?;
         limit.check(zset.heap_bytes())
     })?;
@@ -176,14 +203,15 @@ fn hash(form: Form, input: &mut Reader) -> Result<Owned<Hash>> {
 }
 
 fn compact_hash(form: Form, input: &mut Reader) -> Result<Owned<Hash>> {
-    let (mut hash, sieve) = (Owned::<Hash>::default(), &mut Sieve::default());
+    let layout = if form == Form::HashZiplist { Ziplist } else { Listpack };
     let has_deadlines = form == Form::HashListpackWithDeadlines;
     if has_deadlines {
         let _earliest = input.array::<8>()?;
     }
-    let limit = input.limit;
+    let (bytes, limit) = (input.string()?, input.limit);
+    let (mut hash, sieve) = (Owned::<Hash>::default(), &mut Sieve::default());
     let [name_digits, value_digits] = &mut [itoa::Buffer::new(); 2];
-    unpack(if form == Form::HashZiplist { Ziplist } else { Listpack }, input, |elements| {
+    take_all(Elements::new(layout, &bytes)?, |elements| {
         let (name, value) = (elements.element()?, elements.element()?);
         let deadline = has_deadlines.then(|| elements.unsigned()).transpose()?;
         let deadline = deadline.filter(|&deadline| deadline != 0);

@@ -1,12 +1,13 @@
 //! Writing a value.
 
 use super::compact::is_disputed;
+use super::form::packed_bytes;
 use super::payload::{COMMON_VERSION, FIELD_DEADLINES_VERSION, LATEST_REDIS_VERSION};
-use super::{Form, Writer, stream};
+use super::{Form, Writer, pack, stream};
 use crate::Value;
 use crate::types::View;
 use crate::types::hash::{Field, Hash};
-use crate::types::list::{End, List};
+use crate::types::list::List;
 use crate::types::packed::Element;
 use crate::types::set::Set;
 use crate::types::stream::{Id, Stream};
@@ -17,7 +18,11 @@ pub fn encode(value: Value, out: &mut Writer) {
     if let Ok(text) = value.string() {
         out.string(&text);
     } else if let Ok(list) = value.collection::<List>() {
-        elements(list.len(), list.iter(End::Left), out);
+        pack::list(list, out);
+    } else if let Some(packed) = packed_bytes(value)
+        && let Some(write) = packer(Form::of(value))
+    {
+        write(packed, out);
     } else if let Ok(set) = value.collection::<Set>() {
         elements(set.len(), set.iter().map(Element::normal), out);
     } else if let Ok(view) = value.collection() {
@@ -27,6 +32,16 @@ pub fn encode(value: Value, out: &mut Writer) {
     } else {
         stream::write(as_stream(value).expect("no other type is left"), out);
     }
+}
+
+fn packer(form: Form) -> Option<fn(&[u8], &mut Writer)> {
+    Some(match form {
+        Form::SetIntset => pack::intset,
+        Form::SetListpack => pack::set,
+        Form::HashListpack => pack::hash,
+        Form::ZsetListpack => pack::zset,
+        _ => return None,
+    })
 }
 
 /// The lowest version whose servers all read the value rightly.

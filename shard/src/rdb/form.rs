@@ -5,7 +5,7 @@ use strum::FromRepr;
 use super::payload::VALKEY_VERSION;
 use super::{Error, Result};
 use crate::Value;
-use crate::types::Kind;
+use crate::types::{Kind, set};
 
 /// The RDB types that Redis 6 to 8.8 and Valkey 9 write, for the values that slotcache has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromRepr)]
@@ -39,16 +39,20 @@ pub enum Form {
 impl Form {
     /// The form that a value is written in.
     pub fn of(value: Value) -> Self {
-        match value.kind() {
-            None => Self::String,
-            Some(Kind::List) => Self::List,
-            Some(Kind::Set) => Self::Set,
-            Some(Kind::Zset) => Self::Zset,
-            Some(Kind::Stream) => Self::StreamWithActiveTimes,
-            Some(Kind::Hash) => match value.as_hash().and_then(|hash| hash.earliest_deadline()) {
-                Some(_) => Self::HashWithDeadlines,
-                None => Self::Hash,
-            },
+        let packed = packed_bytes(value);
+        match (value.kind(), packed) {
+            (None, _) => Self::String,
+            (Some(Kind::List), _) => Self::ListListpacks,
+            (Some(Kind::Set), Some(bytes)) if set::is_integers(bytes) => Self::SetIntset,
+            (Some(Kind::Set), Some(_)) => Self::SetListpack,
+            (Some(Kind::Set), None) => Self::Set,
+            (Some(Kind::Zset), Some(_)) => Self::ZsetListpack,
+            (Some(Kind::Zset), None) => Self::Zset,
+            (Some(Kind::Stream), _) => Self::StreamWithActiveTimes,
+            // The compact form with deadlines would change the order of the fields.
+            (Some(Kind::Hash), _) if has_deadlines(value) => Self::HashWithDeadlines,
+            (Some(Kind::Hash), Some(_)) => Self::HashListpack,
+            (Some(Kind::Hash), None) => Self::Hash,
         }
     }
 
@@ -60,4 +64,13 @@ impl Form {
         };
         Self::from_repr(number).filter(belongs).ok_or(Error::Unsupported(number))
     }
+}
+
+#[inline]
+pub(super) fn packed_bytes(value: Value<'_>) -> Option<&[u8]> {
+    if let Value::Packed([bytes @ .., _kind]) = value { Some(bytes) } else { None }
+}
+
+fn has_deadlines(value: Value) -> bool {
+    value.as_hash().is_some_and(|hash| hash.earliest_deadline().is_some())
 }

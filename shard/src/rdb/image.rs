@@ -5,8 +5,8 @@ use std::sync::Arc;
 use proto::Blob;
 
 use super::file::opcode;
-use super::writer::SPILLED_BYTES;
-use super::{Form, SharedCollection, Writer, encode};
+use super::writer::Encoded;
+use super::{Compressor, Form, SharedCollection, Writer, encode};
 use crate::{Entry, Text};
 
 /// A collection this large is shared with the snapshot, and encoded by whoever writes that.
@@ -14,7 +14,8 @@ const SHARED_BYTES: usize = 256 << 10;
 
 /// Bytes of an image. Large values are shared with their keys, not copied.
 pub enum Piece {
-    Bytes(Blob),
+    Encoded(Encoded),
+    String(Blob),
     Collection(Box<SharedCollection>),
 }
 
@@ -22,21 +23,28 @@ impl Piece {
     /// The memory that only this keeps.
     pub fn own_bytes(&self) -> usize {
         match self {
-            Self::Bytes(bytes) if Arc::strong_count(bytes) == 1 => bytes.len(),
-            Self::Bytes(_) => 0,
+            Self::Encoded(encoded) => encoded.memory_bytes(),
+            Self::String(text) if Arc::strong_count(text) == 1 => text.len(),
+            Self::String(_) => 0,
             Self::Collection(shared) => shared.own_bytes(),
         }
     }
 
     /// Passes the bytes to `out`, a few at a time.
-    pub fn write(&self, mut out: impl FnMut(&[u8]) + Send) {
+    pub fn write(&self, out: impl FnMut(&[u8]) + Send) {
+        self.write_through(&mut Compressor::new(false), out);
+    }
+
+    pub fn write_through(&self, compressor: &mut Compressor, mut out: impl FnMut(&[u8]) + Send) {
         match self {
-            Self::Bytes(bytes) => bytes.chunks(SPILLED_BYTES).for_each(out),
+            Self::Encoded(encoded) => compressor.write_encoded(encoded, &mut out),
+            Self::String(text) => compressor.write_string(text, &mut out),
             Self::Collection(shared) => {
-                let mut writer = Writer::spilling(&mut out);
+                let mut spill = |encoded: &Encoded| compressor.write_encoded(encoded, &mut out);
+                let mut writer = Writer::for_compressor(Some(&mut spill));
                 shared.encode(&mut writer);
-                let rest = writer.into_bytes();
-                out(&rest);
+                let rest = writer.take();
+                spill(&rest);
             }
         }
     }
@@ -55,12 +63,12 @@ pub struct Image {
 
 impl Image {
     pub fn new(db: usize, horizon: u64) -> Self {
-        Self { db, horizon, pieces: Vec::new(), piece_bytes: 0, open: Writer::default() }
+        Self { db, horizon, pieces: Vec::new(), piece_bytes: 0, open: Writer::for_compressor(None) }
     }
 
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.piece_bytes + self.open.len()
+        self.piece_bytes + self.open.memory_bytes()
     }
 
     #[inline]
@@ -78,8 +86,7 @@ impl Image {
         self.open.byte(Form::of(value) as u8);
         self.open.string(key);
         if let Ok(Text::Shared(blob)) = value.string() {
-            self.open.length(blob.len() as u64);
-            self.push(blob.len(), Piece::Bytes(blob.clone()));
+            self.push(blob.len(), Piece::String(blob.clone()));
         } else if bytes >= SHARED_BYTES
             && let Some(shared) = SharedCollection::of(value)
         {
@@ -104,8 +111,8 @@ impl Image {
 
     fn close_piece(&mut self) {
         if !self.open.is_empty() {
-            self.piece_bytes += self.open.len();
-            self.pieces.push(Piece::Bytes(Arc::new(std::mem::take(&mut self.open).into_bytes())));
+            self.piece_bytes += self.open.memory_bytes();
+            self.pieces.push(Piece::Encoded(self.open.take()));
         }
     }
 }

@@ -4,32 +4,39 @@
 //! file              the items of a file, around its values
 //! image             keys on their way into a file
 //! shared            large collections among them
+//! compression, lzf  their strings, compressed on the way out
 //! payload           a body with its version and checksum
 //! encode, decode,
 //! skip              one value, after its [`Form`]
+//! pack, unpack      packed collections and lists, to and from the compact forms
 //! stream            the forms of streams, in both directions
 //! compact           listpacks and ziplists, which travel inside strings
 //! Writer, Reader    lengths and strings
 //! ```
 //!
-//! Values are written in the plainest form of their type, which Redis and Valkey convert as they
-//! load it. They are read by adding one element at a time through the type's own operations, so no
-//! foreign byte is kept unchecked and no claimed count is allocated, and they stop at a [`Limit`].
+//! Values are written in the forms that Redis would give them. Every element that is read is checked
+//! and written anew by the type's own code, so no foreign byte is kept. Nothing is allocated by a
+//! claimed count beyond a small bound, and reading stops at a [`Limit`].
 
 mod compact;
+mod compression;
 mod decode;
 mod encode;
 pub mod file;
 mod form;
 mod image;
 mod limit;
+mod lzf;
+mod pack;
 pub mod payload;
 mod reader;
 mod shared;
 mod skip;
 mod stream;
+mod unpack;
 mod writer;
 
+pub use self::compression::Compressor;
 pub use self::decode::decode;
 pub use self::encode::{encode, version_for};
 pub use self::form::Form;

@@ -2,12 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Error, Limit, Result, ensure, prefix};
+use super::compression::MAX_COMPRESSED_STRING_BYTES;
+use super::{Error, Limit, Result, ensure, lzf, prefix};
 
-/// LZF's longest match, of 264 bytes, takes three.
-const MAX_LZF_RATIO: usize = 88;
-/// The decompressor's offsets are 32-bit.
-const MAX_LZF_BYTES: usize = i32::MAX as usize;
 /// From this size on, the system is asked for the memory before the decompressor counts on it.
 const PROBED_BYTES: usize = 1 << 20;
 
@@ -29,6 +26,11 @@ impl<'a> Reader<'a> {
 
     pub fn remaining(&self) -> usize {
         self.rest.len()
+    }
+
+    #[inline]
+    pub(super) fn rest(&self) -> &'a [u8] {
+        self.rest
     }
 
     /// Whether the last error may only mean that more bytes are needed.
@@ -55,6 +57,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A little-endian signed integer of one to eight bytes.
+    #[inline]
     pub fn signed(&mut self, width: usize) -> Result<i64> {
         let mut bytes = [0; 8];
         bytes[8 - width..].copy_from_slice(self.bytes(width)?);
@@ -67,6 +70,7 @@ impl<'a> Reader<'a> {
         self.length_after(first)
     }
 
+    #[inline]
     pub fn string(&mut self) -> Result<Cow<'a, [u8]>> {
         let width = match self.byte()? {
             prefix::INTEGER_8 => 1,
@@ -100,6 +104,7 @@ impl<'a> Reader<'a> {
         ensure(time >= -1).map(|()| time.try_into().ok())
     }
 
+    #[inline]
     pub(super) fn length_after(&mut self, first: u8) -> Result<u64> {
         Ok(match first {
             ..prefix::LENGTH_14 => first.into(),
@@ -115,13 +120,14 @@ impl<'a> Reader<'a> {
     fn decompress(&mut self) -> Result<Vec<u8>> {
         let (compressed_len, len) = (self.length()? as usize, self.length()? as usize);
         let compressed = self.bytes(compressed_len)?;
-        ensure(len <= MAX_LZF_BYTES.min(MAX_LZF_RATIO * compressed.len()))?;
+        ensure(len <= MAX_COMPRESSED_STRING_BYTES.min(lzf::MAX_RATIO * compressed.len()))?;
         self.limit.check(len)?;
         if len >= PROBED_BYTES {
             let mut probe = Vec::<u8>::new();
             probe.try_reserve_exact(len).map_err(|_| Error::TooLarge(len))?;
             std::hint::black_box(probe);
         }
-        lzf::decompress(compressed, len).ok().filter(|text| text.len() == len).ok_or(Error::Corrupt)
+        let mut text = vec![0; len];
+        lzf::decompress(compressed, &mut text).map(|()| text).ok_or(Error::Corrupt)
     }
 }

@@ -1,11 +1,11 @@
 //! A large collection as it was at one moment, to be encoded later by whoever writes the snapshot.
 
 use super::encode::{elements, fields, scored};
-use super::{Writer, stream};
+use super::{Writer, pack, stream};
 use crate::Value;
 use crate::types::View;
 use crate::types::hash::{Field, Hash};
-use crate::types::list::{End, List};
+use crate::types::list::List;
 use crate::types::members::Records;
 use crate::types::packed::Element;
 use crate::types::set::Set;
@@ -63,10 +63,7 @@ impl SharedCollection {
                 out.length(records.len() as u64);
                 records.iter().for_each(|(_, record)| scored(Scored::of(record), out));
             }
-            Self::List(list) => {
-                let list = View::Large(list);
-                elements(list.len(), list.iter(End::Left), out);
-            }
+            Self::List(list) => pack::list(View::Large(list), out),
             Self::Stream(stream) => stream::write(stream, out),
         }
     }

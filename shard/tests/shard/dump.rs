@@ -100,7 +100,7 @@ fn grouped_stream(owned: usize, nacked: usize) -> Vec<u8> {
     stream(Form::StreamWithNacks, ONE_ENTRY, 1, &rest.concat())
 }
 
-/// Payloads in the forms that slotcache does not write, each with a conversation about it.
+/// Payloads as only other servers write them, each with a conversation about it.
 fn foreign_payloads() -> Vec<(Vec<u8>, &'static str)> {
     let later = LATER.to_le_bytes();
     let integers: [&[u8]; 6] = [
@@ -294,6 +294,56 @@ fn every_type_comes_back_as_it_was() {
     }
 }
 
+/// The expected bytes are what Redis 8.8 writes with `rdbcompression no`.
+#[test]
+fn small_collections_are_written_as_redis_writes_them() {
+    let cases: [(&str, &[u8]); 5] = [
+        ("SADD k 32768 -1", b"\x0b\x10\x04\0\0\0\x02\0\0\0\xff\xff\xff\xff\0\x80\0\0"),
+        ("SADD k a -4097", b"\x14\x0e\x0e\0\0\0\x02\0\x81a\x02\xf1\xff\xef\x03\xff"),
+        ("HSET k f 128 7 v", b"\x10\x12\x12\0\0\0\x04\0\x81f\x02\xc0\x80\x02\x07\x01\x81v\x02\xff"),
+        ("ZADD k 0.5 a -inf b 3 9", b"\x11\x1c\x1c\0\0\0\x06\0\x81b\x02\x84-inf\x05\x81a\x02\x83\x30.\x35\x04\x09\x01\x03\x01\xff"),
+        ("RPUSH k a 8388608", b"\x12\x01\x02\x10\x10\0\0\0\x02\0\x81a\x02\xf3\0\0\x80\0\x05\xff"),
+    ];
+    for (command, body) in cases {
+        let mut cache = Cache::new(1);
+        cache.call(command);
+        let payload = cache.dump("k");
+        assert_eq!(payload[..payload.len() - FOOTER_BYTES], *body, "{command}");
+    }
+}
+
+#[test]
+fn a_list_comes_back_whatever_the_sizes_of_its_elements() {
+    let (mut cache, rng) = (Cache::new(1), &mut SmallRng::seed_from_u64(1));
+    for len in [0, 63, 64, 126, 4096, 8190, 8191, 8192, 16_378, 1, 100_000, 5] {
+        for _ in 0..rng.random_range(1..4) {
+            cache.run(&["RPUSH", "k", &"x".repeat(len), &(-1_i64 << (len % 64)).to_string()]);
+            cache.run(&["RPUSH", "k", &"y".repeat(len)]);
+        }
+        let payload = cache.dump("k");
+        assert_eq!(cache.restore("copy", &payload, "0 REPLACE"), "OK");
+        assert!(cache.contents("copy") == cache.contents("k"), "{len}");
+    }
+    cache.settle();
+}
+
+#[test]
+fn a_compact_form_that_cannot_be_packed_as_it_comes_is_rebuilt() {
+    let (mut cache, long) = (Cache::new(1), "x".repeat(65));
+    let unordered = build(Form::ZsetListpack, &[Text(&listpack("b 1 9 1 10 1 a 0"))]);
+    cache.restore("k", &unordered, "0");
+    cache.check(r#"ZRANGE k 0 -1 -> ["a", "10", "9", "b"]"#);
+    for (form, encoding) in [
+        (Form::ZsetListpack, "skiplist"),
+        (Form::HashListpack, "hashtable"),
+        (Form::SetListpack, "hashtable"),
+    ] {
+        cache.restore("k", &build(form, &[Text(&listpack(&format!("{long} 1")))]), "0 REPLACE");
+        cache.check(&format!(r#"OBJECT ENCODING k -> "{encoding}""#));
+    }
+    cache.settle();
+}
+
 #[test]
 fn the_checksum_is_the_one_that_redis_uses() {
     let mut cache = Cache::new(1);
@@ -457,10 +507,12 @@ fn a_bad_payload_changes_nothing() {
 #[test]
 fn a_repeat_is_found_however_long_the_collection() {
     let mut cache = Cache::new(1);
-    for (form, length, value) in
-        [(Form::SetListpack, "SCARD", ""), (Form::HashListpack, "HLEN", "v")]
-    {
-        for len in [2, 128, 129, 512, 513, 700] {
+    for (form, length, value) in [
+        (Form::SetListpack, "SCARD", ""),
+        (Form::HashListpack, "HLEN", "v"),
+        (Form::ZsetListpack, "ZCARD", "1"),
+    ] {
+        for len in [2, 128, 129, 512, 513, 700, 1024, 1025] {
             // The first is an integer, so that a set changes its form.
             let name = |n: i64| format!("{}{n} {value} ", if n == 0 { "" } else { "name" });
             let distinct: String = (0..len).map(name).collect();

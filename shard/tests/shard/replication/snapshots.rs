@@ -1,8 +1,10 @@
 //! A snapshot holds the data as it was at the cut, whatever happens while it is taken.
 
-use rand::RngExt;
+use rand::distr::{Alphanumeric, SampleString};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use slotcache_shard::rdb::file::{Item, read_item};
-use slotcache_shard::rdb::{self, Piece, Reader};
+use slotcache_shard::rdb::{self, Compressor, Piece, Reader};
 use slotcache_shard::{Loaded, Policy};
 
 use super::Effect;
@@ -31,11 +33,21 @@ impl Cache {
     }
 
     /// The pieces are joined only now, since a large string is shared with the shard until then.
-    fn finish_snapshot(&mut self, mut file: Vec<Piece>) -> Vec<u8> {
+    fn finish_snapshot(&mut self, file: Vec<Piece>) -> Vec<u8> {
+        self.finish_snapshot_through(&mut Compressor::new(true), file)
+    }
+
+    fn finish_snapshot_through(
+        &mut self,
+        compressor: &mut Compressor,
+        mut file: Vec<Piece>,
+    ) -> Vec<u8> {
         while self.save_some(&mut file) {}
         self.shards.iter_mut().for_each(|shard| shard.end_snapshot());
         let mut joined = Vec::new();
-        file.iter().for_each(|piece| piece.write(|bytes| joined.extend_from_slice(bytes)));
+        file.iter().for_each(|piece| {
+            piece.write_through(compressor, |bytes| joined.extend_from_slice(bytes))
+        });
         joined
     }
 
@@ -151,6 +163,52 @@ fn a_large_collection_is_saved_as_it_was_and_writes_copy_little_of_it() {
         loaded.load(&cache.finish_snapshot(file));
         assert_same(&loaded.everything(), &at_cut, fill[0]);
     }
+}
+
+/// In a command, `#` is a counter and `$` text that repeats itself.
+#[test]
+fn long_strings_are_compressed_wherever_they_are() {
+    for (command, times) in [
+        ("SET key:# $", 100),
+        ("SET $:# 1", 100),
+        ("APPEND k $", 1000),
+        ("SETRANGE k 9000000 $", 1),
+        ("HSET k member:of:the:hash:# some-value", 100),
+        ("HSET k # $", 5000),
+        ("SADD k member:of:the:set:#", 100),
+        ("ZADD k 1 member:of:the:sorted:set:#", 100),
+        ("RPUSH k element:of:the:list:#", 30_000),
+        ("XADD k * field $", 100),
+    ] {
+        let mut cache = Cache::new(1);
+        for id in 0..times {
+            cache.call(command.replace('#', &id.to_string()).replace('$', &"text".repeat(50)));
+        }
+        let [plain, compressed] = [false, true].map(|is_enabled| {
+            cache.begin_snapshot(false);
+            let file = cache.finish_snapshot_through(&mut Compressor::new(is_enabled), Vec::new());
+            let mut loaded = Cache::new(1);
+            loaded.load(&file);
+            assert_same(&loaded.everything(), &cache.everything(), command);
+            file.len()
+        });
+        assert!(compressed < plain / 2, "{command}: {compressed} of {plain}");
+    }
+}
+
+#[test]
+fn compression_resumes_after_strings_that_do_not_shrink() {
+    let (mut cache, rng) = (Cache::new(1), &mut SmallRng::seed_from_u64(1));
+    for id in 0..2000 {
+        let noise = Alphanumeric.sample_string(rng, 100);
+        cache.call(format!("SET key:{id} {noise}"));
+    }
+    let compressor = &mut Compressor::new(true);
+    cache.begin_snapshot(false);
+    assert!(cache.finish_snapshot_through(compressor, Vec::new()).len() > 2000 * 100);
+    (0..2000).for_each(|id| _ = cache.call(format!("SET key:{id} {}", "x".repeat(100))));
+    cache.begin_snapshot(false);
+    assert!(cache.finish_snapshot_through(compressor, Vec::new()).len() < 2000 * 30);
 }
 
 #[test]
