@@ -12,6 +12,7 @@ mod cluster;
 mod concurrency;
 mod config;
 mod connection;
+mod crossing;
 mod diagnostics;
 mod doctor;
 mod expiry;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::thread;
 
+use proto::Value;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -73,7 +74,12 @@ fn value(client: &mut Client, key: &str) -> String {
         "stream" => {
             client.pipeline([format!("XRANGE {key} - +"), format!("XINFO GROUPS {key}")]).concat()
         }
-        _ => format!("{:?}", client.call(&format!("GET {key}"))),
+        _ => match client.call(&format!("GET {key}")) {
+            Value::Bulk(bytes) => {
+                String::from_utf8(bytes).unwrap_or_else(|it| format!("{:?}", it.as_bytes()))
+            }
+            other => show(&other),
+        },
     }
 }
 

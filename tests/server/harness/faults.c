@@ -5,7 +5,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
@@ -48,4 +51,19 @@ int fsync(int fd) {
     }
     stall_while("stalled-syncs");
     return REAL(fsync)(fd);
+}
+
+static int is_schedstat(int fd) {
+    char link[32], path[128] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    return readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/schedstat");
+}
+
+// A thread has run for a tenth of all time, and has waited for its CPU for all of it.
+ssize_t pread64(int fd, void *bytes, size_t len, off64_t offset) {
+    if (!is_on("crowded-cpus") || !is_schedstat(fd)) return REAL(pread64)(fd, bytes, len, offset);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    long long nanoseconds = now.tv_sec * 1000000000LL + now.tv_nsec;
+    return snprintf(bytes, len, "%lld %lld 0\n", nanoseconds / 10, nanoseconds);
 }

@@ -16,6 +16,8 @@ pub enum Fault {
     StalledSyncs,
     /// Syncing a directory gives `EINVAL`, as on some network and FUSE file systems.
     UnsyncableDirectories,
+    /// Every thread seems to wait for its CPU, so connections keep moving between threads.
+    CrowdedCpus,
 }
 
 /// The fault ends when this is dropped.
@@ -34,10 +36,18 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     library
 });
 
+fn variables() -> [(&'static str, &'static str); 1] {
+    [("LD_PRELOAD", LIBRARY.to_str().unwrap())]
+}
+
 impl Server {
     /// A server that [`inflict`](Self::inflict) works on, until it is restarted.
     pub fn start_on_faulty_machine(flags: &str) -> Self {
-        Self::start_with_variables(&[("LD_PRELOAD", LIBRARY.to_str().unwrap())], flags)
+        Self::start_with_variables(&variables(), flags)
+    }
+
+    pub fn restart_on_faulty_machine(&mut self, flags: &str) {
+        self.restart_with_variables(&variables(), flags);
     }
 
     pub fn inflict(&self, fault: Fault) -> Outage {

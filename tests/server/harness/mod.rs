@@ -17,7 +17,7 @@ pub const MB: usize = 1 << 20;
 pub const OOM: &str = "-OOM command not allowed when used memory > 'maxmemory'.";
 
 /// Long enough for the slowest machine. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

@@ -3,7 +3,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use tempfile::TempDir;
 
 use super::{Client, eventually};
@@ -38,8 +38,12 @@ impl Server {
     }
 
     fn running(mut self) -> Self {
-        assert!(self.process.try_wait().unwrap().is_none(), "it did not start");
+        assert!(self.is_running(), "it did not start");
         self
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.try_wait().unwrap().is_none()
     }
 
     /// What a server that must not start says.
@@ -82,14 +86,23 @@ impl Server {
 
     /// Kills it, and starts another on the same port and directory. Returns at once.
     pub fn respawn(&mut self, flags: &str) {
+        self.respawn_with_variables(&[], flags);
+    }
+
+    fn respawn_with_variables(&mut self, variables: &[(&str, &str)], flags: &str) {
         self.kill();
-        self.process = spawn_in(self.directory.path(), flags, &[], self.port);
+        self.process = spawn_in(self.directory.path(), flags, variables, self.port);
     }
 
     /// [`respawn`](Self::respawn), returning a client once it is ready.
     #[track_caller]
     pub fn restart(&mut self, flags: &str) -> Client {
-        self.respawn(flags);
+        self.restart_with_variables(&[], flags)
+    }
+
+    #[track_caller]
+    pub fn restart_with_variables(&mut self, variables: &[(&str, &str)], flags: &str) -> Client {
+        self.respawn_with_variables(variables, flags);
         assert!(self.comes_up(), "it did not start");
         self.client()
     }
@@ -122,6 +135,21 @@ impl Server {
         let pages: usize = statm.split(' ').next().unwrap().parse().unwrap();
         let bytes = Some((pages * rustix::param::page_size() + more_bytes) as u64);
         prlimit(Some(self.pid()), Resource::As, Rlimit { current: bytes, maximum: None }).unwrap();
+    }
+
+    /// From now on it can open only so many more files and sockets.
+    pub fn limit_descriptors_to(&self, more: u64) {
+        let open = fs::read_dir(format!("/proc/{}/fd", self.process.id())).unwrap().count();
+        let limit = Rlimit { current: Some(open as u64 + more), ..getrlimit(Resource::Nofile) };
+        prlimit(Some(self.pid()), Resource::Nofile, limit).unwrap();
+    }
+
+    /// Ends the limits on files, address space and descriptors, unless it has ended itself.
+    pub fn lift_limits(&self) {
+        for resource in [Resource::Fsize, Resource::As, Resource::Nofile] {
+            let most = getrlimit(resource).maximum;
+            let _ = prlimit(Some(self.pid()), resource, Rlimit { current: most, maximum: most });
+        }
     }
 
     pub fn client(&self) -> Client {

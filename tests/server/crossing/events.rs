@@ -1,0 +1,83 @@
+//! What operators do, and what clients do only now and then.
+//! An event leaves the servers' settings and roles as it found them.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::{fs, thread};
+
+use rand::seq::IndexedRandom;
+use rustix::process::{Signal, kill_process};
+
+use super::stage::Role::{Master, Replica};
+use super::stage::{MAXMEMORY, MAXMEMORY_CLIENTS, Role, Script, Visit, lines};
+use super::{PAUSE, Row};
+
+pub type Event = Script;
+
+pub const EVENTS: &[Row<Event>] = &[
+    ("BGSAVE", |visit| visit.send(Master, "BGSAVE SCHEDULE")),
+    ("SAVE", |visit| visit.send(Master, "SAVE")),
+    ("BGSAVE on the replica", |visit| visit.send(Replica, "BGSAVE SCHEDULE")),
+    ("BGREWRITEAOF", |visit| visit.send(Master, "BGREWRITEAOF")),
+    ("CLIENT PAUSE", |visit| visit.send(Master, "CLIENT PAUSE 30 ALL")),
+    ("CLIENT PAUSE WRITE", |visit| visit.send(Master, "CLIENT PAUSE 60 WRITE")),
+    ("FLUSHDB", |visit| visit.send(Master, "FLUSHDB ASYNC")),
+    ("FLUSHALL", |visit| {
+        visit.stage.ledger.waive();
+        visit.send(Master, "FLUSHALL")
+    }),
+    ("SCRIPT FLUSH", |visit| visit.send(Master, "SCRIPT FLUSH; MEMORY PURGE")),
+    ("a broken link", |visit| visit.send(Master, "CLIENT KILL TYPE replica")),
+    ("a lower limit", |visit| set_for_a_while(visit, "maxmemory", "3mb", &MAXMEMORY.to_string())),
+    ("fixed limits", |visit| set_for_a_while(visit, "shard-rebalance", "no", "auto")),
+    ("another policy", |visit| {
+        let policy = ["noeviction", "volatile-lfu", "volatile-ttl"].choose(&mut visit.rng)?;
+        set_for_a_while(visit, "maxmemory-policy", policy, &visit.stage.policy)
+    }),
+    ("notifications", |visit| set_for_a_while(visit, "notify-keyspace-events", "KEA", "''")),
+    ("no AOF", |visit| {
+        visit.stage.ledger.waive();
+        set_for_a_while(visit, "appendonly", "no", "yes")
+    }),
+    ("a promotion", |visit| {
+        let follow = format!("REPLICAOF 127.0.0.1 {}", visit.stage.server(Master).port);
+        for_a_while(visit, Replica, "REPLICAOF NO ONE; SET stray 1", &follow)
+    }),
+    ("a demotion", |visit| {
+        let silent = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let follow = format!("REPLICAOF 127.0.0.1 {}", silent.local_addr().unwrap().port());
+        for_a_while(visit, Master, &follow, "REPLICAOF NO ONE")
+    }),
+    ("SIGHUP", reload),
+    ("a huge reply", |visit| {
+        let reads = (0..2000).map(|id| format!("GETRANGE big{} 0 60000; ", id % 9 + 1));
+        visit.send(Master, &format!("MULTI; {}EXEC", String::from_iter(reads)))
+    }),
+    ("a huge request", |visit| {
+        let (mut client, bytes) = (visit.connect(Master)?, 4 * MAXMEMORY_CLIENTS);
+        client.send_until_closed(format!("*2\r\n$4\r\nECHO\r\n${bytes}\r\n").as_bytes());
+        client.send_until_closed(&vec![0; bytes]);
+        Some(())
+    }),
+];
+
+fn set_for_a_while(visit: &Visit, name: &str, value: &str, usual: &str) -> Option<()> {
+    let set = |value| format!("CONFIG SET {name} {value}");
+    for_a_while(visit, Master, &set(value), &set(usual))
+}
+
+/// One connection does both, so that a server that takes no new ones is not left changed.
+fn for_a_while(visit: &Visit, role: Role, change: &str, undo: &str) -> Option<()> {
+    let mut client = visit.connect(role)?;
+    client.try_ask(&lines(change))?;
+    thread::sleep(3 * PAUSE);
+    let replies = client.try_ask(&lines(undo))?;
+    assert!(replies[0].starts_with("OK"), "{undo}: {replies:?}");
+    Some(())
+}
+
+fn reload(visit: &mut Visit) -> Option<()> {
+    let role = visit.either_role();
+    let (server, hz) = (visit.stage.server(role), [10, 20, 50].choose(&mut visit.rng)?);
+    fs::write(server.path("cache.conf"), format!("hz {hz}\n")).unwrap();
+    kill_process(server.pid(), Signal::HUP).ok()
+}
