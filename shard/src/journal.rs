@@ -7,7 +7,7 @@ use proto::write_request;
 
 /// How an effect is tied to the others of its command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bond {
+pub enum Atomicity {
     /// It is replayed together with them or not at all.
     Atomic,
     /// It only happened alongside, as an eviction does.
@@ -20,7 +20,7 @@ pub enum Bond {
 pub struct Effect<'a> {
     /// The place in its round of the command that caused it.
     pub order: u32,
-    pub bond: Bond,
+    pub atomicity: Atomicity,
     pub db: usize,
     /// In RESP.
     pub request: &'a [u8],
@@ -29,7 +29,7 @@ pub struct Effect<'a> {
 #[derive(Clone, Copy)]
 struct Note {
     order: u32,
-    bond: Bond,
+    atomicity: Atomicity,
     db: usize,
     end: usize,
 }
@@ -49,16 +49,16 @@ pub struct Journal {
 
 impl Journal {
     #[inline(always)]
-    pub fn record(&mut self, bond: Bond, db: usize, words: impl Words) {
+    pub fn record(&mut self, atomicity: Atomicity, db: usize, words: impl Words) {
         if self.is_on {
-            self.push(bond, db, words);
+            self.push(atomicity, db, words);
         }
     }
 
     #[inline(never)]
-    fn push(&mut self, bond: Bond, db: usize, words: impl Words) {
+    fn push(&mut self, atomicity: Atomicity, db: usize, words: impl Words) {
         write_request(&mut self.requests, words);
-        self.notes.push(Note { order: self.order, bond, db, end: self.requests.len() });
+        self.notes.push(Note { order: self.order, atomicity, db, end: self.requests.len() });
     }
 
     #[inline]
@@ -67,9 +67,9 @@ impl Journal {
     }
 
     pub fn effects(&self) -> impl Iterator<Item = Effect<'_>> {
-        self.notes.iter().scan(0, |start, &Note { order, bond, db, end }| {
+        self.notes.iter().scan(0, |start, &Note { order, atomicity, db, end }| {
             let request = &self.requests[std::mem::replace(start, end)..end];
-            Some(Effect { order, bond, db, request })
+            Some(Effect { order, atomicity, db, request })
         })
     }
 

@@ -30,7 +30,7 @@ mod value;
 pub use budget::{Debtor, Pool};
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
 pub use garbage::Garbage;
-pub use journal::{Bond, Effect, Journal};
+pub use journal::{Atomicity, Effect, Journal};
 pub use keyspace::{Caller, Keyspace, prefetch_across};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};

@@ -3,7 +3,7 @@
 use proto::Args;
 use shard::command::{KeyAccess, Reach};
 
-use crate::catalog::Entry;
+use crate::catalog::CommandInfo;
 
 /// In rising order of how close the request came to being allowed. Keys and channels come with
 /// their position among the request's.
@@ -18,7 +18,7 @@ pub enum Denial<'a> {
 
 impl<'a> Denial<'a> {
     /// What kind of thing was denied, and its name.
-    pub fn object(self, command: &Entry) -> (&'static str, &'a [u8]) {
+    pub fn object(self, command: &CommandInfo) -> (&'static str, &'a [u8]) {
         match self {
             Self::Command => ("command", command.spec.name.as_bytes()),
             Self::Key(_, key) => ("key", key),
@@ -28,7 +28,7 @@ impl<'a> Denial<'a> {
     }
 
     /// The message that names everything, for administrators.
-    pub fn in_full(self, user: &str, command: &Entry) -> String {
+    pub fn in_full(self, user: &str, command: &CommandInfo) -> String {
         let (kind, name) = self.object(command);
         let verb = if self == Self::Command { "run" } else { "access" };
         format!(
@@ -38,7 +38,7 @@ impl<'a> Denial<'a> {
     }
 
     /// The error reply.
-    pub fn in_brief(self, user: &str, command: &Entry) -> String {
+    pub fn in_brief(self, user: &str, command: &CommandInfo) -> String {
         match self {
             Self::Command => format!("NOPERM {}", self.in_full(user, command)),
             Self::UnnamedKeys(option) => {
@@ -51,7 +51,7 @@ impl<'a> Denial<'a> {
 
 /// A request's keys, with what it does to each.
 pub fn key_accesses<'a>(
-    command: &Entry,
+    command: &CommandInfo,
     args: Args<'a>,
 ) -> impl Iterator<Item = (&'a [u8], KeyAccess)> + use<'a> {
     let name = command.spec.name;
@@ -70,7 +70,7 @@ pub fn key_accesses<'a>(
 }
 
 /// The option by which a `SORT` reads keys that it does not name.
-pub fn pattern_option(command: &Entry, args: Args) -> Option<&'static str> {
+pub fn pattern_option(command: &CommandInfo, args: Args) -> Option<&'static str> {
     let has_patterns = matches!(command.spec.name, "sort" | "sort_ro")
         && command.spec.reach_for(args) == Reach::AllShards;
     let sorts_by = || args.iter_from(2).any(|arg| arg.eq_ignore_ascii_case(b"by"));
@@ -79,7 +79,7 @@ pub fn pattern_option(command: &Entry, args: Args) -> Option<&'static str> {
 
 /// The channels that a request publishes or subscribes to, and whether they are patterns.
 pub fn channels<'a>(
-    command: &Entry,
+    command: &CommandInfo,
     args: Args<'a>,
 ) -> (impl Iterator<Item = &'a [u8]> + use<'a>, bool) {
     let count = match command.spec.name {

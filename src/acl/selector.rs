@@ -5,7 +5,7 @@ use shard::command::{Categories, Flags, KeyAccess};
 
 use super::has_gap;
 use super::request::{Denial, channels, key_accesses, pattern_option};
-use crate::catalog::{self, Entry};
+use crate::catalog::{self, CommandInfo};
 
 pub(super) const SYNTAX: &str = "Syntax error";
 const UNKNOWN: &str = "Unknown command or category name in ACL";
@@ -62,7 +62,11 @@ impl Selector {
         self.all_commands && self.command_rules.is_empty() && self.all_keys && self.all_channels
     }
 
-    pub(super) fn check<'a>(&self, command: &Entry, args: Args<'a>) -> Result<(), Denial<'a>> {
+    pub(super) fn check<'a>(
+        &self,
+        command: &CommandInfo,
+        args: Args<'a>,
+    ) -> Result<(), Denial<'a>> {
         let rule = self.command_rules.iter().rfind(|rule| rule.applies_to(command, args));
         if !rule.map_or(self.all_commands, |rule| rule.allows)
             && !command.spec.flags.contains(Flags::NO_AUTH)
@@ -107,7 +111,7 @@ impl Selector {
 }
 
 impl CommandRule {
-    fn applies_to(&self, command: &Entry, args: Args) -> bool {
+    fn applies_to(&self, command: &CommandInfo, args: Args) -> bool {
         let name = command.spec.name;
         let is_within = |whole: &str, part: &str| {
             whole.strip_prefix(part).is_some_and(|rest| rest.starts_with('|'))

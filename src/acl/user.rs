@@ -6,7 +6,7 @@ use subtle::{Choice, ConstantTimeEq};
 
 use super::request::Denial;
 use super::selector::{SYNTAX, Selector};
-use crate::catalog::Entry;
+use crate::catalog::CommandInfo;
 
 #[derive(Clone, PartialEq)]
 pub struct User {
@@ -68,7 +68,7 @@ impl User {
     }
 
     /// One selector must allow the command whole. If none does, the one that came closest says why.
-    pub fn check<'a>(&self, command: &Entry, args: Args<'a>) -> Result<(), Denial<'a>> {
+    pub fn check<'a>(&self, command: &CommandInfo, args: Args<'a>) -> Result<(), Denial<'a>> {
         let mut closest = Denial::Command;
         for selector in &self.selectors {
             match selector.check(command, args) {

@@ -4,18 +4,18 @@ use std::sync::{Arc, OnceLock};
 
 use proto::{Args, Reply};
 use shard::command::Result;
-use shard::{Bond, Caller, Keyspace, Shard};
+use shard::{Atomicity, Caller, Keyspace, Shard};
 
 use super::permit;
 use super::routing::confining_shard;
 use super::session::Session;
-use crate::catalog::{self, Entry, Handler, Timing};
+use crate::catalog::{self, CommandInfo, Handler, Timing};
 use crate::clients::{Deferred, events};
 use crate::config::Config;
-use crate::handoff::Hold;
+use crate::handoff::AllShards;
 use crate::log::LogEntry;
 use crate::server::Server;
-use crate::telemetry::Probe;
+use crate::telemetry::CommandTimer;
 
 pub struct Call<'a> {
     pub server: &'static Server,
@@ -36,8 +36,8 @@ impl Call<'_> {
     }
 
     /// For a command whose reach is all shards.
-    pub fn hold(&mut self) -> Hold<'_> {
-        Hold { shards: self.shards, entry: self.entry }
+    pub fn all_shards(&mut self) -> AllShards<'_> {
+        AllShards { shards: self.shards, log: self.entry }
     }
 
     /// Whether the command is part of a transaction or a script.
@@ -66,10 +66,10 @@ impl Call<'_> {
 
     /// Puts a command that is not about keys in the log.
     #[inline]
-    pub fn record(&mut self, bond: Bond, args: Args) {
+    pub fn record(&mut self, atomicity: Atomicity, args: Args) {
         self.entry.absorb(self.shards);
-        self.entry.journal.record(bond, self.caller.db, args.iter_from(0));
-        if bond != Bond::Transient {
+        self.entry.journal.record(atomicity, self.caller.db, args.iter_from(0));
+        if atomicity != Atomicity::Transient {
             self.server.persistence.count_change();
         }
     }
@@ -77,25 +77,32 @@ impl Call<'_> {
     /// Runs a command of a transaction or a script. Its shards must be held. It never blocks.
     pub fn execute_nested(
         &mut self,
-        command: &'static Entry,
+        command: &'static CommandInfo,
         args: Args,
         out: &mut Reply,
     ) -> Result {
-        let (probe, caller) =
-            (Probe::new(&self.server.observer, self.session.client.thread()), self.caller);
+        let (timer, caller) = (
+            CommandTimer::new(&self.server.command_stats, self.session.client.thread()),
+            self.caller,
+        );
         permit::when_run(self, command, args)
-            .inspect_err(|error| probe.reject(Some(command), error))?;
-        probe.run(command, &caller, args, || self.dispatch(command, args, out))
+            .inspect_err(|error| timer.reject(Some(command), error))?;
+        timer.run(command, &caller, args, || self.dispatch(command, args, out))
     }
 
     /// Calls the function of a server command, and does nothing else.
     #[inline]
-    pub fn run_handler(&mut self, command: &Entry, args: Args, out: &mut Reply) -> Result {
+    pub fn run_handler(&mut self, command: &CommandInfo, args: Args, out: &mut Reply) -> Result {
         HANDLERS.get().expect("the handlers are installed at start-up")[command.id](self, args, out)
     }
 
     /// Runs a command without asking whether it may.
-    pub fn dispatch(&mut self, command: &'static Entry, args: Args, out: &mut Reply) -> Result {
+    pub fn dispatch(
+        &mut self,
+        command: &'static CommandInfo,
+        args: Args,
+        out: &mut Reply,
+    ) -> Result {
         match command.handler {
             Handler::Data(handler) => {
                 let layout = &self.server.shards.layout;
@@ -141,10 +148,10 @@ pub fn visible_shards(held: &mut [Box<Shard>], only: Option<usize>) -> &mut [Box
 /// Runs a server command. It returns any error before it writes a reply.
 pub type Run = fn(&mut Call, Args, &mut Reply) -> Result;
 
-/// By [`Entry::id`].
+/// By [`CommandInfo::id`].
 static HANDLERS: OnceLock<Vec<Run>> = OnceLock::new();
 
 /// Handlers live above this layer, so they are handed down once, after the catalog is filled.
-pub fn install_handlers(handler_of: impl Fn(&Entry) -> Run) {
-    HANDLERS.get_or_init(|| catalog::every_entry().map(handler_of).collect());
+pub fn install_handlers(handler_of: impl Fn(&CommandInfo) -> Run) {
+    HANDLERS.get_or_init(|| catalog::every_command().map(handler_of).collect());
 }

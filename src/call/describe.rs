@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::caching::redirect_id;
 use crate::clients::tracking::Mode;
-use crate::clients::{Client, Holding, Peer};
+use crate::clients::{Client, MemoryUse, Peer};
 use crate::net::Address;
 use crate::server::Server;
 
@@ -12,7 +12,7 @@ pub fn describe(server: &Server, client: &Client, now: u64) -> String {
     let tracker = server.clients.tracking.get(client.id);
     let (ends, activity) = (&client.endpoints, client.activity());
     let flags = [
-        ('O', server.observer.monitors.includes(client)),
+        ('O', server.command_stats.monitors.includes(client)),
         ('S', activity.peer == Some(Peer::Replica)),
         ('M', activity.peer == Some(Peer::Master)),
         ('P', activity.is_subscriber()),
@@ -52,7 +52,9 @@ pub fn describe(server: &Server, client: &Client, now: u64) -> String {
         ("omem", &activity.output_bytes),
         (
             "tot-mem",
-            &(activity.query_bytes + activity.output_bytes + client.memory.of(Holding::Registered)),
+            &(activity.query_bytes
+                + activity.output_bytes
+                + client.memory.of(MemoryUse::Registered)),
         ),
         ("events", &if activity.output_bytes > 0 { "rw" } else { "r" }),
         ("cmd", &activity.last_command.map_or("NULL", |command| command.spec.name)),

@@ -12,8 +12,8 @@ use super::session::Session;
 use super::transaction::Transaction;
 use crate::acl::{Denial, Refusal, User};
 use crate::base::clock;
-use crate::catalog::{ECHOED_BYTES, Entry, echo, find, may_write};
-use crate::clients::Held;
+use crate::catalog::{CommandInfo, ECHOED_BYTES, echo, find, may_write};
+use crate::clients::PauseMode;
 use crate::config::Config;
 use crate::server::Server;
 
@@ -70,7 +70,7 @@ pub fn is_too_stale(server: &Server, config: &Config) -> bool {
 }
 
 /// What the state of the data forbids, for a command or for all those of a transaction.
-fn refuse_for_state(server: &Server, config: &Config, command: &Entry) -> Result {
+fn refuse_for_state(server: &Server, config: &Config, command: &CommandInfo) -> Result {
     let flags = command.spec.flags;
     if flags.contains(Flags::WRITE) {
         refuse_write(server, config)?;
@@ -93,7 +93,7 @@ pub fn when_parsed(
     server: &Server,
     config: &Config,
     session: &Session,
-    command: &Entry,
+    command: &CommandInfo,
     args: Args,
 ) -> Result {
     let flags = command.spec.flags;
@@ -131,7 +131,7 @@ pub fn when_parsed(
 }
 
 /// Stopping the server cuts a script short, so `SHUTDOWN` must say that the keys do not matter.
-fn runs_while_busy(command: &Entry, args: Args) -> bool {
+fn runs_while_busy(command: &CommandInfo, args: Args) -> bool {
     let says_nosave = || args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(b"nosave"));
     command.spec.flags.contains(Flags::ALLOW_BUSY)
         && (command.spec.name != "shutdown" || says_nosave())
@@ -139,7 +139,7 @@ fn runs_while_busy(command: &Entry, args: Args) -> bool {
 
 /// The part that is checked for each command of a transaction or a script as it runs.
 #[inline]
-pub fn when_run(call: &Call, command: &Entry, args: Args) -> Result {
+pub fn when_run(call: &Call, command: &CommandInfo, args: Args) -> Result {
     let context = if call.caller.in_script { "lua" } else { "multi" };
     check_user(call.server, call.config, call.session, context, (command, args))
 }
@@ -150,7 +150,7 @@ fn check_user(
     config: &Config,
     session: &Session,
     context: &'static str,
-    (command, args): (&Entry, Args),
+    (command, args): (&CommandInfo, Args),
 ) -> Result {
     let (name, user) = (session.user_name(), session.user(config));
     let checked = match user {
@@ -181,11 +181,11 @@ pub fn log_refusal(
 }
 
 /// Whether a pause keeps a connection from sending this command.
-pub fn is_held(held: Held, session: &Session, args: Args) -> bool {
-    match held {
-        Held::Nothing => false,
-        Held::Everything => true,
-        Held::Writes => find(args).is_ok_and(|command| match &session.transaction {
+pub fn is_paused(mode: PauseMode, session: &Session, args: Args) -> bool {
+    match mode {
+        PauseMode::Off => false,
+        PauseMode::All => true,
+        PauseMode::Writes => find(args).is_ok_and(|command| match &session.transaction {
             Some(queued) if command.spec.name == "exec" => {
                 queued.commands().any(|(command, _)| may_write(command))
             }

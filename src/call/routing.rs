@@ -7,7 +7,7 @@ use shard::Layout;
 use shard::command::{Error, Flags, Reach, Result};
 
 use super::session::Session;
-use crate::catalog::{Entry, Handler};
+use crate::catalog::{CommandInfo, Handler};
 use crate::config::{Config, EndpointType};
 use crate::net::Address;
 
@@ -15,7 +15,7 @@ use crate::net::Address;
 /// it is routed as on any port. A cluster node refuses what is not its own.
 #[inline]
 pub fn confining_shard(
-    command: &'static Entry,
+    command: &'static CommandInfo,
     args: Args,
     layout: &Layout,
     config: &Config,
@@ -59,7 +59,7 @@ fn sort_stays_in(slot: u16, args: Args) -> bool {
 
 /// The slot of all the keys of some commands.
 pub fn common_slot<'a>(
-    commands: impl IntoIterator<Item = (&'static Entry, Args<'a>)>,
+    commands: impl IntoIterator<Item = (&'static CommandInfo, Args<'a>)>,
 ) -> Result<Option<u16>> {
     let mut slots = commands.into_iter().flat_map(|(command, args)| {
         command.spec.key_indexes(args).map(move |index| key_slot(&args[index]))

@@ -11,8 +11,8 @@ use super::handshake::Handshake;
 use super::subscriptions::{Subscriptions, abandon_subscriptions, unsubscribe_from_all};
 use super::transaction::{Transaction, Watches};
 use crate::acl::{DEFAULT_USER, User};
-use crate::catalog::Entry;
-use crate::clients::{Activity, Client, Deferred, Holding};
+use crate::catalog::CommandInfo;
+use crate::clients::{Activity, Client, Deferred, MemoryUse};
 use crate::config::Config;
 use crate::server::Server;
 
@@ -48,7 +48,7 @@ pub struct Session {
     pub watches: Watches,
     pub subscriptions: Subscriptions,
     pub caching: Caching,
-    pub last_command: Option<&'static Entry>,
+    pub last_command: Option<&'static CommandInfo>,
     pub commands: u64,
     /// Set by a command whose reply comes later, with its timeout in milliseconds.
     pub deferred: Option<(Arc<Deferred>, Option<u64>)>,
@@ -92,7 +92,7 @@ impl Session {
         let (clients, client) = (&server.clients, &self.client);
         clients.set_roles(client, self.is_subscribed(), self.watches.bytes() > 0);
         let bytes = self.subscriptions.bytes() + self.watches.bytes() + self.caching.prefix_bytes();
-        if clients.set_memory(client, Holding::Registered, bytes) {
+        if clients.set_memory(client, MemoryUse::Registered, bytes) {
             server.clients.enforce_budget(budget);
         }
     }
@@ -102,7 +102,7 @@ impl Session {
         self.watches.release(server);
         unsubscribe_from_all(server, self);
         stop_tracking(server, self);
-        server.observer.monitors.set(&self.client, false);
+        server.command_stats.monitors.set(&self.client, false);
         server.pause.forget(&self.client);
     }
 

@@ -8,7 +8,7 @@ use shard::command::Error;
 use shard::observe::Watch;
 
 use super::context::Call;
-use crate::catalog::{Entry, Handler, Timing};
+use crate::catalog::{CommandInfo, Handler, Timing};
 use crate::server::Server;
 
 const UNWATCHED_PER_STEP: usize = 1024;
@@ -16,7 +16,7 @@ const UNWATCHED_PER_STEP: usize = 1024;
 #[derive(Default)]
 pub struct Transaction {
     requests: Requests,
-    pub commands: Vec<(&'static Entry, RequestId)>,
+    pub commands: Vec<(&'static CommandInfo, RequestId)>,
     /// A command was refused instead of being queued.
     pub failed: bool,
     /// What the queued commands count against the query buffer's limit.
@@ -34,17 +34,17 @@ impl Transaction {
     }
 
     /// Whether `command` waits for `EXEC` instead of running now.
-    pub fn queues(command: &Entry) -> bool {
+    pub fn queues(command: &CommandInfo) -> bool {
         !matches!(command.spec.name, "exec" | "discard" | "multi" | "watch" | "quit" | "reset")
     }
 
-    pub fn queue(&mut self, command: &'static Entry, args: Args) {
+    pub fn queue(&mut self, command: &'static CommandInfo, args: Args) {
         const OVERHEAD_PER_ARG: usize = 32;
         self.bytes += args.iter_from(0).map(|arg| arg.len() + OVERHEAD_PER_ARG).sum::<usize>();
         self.commands.push((command, self.requests.push(args)));
     }
 
-    pub fn commands(&self) -> impl ExactSizeIterator<Item = (&'static Entry, Args<'_>)> {
+    pub fn commands(&self) -> impl ExactSizeIterator<Item = (&'static CommandInfo, Args<'_>)> {
         self.commands.iter().map(|&(command, request)| (command, self.requests.get(request)))
     }
 

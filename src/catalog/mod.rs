@@ -8,8 +8,8 @@ use std::borrow::Cow;
 use shard::command::{Error, Flags, Spec};
 
 pub use self::registry::{
-    Checks, Entry, Handler, all, at_a_glance, every_entry, find, install, looks_like_http, named,
-    unknown_command,
+    Checks, CommandInfo, Handler, all, at_a_glance, every_command, find, install, looks_like_http,
+    named, unknown_command,
 };
 
 /// How much of a client's text an error repeats.
@@ -37,7 +37,7 @@ pub fn echo(text: &[u8], max_bytes: usize) -> Cow<'_, str> {
 }
 
 /// As Redis counts them: whatever might have to reach a replica.
-pub fn may_write(command: &Entry) -> bool {
+pub fn may_write(command: &CommandInfo) -> bool {
     command.spec.flags.contains(Flags::WRITE)
         || matches!(
             command.spec.name,

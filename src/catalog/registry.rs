@@ -14,10 +14,10 @@ const MAX_NAME_BYTES: usize = 32;
 const WORD_BYTES: usize = size_of::<u128>();
 const WORD_PLACES: usize = 1 << 12;
 
-static COMMANDS: OnceLock<AHashMap<&[u8], Entry>> = OnceLock::new();
+static COMMANDS: OnceLock<AHashMap<&[u8], CommandInfo>> = OnceLock::new();
 /// Finds a command whose name is a short word, as nearly all are, with one comparison. Of two that
 /// fall in one place, the shorter is found here.
-static BY_WORD: LazyLock<[Option<&Entry>; WORD_PLACES]> = LazyLock::new(|| {
+static BY_WORD: LazyLock<[Option<&CommandInfo>; WORD_PLACES]> = LazyLock::new(|| {
     let (mut table, mut commands) = ([None; WORD_PLACES], all());
     commands.sort_by_key(|command| command.spec.name.len());
     for command in commands.into_iter().filter(|command| command.word != 0) {
@@ -33,14 +33,14 @@ pub enum Handler {
     Server(Timing),
 }
 
-pub struct Entry {
-    /// Its place in [`every_entry`].
+pub struct CommandInfo {
+    /// Its place in [`every_command`].
     pub id: usize,
     pub spec: Spec,
     pub group: &'static str,
     pub categories: Categories,
     pub handler: Handler,
-    pub subcommands: Vec<Entry>,
+    pub subcommands: Vec<CommandInfo>,
     /// Its [folded](fold) name, or zero if that is long or has more than letters.
     word: u128,
     /// Only some of its calls are timed.
@@ -72,24 +72,24 @@ pub fn install<H>(server_families: &[&Family<(H, Timing)>]) {
     COMMANDS.get_or_init(|| gather(server_families));
 }
 
-fn commands() -> &'static AHashMap<&'static [u8], Entry> {
+fn commands() -> &'static AHashMap<&'static [u8], CommandInfo> {
     COMMANDS.get().expect("the commands are installed before anything looks one up")
 }
 
 /// The top-level commands, by name.
-pub fn all() -> Vec<&'static Entry> {
+pub fn all() -> Vec<&'static CommandInfo> {
     let mut commands: Vec<_> = commands().values().collect();
     commands.sort_unstable_by_key(|command| command.spec.name);
     commands
 }
 
 /// The commands by name, each followed by its subcommands.
-pub fn every_entry() -> impl Iterator<Item = &'static Entry> {
-    all().into_iter().flat_map(Entry::with_subcommands)
+pub fn every_command() -> impl Iterator<Item = &'static CommandInfo> {
+    all().into_iter().flat_map(CommandInfo::with_subcommands)
 }
 
 /// A top-level command, in any letter case.
-pub fn named(name: &[u8]) -> Option<&'static Entry> {
+pub fn named(name: &[u8]) -> Option<&'static CommandInfo> {
     let mut lower = [0; MAX_NAME_BYTES];
     let lower = lower.get_mut(..name.len())?;
     lower.iter_mut().zip(name).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
@@ -98,7 +98,7 @@ pub fn named(name: &[u8]) -> Option<&'static Entry> {
 
 /// The top-level command that `args` calls, if it can be told at a glance.
 #[inline(always)]
-pub fn at_a_glance(args: Args) -> Option<&'static Entry> {
+pub fn at_a_glance(args: Args) -> Option<&'static CommandInfo> {
     let word = args.chunk(0).map(|(chunk, len)| fold(chunk, len))?;
     BY_WORD[place_of(word)].filter(|command| command.word == word)
 }
@@ -125,7 +125,7 @@ fn place_of(word: u128) -> usize {
 
 /// The command or subcommand that `args` calls.
 #[inline]
-pub fn find(args: Args) -> Result<&'static Entry> {
+pub fn find(args: Args) -> Result<&'static CommandInfo> {
     let command = at_a_glance(args).or_else(|| named(&args[0]));
     let command = command.ok_or_else(|| unknown_command(args))?;
     match args.get(1) {
@@ -140,7 +140,7 @@ pub fn looks_like_http(name: &[u8]) -> bool {
     name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
 }
 
-impl Entry {
+impl CommandInfo {
     fn new<H>(family: &Family<H>, spec: Spec, handler: Handler) -> Self {
         let first =
             spec.keys.first().filter(|keys| matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
@@ -176,64 +176,64 @@ impl Entry {
     }
 
     pub fn subcommand(&self, word: &[u8]) -> Option<&Self> {
-        self.subcommands.iter().find(|entry| word.eq_ignore_ascii_case(entry.word().as_bytes()))
+        self.subcommands.iter().find(|info| word.eq_ignore_ascii_case(info.word().as_bytes()))
     }
 }
 
-fn gather<H>(server_families: &[&Family<(H, Timing)>]) -> AHashMap<&'static [u8], Entry> {
+fn gather<H>(server_families: &[&Family<(H, Timing)>]) -> AHashMap<&'static [u8], CommandInfo> {
     let mut commands = AHashMap::new();
     let mut subcommands = Vec::new();
-    let mut add = |entry: Entry| match entry.spec.name.split_once('|') {
-        Some((container, _)) => subcommands.push((container, entry)),
-        None => assert!(commands.insert(entry.spec.name.as_bytes(), entry).is_none()),
+    let mut add = |info: CommandInfo| match info.spec.name.split_once('|') {
+        Some((container, _)) => subcommands.push((container, info)),
+        None => assert!(commands.insert(info.spec.name.as_bytes(), info).is_none()),
     };
     for family in shard::commands::FAMILIES {
         for command in family.commands {
-            add(Entry::new(family, command.spec, Handler::Data(command.handler)));
+            add(CommandInfo::new(family, command.spec, Handler::Data(command.handler)));
         }
     }
     for family in server_families {
         for command in family.commands {
-            add(Entry::new(family, command.spec, Handler::Server(command.handler.1)));
+            add(CommandInfo::new(family, command.spec, Handler::Server(command.handler.1)));
         }
     }
-    for (name, entry) in subcommands {
+    for (name, info) in subcommands {
         let container =
-            commands.entry(name.as_bytes()).or_insert_with(|| container(name, entry.group));
+            commands.entry(name.as_bytes()).or_insert_with(|| container(name, info.group));
         if container.subcommands.is_empty() {
-            container.subcommands.push(help_entry(name, entry.group));
+            container.subcommands.push(help_command(name, info.group));
         }
-        container.subcommands.push(entry);
+        container.subcommands.push(info);
     }
     number(commands.values_mut().collect());
     commands
 }
 
-fn number(mut commands: Vec<&mut Entry>) {
+fn number(mut commands: Vec<&mut CommandInfo>) {
     commands.sort_unstable_by_key(|command| command.spec.name);
     let mut ids = 0..;
     for command in commands {
         command.id = ids.next().unwrap_or_default();
-        command.subcommands.iter_mut().zip(&mut ids).for_each(|(entry, id)| entry.id = id);
+        command.subcommands.iter_mut().zip(&mut ids).for_each(|(info, id)| info.id = id);
     }
 }
 
 /// A command that only holds subcommands. Its arity keeps its handler from being called.
-fn container(name: &'static str, group: &'static str) -> Entry {
+fn container(name: &'static str, group: &'static str) -> CommandInfo {
     generated(
         Command::new(name, -2, ()).doc("subcommand [arg ...]", "Holds subcommands.").spec,
         group,
     )
 }
 
-fn help_entry(container: &str, group: &'static str) -> Entry {
+fn help_command(container: &str, group: &'static str) -> CommandInfo {
     let command = Command::new(format!("{container}|help").leak(), 2, ());
     generated(command.flags("loading stale").doc("", "Lists the subcommands.").spec, group)
 }
 
-fn generated(spec: Spec, group: &'static str) -> Entry {
+fn generated(spec: Spec, group: &'static str) -> CommandInfo {
     let family = Family::<()> { group, categories: Categories::empty(), commands: &[] };
-    Entry::new(&family, spec, Handler::Server(Timing::AtOnce))
+    CommandInfo::new(&family, spec, Handler::Server(Timing::AtOnce))
 }
 
 #[cold]
@@ -251,7 +251,7 @@ pub fn unknown_command(args: Args) -> Error {
 }
 
 #[cold]
-fn unknown_subcommand(container: &Entry, word: &[u8]) -> Error {
+fn unknown_subcommand(container: &CommandInfo, word: &[u8]) -> Error {
     let (word, container) = (echo(word, ECHOED_BYTES), container.spec.name.to_uppercase());
     Error::new(format!("ERR unknown subcommand '{word}'. Try {container} HELP."))
 }

@@ -2,7 +2,7 @@
 
 use proto::Args;
 
-use super::registry::Entry;
+use super::registry::CommandInfo;
 
 const REDACTED: &[u8] = b"(redacted)";
 const SECRET_DIRECTIVES: &[&str] = &[
@@ -16,7 +16,7 @@ const SECRET_DIRECTIVES: &[&str] = &[
 ];
 
 /// A command's arguments, with its secrets replaced.
-pub fn shown<'a>(command: &Entry, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> {
+pub fn shown<'a>(command: &CommandInfo, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> {
     let name = command.spec.name;
     args.iter_from(0).enumerate().map(move |(index, arg)| {
         let follows = |distance, word: &str| {

@@ -7,11 +7,11 @@ use std::sync::{Arc, MutexGuard};
 use proto::{Account, Protocol, Reply};
 
 use super::blocker::Blocker;
-use super::memory::Holdings;
+use super::memory::MemoryCounts;
 use crate::acl::DEFAULT_USER;
 use crate::base::clock;
 use crate::base::threads::Locked;
-use crate::catalog::Entry;
+use crate::catalog::CommandInfo;
 use crate::handoff::{Mailboxes, Message};
 use crate::net::Endpoints;
 
@@ -30,7 +30,7 @@ pub struct Client {
     pub connected_at_ms: u64,
     activity: Locked<Activity>,
     /// What it counts against `maxmemory-clients`.
-    pub memory: Holdings,
+    pub memory: MemoryCounts,
     pub is_subscriber: AtomicBool,
     pub is_watching: AtomicBool,
     /// `CLIENT NO-EVICT`.
@@ -65,7 +65,7 @@ pub struct Activity {
     pub watched_keys: usize,
     /// Its channels, patterns and shard channels.
     pub subscriptions: [usize; 3],
-    pub last_command: Option<&'static Entry>,
+    pub last_command: Option<&'static CommandInfo>,
     pub last_active_ms: u64,
     pub commands: u64,
     pub net_input_bytes: u64,
@@ -95,7 +95,7 @@ impl Client {
             endpoints,
             connected_at_ms: now,
             activity: Locked::new(Activity { last_active_ms: now, ..Activity::default() }),
-            memory: Holdings::default(),
+            memory: MemoryCounts::default(),
             is_subscriber: AtomicBool::new(false),
             is_watching: AtomicBool::new(false),
             no_evict: AtomicBool::new(false),

@@ -15,7 +15,7 @@ const LARGE_REPLIES_PER_BUDGET: usize = 16;
 
 /// What a client holds memory for.
 #[derive(Clone, Copy)]
-pub enum Holding {
+pub enum MemoryUse {
     /// Input that has not run, and replies that its socket has not taken.
     Buffers,
     /// Values that only unsent replies keep alive.
@@ -26,43 +26,43 @@ pub enum Holding {
     InFlight,
 }
 
-impl Holding {
+impl MemoryUse {
     const ALL: [Self; 4] = [Self::Buffers, Self::Pinned, Self::Registered, Self::InFlight];
 }
 
-/// Bytes for each [`Holding`], of one client or of all.
+/// Bytes for each [`MemoryUse`], of one client or of all.
 #[derive(Default)]
-pub struct Holdings([AtomicUsize; 4]);
+pub struct MemoryCounts([AtomicUsize; 4]);
 
-impl Holdings {
-    pub fn of(&self, holding: Holding) -> usize {
-        self.0[holding as usize].load(Relaxed)
+impl MemoryCounts {
+    pub fn of(&self, purpose: MemoryUse) -> usize {
+        self.0[purpose as usize].load(Relaxed)
     }
 
     pub fn total(&self) -> usize {
-        Holding::ALL.into_iter().map(|holding| self.of(holding)).sum()
+        MemoryUse::ALL.into_iter().map(|purpose| self.of(purpose)).sum()
     }
 
     /// Sets one client's figure, and moves the sum in `all` with it. Returns whether it grew.
     #[inline]
-    pub(super) fn set(&self, holding: Holding, bytes: usize, all: &Self) -> bool {
-        if self.of(holding) == bytes {
+    pub(super) fn set(&self, purpose: MemoryUse, bytes: usize, all: &Self) -> bool {
+        if self.of(purpose) == bytes {
             return false;
         }
-        let before = self.0[holding as usize].swap(bytes, Acquire);
-        all.0[holding as usize].fetch_add(bytes.wrapping_sub(before), Relaxed);
+        let before = self.0[purpose as usize].swap(bytes, Acquire);
+        all.0[purpose as usize].fetch_add(bytes.wrapping_sub(before), Relaxed);
         bytes > before
     }
 
-    pub(super) fn add(&self, holding: Holding, bytes: usize, all: &Self) {
-        all.0[holding as usize].fetch_add(bytes, Relaxed);
+    pub(super) fn add(&self, purpose: MemoryUse, bytes: usize, all: &Self) {
+        all.0[purpose as usize].fetch_add(bytes, Relaxed);
         // Last, so that nobody takes from the sum what has yet to be added to it.
-        self.0[holding as usize].fetch_add(bytes, Release);
+        self.0[purpose as usize].fetch_add(bytes, Release);
     }
 
     pub(super) fn clear(&self, all: &Self) {
-        for holding in Holding::ALL {
-            self.set(holding, 0, all);
+        for purpose in MemoryUse::ALL {
+            self.set(purpose, 0, all);
         }
     }
 }
@@ -84,21 +84,21 @@ impl Clients {
         }
         let _only_evictor = self.evicting.lock();
         let (total, clients) = (self.memory.total(), self.list().into_iter());
-        let mut holders: Vec<_> = clients.map(|client| (client.memory.total(), client)).collect();
+        let mut sizes: Vec<_> = clients.map(|client| (client.memory.total(), client)).collect();
         // A killed client's memory comes back only when its thread is free to close it. Until then,
         // evicting one client after another for the next large reply would make no room.
-        let dying = total.saturating_sub(holders.iter().map(|(bytes, _)| bytes).sum());
+        let dying = total.saturating_sub(sizes.iter().map(|(bytes, _)| bytes).sum());
         if let Some(client) = growing
             && dying > budget
-            && client.memory.of(Holding::InFlight) > budget / LARGE_REPLIES_PER_BUDGET
+            && client.memory.of(MemoryUse::InFlight) > budget / LARGE_REPLIES_PER_BUDGET
             && !client.no_evict.load(Relaxed)
         {
             return self.evict(client);
         }
-        holders.retain(|(bytes, client)| *bytes > 0 && !client.no_evict.load(Relaxed));
-        holders.sort_unstable_by_key(|(bytes, _)| *bytes);
+        sizes.retain(|(bytes, client)| *bytes > 0 && !client.no_evict.load(Relaxed));
+        sizes.sort_unstable_by_key(|(bytes, _)| *bytes);
         let mut kept = 0;
-        for (bytes, client) in holders {
+        for (bytes, client) in sizes {
             kept += bytes;
             if kept > budget {
                 self.evict(&client);
@@ -125,7 +125,7 @@ impl Meter for Clients {
         self.make_room_for(Some(&client), budget);
         let limits = &config.output_limits;
         let hard_limit = if client.is_subscriber() { limits.pubsub } else { limits.normal }.hard;
-        let in_flight = client.memory.of(Holding::InFlight);
+        let in_flight = client.memory.of(MemoryUse::InFlight);
         // A client that is exempt from eviction still cannot have more than the budget built at once.
         !client.is_killed()
             && in_flight <= budget

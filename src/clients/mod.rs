@@ -19,9 +19,9 @@ use dashmap::DashMap;
 pub use self::blocker::{Blocker, Deferred};
 pub use self::client::{Activity, Client, Peer};
 pub use self::debtors::Debtors;
-pub use self::memory::Holding;
-use self::memory::Holdings;
-pub use self::pause::{Held, Pause};
+use self::memory::MemoryCounts;
+pub use self::memory::MemoryUse;
+pub use self::pause::{Pause, PauseMode};
 use self::pubsub::PubSub;
 use self::tracking::Tracking;
 use crate::base::Counter;
@@ -39,7 +39,7 @@ pub struct Clients {
     last_id: AtomicU64,
     per_thread: Vec<AtomicUsize>,
     /// The sums over all clients.
-    pub memory: Holdings,
+    pub memory: MemoryCounts,
     /// Held while clients are chosen for eviction.
     evicting: Locked<()>,
     /// Clients dropped to keep within `maxmemory-clients`.
@@ -59,7 +59,7 @@ impl Clients {
             by_id: DashMap::new(),
             last_id: AtomicU64::new(0),
             per_thread: mailboxes.iter().map(|_| AtomicUsize::new(0)).collect(),
-            memory: Holdings::default(),
+            memory: MemoryCounts::default(),
             evicting: Locked::default(),
             evictions: Counter::default(),
             blocked: AtomicUsize::new(0),
@@ -150,14 +150,14 @@ impl Clients {
 
     /// Only the client's own thread calls this. Returns whether its memory grew.
     #[inline]
-    pub fn set_memory(&self, client: &Client, holding: Holding, bytes: usize) -> bool {
-        client.memory.set(holding, bytes, &self.memory)
+    pub fn set_memory(&self, client: &Client, purpose: MemoryUse, bytes: usize) -> bool {
+        client.memory.set(purpose, bytes, &self.memory)
     }
 
     /// The table's entry is held meanwhile, so nothing is added to a client that has been removed.
     pub(super) fn add_in_flight(&self, id: u64, bytes: usize) -> Option<Arc<Client>> {
         let client = self.by_id.get(&id)?;
-        client.memory.add(Holding::InFlight, bytes, &self.memory);
+        client.memory.add(MemoryUse::InFlight, bytes, &self.memory);
         Some(client.clone())
     }
 }

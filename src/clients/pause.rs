@@ -20,16 +20,16 @@ const LONGEST: Duration = Duration::from_secs(1 << 32);
 /// What is held back.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
 #[repr(u8)]
-pub enum Held {
+pub enum PauseMode {
     #[default]
-    Nothing,
+    Off,
     Writes,
-    Everything,
+    All,
 }
 
 pub struct Pause {
-    /// A [`Held`]. It is written only under the lock.
-    held: AtomicU8,
+    /// A [`PauseMode`]. It is written only under the lock.
+    mode: AtomicU8,
     state: Locked<State>,
     timer: Executor,
     mailboxes: Mailboxes,
@@ -40,7 +40,7 @@ struct State {
     /// Present for as long as the timer runs.
     until: Option<Instant>,
     /// What clients have asked for, and whether a shutdown holds writes as well.
-    asked: Held,
+    asked: PauseMode,
     is_stopping: bool,
     waiting: AHashMap<u64, Arc<Client>>,
 }
@@ -48,7 +48,7 @@ struct State {
 impl Pause {
     pub fn new(mailboxes: Mailboxes) -> Self {
         Self {
-            held: AtomicU8::default(),
+            mode: AtomicU8::default(),
             state: Locked::default(),
             timer: Executor::start("pause"),
             mailboxes,
@@ -56,18 +56,18 @@ impl Pause {
     }
 
     #[inline]
-    pub fn held(&self) -> Held {
-        Held::from_repr(self.held.load(Acquire)).unwrap_or(Held::Nothing)
+    pub fn mode(&self) -> PauseMode {
+        PauseMode::from_repr(self.mode.load(Acquire)).unwrap_or(PauseMode::Off)
     }
 
     /// Starts a pause. One that is under way can only grow longer and stricter.
-    pub fn begin(&'static self, held: Held, length: Duration) {
+    pub fn begin(&'static self, mode: PauseMode, length: Duration) {
         let mut state = self.state.lock();
         if state.until.is_none() {
             self.timer.run(|| self.time());
         }
         state.until = state.until.max(Some(Instant::now() + length.min(LONGEST)));
-        state.asked = state.asked.max(held);
+        state.asked = state.asked.max(mode);
         self.apply(&mut state);
     }
 
@@ -81,7 +81,7 @@ impl Pause {
     pub fn end(&self) {
         let mut state = self.state.lock();
         state.until = state.until.map(|_| Instant::now());
-        state.asked = Held::Nothing;
+        state.asked = PauseMode::Off;
         self.apply(&mut state);
         self.state.notify();
     }
@@ -89,13 +89,13 @@ impl Pause {
     /// Has a client alerted when the pause ends. Returns false if it has ended already.
     pub fn enlist(&self, client: &Arc<Client>) -> bool {
         let mut state = self.state.lock();
-        let is_on = self.held() != Held::Nothing;
+        let is_on = self.mode() != PauseMode::Off;
         state.waiting.extend(is_on.then(|| (client.id, client.clone())));
         is_on
     }
 
     pub fn forget(&self, client: &Client) {
-        if self.held() != Held::Nothing {
+        if self.mode() != PauseMode::Off {
             self.state.lock().waiting.remove(&client.id);
         }
     }
@@ -109,14 +109,14 @@ impl Pause {
             state = self.state.lock_when(left, |state| state.until != until);
         }
         state.until = None;
-        state.asked = Held::Nothing;
+        state.asked = PauseMode::Off;
         self.apply(&mut state);
     }
 
     /// Those who are still held enlist again.
     fn apply(&self, state: &mut State) {
-        let least = if state.is_stopping { Held::Writes } else { Held::Nothing };
-        self.held.store(state.asked.max(least) as u8, Release);
+        let least = if state.is_stopping { PauseMode::Writes } else { PauseMode::Off };
+        self.mode.store(state.asked.max(least) as u8, Release);
         state.waiting.drain().for_each(|(_, client)| client.alert());
         // Their background work has waited too.
         self.mailboxes.iter().for_each(|mailbox| mailbox.wake());

@@ -188,8 +188,8 @@ fn cat(_: &mut Call, args: Args, out: &mut Reply) -> Result {
             let category =
                 category.ok_or_else(|| error_about("ERR Unknown category '{}'", name))?;
             let members =
-                catalog::every_entry().filter(|entry| entry.categories.contains(category));
-            members.map(|entry| entry.spec.name.to_owned()).collect()
+                catalog::every_command().filter(|info| info.categories.contains(category));
+            members.map(|info| info.spec.name.to_owned()).collect()
         }
     };
     bulks(names.iter(), out);

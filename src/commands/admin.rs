@@ -100,7 +100,7 @@ fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
         call.server.stats.reset();
         call.server.clients.evictions.reset();
         call.server.scripting.cache.evictions.reset();
-        call.server.observer.reset_tallies();
+        call.server.command_stats.reset_tallies();
     }
     out.ok();
     Ok(())

@@ -77,9 +77,9 @@ fn help(_: &mut Call, args: Args, out: &mut Reply) -> Result {
     let name = container.spec.name.to_uppercase();
     out.status(format_args!("{name} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:"));
     // `HELP` itself is first in the list, and goes last in the text.
-    for entry in container.subcommands[1..].iter().chain(&container.subcommands[..1]) {
-        out.status(format!("{} {}", entry.word().to_uppercase(), entry.spec.syntax).trim_end());
-        out.status(format_args!("    {}", entry.spec.summary));
+    for info in container.subcommands[1..].iter().chain(&container.subcommands[..1]) {
+        out.status(format!("{} {}", info.word().to_uppercase(), info.spec.syntax).trim_end());
+        out.status(format_args!("    {}", info.spec.summary));
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use proto::{Args, Reply, glob};
 use shard::command::{Categories, Error, Family, KeySpec, Result};
-use shard::{Bond, Text};
+use shard::{Atomicity, Text};
 
 use super::{ServerHandler, in_order, pipelined};
 use crate::call::Call;
@@ -137,7 +137,7 @@ fn publish(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result
     let shared = args.blob(2).cloned().or_else(copied);
     let message = shared.as_ref().map_or(Text::Inline(&args[2]), Text::Shared);
     out.integer(call.server.clients.pubsub.publish(space, &args[1], message));
-    call.record(Bond::Transient, args);
+    call.record(Atomicity::Transient, args);
     Ok(())
 }
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::base::manual;
-use crate::catalog::{self, Entry};
+use crate::catalog::{self, CommandInfo};
 
-fn row(Entry { spec, .. }: &Entry) -> String {
+fn row(CommandInfo { spec, .. }: &CommandInfo) -> String {
     let usage = format!("{} {}", spec.name.replace('|', " ").to_uppercase(), spec.syntax);
     format!("| `{}` | {} |\n", usage.trim_end().replace('|', "\\|"), spec.summary)
 }
@@ -14,10 +14,10 @@ fn row(Entry { spec, .. }: &Entry) -> String {
 fn the_manual_lists_every_command() {
     super::install();
     let mut groups = BTreeMap::<_, String>::new();
-    for entry in catalog::all().into_iter().flat_map(Entry::with_subcommands) {
-        let only_holds_others = !entry.subcommands.is_empty() && !entry.spec.accepts_arg_count(1);
-        if !only_holds_others && entry.word() != "help" {
-            *groups.entry(entry.group).or_default() += &row(entry);
+    for info in catalog::all().into_iter().flat_map(CommandInfo::with_subcommands) {
+        let only_holds_others = !info.subcommands.is_empty() && !info.spec.accepts_arg_count(1);
+        if !only_holds_others && info.word() != "help" {
+            *groups.entry(info.group).or_default() += &row(info);
         }
     }
     let tables = groups

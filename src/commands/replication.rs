@@ -69,7 +69,7 @@ fn replicaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let master =
         Master::parse(&args[1], &args[2]).map_err(|reason| Error::new(format!("ERR {reason}")))?;
     if master != call.server.config().master {
-        replication::change_master(call.server, &mut call.hold(), master);
+        replication::change_master(call.server, &mut call.all_shards(), master);
     } else if master.is_some() {
         out.status("OK Already connected to specified master");
         return Ok(());

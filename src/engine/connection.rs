@@ -13,9 +13,9 @@ use super::round::Round;
 use super::route::Router;
 use crate::base::ThreadStats;
 use crate::call::{Session, log_in_by_certificate};
-use crate::clients::{Blocker, Client, Holding};
+use crate::clients::{Blocker, Client, MemoryUse};
 use crate::config::ConfigView;
-use crate::net::{Input, ReaderPool, Stream};
+use crate::net::{Input, SpareReader, Stream};
 use crate::server::Server;
 
 /// A connection reads about this much at most before the others get a turn.
@@ -42,7 +42,7 @@ pub struct Context {
     pub server: &'static Server,
     pub stats: &'static ThreadStats,
     pub config: ConfigView,
-    pub readers: ReaderPool,
+    pub spare_reader: SpareReader,
     /// Unix milliseconds, as of the start of the thread's turn.
     pub now: u64,
 }
@@ -131,7 +131,7 @@ impl Connection {
 
     /// Whether a turn would get anything done.
     #[inline]
-    pub fn wants_turn(&self) -> bool {
+    pub fn wants_reading(&self) -> bool {
         self.phase != Phase::InRound
             && self.session().is_some_and(|session| !session.closing)
             && (self.stream.is_readable() || (self.has_more && !self.is_paused()))
@@ -141,7 +141,9 @@ impl Connection {
     #[inline]
     pub fn is_finished(&self) -> bool {
         let has_no_more_to_run = || match &self.blocked {
-            Some(blocked) => self.input.held_bytes() == 0 || blocked.blocker.may_last_for_ever(),
+            Some(blocked) => {
+                self.input.buffered_bytes() == 0 || blocked.blocker.may_last_for_ever()
+            }
             None => !self.has_more,
         };
         (self.session().is_some_and(|session| session.closing)
@@ -168,7 +170,7 @@ impl Connection {
             self.stash(context).map(|()| 0)
         } else {
             let weight = self.route_commands(round, quota.min(self.pace.window()), context);
-            self.input.release(&mut context.readers);
+            self.input.release(&mut context.spare_reader);
             self.follow_session(context);
             weight
         };
@@ -204,7 +206,7 @@ impl Connection {
         quota: usize,
         context: &mut Context,
     ) -> io::Result<usize> {
-        let Context { server, stats, config, readers, .. } = context;
+        let Context { server, stats, config, spare_reader, .. } = context;
         config.refresh();
         let mut received = 0;
         let Some(session) = &mut self.session else { return Ok(0) };
@@ -215,7 +217,7 @@ impl Connection {
                 max_bulk_bytes: config.proto_max_bulk_len,
                 authenticated: router.is_authenticated(),
             };
-            let reader = self.input.reader(readers);
+            let reader = self.input.reader(spare_reader);
             let mut parsed = reader.parse(limits);
             while parsed == Ok(true)
                 && router.weight < quota
@@ -242,7 +244,7 @@ impl Connection {
                 Ok(false) if received >= BYTES_PER_TURN => break true,
                 Ok(false) => match self.input.fill(&mut self.stream, stats)? {
                     0 => break false,
-                    _ if self.input.held_bytes() as u64 > config.client_query_buffer_limit => {
+                    _ if self.input.buffered_bytes() as u64 > config.client_query_buffer_limit => {
                         break true;
                     }
                     len => received += len,
@@ -272,7 +274,7 @@ impl Connection {
     #[inline]
     pub fn send(&mut self, replies: &mut Reply, context: &Context) -> Result<(), Fault> {
         // A command that halts its connection would otherwise cost a system call of its own.
-        let more_will_follow = self.has_more && self.input.held_bytes() > 0;
+        let more_will_follow = self.has_more && self.input.buffered_bytes() > 0;
         self.output.send(replies, more_will_follow, &mut self.stream, context)
     }
 
@@ -294,7 +296,7 @@ impl Connection {
         context: &Context,
     ) -> Result<(), Fault> {
         if self.output.is_corked()
-            && !(self.wants_turn() && !self.is_paused() && self.input.held_bytes() > 0)
+            && !(self.wants_reading() && !self.is_paused() && self.input.buffered_bytes() > 0)
         {
             self.flush(context)?;
         }
@@ -309,7 +311,7 @@ impl Connection {
             && self.blocked.is_none()
             && !self.output.is_subscriber
             && !self.is_paused_by_admin
-            && !context.server.observer.monitors.includes(&self.client)
+            && !context.server.command_stats.monitors.includes(&self.client)
             && idle_ms > context.config.timeout * 1000
         {
             return Err(Fault::Idle);
@@ -337,10 +339,10 @@ impl Connection {
 
         let blocked_bytes = self.blocked.as_ref().map_or(0, |blocked| blocked.blocker.bytes());
         let (output_bytes, pinned_bytes) = self.output.memory(context.now);
-        let set = |holding, bytes| context.server.clients.set_memory(&self.client, holding, bytes);
-        set(Holding::InFlight, 0);
-        set(Holding::Buffers, query_bytes + output_bytes + blocked_bytes + name_bytes)
-            | set(Holding::Pinned, pinned_bytes)
+        let set = |purpose, bytes| context.server.clients.set_memory(&self.client, purpose, bytes);
+        set(MemoryUse::InFlight, 0);
+        set(MemoryUse::Buffers, query_bytes + output_bytes + blocked_bytes + name_bytes)
+            | set(MemoryUse::Pinned, pinned_bytes)
     }
 
     #[inline]
@@ -351,6 +353,6 @@ impl Connection {
     #[inline]
     fn query_bytes(&self) -> usize {
         let transaction = self.session().and_then(|session| session.transaction.as_ref());
-        self.input.held_bytes() + transaction.map_or(0, |queued| queued.bytes)
+        self.input.buffered_bytes() + transaction.map_or(0, |queued| queued.bytes)
     }
 }

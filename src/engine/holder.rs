@@ -14,7 +14,7 @@ use crate::handoff::gate::{self, Arrival};
 use crate::handoff::{AFTER_BATCHES, Batch, Message, NEVER};
 use crate::log::Ticket;
 use crate::server::Server;
-use crate::telemetry::Probe;
+use crate::telemetry::CommandTimer;
 
 /// How many waiting batches a thread runs for others before it goes back to its own sockets.
 const BATCHES_PER_VISIT: usize = 16;
@@ -109,14 +109,14 @@ impl Holder {
             &mut batch,
             &mut shard,
             &self.server.shards.layout,
-            Probe::new(&self.server.observer, self.thread),
+            CommandTimer::new(&self.server.command_stats, self.thread),
         );
         if batch.background {
             let (started, slice) = (Instant::now(), shard.background_slice());
             let unfinished = std::iter::repeat_with(|| shard.background_step())
                 .take_while(|&worked| worked)
                 .any(|_| started.elapsed() >= slice);
-            self.server.observer.note_background(started.elapsed());
+            self.server.command_stats.note_background(started.elapsed());
             let due = if unfinished { batch.now } else { NEVER };
             self.server.shards.stations[batch.shard].background_due.store(due, Relaxed);
         }
@@ -197,7 +197,7 @@ impl Holder {
 }
 
 #[inline]
-fn run_batch(batch: &mut Batch, shard: &mut Box<Shard>, layout: &Layout, probe: Probe) {
+fn run_batch(batch: &mut Batch, shard: &mut Box<Shard>, layout: &Layout, timer: CommandTimer) {
     shard.set_time(batch.now);
     shard.journal.is_on = batch.journal.is_on;
     shard.stats.commands += batch.work.ops.len() as u64;
@@ -219,7 +219,7 @@ fn run_batch(batch: &mut Batch, shard: &mut Box<Shard>, layout: &Layout, probe: 
                 keyspace.caller = op.origin.caller;
                 keyspace.set_order(op.origin.order);
                 let execute = || keyspace.execute(&op.command.spec, handler, args, out);
-                let result = probe.run_maybe_part(
+                let result = timer.run_maybe_part(
                     op.is_part(),
                     op.command,
                     &op.origin.caller,

@@ -30,7 +30,7 @@ pub enum Source {
 
 /// What to do with a source's next replies to build a connection's output.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Use {
+pub enum MergeStep {
     Send,
     Drop,
     /// Send the element of a one-element array.
@@ -42,14 +42,14 @@ pub enum Use {
 }
 
 #[derive(Clone, Copy)]
-struct Step {
+struct StepRun {
     source: Source,
-    action: Use,
+    action: MergeStep,
     count: u32,
 }
 
 /// One connection's part of a round.
-pub struct Sender {
+pub struct Participant {
     pub connection: usize,
     /// It had its replies while others of the round still waited for the tail or for the disk.
     pub is_answered: bool,
@@ -62,7 +62,7 @@ pub struct Round {
     /// The shards that have a batch in this round.
     touched: Vec<usize>,
     away: usize,
-    /// Of the batches that are back: whether any borrows, and the senders whose replies overflowed.
+    /// Of the batches that are back: whether any borrows, and the participants whose replies overflowed.
     has_loans: bool,
     overflowed: Vec<u16>,
     pub tail: Work,
@@ -76,9 +76,9 @@ pub struct Round {
     pub ticket: Option<Ticket>,
     pub entry: LogEntry,
     pub immediate: Replies,
-    pub senders: Vec<Sender>,
-    steps: Vec<Step>,
-    /// Steps before this belong to earlier senders.
+    pub participants: Vec<Participant>,
+    steps: Vec<StepRun>,
+    /// Steps before this belong to earlier participants.
     first_open_step: usize,
 }
 
@@ -98,7 +98,7 @@ impl Round {
             ticket: None,
             entry: LogEntry::default(),
             immediate: Replies::default(),
-            senders: Vec::new(),
+            participants: Vec::new(),
             steps: Vec::new(),
             first_open_step: 0,
         }
@@ -116,24 +116,24 @@ impl Round {
 
     /// Notes what to do with the reply that was just asked of `source`.
     #[inline(always)]
-    pub fn expect(&mut self, source: Source, action: Use) {
+    pub fn expect(&mut self, source: Source, action: MergeStep) {
         let has_open_step = self.steps.len() > self.first_open_step;
         match self.steps.last_mut() {
             Some(last) if has_open_step && (last.source, last.action) == (source, action) => {
                 last.count += 1
             }
-            _ => self.steps.push(Step { source, action, count: 1 }),
+            _ => self.steps.push(StepRun { source, action, count: 1 }),
         }
     }
 
     /// Gives the replies expected since the last call to `connection`. Says whether there are any.
     #[inline]
-    pub fn close_sender(&mut self, connection: usize) -> bool {
+    pub fn close_participant(&mut self, connection: usize) -> bool {
         let steps =
             std::mem::replace(&mut self.first_open_step, self.steps.len())..self.steps.len();
         let any = !steps.is_empty();
         if any {
-            self.senders.push(Sender { connection, is_answered: false, steps });
+            self.participants.push(Participant { connection, is_answered: false, steps });
         }
         any
     }
@@ -182,12 +182,12 @@ impl Round {
         self.loans.extend(loans);
     }
 
-    /// The senders who may have changed something, each as often as it had such a command.
+    /// The participants who may have changed something, each as often as it had such a command.
     pub fn writers(&self) -> impl Iterator<Item = usize> {
         let batches = self.touched.iter().flat_map(|&shard| &self.batches[shard]);
         let ops = batches.map(|batch| &batch.work).chain([&self.tail]).flat_map(|work| &work.ops);
         ops.filter(|op| may_write(op.command) || op.command.spec.name == "exec")
-            .map(|op| op.origin.sender.into())
+            .map(|op| op.origin.participant.into())
     }
 
     /// Takes out all its effects.
@@ -203,22 +203,25 @@ impl Round {
 
 /// Replying.
 impl Round {
-    /// Whether a sender's replies were too large to be written whole.
+    /// Whether a participant's replies were too large to be written whole.
     #[inline]
-    pub fn overflowed(&self, sender: usize) -> bool {
-        self.overflowed.iter().chain(&self.tail.overflowed).any(|&of| usize::from(of) == sender)
+    pub fn overflowed(&self, participant: usize) -> bool {
+        self.overflowed
+            .iter()
+            .chain(&self.tail.overflowed)
+            .any(|&of| usize::from(of) == participant)
     }
 
-    /// Appends a sender's replies to `out`. Senders must be collected in order, each once.
+    /// Appends a participant's replies to `out`. Participants must be collected in order, each once.
     #[inline]
-    pub fn collect(&mut self, sender: usize, out: &mut Reply) {
+    pub fn collect(&mut self, participant: usize, out: &mut Reply) {
         let mut sum = 0;
-        for index in self.senders[sender].steps.clone() {
-            let Step { source, action, count } = self.steps[index];
+        for index in self.participants[participant].steps.clone() {
+            let StepRun { source, action, count } = self.steps[index];
             let replies = self.replies(source);
-            if matches!(action, Use::Send | Use::Drop) {
+            if matches!(action, MergeStep::Send | MergeStep::Drop) {
                 let range = replies.next(count as usize);
-                if action == Use::Send {
+                if action == MergeStep::Send {
                     out.append(&replies.buffer, range);
                 }
                 continue;
@@ -226,41 +229,41 @@ impl Round {
             for _ in 0..count {
                 let range = replies.next(1);
                 match action {
-                    Use::Unwrap => out.append_element(&replies.buffer, range),
+                    MergeStep::Unwrap => out.append_element(&replies.buffer, range),
                     _ => sum += replies.buffer.integer_in(range).unwrap_or(0),
                 }
-                if action == Use::AddAndSend {
+                if action == MergeStep::AddAndSend {
                     out.integer(std::mem::take(&mut sum));
                 }
             }
         }
     }
 
-    /// Where a sender's replies come from.
-    pub fn sources(&self, sender: usize) -> impl Iterator<Item = Source> {
-        self.steps[self.senders[sender].steps.clone()].iter().map(|step| step.source)
+    /// Where a participant's replies come from.
+    pub fn sources(&self, participant: usize) -> impl Iterator<Item = Source> {
+        self.steps[self.participants[participant].steps.clone()].iter().map(|step| step.source)
     }
 
-    /// Takes a sender's turn, and drops its replies.
+    /// Takes a participant's turn, and drops its replies.
     #[cold]
-    pub fn discard(&mut self, sender: usize) {
-        for index in self.senders[sender].steps.clone() {
-            let Step { source, count, .. } = self.steps[index];
+    pub fn discard(&mut self, participant: usize) {
+        for index in self.participants[participant].steps.clone() {
+            let StepRun { source, count, .. } = self.steps[index];
             self.replies(source).next(count as usize);
         }
     }
 
-    /// Takes a sender's turn without collecting anything. The tail may be away, being run.
-    pub fn pass_over(&mut self, sender: usize) {
-        for index in self.senders[sender].steps.clone() {
-            let Step { source, count, .. } = self.steps[index];
+    /// Takes a participant's turn without collecting anything. The tail may be away, being run.
+    pub fn pass_over(&mut self, participant: usize) {
+        for index in self.participants[participant].steps.clone() {
+            let StepRun { source, count, .. } = self.steps[index];
             if source != Source::Tail || !self.tail.ops.is_empty() {
                 self.replies(source).next(count as usize);
             }
         }
     }
 
-    /// Lets collecting start again from the first sender.
+    /// Lets collecting start again from the first participant.
     pub fn rewind(&mut self) {
         self.batches.iter_mut().flatten().for_each(|batch| batch.work.replies.rewind());
         self.tail.replies.rewind();
@@ -289,7 +292,7 @@ impl Round {
         }
         self.tail.clear(keep_bytes);
         self.immediate.clear(keep_bytes);
-        self.senders.clear();
+        self.participants.clear();
         clear_within(&mut self.steps, keep_bytes);
         self.overflowed.clear();
         (self.first_open_step, self.commands, self.has_loans) = (0, 0, false);

@@ -3,14 +3,14 @@
 use proto::{Args, Reply};
 use shard::command::{Error, Flags, KeyRun, Merge, Reach, Result};
 
-use super::round::{Round, Source, Use};
+use super::round::{MergeStep, Round, Source};
 use crate::call::{self, Call, Session, Transaction, permit};
-use crate::catalog::{self, Checks, Entry, Handler, Timing};
-use crate::clients::Held;
+use crate::catalog::{self, Checks, CommandInfo, Handler, Timing};
+use crate::clients::PauseMode;
 use crate::config::Config;
 use crate::handoff::Origin;
 use crate::server::Server;
-use crate::telemetry::Probe;
+use crate::telemetry::CommandTimer;
 
 /// More than a key can cost beyond its own bytes and its value's.
 const KEY_OVERHEAD_BYTES: usize = 1024;
@@ -54,7 +54,7 @@ impl<'a> Router<'a> {
             is_plain: false,
             checks: Checks::all(),
             // A monitor must see a connection's commands in their order, whatever their shards.
-            in_tail: server.observer.monitors.any(),
+            in_tail: server.command_stats.monitors.any(),
             halted: false,
             weight: 0,
         };
@@ -80,7 +80,7 @@ impl<'a> Router<'a> {
         let pause = &self.server.pause;
         !self.is_plain
             && (self.session.client.is_debtor()
-                || (permit::is_held(pause.held(), self.session, args)
+                || (permit::is_paused(pause.mode(), self.session, args)
                     && pause.enlist(&self.session.client)))
     }
 
@@ -103,7 +103,7 @@ impl<'a> Router<'a> {
         self.session.last_command = Some(command);
         let origin = Origin { order: self.round.commands, ..self.steady_origin };
         self.round.batch(shard).work.push(command, args, origin);
-        self.round.expect(Source::Shard(shard as u8), Use::Send);
+        self.round.expect(Source::Shard(shard as u8), MergeStep::Send);
         true
     }
 
@@ -129,16 +129,16 @@ impl<'a> Router<'a> {
             }
             (Handler::Data(_), _) => self.route_by_reach(command, args),
             (Handler::Server(Timing::AtOnce), _) => {
-                let (probe, caller) = (self.probe(), self.session.caller());
+                let (timer, caller) = (self.timer(), self.session.caller());
                 self.answer(|call, out| {
-                    probe.run(command, &caller, args, || call.run_handler(command, args, out))
+                    timer.run(command, &caller, args, || call.run_handler(command, args, out))
                 });
                 self.review_plainness();
             }
             (Handler::Server(..), _) if command.spec.name == "exec" => {
-                let (probe, caller) = (self.probe(), self.session.caller());
+                let (timer, caller) = (self.timer(), self.session.caller());
                 let fail = || Err(Error::fixed("ERR EXEC without MULTI"));
-                self.answer(|_, _| probe.run(command, &caller, args, fail));
+                self.answer(|_, _| timer.run(command, &caller, args, fail));
             }
             (Handler::Server(timing), _) => {
                 self.halted = timing == Timing::InOrder;
@@ -149,14 +149,14 @@ impl<'a> Router<'a> {
 
     /// Replies with an error and closes the connection.
     pub fn fail(&mut self, error: Error) {
-        self.probe().reject(None, &error);
+        self.timer().reject(None, &error);
         self.answer(|_, _| Err(error));
         self.session.closing = true;
     }
 
     #[inline]
     fn review_plainness(&mut self) {
-        let is_unrestricted = self.server.pause.held() == Held::Nothing
+        let is_unrestricted = self.server.pause.mode() == PauseMode::Off
             && !self.session.client.is_debtor()
             && permit::is_unrestricted(self.server, self.config, self.session);
         let checks_writes = permit::may_refuse_writes(self.server, self.config);
@@ -170,7 +170,10 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn look_up(&mut self, args: Args) -> Result<&'static Entry, (Option<&'static Entry>, Error)> {
+    fn look_up(
+        &mut self,
+        args: Args,
+    ) -> Result<&'static CommandInfo, (Option<&'static CommandInfo>, Error)> {
         let command = catalog::find(args).map_err(|error| {
             // A web page can make a browser send commands in the body of a request.
             self.session.closing |= catalog::looks_like_http(&args[0]);
@@ -185,7 +188,7 @@ impl<'a> Router<'a> {
 
     /// Answers a command that does not get to run. That dooms an open transaction.
     #[cold]
-    fn refuse(&mut self, command: Option<&Entry>, mut error: Error) {
+    fn refuse(&mut self, command: Option<&CommandInfo>, mut error: Error) {
         if command.is_some_and(|command| command.spec.name == "exec") {
             self.session.transaction = None;
             self.session.watches.release(self.server);
@@ -193,14 +196,14 @@ impl<'a> Router<'a> {
         } else if let Some(transaction) = &mut self.session.transaction {
             transaction.failed = true;
         }
-        self.probe().reject(command, &error);
+        self.timer().reject(command, &error);
         self.answer(|_, _| Err(error));
     }
 
     /// For a connection that is restricted, in a transaction or on a shard's own port. Returns
     /// false if none of that makes a difference to this command.
     #[inline(never)]
-    fn route_specially(&mut self, command: &'static Entry, args: Args) -> bool {
+    fn route_specially(&mut self, command: &'static CommandInfo, args: Args) -> bool {
         let Self { server, config, .. } = *self;
         let permitted = permit::when_parsed(server, config, self.session, command, args);
         let only_shard = permitted.and_then(|()| {
@@ -230,7 +233,7 @@ impl<'a> Router<'a> {
         true
     }
 
-    fn commit(&mut self, exec: &'static Entry, args: Args) {
+    fn commit(&mut self, exec: &'static CommandInfo, args: Args) {
         let Some(mut transaction) = self.session.transaction.take() else { return };
         self.review_plainness();
         if self.config.cluster_enabled
@@ -249,7 +252,7 @@ impl<'a> Router<'a> {
         self.push_to_tail(exec, args, false);
     }
 
-    fn route_by_reach(&mut self, command: &'static Entry, args: Args) {
+    fn route_by_reach(&mut self, command: &'static CommandInfo, args: Args) {
         let layout = &self.server.shards.layout;
         match command.spec.reach_for(args) {
             // A listing can be as large as the data, so a client has one under way at a time.
@@ -261,7 +264,7 @@ impl<'a> Router<'a> {
             _ if self.in_tail => {}
             Reach::EachKey(merge)
                 if self.can_split(command, args, merge)
-                    && self.probe().allows_split(command, args) =>
+                    && self.timer().allows_split(command, args) =>
             {
                 return self.split(command, args, merge);
             }
@@ -279,19 +282,19 @@ impl<'a> Router<'a> {
     }
 
     #[inline(always)]
-    fn send_to(&mut self, shard: usize, command: &'static Entry, args: Args) {
+    fn send_to(&mut self, shard: usize, command: &'static CommandInfo, args: Args) {
         let origin = self.origin();
         self.round.batch(shard).work.push(command, args, origin);
-        self.expect(Source::Shard(shard as u8), Use::Send);
+        self.expect(Source::Shard(shard as u8), MergeStep::Send);
     }
 
     /// Puts a command in the tail, and borrows the shards that it needs.
-    fn defer(&mut self, command: &'static Entry, args: Args) {
+    fn defer(&mut self, command: &'static CommandInfo, args: Args) {
         self.borrow_for(command, args);
         self.push_to_tail(command, args, false);
     }
 
-    fn borrow_for(&mut self, command: &Entry, args: Args) {
+    fn borrow_for(&mut self, command: &CommandInfo, args: Args) {
         let layout = &self.server.shards.layout;
         let mut borrow = |shard| self.round.batch(shard).borrows = true;
         if command.spec.reach_for(args) == Reach::AllShards {
@@ -304,15 +307,15 @@ impl<'a> Router<'a> {
         keys.for_each(|index| borrow(layout.shard_of(&args[index])));
     }
 
-    fn push_to_tail(&mut self, command: &'static Entry, args: Args, own_shard_only: bool) {
+    fn push_to_tail(&mut self, command: &'static CommandInfo, args: Args, own_shard_only: bool) {
         let origin = Origin { own_shard_only, ..self.origin() };
         self.round.tail.push(command, args, origin);
-        self.expect(Source::Tail, Use::Send);
+        self.expect(Source::Tail, MergeStep::Send);
         self.in_tail = true;
         self.checks = Checks::all();
     }
 
-    fn can_split(&self, command: &Entry, args: Args, merge: Merge) -> bool {
+    fn can_split(&self, command: &CommandInfo, args: Args, merge: Merge) -> bool {
         let step = key_step(command);
         let keys = (args.len() - 1) / step;
         if keys < 2 || !(args.len() - 1).is_multiple_of(step) {
@@ -326,7 +329,7 @@ impl<'a> Router<'a> {
     }
 
     /// The parts are still atomic together, since they are all in one round.
-    fn split(&mut self, command: &'static Entry, args: Args, merge: Merge) {
+    fn split(&mut self, command: &'static CommandInfo, args: Args, merge: Merge) {
         let step = key_step(command);
         let keys = (args.len() - 1) / step;
         if merge == Merge::Array {
@@ -341,11 +344,11 @@ impl<'a> Router<'a> {
             let shard = self.server.shards.layout.shard_of(&args[key]);
             self.round.batch(shard).work.push_part(command, args, key..key + step, origin);
             let action = match (merge, key + step == args.len()) {
-                (Merge::Array, _) => Use::Unwrap,
-                (Merge::Sum, false) => Use::Add,
-                (Merge::Sum, true) => Use::AddAndSend,
-                (Merge::Ok, false) => Use::Drop,
-                (Merge::Ok, true) => Use::Send,
+                (Merge::Array, _) => MergeStep::Unwrap,
+                (Merge::Sum, false) => MergeStep::Add,
+                (Merge::Sum, true) => MergeStep::AddAndSend,
+                (Merge::Ok, false) => MergeStep::Drop,
+                (Merge::Ok, true) => MergeStep::Send,
             };
             self.expect(Source::Shard(shard as u8), action);
         }
@@ -365,17 +368,17 @@ impl<'a> Router<'a> {
             serve_others: &mut || {},
         };
         self.round.immediate.push(protocol, |out| write(&mut call, out));
-        self.expect(Source::Immediate, Use::Send);
+        self.expect(Source::Immediate, MergeStep::Send);
     }
 
     #[inline(always)]
-    fn expect(&mut self, source: Source, action: Use) {
-        self.round.expect(source, if self.session.is_silent() { Use::Drop } else { action });
+    fn expect(&mut self, source: Source, action: MergeStep) {
+        self.round.expect(source, if self.session.is_silent() { MergeStep::Drop } else { action });
     }
 
     #[inline]
-    fn probe(&self) -> Probe {
-        Probe::new(&self.server.observer, self.session.client.thread())
+    fn timer(&self) -> CommandTimer {
+        CommandTimer::new(&self.server.command_stats, self.session.client.thread())
     }
 
     #[inline(always)]
@@ -386,13 +389,13 @@ impl<'a> Router<'a> {
 
 /// Stream reads block only when they are told to.
 #[inline]
-fn may_block(command: &Entry, args: Args) -> bool {
+fn may_block(command: &CommandInfo, args: Args) -> bool {
     command.spec.flags.contains(Flags::BLOCKING)
         && (command.group != "stream"
             || args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(b"block")))
 }
 
-fn key_step(command: &Entry) -> usize {
+fn key_step(command: &CommandInfo) -> usize {
     match command.spec.keys[0].run {
         KeyRun::ToEnd { step, .. } | KeyRun::Counted { step } => step,
         _ => 1,
@@ -404,7 +407,7 @@ fn origin_of(session: &Session, round: &Round) -> Origin {
     Origin {
         caller: session.caller(),
         protocol: session.protocol,
-        sender: round.senders.len() as u16,
+        participant: round.participants.len() as u16,
         order: round.commands,
         own_shard_only: false,
     }

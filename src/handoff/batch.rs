@@ -6,8 +6,8 @@ use proto::{Account, Args, Mark, Meter, Protocol, Reply, RequestId, Requests, cl
 use shard::command::Result;
 use shard::{Caller, Journal, PREFETCH_WINDOW, Shard};
 
-use super::shards::Hold;
-use crate::catalog::Entry;
+use super::shards::AllShards;
+use crate::catalog::CommandInfo;
 
 /// In a round's effects, errands and background work follow the commands of its batches, and the
 /// commands of its tail follow those.
@@ -16,12 +16,12 @@ pub const AFTER_BATCHES: u32 = 1 << 31;
 /// Something that the server itself does with a shard.
 pub type Errand = Box<dyn FnOnce(&mut Shard) + Send>;
 /// The same with all of them at once.
-pub type Exclusive = Box<dyn FnOnce(&mut Hold) + Send>;
+pub type Exclusive = Box<dyn FnOnce(&mut AllShards) + Send>;
 
 /// One command, or one key's part of a command that was split.
 #[derive(Clone, Copy)]
 pub struct Op {
-    pub command: &'static Entry,
+    pub command: &'static CommandInfo,
     request: RequestId,
     pub origin: Origin,
 }
@@ -40,7 +40,7 @@ pub struct Origin {
     pub caller: Caller,
     pub protocol: Protocol,
     /// Which of the round's connections sent it.
-    pub sender: u16,
+    pub participant: u16,
     /// Its place among the round's commands, from 1. The parts of a split command share theirs.
     pub order: u32,
     /// It is in the tail, but sees only the shard whose own port it came to.
@@ -100,15 +100,15 @@ pub struct Work {
     requests: Requests,
     pub ops: Vec<Op>,
     pub replies: Replies,
-    /// Where each sender's replies are charged as they grow.
+    /// Where each participant's replies are charged as they grow.
     pub meter: Option<&'static dyn Meter>,
-    /// The senders whose charges were refused.
+    /// The participants whose charges were refused.
     pub overflowed: Vec<u16>,
 }
 
 impl Work {
     #[inline(always)]
-    pub fn push(&mut self, command: &'static Entry, args: Args, origin: Origin) {
+    pub fn push(&mut self, command: &'static CommandInfo, args: Args, origin: Origin) {
         self.ops.push(Op { command, request: self.requests.push(args), origin });
     }
 
@@ -116,7 +116,7 @@ impl Work {
     #[inline]
     pub fn push_part(
         &mut self,
-        command: &'static Entry,
+        command: &'static CommandInfo,
         args: Args,
         part: Range<usize>,
         origin: Origin,
@@ -132,9 +132,10 @@ impl Work {
         range: Range<usize>,
         mut execute: impl FnMut(&Op, Args, &mut Reply) -> Result,
     ) {
-        let mut sender = range.start.checked_sub(1).map(|last| self.ops[last].origin.sender);
+        let mut participant =
+            range.start.checked_sub(1).map(|last| self.ops[last].origin.participant);
         for op in &self.ops[range] {
-            if sender.replace(op.origin.sender) != Some(op.origin.sender) {
+            if participant.replace(op.origin.participant) != Some(op.origin.participant) {
                 let client = op.origin.caller.client;
                 self.replies.buffer.charge_to(self.meter.map(|meter| Account { meter, client }));
             }
@@ -142,7 +143,7 @@ impl Work {
                 .push(op.origin.protocol, |out| execute(op, self.requests.get(op.request), out));
             if self.replies.buffer.overflowed() {
                 self.replies.shed_last();
-                self.overflowed.push(op.origin.sender);
+                self.overflowed.push(op.origin.participant);
             }
         }
     }

@@ -86,22 +86,22 @@ pub struct Arrival<'a, Shard, Batch> {
 
 /// Puts a round's batches in line. `arrivals` must be in ascending order of shard.
 ///
-/// `take_turn` runs once, while all the gates are held, and `stamp` gives its result to each batch.
+/// `make_stamp` runs once, while all the gates are held, and `apply_stamp` gives its result to each batch.
 /// A batch that is first in line for a shelved shard goes to `run_now` with that shard.
 #[inline]
-pub fn enqueue<'a, Shard: 'a, Batch: 'a, Turn: Copy>(
+pub fn enqueue<'a, Shard: 'a, Batch: 'a, Stamp: Copy>(
     arrivals: &mut impl Iterator<Item = Arrival<'a, Shard, Batch>>,
-    take_turn: impl FnOnce() -> Turn,
-    stamp: &impl Fn(&mut Batch, Turn),
+    make_stamp: impl FnOnce() -> Stamp,
+    apply_stamp: &impl Fn(&mut Batch, Stamp),
     run_now: &mut Vec<(Shard, Batch)>,
-) -> Turn {
-    let Some(Arrival { gate, mut batch }) = arrivals.next() else { return take_turn() };
+) -> Stamp {
+    let Some(Arrival { gate, mut batch }) = arrivals.next() else { return make_stamp() };
     let mut shelf = gate.lock();
-    let turn = enqueue(arrivals, take_turn, stamp, run_now);
-    stamp(&mut batch, turn);
+    let stamp = enqueue(arrivals, make_stamp, apply_stamp, run_now);
+    apply_stamp(&mut batch, stamp);
     match shelf.take() {
         Some(shard) => run_now.push((shard, batch)),
         None => gate.sender.send(batch).unwrap_or_else(|_| unreachable!("a gate owns its inbox")),
     }
-    turn
+    stamp
 }

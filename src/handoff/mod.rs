@@ -8,7 +8,7 @@ mod station;
 use shard::Shard;
 
 pub use self::batch::{AFTER_BATCHES, Batch, Errand, Exclusive, Op, Origin, Replies, Work};
-pub use self::shards::{Hold, Shards};
+pub use self::shards::{AllShards, Shards};
 pub use self::station::{NEVER, Station};
 use crate::base::Mailbox;
 
@@ -32,7 +32,7 @@ pub enum Message {
     /// Something to do with this thread's shard.
     Errand(Errand),
     /// Something to do with every shard at once.
-    Hold(Exclusive),
+    Exclusive(Exclusive),
     /// The log has this one of the thread's parked rounds.
     Logged(usize),
     Stop,

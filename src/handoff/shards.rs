@@ -11,9 +11,9 @@ use crate::base::threads::Locked;
 use crate::log::{LogEntry, ReplicationStream};
 
 /// Every shard at one point in the order of rounds, and that point in the log.
-pub struct Hold<'a> {
+pub struct AllShards<'a> {
     pub shards: &'a mut [Box<Shard>],
-    pub entry: &'a mut LogEntry,
+    pub log: &'a mut LogEntry,
 }
 
 /// What every thread can reach of the shards and their threads.
@@ -25,7 +25,7 @@ pub struct Shards {
 }
 
 impl Shards {
-    /// The thread that runs the work of [`hold_all`](Self::hold_all).
+    /// The thread that runs the work of [`borrow_all`](Self::borrow_all).
     pub const EXCLUSIVE_THREAD: usize = 0;
 
     /// Has `errand` run on a shard soon, in turn with the commands there.
@@ -71,13 +71,13 @@ impl Shards {
     }
 
     /// Has `work` run under a loan of every shard. Holds run in the order of asking.
-    pub fn hold_all<T: Send + 'static>(
+    pub fn borrow_all<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Hold) -> T + Send + 'static,
+        work: impl FnOnce(&mut AllShards) -> T + Send + 'static,
     ) -> Answer<T> {
         let (answer, give) = Answer::new();
         self.mailboxes[Self::EXCLUSIVE_THREAD]
-            .send(Message::Hold(Box::new(move |hold| give(work(hold)))));
+            .send(Message::Exclusive(Box::new(move |all| give(work(all)))));
         answer
     }
 
@@ -86,6 +86,6 @@ impl Shards {
         &self,
         work: impl FnOnce(&mut ReplicationStream) -> T + Send + 'static,
     ) -> T {
-        self.hold_all(move |hold| hold.entry.then(work)).wait().wait()
+        self.borrow_all(move |all| all.log.then(work)).wait().wait()
     }
 }

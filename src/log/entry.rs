@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use shard::{Bond, Effect, Journal, Shard};
+use shard::{Atomicity, Effect, Journal, Shard};
 
 use super::appender::Appender;
 use super::record::Record;
@@ -106,7 +106,7 @@ impl LogEntry {
         effects.extend(self.journal.effects());
         effects.sort_by_key(|effect| effect.order);
         let (for_replicas, count) = (Record::of(&effects), effects.len());
-        effects.retain(|effect| effect.bond != Bond::Transient);
+        effects.retain(|effect| effect.atomicity != Atomicity::Transient);
         let for_file = (effects.len() < count).then(|| Record::of(&effects));
         self.journal.clear();
         let (promotes, actions) =

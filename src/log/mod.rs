@@ -55,7 +55,7 @@ struct State {
     early: BTreeMap<Ticket, Sealed>,
     /// Each is called once the entries before its ticket are as safe as `appendfsync` asks. They
     /// are in the order of their tickets.
-    held_replies: VecDeque<(Ticket, Callback)>,
+    withheld_replies: VecDeque<(Ticket, Callback)>,
     sync_policy: SyncPolicy,
     aof_error: String,
 }
@@ -131,7 +131,7 @@ impl Log {
             state: Locked::new(State {
                 sinks: Sinks { aof: None, stream, waits: Vec::new(), due: 0 },
                 early: BTreeMap::new(),
-                held_replies: VecDeque::new(),
+                withheld_replies: VecDeque::new(),
                 sync_policy,
                 aof_error: String::new(),
             }),
@@ -197,7 +197,7 @@ impl Log {
             (_, Audience::Writers) => Withheld::FromWriters,
         };
         if let Some(ticket) = unsafe_ticket.filter(|_| withheld != Withheld::Nothing) {
-            state.hold(ticket + 1, Box::new(release));
+            state.withhold(ticket + 1, Box::new(release));
         }
         drop(state);
         if wants_write {
@@ -208,7 +208,7 @@ impl Log {
 
     /// Calls `release` once every round that has started is safe.
     pub fn after_started_rounds(&self, release: impl FnOnce() + Send + 'static) {
-        self.change(|state| state.hold(self.next_ticket.load(SeqCst), Box::new(release)));
+        self.change(|state| state.withhold(self.next_ticket.load(SeqCst), Box::new(release)));
     }
 
     pub fn read_stream<R>(&self, read: impl FnOnce(&ReplicationStream) -> R) -> R {
@@ -277,15 +277,15 @@ impl State {
         stream.wake_replicas();
         waits.retain_mut(|wait| wait.review(aof.as_ref(), stream));
         let safe = self.safe();
-        while let Some((_, release)) = self.held_replies.pop_front_if(|held| held.0 <= safe) {
+        while let Some((_, release)) = self.withheld_replies.pop_front_if(|reply| reply.0 <= safe) {
             release();
         }
         self.sinks.aof.as_ref().is_some_and(Appender::wants_write)
     }
 
-    fn hold(&mut self, before: Ticket, release: Callback) {
-        let place = self.held_replies.partition_point(|(ticket, _)| *ticket <= before);
-        self.held_replies.insert(place, (before, release));
+    fn withhold(&mut self, before: Ticket, release: Callback) {
+        let place = self.withheld_replies.partition_point(|(ticket, _)| *ticket <= before);
+        self.withheld_replies.insert(place, (before, release));
     }
 
     /// Whether replies wait until the effects before them are synced.

@@ -1,7 +1,7 @@
 //! Effects as a stream of requests, with the `MULTI`, `EXEC` and `SELECT` that they need.
 
 use proto::write_request;
-use shard::{Bond, Effect};
+use shard::{Atomicity, Effect};
 
 #[derive(Default)]
 pub struct Record {
@@ -17,7 +17,7 @@ impl Record {
         let bytes = effects.iter().map(|effect| effect.request.len()).sum();
         let mut record = Self { bytes: Vec::with_capacity(bytes), ..Self::default() };
         for of_command in effects.chunk_by(|a, b| a.order == b.order) {
-            let is_bound = |effect: &Effect| effect.bond != Bond::Loose;
+            let is_bound = |effect: &Effect| effect.atomicity != Atomicity::Loose;
             let bounds =
                 of_command.iter().position(is_bound).zip(of_command.iter().rposition(is_bound));
             let bounds = bounds.filter(|(first, last)| first < last);

@@ -371,7 +371,7 @@ impl ReplicationStream {
 mod tests {
     use std::sync::atomic::AtomicUsize;
 
-    use shard::{Bond, Effect};
+    use shard::{Atomicity, Effect};
 
     use super::*;
 
@@ -408,7 +408,12 @@ mod tests {
     }
 
     fn write(stream: &mut ReplicationStream, request: &[u8]) {
-        stream.append_own(&Record::of(&[Effect { order: 0, bond: Bond::Atomic, db: 0, request }]));
+        stream.append_own(&Record::of(&[Effect {
+            order: 0,
+            atomicity: Atomicity::Atomic,
+            db: 0,
+            request,
+        }]));
     }
 
     fn read(stream: &mut ReplicationStream, client: u64) -> Option<Vec<u8>> {

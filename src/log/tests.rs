@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::thread;
 
 use crossbeam_channel::{Receiver, unbounded};
-use shard::Bond;
+use shard::Atomicity;
 
 use super::stream::StreamSettings;
 use super::*;
@@ -34,7 +34,7 @@ fn text_of(mut file: &File) -> String {
 fn writing(word: &str) -> LogEntry {
     let mut entry = LogEntry::default();
     entry.journal.is_on = true;
-    entry.journal.record(Bond::Atomic, 0, [word]);
+    entry.journal.record(Atomicity::Atomic, 0, [word]);
     entry
 }
 

@@ -13,7 +13,7 @@ const KEPT_READER_BYTES: usize = 128 << 10;
 
 /// A thread's spare reader, lent to whichever connection is being served.
 #[derive(Default)]
-pub struct ReaderPool(Option<Box<RequestReader>>);
+pub struct SpareReader(Option<Box<RequestReader>>);
 
 #[derive(Default)]
 pub struct Input {
@@ -27,17 +27,17 @@ pub struct Input {
 
 impl Input {
     #[inline]
-    pub fn reader(&mut self, pool: &mut ReaderPool) -> &mut RequestReader {
-        self.reader.get_or_insert_with(|| pool.0.take().unwrap_or_default())
+    pub fn reader(&mut self, spare: &mut SpareReader) -> &mut RequestReader {
+        self.reader.get_or_insert_with(|| spare.0.take().unwrap_or_default())
     }
 
-    /// Ends a turn: an empty reader goes back to the pool.
+    /// Ends a turn: an empty reader goes back to the spare.
     #[inline]
-    pub fn release(&mut self, pool: &mut ReaderPool) {
+    pub fn release(&mut self, spare: &mut SpareReader) {
         match self.reader.take_if(|reader| reader.is_empty()) {
             Some(mut reader) => {
                 reader.shrink(KEPT_READER_BYTES);
-                pool.0 = Some(reader);
+                spare.0 = Some(reader);
             }
             None => self.reader.iter_mut().for_each(|reader| reader.shrink(0)),
         }
@@ -75,7 +75,7 @@ impl Input {
     }
 
     #[inline]
-    pub fn held_bytes(&self) -> usize {
+    pub fn buffered_bytes(&self) -> usize {
         self.reader.as_ref().map_or(0, |reader| reader.held_bytes())
             + self.backlog.len() * CHUNK_BYTES
     }

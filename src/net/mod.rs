@@ -10,7 +10,7 @@ mod tls;
 pub use self::address::{Address, Endpoints};
 pub use self::listener::Listener;
 pub use self::tls::Tls;
-pub use input::{Input, ReaderPool};
+pub use input::{Input, SpareReader};
 pub use listener::{Listeners, describe, listen};
 pub use outbox::Outbox;
 pub use stream::Stream;

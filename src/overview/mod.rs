@@ -12,11 +12,11 @@ use shard::{DatabaseReport, Report, Shard, Victims};
 
 pub use self::durability::Durability;
 use crate::base::{Answer, allocator, clock};
-use crate::clients::Holding;
+use crate::clients::MemoryUse;
 use crate::clients::pubsub::Space;
 use crate::config::Config;
 use crate::server::Server;
-use crate::telemetry::Observer;
+use crate::telemetry::CommandStats;
 use crate::telemetry::rates::Rates;
 
 pub struct Overview {
@@ -37,7 +37,7 @@ pub struct Overview {
     pub unfreed_bytes: usize,
     pub client_bytes: u64,
     /// Parts of `client_bytes`, by their names in `INFO`.
-    pub client_holdings: [(&'static str, usize); 3],
+    pub client_bytes_by_use: [(&'static str, usize); 3],
     /// The sizes of the pub/sub and tracking tables, by their names in `INFO`.
     pub table_sizes: [(&'static str, usize); 5],
     /// What scripts and functions hold, by the names in `INFO`.
@@ -49,7 +49,7 @@ pub struct Overview {
     pub durability: Durability,
     pub shards: Vec<ShardFigures>,
     /// For the commands' figures, which are summed only if they are wanted.
-    pub observer: &'static Observer,
+    pub command_stats: &'static CommandStats,
 }
 
 pub struct ShardFigures {
@@ -120,7 +120,7 @@ impl Overview {
         let mut reports: Vec<_> = reports.collect();
         Report::share_out_limits(&mut reports);
         let tracked_keys = reports.iter().map(|report| report.observed.tracked).sum();
-        let rates = server.observer.rates.lock().clone();
+        let rates = server.command_stats.rates.lock().clone();
         let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
         let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
         let config = server.config();
@@ -157,12 +157,12 @@ impl Overview {
                 ("tracking_total_prefixes", server.clients.tracking.prefix_count()),
             ],
             client_bytes: server.clients.memory.total() as u64,
-            client_holdings: [
-                ("mem_clients_in_flight", Holding::InFlight),
-                ("mem_clients_pinned", Holding::Pinned),
-                ("mem_clients_registered", Holding::Registered),
+            client_bytes_by_use: [
+                ("mem_clients_in_flight", MemoryUse::InFlight),
+                ("mem_clients_pinned", MemoryUse::Pinned),
+                ("mem_clients_registered", MemoryUse::Registered),
             ]
-            .map(|(name, holding)| (name, server.clients.memory.of(holding))),
+            .map(|(name, purpose)| (name, server.clients.memory.of(purpose))),
             scripting: server.scripting.memory_figures(),
             commands: server.total(|of| &of.commands) + server.stats.replayed_commands.get(),
             counters: [
@@ -192,7 +192,7 @@ impl Overview {
             shards: shards.collect(),
             rates,
             durability,
-            observer: &server.observer,
+            command_stats: &server.command_stats,
         }
     }
 

@@ -57,9 +57,9 @@ impl Loading {
 impl Drop for Loading {
     fn drop(&mut self) {
         let server = self.guard.server;
-        let resume = server.shards.hold_all(move |hold| {
+        let resume = server.shards.borrow_all(move |all| {
             let role = server.config().role();
-            hold.shards.iter_mut().for_each(|shard| shard.set_role(role));
+            all.shards.iter_mut().for_each(|shard| shard.set_role(role));
         });
         resume.wait();
         server.persistence.status.lock().loading = None;
@@ -74,22 +74,23 @@ pub fn load(
     mut heartbeat: impl FnMut(),
 ) -> anyhow::Result<Contents> {
     let server = loading.guard.server;
-    let mut dealer = Dealer::new(server);
+    let mut distributor = Distributor::new(server);
     let advance = |bytes| {
         loading.advance(bytes);
         heartbeat();
         Ok(())
     };
-    let scanned = scan(source, server.shards.layout.databases(), |key| dealer.deal(key), advance);
+    let scanned =
+        scan(source, server.shards.layout.databases(), |key| distributor.distribute(key), advance);
     // After an error too, so that no parcel arrives late.
-    let dealt = dealer.finish();
-    let mut contents = scanned.and_then(|contents| dealt.map(|()| contents))?;
+    let distributed = distributor.finish();
+    let mut contents = scanned.and_then(|contents| distributed.map(|()| contents))?;
     for module in &contents.modules {
         warn!("passing over the settings of the module {module}");
     }
     let libraries = std::mem::take(&mut contents.libraries);
     if !libraries.is_empty() {
-        let added = server.shards.hold_all(move |_| {
+        let added = server.shards.borrow_all(move |_| {
             let max_bytes = server.config().lua_memory_limit;
             server.scripting.with_functions(|all| all.add(&libraries, Policy::Flush, max_bytes))
         });
@@ -98,7 +99,7 @@ pub fn load(
     Ok(contents)
 }
 
-struct Dealer {
+struct Distributor {
     server: &'static Server,
     /// For each shard.
     parcels: Vec<Parcel>,
@@ -116,14 +117,14 @@ struct Parcel {
     items: Vec<u8>,
 }
 
-impl Dealer {
+impl Distributor {
     fn new(server: &'static Server) -> Self {
         let parcels = vec![Parcel::default(); server.shards.layout.shards()];
         Self { server, parcels, in_flight: VecDeque::new() }
     }
 
     #[inline]
-    fn deal(&mut self, Key { version, db, name, item }: Key) -> anyhow::Result<()> {
+    fn distribute(&mut self, Key { version, db, name, item }: Key) -> anyhow::Result<()> {
         let shard = self.server.shards.layout.shard_of(name);
         let open = &self.parcels[shard];
         if open.db != db || open.items.len() + item.len() > open.items.capacity() {

@@ -58,7 +58,7 @@ pub fn save(guard: JobGuard, begun: Option<Snapshot>) -> anyhow::Result<()> {
 fn save_at(stakes: Stakes, guard: JobGuard, begun: Option<Snapshot>) -> anyhow::Result<()> {
     let (server, persistence, started) = (guard.server, &guard.server.persistence, Instant::now());
     let snapshot = begun.unwrap_or_else(|| {
-        server.shards.hold_all(move |hold| Snapshot::begin(server, hold, Purpose::Dump)).wait()
+        server.shards.borrow_all(move |all| Snapshot::begin(server, all, Purpose::Dump)).wait()
     });
     let (config, changes) = (server.config(), snapshot.changes);
     let saved = write_file(snapshot, &config.dir.join(&config.dbfilename));

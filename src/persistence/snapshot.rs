@@ -8,7 +8,7 @@ use shard::rdb::{Piece, Writer};
 use shard::{Role, Shard};
 
 use crate::base::{Answer, REDIS_VERSION, VERSION, clock, systemd};
-use crate::handoff::Hold;
+use crate::handoff::AllShards;
 use crate::log::Position;
 use crate::server::Server;
 
@@ -37,8 +37,8 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn begin(server: &'static Server, hold: &mut Hold, purpose: Purpose) -> Self {
-        let shards = if purpose == Purpose::Functions { &mut [] } else { &mut *hold.shards };
+    pub fn begin(server: &'static Server, all: &mut AllShards, purpose: Purpose) -> Self {
+        let shards = if purpose == Purpose::Functions { &mut [] } else { &mut *all.shards };
         let used: usize = shards.iter().map(|shard| shard.used_memory()).sum();
         server.persistence.snapshot_buffer.open(shards.len());
         for shard in shards.iter_mut() {
@@ -49,7 +49,7 @@ impl Snapshot {
             server,
             header,
             changes: server.persistence.changes(shards.iter().map(|shard| shard.changes())),
-            position: hold.entry.then(|stream| stream.position_in_master()),
+            position: all.log.then(|stream| stream.position_in_master()),
             is_walked: false,
         }
     }

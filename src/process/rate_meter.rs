@@ -22,7 +22,7 @@ fn measure(server: &Server) {
         // `CONFIG RESETSTAT` makes totals fall.
         let rate = |after: f64, before: f64| (after - before).max(0.0) / seconds;
         let threads = after.thread_loads.into_iter().zip(before.thread_loads);
-        *server.observer.rates.lock() = Rates {
+        *server.command_stats.rates.lock() = Rates {
             commands: rate(after.commands, before.commands),
             input_bytes: rate(after.input_bytes, before.input_bytes),
             output_bytes: rate(after.output_bytes, before.output_bytes),

@@ -41,10 +41,10 @@ fn apply(server: &'static Server) -> Result<Reloaded, Error> {
         let running = server.config();
         let reloaded = running.reloaded()?;
         let config = reloaded.config.clone();
-        let applied = server.shards.hold_all(move |hold| {
+        let applied = server.shards.borrow_all(move |all| {
             let is_current = Arc::ptr_eq(&running, &server.config());
             if is_current {
-                server.reconfigure(config, hold.shards);
+                server.reconfigure(config, all.shards);
             }
             is_current
         });

@@ -2,7 +2,7 @@
 
 use proto::{Args, Limits, RequestId, RequestReader, Requests, parse_i64};
 
-use crate::catalog::{self, Entry};
+use crate::catalog::{self, CommandInfo};
 
 /// How long a run keeps the shards from their clients: a few hundred microseconds.
 const COMMANDS_PER_RUN: usize = 512;
@@ -26,7 +26,7 @@ pub struct Damage {
 }
 
 pub(super) struct Command {
-    pub entry: &'static Entry,
+    pub info: &'static CommandInfo,
     request: RequestId,
     pub db: usize,
     pub offset: u64,
@@ -156,10 +156,10 @@ impl Framer {
             let name = &args[0][..args[0].len().min(32)];
             format!("the command '{}' is not supported, or is malformed", name.escape_ascii())
         };
-        let entry = catalog::find(args);
-        let entry = entry.ok().filter(|entry| entry.spec.accepts_arg_count(args.len()));
-        let entry = entry.ok_or_else(unsupported)?;
-        match entry.spec.name {
+        let info = catalog::find(args);
+        let info = info.ok().filter(|info| info.spec.accepts_arg_count(args.len()));
+        let info = info.ok_or_else(unsupported)?;
+        match info.spec.name {
             "multi" if self.transaction.is_none() => self.transaction = Some(commands.len()),
             "exec" if self.transaction.is_some() => self.transaction = None,
             "multi" | "exec" => return Err("MULTI and EXEC do not pair up".into()),
@@ -171,10 +171,10 @@ impl Framer {
             }
             "replconf" => self.run.wants_ack = true,
             "ping" => {}
-            name if catalog::may_write(entry) || name.starts_with("script|") => {
+            name if catalog::may_write(info) || name.starts_with("script|") => {
                 let order = self.transaction.unwrap_or(commands.len()) as u32;
                 let request = self.run.requests.push(args);
-                commands.push(Command { entry, request, db: self.db, offset: self.parsed, order });
+                commands.push(Command { info, request, db: self.db, offset: self.parsed, order });
             }
             _ => return Err(unsupported()),
         }

@@ -18,9 +18,9 @@ pub use self::framer::{Damage, Framer, Run, Source};
 use crate::base::Answer;
 use crate::call::{Call, Session};
 use crate::clients::Client;
-use crate::handoff::{Hold, Shards};
+use crate::handoff::{AllShards, Shards};
 use crate::server::Server;
-use crate::telemetry::Probe;
+use crate::telemetry::CommandTimer;
 
 /// One runs while the next waits, and a third is being parsed.
 const RUNS_IN_FLIGHT: usize = 2;
@@ -50,15 +50,15 @@ impl Replayer {
     pub fn start(
         &mut self,
         run: Run,
-        begin: impl FnOnce(&mut Hold) -> bool + Send + 'static,
+        begin: impl FnOnce(&mut AllShards) -> bool + Send + 'static,
     ) -> Result<(), Damage> {
         self.wait_until(RUNS_IN_FLIGHT - 1)?;
         let (server, client) = (self.server, self.client.clone());
-        let apply = move |hold: &mut Hold| match begin(hold) {
-            true => apply(server, &run, client, hold),
+        let apply = move |all: &mut AllShards| match begin(all) {
+            true => apply(server, &run, client, all),
             false => Vec::new(),
         };
-        self.in_flight.push_back(self.server.shards.hold_all(apply));
+        self.in_flight.push_back(self.server.shards.borrow_all(apply));
         Ok(())
     }
 
@@ -90,41 +90,46 @@ impl Replayer {
     }
 }
 
-fn apply(server: &'static Server, run: &Run, client: Arc<Client>, hold: &mut Hold) -> Vec<Failure> {
-    let (config, role) = (server.config(), hold.shards[0].role());
-    let probe = Probe::new(&server.observer, Shards::EXCLUSIVE_THREAD);
-    for shard in hold.shards.iter_mut() {
+fn apply(
+    server: &'static Server,
+    run: &Run,
+    client: Arc<Client>,
+    all: &mut AllShards,
+) -> Vec<Failure> {
+    let (config, role) = (server.config(), all.shards[0].role());
+    let timer = CommandTimer::new(&server.command_stats, Shards::EXCLUSIVE_THREAD);
+    for shard in all.shards.iter_mut() {
         shard.set_role(Role::Replaying);
         // Replicas of this server get its master's own bytes, so only the file needs effects.
         shard.journal.is_on &= server.log.has_aof();
     }
     let mut session = Session::new(client, &config);
     let caller = Caller { admitted: true, ..session.caller() };
-    let (shards, entry) = (&mut *hold.shards, &mut *hold.entry);
+    let (shards, entry) = (&mut *all.shards, &mut *all.log);
     let (session, serve_others) = (&mut session, &mut || {});
     let mut call = Call { server, config: &config, session, caller, shards, entry, serve_others };
     let (mut reply, mut failures) = (Reply::default(), Vec::new());
     for window in run.commands.chunks(PREFETCH_WINDOW) {
         let first_key = |command: &framer::Command| {
-            Some((command.db, run.args(command).get(command.entry.first_key?)?))
+            Some((command.db, run.args(command).get(command.info.first_key?)?))
         };
         prefetch_across(call.shards, &server.shards.layout, window.iter().filter_map(first_key));
         for command in window {
-            let (entry, args): (_, Args) = (command.entry, run.args(command));
+            let (info, args): (_, Args) = (command.info, run.args(command));
             call.entry.begin_command(command.order, call.shards);
             (call.caller.db, call.session.db) = (command.db, command.db);
             let caller = call.caller;
-            let result = probe.run(entry, &caller, args, || call.dispatch(entry, args, &mut reply));
+            let result = timer.run(info, &caller, args, || call.dispatch(info, args, &mut reply));
             if let Err(error) = result {
-                failures.push(Failure { offset: command.offset, command: entry.spec.name, error });
+                failures.push(Failure { offset: command.offset, command: info.spec.name, error });
             }
             call.entry.absorb(call.shards);
         }
         reply.clear(64 << 10);
     }
-    for shard in hold.shards.iter_mut() {
+    for shard in all.shards.iter_mut() {
         shard.set_role(role);
-        shard.journal.is_on = hold.entry.journal.is_on;
+        shard.journal.is_on = all.log.journal.is_on;
     }
     server.stats.replayed_commands.add(run.commands.len() as u64);
     failures

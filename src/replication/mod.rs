@@ -21,12 +21,12 @@ use std::sync::Arc;
 use log::{info, warn};
 
 use crate::config::{Config, Master};
-use crate::handoff::Hold;
+use crate::handoff::AllShards;
 use crate::log::ReplicationStream;
 use crate::server::{Link, Server};
 
 /// `REPLICAOF`.
-pub fn change_master(server: &'static Server, hold: &mut Hold, master: Option<Master>) {
+pub fn change_master(server: &'static Server, all: &mut AllShards, master: Option<Master>) {
     match &master {
         Some(master) => info!("becoming a replica of {master}"),
         None => info!("becoming a master"),
@@ -34,10 +34,10 @@ pub fn change_master(server: &'static Server, hold: &mut Hold, master: Option<Ma
     let mut config = Config::clone(&server.config());
     config.master = master;
     if config.master.is_none() {
-        hold.entry.promotes = true;
-        hold.shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
+        all.log.promotes = true;
+        all.shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
     }
-    server.reconfigure(config, hold.shards);
+    server.reconfigure(config, all.shards);
     follow_config(server);
 }
 

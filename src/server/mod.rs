@@ -25,12 +25,12 @@ use self::shutdown::Shutdown;
 pub use self::shutdown::ShutdownState;
 use crate::acl;
 use crate::base::{Counter, Mailbox, ServerStats, ThreadStats, allocator, clock, random_id};
-use crate::clients::{Clients, Debtors, Held, Pause, revocation};
+use crate::clients::{Clients, Debtors, Pause, PauseMode, revocation};
 use crate::config::{Config, SharedConfig, logging, oom_score};
 use crate::handoff::{Shards, Station};
 use crate::log::Log;
 use crate::scripting::Scripting;
-use crate::telemetry::Observer;
+use crate::telemetry::CommandStats;
 
 pub struct Server {
     pub shards: Shards,
@@ -46,7 +46,7 @@ pub struct Server {
     pub scripting: Scripting,
     pub placement: Placement,
     pub stats: ServerStats,
-    pub observer: Observer,
+    pub command_stats: CommandStats,
     pub pause: Pause,
     pub reaper: Reaper,
     pub debtors: Debtors,
@@ -91,7 +91,7 @@ impl Server {
 
             scripting: Scripting::new(config.shards),
             stats: ServerStats::default(),
-            observer: Observer::new(shared_config, clients),
+            command_stats: CommandStats::new(shared_config, clients),
             pause: Pause::new(mailboxes),
             reaper: Reaper::start(),
             debtors: Debtors::default(),
@@ -115,7 +115,7 @@ impl Server {
         logging::follow(&config);
         oom_score::follow_or_warn(&config);
         allocator::follow(config.maxmemory());
-        self.observer.configure(&config);
+        self.command_stats.configure(&config);
         let (old, new) = (self.config(), Arc::new(config));
         self.config.set(new.clone());
         self.log.configure(&new);
@@ -134,7 +134,7 @@ impl Server {
     /// When a shard next wants a background batch, in Unix milliseconds. A pause puts that off.
     #[inline]
     pub fn background_due(&self, shard: usize) -> Option<u64> {
-        self.shards.stations[shard].background_due().filter(|_| self.pause.held() == Held::Nothing)
+        self.shards.stations[shard].background_due().filter(|_| self.pause.mode() == PauseMode::Off)
     }
 
     /// A counter of the shard threads, summed.

@@ -29,7 +29,7 @@ pub use self::tally::Totals;
 use self::tally::{Errors, Tally};
 use crate::base::clock;
 use crate::base::threads::Locked;
-use crate::catalog::Entry;
+use crate::catalog::CommandInfo;
 use crate::clients::Clients;
 use crate::config::{Config, SharedConfig};
 
@@ -38,7 +38,7 @@ const FINE_THRESHOLD: Duration = Duration::from_millis(1);
 /// With this many arguments, a command that could be split may be slow enough to matter.
 const MANY_ARGS: usize = 1024;
 
-pub struct Observer {
+pub struct CommandStats {
     config: &'static SharedConfig,
     clients: &'static Clients,
     /// For each thread.
@@ -58,10 +58,10 @@ struct Limits {
     keeps_histograms: AtomicBool,
 }
 
-impl Observer {
+impl CommandStats {
     pub fn new(shared: &'static SharedConfig, clients: &'static Clients) -> Self {
         let config = &shared.get();
-        let observer = Self {
+        let command_stats = Self {
             config: shared,
             clients,
             tallies: (0..config.shards).map(|_| Tally::new()).collect(),
@@ -71,8 +71,8 @@ impl Observer {
             spikes: Locked::default(),
             rates: Locked::default(),
         };
-        observer.configure(config);
-        observer
+        command_stats.configure(config);
+        command_stats
     }
 
     pub fn configure(&self, config: &Config) {
@@ -83,7 +83,7 @@ impl Observer {
     }
 
     /// The commands that have been used, by name.
-    pub fn commands(&self) -> Vec<(&'static Entry, Totals)> {
+    pub fn commands(&self) -> Vec<(&'static CommandInfo, Totals)> {
         tally::commands(&self.tallies)
     }
 
@@ -117,27 +117,27 @@ impl Observer {
     }
 }
 
-/// One thread's way to the observer, for the length of a batch or a command.
+/// One thread's way to the command_stats, for the length of a batch or a command.
 #[derive(Clone, Copy)]
-pub struct Probe {
-    observer: &'static Observer,
+pub struct CommandTimer {
+    command_stats: &'static CommandStats,
     tally: &'static Tally,
     times_all: bool,
 }
 
-impl Probe {
+impl CommandTimer {
     #[inline]
-    pub fn new(observer: &'static Observer, thread: usize) -> Self {
-        let times_all = observer.monitors.any()
-            || observer.is_notable(FINE_THRESHOLD - Duration::from_nanos(1));
-        Self { observer, tally: &observer.tallies[thread], times_all }
+    pub fn new(command_stats: &'static CommandStats, thread: usize) -> Self {
+        let times_all = command_stats.monitors.any()
+            || command_stats.is_notable(FINE_THRESHOLD - Duration::from_nanos(1));
+        Self { command_stats, tally: &command_stats.tallies[thread], times_all }
     }
 
     /// Every command runs through here.
     #[inline(always)]
     pub fn run(
         &self,
-        command: &Entry,
+        command: &CommandInfo,
         caller: &Caller,
         args: Args,
         execute: impl FnOnce() -> Result,
@@ -150,7 +150,7 @@ impl Probe {
     pub fn run_maybe_part(
         &self,
         is_part: bool,
-        command: &Entry,
+        command: &CommandInfo,
         caller: &Caller,
         args: Args,
         execute: impl FnOnce() -> Result,
@@ -169,40 +169,40 @@ impl Probe {
 
     /// Counts a command that is about to be split, or says that this call should run whole. Only
     /// then can it be timed and shown.
-    pub fn allows_split(&self, command: &Entry, args: Args) -> bool {
+    pub fn allows_split(&self, command: &CommandInfo, args: Args) -> bool {
         !self.times_all && args.len() < MANY_ARGS && self.tally.start_untimed(command)
     }
 
     /// For a command that is refused without being run.
-    pub fn reject(&self, command: Option<&Entry>, error: &Error) {
+    pub fn reject(&self, command: Option<&CommandInfo>, error: &Error) {
         self.tally.reject(command, error);
     }
 
     #[inline(never)]
-    fn begin(&self, command: &Entry, caller: &Caller, args: Args) -> Instant {
+    fn begin(&self, command: &CommandInfo, caller: &Caller, args: Args) -> Instant {
         if self.times_all && monitor::is_shown_first(command) {
-            self.observer.monitors.show(self.observer.clients, command, caller, args);
+            self.command_stats.monitors.show(self.command_stats.clients, command, caller, args);
         }
         Instant::now()
     }
 
     #[inline(never)]
-    fn end(&self, command: &Entry, caller: &Caller, args: Args, elapsed: Duration) {
-        let (observer, flags) = (self.observer, command.spec.flags);
-        self.tally.time(command, elapsed, observer.limits.keeps_histograms.load(Relaxed));
+    fn end(&self, command: &CommandInfo, caller: &Caller, args: Args, elapsed: Duration) {
+        let (command_stats, flags) = (self.command_stats, command.spec.flags);
+        self.tally.time(command, elapsed, command_stats.limits.keeps_histograms.load(Relaxed));
         if self.times_all && !flags.intersects(Flags::ADMIN | Flags::SKIP_MONITOR) {
-            observer.monitors.show(observer.clients, command, caller, args);
+            command_stats.monitors.show(command_stats.clients, command, caller, args);
         }
-        if !observer.is_notable(elapsed) {
+        if !command_stats.is_notable(elapsed) {
             return;
         }
-        let config = observer.config.get();
+        let config = command_stats.config.get();
         let cause = if flags.contains(Flags::FAST) { Cause::FastCommand } else { Cause::Command };
-        observer.note_pause(cause, elapsed, &config);
+        command_stats.note_pause(cause, elapsed, &config);
         if elapsed >= slow_threshold(&config) && !flags.contains(Flags::SKIP_SLOWLOG) {
-            let client = observer.clients.get(caller.client);
+            let client = command_stats.clients.get(caller.client);
             let call = SlowCall::new(command, args, client.as_deref(), elapsed, &config);
-            observer.slowlog.lock().add(call, config.slowlog_max_len);
+            command_stats.slowlog.lock().add(call, config.slowlog_max_len);
         }
     }
 }

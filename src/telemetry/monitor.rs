@@ -11,7 +11,7 @@ use shard::command::Flags;
 
 use crate::base::clock;
 use crate::base::threads::Locked;
-use crate::catalog::{Entry, secrets};
+use crate::catalog::{CommandInfo, secrets};
 use crate::clients::{Client, Clients};
 use crate::net::Address;
 
@@ -40,7 +40,13 @@ impl Monitors {
         }
     }
 
-    pub(super) fn show(&self, clients: &Clients, command: &Entry, caller: &Caller, args: Args) {
+    pub(super) fn show(
+        &self,
+        clients: &Clients,
+        command: &CommandInfo,
+        caller: &Caller,
+        args: Args,
+    ) {
         if !self.any() {
             return;
         }
@@ -64,7 +70,7 @@ impl Monitors {
 }
 
 /// A script is shown before the commands that it runs, and anything else once it has run.
-pub fn is_shown_first(command: &Entry) -> bool {
+pub fn is_shown_first(command: &CommandInfo) -> bool {
     command.group == "scripting" && command.spec.flags.contains(Flags::SKIP_MONITOR)
 }
 

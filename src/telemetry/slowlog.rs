@@ -6,7 +6,7 @@ use std::time::Duration;
 use proto::Args;
 
 use crate::base::clock;
-use crate::catalog::{Entry, secrets};
+use crate::catalog::{CommandInfo, secrets};
 use crate::clients::Client;
 use crate::config::Config;
 
@@ -29,7 +29,7 @@ pub struct Slowlog {
 
 impl SlowCall {
     pub fn new(
-        command: &Entry,
+        command: &CommandInfo,
         args: Args,
         client: Option<&Client>,
         elapsed: Duration,

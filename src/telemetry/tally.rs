@@ -10,7 +10,7 @@ use shard::command::Error;
 
 use crate::base::Counter;
 use crate::base::threads::Locked;
-use crate::catalog::{self, Entry};
+use crate::catalog::{self, CommandInfo};
 
 /// A sampled command is timed at least this often, and more often while it has had few calls.
 const MAX_CALLS_PER_SAMPLE: u64 = 256;
@@ -65,7 +65,7 @@ pub struct Errors {
 
 /// One thread's figures. Only a reader ever contends for the locks.
 pub struct Tally {
-    /// By [`Entry::id`].
+    /// By [`CommandInfo::id`].
     commands: Box<[CommandTally]>,
     errors: Locked<Errors>,
 }
@@ -87,13 +87,13 @@ struct Rest {
 
 impl Tally {
     pub fn new() -> Self {
-        let commands = catalog::every_entry().map(|_| CommandTally::default()).collect();
+        let commands = catalog::every_command().map(|_| CommandTally::default()).collect();
         Self { commands, errors: Locked::default() }
     }
 
     /// Counts a call, and says whether it is due to be timed.
     #[inline(always)]
-    pub fn start(&self, command: &Entry) -> bool {
+    pub fn start(&self, command: &CommandInfo) -> bool {
         let tally = &self.commands[command.id];
         tally.started.add(1);
         tally.started.get() >= tally.next_sample.load(Relaxed)
@@ -101,7 +101,7 @@ impl Tally {
 
     /// Counts a call that cannot be timed, unless it is due to be. Timing it is costly, so that is
     /// rarer than for [`start`](Self::start).
-    pub fn start_untimed(&self, command: &Entry) -> bool {
+    pub fn start_untimed(&self, command: &CommandInfo) -> bool {
         let tally = &self.commands[command.id];
         let call = tally.started.get() + 1;
         let is_due = call.is_multiple_of(1024) || (call >= 16 && call.is_power_of_two());
@@ -113,7 +113,7 @@ impl Tally {
         !is_due
     }
 
-    pub fn time(&self, command: &Entry, elapsed: Duration, with_histogram: bool) {
+    pub fn time(&self, command: &CommandInfo, elapsed: Duration, with_histogram: bool) {
         let tally = &self.commands[command.id];
         let (started, nanos) = (tally.started.get(), elapsed.as_nanos() as u64);
         if command.is_sampled {
@@ -132,7 +132,7 @@ impl Tally {
 
     /// For a call that started and ended in an error.
     #[cold]
-    pub fn fail(&self, command: &Entry, error: &Error) {
+    pub fn fail(&self, command: &CommandInfo, error: &Error) {
         // Here it is the handler that finds a shard full; in Redis that comes before the call.
         if error.text().starts_with("OOM ") {
             self.change(command, |rest| rest.withdrawn += 1);
@@ -144,7 +144,7 @@ impl Tally {
 
     /// For a call that never started.
     #[cold]
-    pub fn reject(&self, command: Option<&Entry>, error: &Error) {
+    pub fn reject(&self, command: Option<&CommandInfo>, error: &Error) {
         command.inspect(|command| self.change(command, |rest| rest.totals.rejected += 1));
         self.count_error(error);
     }
@@ -159,7 +159,7 @@ impl Tally {
         *self.errors.lock() = Errors::default();
     }
 
-    fn change(&self, command: &Entry, change: impl FnOnce(&mut Rest)) {
+    fn change(&self, command: &CommandInfo, change: impl FnOnce(&mut Rest)) {
         change(self.commands[command.id].rest.lock().get_or_insert_default());
     }
 
@@ -181,8 +181,8 @@ impl Errors {
 }
 
 /// The commands that have been used, by name.
-pub fn commands(tallies: &[Tally]) -> Vec<(&'static Entry, Totals)> {
-    let totals = catalog::every_entry().map(|command| {
+pub fn commands(tallies: &[Tally]) -> Vec<(&'static CommandInfo, Totals)> {
+    let totals = catalog::every_command().map(|command| {
         let mut sum = Totals::default();
         for tally in tallies.iter().map(|tally| &tally.commands[command.id]) {
             let rest = tally.rest.lock();

@@ -2,19 +2,19 @@
 //!
 //! A hand sweeps each database's table a bucket at a time, which is cheaper than random probes
 //! because the next bucket can be prefetched. Every eviction pays for `maxmemory-samples` more
-//! keys to be ranked, the worst-ranked few wait in a pool, and the worst of those goes. Databases
-//! are sampled in proportion to their size and share the pool, so keys compete by worth alone.
+//! keys to be ranked, the worst-ranked few are kept as candidates, and the worst of those goes. Databases
+//! are sampled in proportion to their size and share the candidates, so keys compete by worth alone.
 
 mod adaptive;
+mod candidates;
 mod clock;
-mod pool;
 mod timeline;
 mod tracker;
 
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
-use self::pool::{POOL_LEN, Pool};
+use self::candidates::{Candidates, MAX_CANDIDATES};
 pub(crate) use self::tracker::history::History;
 pub(crate) use self::tracker::{Access, Tracker};
 use crate::settings::Victims;
@@ -22,7 +22,7 @@ use crate::store::TABLE_BYTES_PER_KEY;
 use crate::store::{Database, Databases, Found, KeyName, Summary, Usage};
 
 /// After passing over spared keys this often, the evictor takes it that there are no others.
-const MAX_SPARED: usize = 4 * POOL_LEN;
+const MAX_SPARED: usize = 4 * MAX_CANDIDATES;
 
 /// What some policies need to know of a key besides its usage.
 #[derive(Clone, Copy)]
@@ -85,7 +85,7 @@ impl Choice {
 }
 
 pub(crate) struct Evictor {
-    pool: Pool<Candidate>,
+    candidates: Candidates<Candidate>,
     /// Keys that the hand owes. Negative when the last bucket had more than was due.
     owed_samples: i64,
     rng: SmallRng,
@@ -93,12 +93,12 @@ pub(crate) struct Evictor {
 
 impl Evictor {
     pub fn new(rng: SmallRng) -> Self {
-        Self { pool: Pool::default(), owed_samples: 0, rng }
+        Self { candidates: Candidates::default(), owed_samples: 0, rng }
     }
 
     /// Ranks from different policies do not compare.
     pub fn forget_candidates(&mut self) {
-        self.pool = Pool::default();
+        self.candidates = Candidates::default();
     }
 
     /// The next victim, if the policy allows any whose key is not `spared`.
@@ -117,9 +117,10 @@ impl Evictor {
                 let is_alone = databases.iter().len() == 1;
                 let nth = if is_alone { 0 } else { self.rng.random_range(0..eligible) };
                 let db = databases.holder_of(nth, |summary| eligible_len(summary, victims));
-                self.sample(db, databases.touch(db), tracker, victims);
+                self.sample(db, databases.get_mut(db), tracker, victims);
             }
-            let Some(Candidate { db, found, usage, deadline }) = self.pool.take_lowest() else {
+            let Some(Candidate { db, found, usage, deadline }) = self.candidates.take_lowest()
+            else {
                 self.owed_samples = 1;
                 continue;
             };
@@ -143,11 +144,11 @@ impl Evictor {
         victims: Victims,
     ) {
         database.sweep_bucket(victims == Victims::Volatile, |found, database| {
-            self.owed_samples = (self.owed_samples - 1).max(-(POOL_LEN as i64));
+            self.owed_samples = (self.owed_samples - 1).max(-(MAX_CANDIDATES as i64));
             let header = database.header(found);
             let (usage, deadline) = (header.usage(), header.deadline);
             let rank = tracker.rank(usage, || Footprint::of(database, found));
-            self.pool.offer(rank, || Candidate { db, found, usage, deadline });
+            self.candidates.offer(rank, || Candidate { db, found, usage, deadline });
         });
     }
 }

@@ -112,7 +112,7 @@ impl Keyspace<'_> {
         self.record_nothing();
         let (first, others) = self.shards.split_first_mut().expect("a keyspace holds a shard");
         others.iter_mut().for_each(|other| first.journal.absorb(&mut other.journal));
-        first.journal.record(first.bond, db, words);
+        first.journal.record(first.atomicity, db, words);
     }
 
     pub(super) fn changes(&self) -> u64 {

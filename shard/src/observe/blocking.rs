@@ -16,7 +16,7 @@ use super::queue::Lane;
 use super::{Event, Interest, Observers};
 use crate::command::{DataHandler, Error, Spec};
 use crate::types::Kind;
-use crate::{Bond, Caller, Keyspace, Layout, Shard, Value};
+use crate::{Atomicity, Caller, Keyspace, Layout, Shard, Value};
 
 /// About what a place in a key's queue takes, apart from the key.
 const PLACE_BYTES: usize = 1024;
@@ -278,9 +278,9 @@ impl Observers {
 pub fn serve_waiters(shards: &mut [Box<Shard>], layout: &Layout) {
     while let Some(held) = shards.iter().position(|shard| shard.observers.has_ready_keys()) {
         if let Some((db, key)) = shards[held].observers.ready.pop_front() {
-            shards.iter_mut().for_each(|shard| shard.bond = Bond::Loose);
+            shards.iter_mut().for_each(|shard| shard.atomicity = Atomicity::Loose);
             serve_key(shards, layout, held, db, &key);
-            shards.iter_mut().for_each(|shard| shard.bond = Bond::Atomic);
+            shards.iter_mut().for_each(|shard| shard.atomicity = Atomicity::Atomic);
         }
     }
 }

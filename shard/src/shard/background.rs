@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::keys::announce_removal;
 use super::{Removal, Role, Shard};
-use crate::journal::Bond;
+use crate::journal::Atomicity;
 use crate::store::Database;
 
 const COMPACTED_BYTES_PER_STEP: usize = 16 << 10;
@@ -80,7 +80,7 @@ impl Shard {
                 now,
                 |entry| {
                     self.stats.expired_keys += 1;
-                    self.journal.record(Bond::Loose, db, [b"DEL", entry.key]);
+                    self.journal.record(Atomicity::Loose, db, [b"DEL", entry.key]);
                     announce_removal(
                         &mut self.observers,
                         &self.settings,

@@ -132,7 +132,7 @@ impl Shard {
     fn check_out<T: Collection>(&mut self, target: &Target) -> Result<Owned<T>> {
         self.scratch.clear();
         if let Some(located) = &target.existing {
-            match self.databases.touch(target.db).entry_at(located).value.collection::<T>()? {
+            match self.databases.get_mut(target.db).entry_at(located).value.collection::<T>()? {
                 Shape::Packed(bytes) => self.scratch.extend_from_slice(bytes),
                 Shape::Large(_) => {
                     self.note_access(target.db, located.found, Access::Write);

@@ -37,13 +37,13 @@ impl Shard {
     /// Records a [`flush`](Self::flush) as the deletion of each key that it is about to remove.
     pub(crate) fn record_deletions(&mut self, db: Option<usize>) {
         for number in self.existing_databases(db) {
-            let database = &*self.databases.touch(number);
+            let database = &*self.databases.get_mut(number);
             let mut cursor = Some(ScanCursor::default());
             while let Some(at) = cursor {
                 let mut words = vec![&b"DEL"[..]];
                 cursor = database.scan(at, usize::MAX, |entry| words.push(entry.key));
                 if words.len() > 1 {
-                    self.journal.record(self.bond, number, words);
+                    self.journal.record(self.atomicity, number, words);
                 }
             }
         }

@@ -9,7 +9,7 @@
 use std::any::Any;
 
 use super::Shard;
-use crate::journal::{Bond, joined};
+use crate::journal::{Atomicity, joined};
 use crate::observe::{Class, NO_CLIENT};
 use crate::store::Found;
 use crate::types::hash::{self, Hash};
@@ -25,7 +25,7 @@ impl Shard {
     /// Whether a key is anything but a hash whose fields have all expired.
     #[cold]
     pub(super) fn has_live_fields(&mut self, db: usize, found: Found) -> bool {
-        let hash = self.databases.touch(db).entry(found).value.as_hash();
+        let hash = self.databases.get_mut(db).entry(found).value.as_hash();
         !hash.is_some_and(|hash| hash.is_expired(self.horizon))
     }
 
@@ -76,9 +76,9 @@ impl Shard {
             Some((db, self.databases.get(db)?.fields().earliest()?.0.to_vec()))
         };
         let Some((db, key)) = (earliest < self.now).then(overdue).flatten() else { return false };
-        let bond = std::mem::replace(&mut self.bond, Bond::Loose);
+        let atomicity = std::mem::replace(&mut self.atomicity, Atomicity::Loose);
         self.peek(db, &key);
-        self.bond = bond;
+        self.atomicity = atomicity;
         true
     }
 
@@ -101,7 +101,7 @@ impl Shard {
         remove: impl FnOnce(&mut Hash, Witness),
     ) -> Option<Found> {
         let (now, key_hash) = (self.now, self.databases.hash(key));
-        let entry = self.databases.touch(db).entry(found);
+        let entry = self.databases.get_mut(db).entry(found);
         let Some(view) = entry.value.as_hash().filter(|view| view.has_expired_fields(now)) else {
             return Some(found);
         };
@@ -139,9 +139,9 @@ impl Shard {
         self.dispose(displaced, self.settings.lazyfree.expire);
         if !names.is_empty() {
             let names = names.iter().map(Vec::as_slice);
-            self.journal.record(self.bond, db, joined(&[b"HDEL", key], names));
+            self.journal.record(self.atomicity, db, joined(&[b"HDEL", key], names));
         } else if left == 0 {
-            self.journal.record(self.bond, db, [b"DEL", key]);
+            self.journal.record(self.atomicity, db, [b"DEL", key]);
         }
         self.announce_fields(db, key, len - left, left == 0);
         Some(self.databases.get(db)?.find(key, key_hash)?.found)

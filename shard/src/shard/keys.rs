@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Shard;
 use crate::command::{Error, Result};
 use crate::evict::{Access, Footprint};
-use crate::journal::Bond;
+use crate::journal::Atomicity;
 use crate::observe::{Class, NO_CLIENT, Observers};
 use crate::settings::Settings;
 use crate::store::{Found, Hash, KeyName, Located, Usage};
@@ -107,7 +107,7 @@ impl Shard {
         intent: Intent,
     ) -> Option<Located> {
         let hides = intent == Intent::Read && self.hides_expired;
-        let deadline = self.databases.touch(db).entry(found).deadline;
+        let deadline = self.databases.get_mut(db).entry(found).deadline;
         let found = match deadline.is_some_and(|deadline| deadline < self.horizon) {
             true if hides => return None,
             true => {
@@ -117,7 +117,7 @@ impl Shard {
             false if hides => self.has_live_fields(db, found).then_some(found)?,
             false => self.expire_some_fields(db, key, found)?,
         };
-        self.databases.touch(db).confirm(found, key)
+        self.databases.get_mut(db).confirm(found, key)
     }
 
     #[inline(never)]
@@ -129,7 +129,7 @@ impl Shard {
     #[inline]
     pub(crate) fn peek(&mut self, db: usize, key: &[u8]) -> Option<Entry<'_>> {
         let located = self.find_key(db, key)?;
-        Some(self.databases.touch(db).entry_at(&located))
+        Some(self.databases.get_mut(db).entry_at(&located))
     }
 
     /// Looks a key up, counting a hit or a miss, and a use if `touch`.
@@ -153,7 +153,7 @@ impl Shard {
     fn count_hit(&mut self, db: usize, hash: Hash, located: Located, touch: bool) -> Entry<'_> {
         self.stats.keyspace_hits += 1;
         self.sample_read(db, hash, Some(located.found));
-        let database = self.databases.touch(db);
+        let database = self.databases.get_mut(db);
         let mut usage = located.usage();
         if touch {
             let footprint = || Footprint::of(database, located.found);
@@ -193,7 +193,8 @@ impl Shard {
         make: impl FnOnce(Option<Text>) -> Result<Stored<'v>>,
     ) -> Result {
         let target = self.target(db, key);
-        let old = target.existing.as_ref().map(|old| self.databases.touch(db).entry_at(old).value);
+        let old =
+            target.existing.as_ref().map(|old| self.databases.get_mut(db).entry_at(old).value);
         let value = make(old.map(Value::string).transpose()?)?;
         self.store(&target, value, Deadline::Keep, None);
         Ok(())
@@ -226,7 +227,7 @@ impl Shard {
         let target = self.target(db, key);
         let mut bytes = Vec::new();
         if let Some(Located { found, .. }) = target.existing {
-            let text = self.databases.touch(db).entry(found).value.string()?;
+            let text = self.databases.get_mut(db).entry(found).value.string()?;
             let capacity = text.padded_capacity(min_len);
             if let Text::Shared(_) = text {
                 self.note_access(db, found, Access::Write);
@@ -260,7 +261,7 @@ impl Shard {
 
     pub(crate) fn take(&mut self, db: usize, key: &[u8]) -> Option<Taken> {
         let found = self.find_key(db, key)?.found;
-        let Entry { value, deadline, usage, .. } = self.databases.touch(db).entry(found);
+        let Entry { value, deadline, usage, .. } = self.databases.get_mut(db).entry(found);
         let inline = (!matches!(value, Value::Heap(_))).then(|| value.to_stored());
         self.observers.changed(db, key);
         let object = self.databases.change(db, |database| database.remove(found));
@@ -375,11 +376,16 @@ impl Shard {
         if !matches!(removal, Removal::Expired | Removal::Evicted) {
             self.observers.changes += 1;
         } else if self.journal.is_on {
-            let bond = if removal == Removal::Evicted { Bond::Loose } else { self.bond };
-            self.journal.record(bond, db, [b"DEL", self.databases.touch(db).entry(found).key]);
+            let atomicity =
+                if removal == Removal::Evicted { Atomicity::Loose } else { self.atomicity };
+            self.journal.record(
+                atomicity,
+                db,
+                [b"DEL", self.databases.get_mut(db).entry(found).key],
+            );
         }
         if self.observers.is_active() || !self.settings.notified.is_empty() {
-            let key = self.databases.touch(db).entry(found).key;
+            let key = self.databases.get_mut(db).entry(found).key;
             announce_removal(&mut self.observers, &self.settings, db, key, removal);
         }
         let object = self.databases.change(db, |database| database.remove(found));
@@ -396,7 +402,7 @@ impl Shard {
 
     #[inline(always)]
     pub(super) fn note_access(&mut self, db: usize, found: Found, access: Access) {
-        let database = self.databases.touch(db);
+        let database = self.databases.get_mut(db);
         let (old, footprint) = (database.usage(found), || Footprint::of(database, found));
         let new = self.tracker.accessed(old, access, database.len(), footprint);
         if new != old {

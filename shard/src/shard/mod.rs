@@ -29,7 +29,7 @@ use crate::budget::{Budget, Cause};
 use crate::evict::{Evictor, Tracker};
 use crate::forecast::Forecaster;
 use crate::garbage::{Bin, Garbage};
-use crate::journal::{Bond, Journal};
+use crate::journal::{Atomicity, Journal};
 use crate::observe::{Class, Observers};
 use crate::settings::Settings;
 use crate::store::{Databases, ScanCursor};
@@ -76,7 +76,7 @@ pub struct Shard {
     /// Whether reads pass over what has expired instead of removing it.
     pub(crate) hides_expired: bool,
     /// That of the effects of the work under way.
-    pub(crate) bond: Bond,
+    pub(crate) atomicity: Atomicity,
     databases: Databases,
     tracker: Tracker,
     evictor: Evictor,
@@ -111,7 +111,7 @@ impl Shard {
             system_allowance: 0,
             is_starved: false,
             hides_expired: false,
-            bond: Bond::Atomic,
+            atomicity: Atomicity::Atomic,
             databases: Databases::new(RandomState::with_seeds(a, b, c, d)),
             tracker: Tracker::new(settings, SmallRng::from_rng(&mut rng), now),
             evictor: Evictor::new(SmallRng::from_rng(&mut rng)),

@@ -125,7 +125,7 @@ impl Shard {
     #[inline]
     pub(super) fn count_eviction(&mut self, db: usize, found: Found) {
         if self.stats.evicted_keys.is_multiple_of(EVICTIONS_PER_IDLE_SAMPLE) {
-            let usage = self.databases.touch(db).usage(found);
+            let usage = self.databases.get_mut(db).usage(found);
             let earlier = (self.stats.evicted_keys / EVICTIONS_PER_IDLE_SAMPLE).min(IDLE_SAMPLES);
             let total = self.stats.evicted_idle_ms * earlier + self.idle_seconds(usage) * 1000;
             self.stats.evicted_idle_ms = total / (earlier + 1);

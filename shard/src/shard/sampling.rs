@@ -17,7 +17,7 @@ impl Shard {
 
     #[cold]
     fn record_read(&mut self, db: usize, hash: Hash, found: Option<Found>) {
-        let footprint = found.map(|found| Footprint::of(self.databases.touch(db), found));
+        let footprint = found.map(|found| Footprint::of(self.databases.get_mut(db), found));
         self.forecaster.record(db, hash, Event::Read(footprint), &self.stats, self.now);
     }
 

@@ -22,7 +22,7 @@ pub struct Databases {
     index: Vec<u32>,
     used_bytes: usize,
     /// By place in `existing`. The database at `latest` is left out, so that a run of changes to
-    /// one database, which is the rule, does not touch the tree.
+    /// one database, which is the rule, does not get_mut the tree.
     summaries: SummaryTree,
     latest: usize,
     sightings: Sightings,
@@ -114,7 +114,7 @@ impl Databases {
 
     /// An existing database, for changes that leave its [`Summary`] and its size alone.
     #[inline(always)]
-    pub fn touch(&mut self, number: usize) -> &mut Database {
+    pub fn get_mut(&mut self, number: usize) -> &mut Database {
         &mut self.existing[self.index[number] as usize].1
     }
 

@@ -4,9 +4,9 @@ use proto::Reply;
 use shard::command::{KeyAccess, KeyRun, KeySpec, Merge, Reach, Spec};
 
 use super::syntax::{self, Argument, Shape};
-use crate::catalog::Entry;
+use crate::catalog::CommandInfo;
 
-pub fn info(command: &Entry, out: &mut Reply) {
+pub fn info(command: &CommandInfo, out: &mut Reply) {
     let spec = &command.spec;
     let movable = (matches!(spec.reach, Reach::Depends(_)) && !spec.keys.is_empty())
         || spec.keys.iter().any(|keys| !matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
@@ -39,7 +39,7 @@ fn statuses(names: impl Iterator<Item = String>, out: &mut Reply) {
 }
 
 /// How a cluster client should spread the command over the nodes and merge their replies.
-fn tips(command: &Entry) -> &'static [&'static str] {
+fn tips(command: &CommandInfo) -> &'static [&'static str] {
     const BY_KEY: &str = "request_policy:multi_shard";
     const TO_ALL: &str = "request_policy:all_shards";
     const SUM: &str = "response_policy:agg_sum";
@@ -104,9 +104,9 @@ fn search_step(kind: &str, fields: &[(&str, i64)], out: &mut Reply) {
     fields.iter().for_each(|(name, value)| out.field(name).integer(*value));
 }
 
-pub fn docs<'a>(commands: impl ExactSizeIterator<Item = &'a Entry>, out: &mut Reply) {
+pub fn docs<'a>(commands: impl ExactSizeIterator<Item = &'a CommandInfo>, out: &mut Reply) {
     out.map(commands.len());
-    for Entry { spec, group, subcommands, .. } in commands {
+    for CommandInfo { spec, group, subcommands, .. } in commands {
         let syntax = syntax::parse(if subcommands.is_empty() { spec.syntax } else { "" });
         let extras = usize::from(!syntax.is_empty()) + usize::from(!subcommands.is_empty());
         out.field(spec.name).map(2 + extras);

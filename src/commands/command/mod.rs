@@ -10,7 +10,7 @@ use shard::commands::parse::Word;
 use super::{ServerHandler, at_once};
 use crate::acl::key_accesses;
 use crate::call::Call;
-use crate::catalog::{self, Entry};
+use crate::catalog::{self, CommandInfo};
 
 const FLAGS: &str = "loading stale";
 
@@ -48,7 +48,7 @@ fn count(_: &mut Call, _: Args, out: &mut Reply) -> Result {
 
 fn list(_: &mut Call, args: Args, out: &mut Reply) -> Result {
     let mut commands: Vec<_> =
-        catalog::all().into_iter().flat_map(Entry::with_subcommands).collect();
+        catalog::all().into_iter().flat_map(CommandInfo::with_subcommands).collect();
     if args.len() > 2 {
         if args.len() != 5 || !args[2].eq_ignore_ascii_case(b"filterby") {
             return Err(Error::SYNTAX);
@@ -93,14 +93,14 @@ fn docs(_: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 /// The commands that `args` names, such as `get` or `config|set`, or all if it names none.
-fn asked_for(args: Args) -> Vec<Option<&'static Entry>> {
+fn asked_for(args: Args) -> Vec<Option<&'static CommandInfo>> {
     if args.len() <= 2 {
         return catalog::all().into_iter().map(Some).collect();
     }
     let find = |name: &[u8]| {
         let mut words = name.split(|&byte| byte == b'|');
         let command = catalog::named(words.next()?)?;
-        words.try_fold(command, Entry::subcommand)
+        words.try_fold(command, CommandInfo::subcommand)
     };
     args.iter_from(2).map(find).collect()
 }

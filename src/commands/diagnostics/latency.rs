@@ -15,7 +15,7 @@ const GRAPH_ROWS: u64 = 4;
 const GRAPH_COLUMNS: usize = 80;
 
 pub fn latest(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let all = call.server.observer.spikes.lock();
+    let all = call.server.command_stats.spikes.lock();
     out.array(all.len());
     for (cause, Series { spikes, worst_millis }) in all.iter() {
         let last = spikes[spikes.len() - 1];
@@ -38,7 +38,7 @@ pub fn history(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn reset(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let mut all = call.server.observer.spikes.lock();
+    let mut all = call.server.command_stats.spikes.lock();
     let before = all.len();
     all.retain(|kept, _| args.len() > 2 && args.iter_from(2).all(|arg| cause(arg) != Some(*kept)));
     out.integer(before - all.len());
@@ -74,7 +74,7 @@ pub fn graph(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn doctor(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let all = call.server.observer.spikes.lock();
+    let all = call.server.command_stats.spikes.lock();
     let findings = all.iter().map(|(cause, Series { spikes, worst_millis })| {
         let mean = spikes.iter().map(|spike| spike.millis).sum::<u64>() / spikes.len() as u64;
         let advice = match cause {
@@ -100,7 +100,7 @@ pub fn histogram(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             |name: &str| args.iter_from(2).any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
         args.len() == 2 || is_named(name) || is_named(container)
     };
-    let commands = call.server.observer.commands().into_iter();
+    let commands = call.server.command_stats.commands().into_iter();
     let commands =
         commands.filter_map(|(command, totals)| Some((command.spec.name, totals.histogram?)));
     let commands: Vec<_> = commands.filter(|(name, _)| is_wanted(name)).collect();
@@ -132,5 +132,5 @@ fn cause(name: &[u8]) -> Option<Cause> {
 }
 
 fn series(call: &Call, name: &[u8]) -> Option<Series> {
-    call.server.observer.spikes.lock().get(&cause(name)?).cloned()
+    call.server.command_stats.spikes.lock().get(&cause(name)?).cloned()
 }

@@ -12,7 +12,7 @@ use shard::commands::parse::{self, Word};
 use super::{ServerHandler, in_order};
 use crate::base::clock;
 use crate::call::Call;
-use crate::clients::Held;
+use crate::clients::PauseMode;
 
 const ADMIN: &str = "admin noscript loading stale";
 const SLOWLOG: &str = "admin loading stale";
@@ -66,20 +66,20 @@ pub static PAUSING: Family<ServerHandler> = Family {
 };
 
 fn monitor(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    call.server.observer.monitors.set(&call.session.client, true);
+    call.server.command_stats.monitors.set(&call.session.client, true);
     out.ok();
     Ok(())
 }
 
 fn pause(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let held = match args.get(3).map(Word::new).as_ref().map(Word::name) {
+    let mode = match args.get(3).map(Word::new).as_ref().map(Word::name) {
         _ if args.len() > 4 => return Err(Error::subcommand_syntax(args)),
-        None | Some(b"all") => Held::Everything,
-        Some(b"write") => Held::Writes,
+        None | Some(b"all") => PauseMode::All,
+        Some(b"write") => PauseMode::Writes,
         Some(_) => return Err(Error::fixed("ERR CLIENT PAUSE mode must be WRITE or ALL")),
     };
     let millis = parse::timeout_ms(&args[2], clock::unix_ms())?.unwrap_or(0);
-    call.server.pause.begin(held, Duration::from_millis(millis));
+    call.server.pause.begin(mode, Duration::from_millis(millis));
     if call.is_nested() {
         out.ok();
         return Ok(());

@@ -13,7 +13,7 @@ pub fn get(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     }
     let count = args.get(2).map_or(Some(DEFAULT_COUNT), parse_i64).filter(|count| *count >= -1);
     let count = count.ok_or(Error::fixed("ERR count should be greater than or equal to -1"))?;
-    let slowlog = call.server.observer.slowlog.lock();
+    let slowlog = call.server.command_stats.slowlog.lock();
     let calls = slowlog.calls.iter().take(count.try_into().unwrap_or(usize::MAX));
     out.array(calls.len());
     for slow in calls {
@@ -30,12 +30,12 @@ pub fn get(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn len(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    out.integer(call.server.observer.slowlog.lock().calls.len());
+    out.integer(call.server.command_stats.slowlog.lock().calls.len());
     Ok(())
 }
 
 pub fn reset(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    call.server.observer.slowlog.lock().calls.clear();
+    call.server.command_stats.slowlog.lock().calls.clear();
     out.ok();
     Ok(())
 }

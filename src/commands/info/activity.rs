@@ -30,8 +30,8 @@ pub fn stats(scope: Scope, text: &mut Text) {
     scope.overview.table_sizes.iter().for_each(|(name, size)| text.field(name, size));
     text.field("oom_rejections", scope.sum(|of| of.stats.oom_rejections));
     scope.insights().iter().for_each(|(name, value)| text.field(name, value));
-    let Overview { rates, observer, .. } = scope.overview;
-    text.field("total_error_replies", observer.errors().total);
+    let Overview { rates, command_stats, .. } = scope.overview;
+    text.field("total_error_replies", command_stats.errors().total);
     text.field("instantaneous_ops_per_sec", format_args!("{:.0}", rates.commands));
     text.field("instantaneous_input_kbps", format_args!("{:.2}", rates.input_bytes / 1024.0));
     text.field("instantaneous_output_kbps", format_args!("{:.2}", rates.output_bytes / 1024.0));

@@ -5,7 +5,7 @@ use super::Text;
 use crate::overview::Scope;
 
 pub fn stats(Scope { overview, .. }: Scope, text: &mut Text) {
-    for (command, totals) in overview.observer.commands() {
+    for (command, totals) in overview.command_stats.commands() {
         let (calls, usec, mean) = (totals.calls, totals.micros(), totals.mean_micros());
         let (rejected, failed) = (totals.rejected, totals.failed);
         text.field(
@@ -19,7 +19,7 @@ pub fn stats(Scope { overview, .. }: Scope, text: &mut Text) {
 }
 
 pub fn errors(Scope { overview, .. }: Scope, text: &mut Text) {
-    for (code, count) in overview.observer.errors().by_code {
+    for (code, count) in overview.command_stats.errors().by_code {
         text.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
     }
 }
@@ -29,7 +29,7 @@ pub fn latencies(Scope { overview, .. }: Scope, text: &mut Text) {
     if !overview.config.latency_tracking || percentiles.is_empty() {
         return;
     }
-    for (command, totals) in overview.observer.commands() {
+    for (command, totals) in overview.command_stats.commands() {
         let Some(times) = totals.histogram else { continue };
         let micros = |percentile| times.value_at_percentile(percentile) as f64 / 1e3;
         let parts: Vec<_> = percentiles.iter().map(|&p| format!("p{p}={:.3}", micros(p))).collect();

@@ -37,7 +37,7 @@ pub fn section(scope: Scope, text: &mut Text) {
     text.field("mem_aof_buffer", durability.log.aof_buffer_bytes);
     text.field("mem_snapshot_buffer", durability.snapshot_buffer_bytes);
     text.field("mem_clients_normal", overview.client_bytes);
-    overview.client_holdings.iter().for_each(|(name, bytes)| text.field(name, bytes));
+    overview.client_bytes_by_use.iter().for_each(|(name, bytes)| text.field(name, bytes));
     text.field("mem_tracking_table", scope.sum(|of| of.observed.tracking_bytes as u64));
     text.field("mem_lazyfree_pending", overview.unfreed_bytes);
     text.field("mem_allocator", "mimalloc");

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, Reply, glob, parse_i64};
-use shard::Bond;
+use shard::Atomicity;
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::Word;
 use shard::rdb::file::{Item, read_item};
@@ -95,7 +95,7 @@ fn load(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let load =
         |functions: &mut Functions| functions.load(code, replace, call.config.lua_memory_limit);
     out.bulk(call.server.scripting.with_functions(load)?);
-    call.record(Bond::Atomic, args);
+    call.record(Atomicity::Atomic, args);
     Ok(())
 }
 
@@ -110,7 +110,7 @@ fn delete(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if !call.server.scripting.with_functions(|functions| functions.delete(&name)) {
         return Err(Error::fixed("ERR Library not found"));
     }
-    call.record(Bond::Atomic, args);
+    call.record(Atomicity::Atomic, args);
     out.ok();
     Ok(())
 }
@@ -121,7 +121,7 @@ fn flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         return Err(Error::fixed("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
     call.server.scripting.with_functions(|functions| *functions = Functions::default());
-    call.record(Bond::Atomic, args);
+    call.record(Atomicity::Atomic, args);
     out.ok();
     Ok(())
 }
@@ -161,7 +161,7 @@ fn restore(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         codes.push(code);
     }
     call.server.scripting.with_functions(|functions| functions.add(&codes, policy, max_bytes))?;
-    call.record(Bond::Atomic, args);
+    call.record(Atomicity::Atomic, args);
     out.ok();
     Ok(())
 }

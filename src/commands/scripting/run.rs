@@ -12,9 +12,9 @@ use shard::Role;
 use shard::command::{Error, Flags, Reach, Result};
 
 use crate::call::{Call, permit};
-use crate::catalog::{self, Entry, Handler};
+use crate::catalog::{self, CommandInfo, Handler};
 use crate::scripting::{Buffers, Kind, Overrun, ScriptFlags};
-use crate::telemetry::Probe;
+use crate::telemetry::CommandTimer;
 
 const KEPT_BUFFER_BYTES: usize = 16 << 10;
 const SERVE_OTHERS_EVERY: Duration = Duration::from_millis(1);
@@ -268,7 +268,7 @@ impl<'a, 'c> Run<'a, 'c> {
             .map_err(|_| Error::fixed("ERR Unknown Redis command called from script"))?;
         let (flags, name) = (command.spec.flags, command.spec.name);
         self.refuse_unfit(command, args).inspect_err(|error| {
-            Probe::new(&self.call.server.observer, self.call.session.client.thread())
+            CommandTimer::new(&self.call.server.command_stats, self.call.session.client.thread())
                 .reject(Some(command), error);
         })?;
         if flags.contains(Flags::WRITE) {
@@ -290,7 +290,7 @@ impl<'a, 'c> Run<'a, 'c> {
         result
     }
 
-    fn refuse_unfit(&self, command: &Entry, args: Args) -> Result {
+    fn refuse_unfit(&self, command: &CommandInfo, args: Args) -> Result {
         let spec = &command.spec;
         let is_read_only = self.invocation.is_read_only
             || self.program.flags.is_some_and(|flags| flags.contains(ScriptFlags::NO_WRITES));
@@ -310,7 +310,7 @@ impl<'a, 'c> Run<'a, 'c> {
     }
 
     /// This stands between a mistake in the proof and a crash.
-    fn holds_shards_for(&self, command: &Entry, args: Args) -> bool {
+    fn holds_shards_for(&self, command: &CommandInfo, args: Args) -> bool {
         let (held, layout) = (&*self.call.shards, &self.call.server.shards.layout);
         let is_held = |index: usize| {
             let number = layout.shard_of(&args[index]);

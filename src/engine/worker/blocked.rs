@@ -44,7 +44,7 @@ impl Worker {
         match (reply, blocker) {
             (Some(reply), Some(Blocker::Keys(_))) if self.context.server.log.has_aof() => {
                 self.unblock(slot);
-                self.hold_until_logged(slot, reply);
+                self.defer_until_logged(slot, reply);
             }
             (Some(mut reply), _) => {
                 self.unblock(slot);
@@ -62,7 +62,7 @@ impl Worker {
     }
 
     /// What served it belongs to another client's round, which may not be in the file yet.
-    fn hold_until_logged(&mut self, slot: usize, reply: Reply) {
+    fn defer_until_logged(&mut self, slot: usize, reply: Reply) {
         let server = self.context.server;
         let deferred = Deferred::new(&self.connections[slot].client, reply.protocol());
         self.block(slot, Blocker::Server(deferred.clone()), None);

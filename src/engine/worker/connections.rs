@@ -89,7 +89,7 @@ impl Worker {
     #[inline]
     pub(super) fn queue_if_wanted(&mut self, slot: usize) {
         let connection = &mut self.connections[slot];
-        if connection.phase == Phase::Idle && connection.wants_turn() {
+        if connection.phase == Phase::Idle && connection.wants_reading() {
             connection.phase = Phase::Queued;
             self.queue.push_back(slot);
         }

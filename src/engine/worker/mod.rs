@@ -21,7 +21,7 @@ use super::round::Round;
 use crate::base::clock;
 use crate::config::ConfigView;
 use crate::handoff::{Errand, Message};
-use crate::net::ReaderPool;
+use crate::net::SpareReader;
 use crate::server::Server;
 
 const MAX_ROUNDS_IN_FLIGHT: usize = 64;
@@ -75,7 +75,7 @@ impl Worker {
             server,
             stats: &server.thread_stats[number],
             config: ConfigView::new(server.config),
-            readers: ReaderPool::default(),
+            spare_reader: SpareReader::default(),
             now: clock::unix_ms(),
         };
         Self {
@@ -180,7 +180,7 @@ impl Worker {
                     break;
                 }
                 Message::Errand(errand) => self.errands.push(errand),
-                Message::Hold(work) => self.start_exclusive(work),
+                Message::Exclusive(work) => self.start_exclusive(work),
                 Message::Logged(number) => {
                     let round = self.parked.remove(number);
                     self.answer_all(round);

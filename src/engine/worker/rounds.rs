@@ -12,7 +12,7 @@ use crate::persistence;
 /// A round closes at about this many ops or connections, so that replies keep flowing. Both grow
 /// with the number of shards, so that batches stay worth their trip.
 const OPS_PER_ROUND: usize = 256;
-const SENDERS_PER_ROUND: usize = 16;
+const PARTICIPANTS_PER_ROUND: usize = 16;
 const MAX_ROUND_SCALE: usize = 4;
 const KEPT_OUTPUT_BYTES: usize = 1 << 20;
 
@@ -22,7 +22,10 @@ impl Worker {
         let mut round = self.new_round();
         let scale = self.context.server.shards.layout.shards().isqrt().min(MAX_ROUND_SCALE);
         let (quota, mut weight) = (OPS_PER_ROUND * scale, 0);
-        while *waiting > 0 && weight < quota && round.senders.len() < SENDERS_PER_ROUND * scale {
+        while *waiting > 0
+            && weight < quota
+            && round.participants.len() < PARTICIPANTS_PER_ROUND * scale
+        {
             *waiting -= 1;
             let Some(slot) = self.queue.pop_front() else { break };
             let Some(connection) = self.connections.get_mut(slot) else { continue };
@@ -30,11 +33,11 @@ impl Worker {
                 continue;
             }
             connection.phase = Phase::Idle;
-            if !connection.wants_turn() {
+            if !connection.wants_reading() {
                 continue;
             }
             let taken = connection.read_commands(&mut round, quota, &mut self.context);
-            if round.close_sender(slot) {
+            if round.close_participant(slot) {
                 connection.phase = Phase::InRound;
             }
             weight += taken.as_ref().unwrap_or(&0);
@@ -126,7 +129,7 @@ impl Worker {
         let (server, thread, number) = (self.context.server, self.number, self.parked.vacant_key());
         let release = move || server.shards.mailboxes[thread].send(Message::Logged(number));
         let (has_flushed, entry) = (take(&mut round.entry.journal.has_flushed), round.seal());
-        let audience = if round.senders.is_empty() {
+        let audience = if round.participants.is_empty() {
             Audience::Nobody
         } else if entry.has_written() && round.writers().next().is_some() {
             Audience::Writers
@@ -142,24 +145,26 @@ impl Worker {
         }
         match withheld {
             Withheld::Nothing => return self.answer_all(round),
-            Withheld::FromWriters if round.senders.len() > 1 => self.answer_readers(&mut round),
+            Withheld::FromWriters if round.participants.len() > 1 => {
+                self.answer_readers(&mut round)
+            }
             Withheld::FromWriters | Withheld::FromAll => {}
         }
         self.parked.insert(round);
     }
 
     fn answer_readers(&mut self, round: &mut Round) {
-        let mut has_written = [false; SENDERS_PER_ROUND * MAX_ROUND_SCALE];
-        round.writers().for_each(|sender| has_written[sender] = true);
-        self.answer_early(round, |_, sender| has_written[sender]);
+        let mut has_written = [false; PARTICIPANTS_PER_ROUND * MAX_ROUND_SCALE];
+        round.writers().for_each(|participant| has_written[participant] = true);
+        self.answer_early(round, |_, participant| has_written[participant]);
     }
 
     #[inline]
     pub(super) fn answer_all(&mut self, mut round: Box<Round>) {
-        for sender in 0..round.senders.len() {
-            match round.senders[sender].is_answered {
-                true => round.pass_over(sender),
-                false => self.answer(&mut round, sender),
+        for participant in 0..round.participants.len() {
+            match round.participants[participant].is_answered {
+                true => round.pass_over(participant),
+                false => self.answer(&mut round, participant),
             }
         }
         round.clear();
@@ -170,31 +175,31 @@ impl Worker {
     pub(super) fn answer_bystanders(&mut self, round: &mut Round) {
         let has_aof = self.context.server.log.has_aof();
         let must_wait = |source| source == Source::Tail || (has_aof && source != Source::Immediate);
-        self.answer_early(round, |round, sender| round.sources(sender).any(must_wait));
+        self.answer_early(round, |round, participant| round.sources(participant).any(must_wait));
     }
 
     fn answer_early(&mut self, round: &mut Round, must_wait: impl Fn(&Round, usize) -> bool) {
-        for sender in 0..round.senders.len() {
-            if round.senders[sender].is_answered || must_wait(round, sender) {
-                round.pass_over(sender);
+        for participant in 0..round.participants.len() {
+            if round.participants[participant].is_answered || must_wait(round, participant) {
+                round.pass_over(participant);
             } else {
-                round.senders[sender].is_answered = true;
-                self.answer(round, sender);
+                round.participants[participant].is_answered = true;
+                self.answer(round, participant);
             }
         }
         round.rewind();
     }
 
     #[inline]
-    fn answer(&mut self, round: &mut Round, sender: usize) {
-        let slot = round.senders[sender].connection;
+    fn answer(&mut self, round: &mut Round, participant: usize) {
+        let slot = round.participants[participant].connection;
         let connection = &mut self.connections[slot];
         connection.phase = Phase::Idle;
-        let sent = if round.overflowed(sender) {
-            round.discard(sender);
+        let sent = if round.overflowed(participant) {
+            round.discard(participant);
             Err(Fault::OutputLimit)
         } else {
-            round.collect(sender, &mut self.output);
+            round.collect(participant, &mut self.output);
             connection.pace.note_replies(self.output.len());
             connection.send(&mut self.output, &self.context)
         };

@@ -12,9 +12,9 @@ use crate::call::{Call, visible_shards};
 use crate::catalog::Handler;
 use crate::clients::{Blocker, events};
 use crate::engine::round::Round;
-use crate::handoff::{AFTER_BATCHES, Hold, Op};
+use crate::handoff::{AFTER_BATCHES, AllShards, Op};
 use crate::log::LogEntry;
-use crate::telemetry::Probe;
+use crate::telemetry::CommandTimer;
 
 impl Worker {
     pub(super) fn run_tail(&mut self, round: &mut Round) {
@@ -26,7 +26,7 @@ impl Worker {
         let (shards, entry) = (&mut loans, &mut take(&mut round.entry));
         entry.journal.is_on = round.ticket.is_some();
         if let Some(work) = round.exclusive.take() {
-            work(&mut Hold { shards, entry });
+            work(&mut AllShards { shards, log: entry });
             entry.begin_command(AFTER_BATCHES, shards);
         }
         serve_waiters(shards, layout);
@@ -36,11 +36,11 @@ impl Worker {
             window = tail.window_of_all_keys(window.end);
             prefetch_across(shards, layout, tail.all_keys(window.clone()));
             tail.run(window.clone(), |op, args, out| {
-                let slot = round.senders[usize::from(op.origin.sender)].connection;
-                let probe = Probe::new(&self.context.server.observer, self.number);
+                let slot = round.participants[usize::from(op.origin.participant)].connection;
+                let timer = CommandTimer::new(&self.context.server.command_stats, self.number);
                 entry.begin_command(AFTER_BATCHES + op.origin.order, shards);
                 let result =
-                    probe.run(op.command, &op.origin.caller, args, || match op.command.handler {
+                    timer.run(op.command, &op.origin.caller, args, || match op.command.handler {
                         Handler::Data(handler) => {
                             self.run_data(slot, shards, (op, handler), args, out)
                         }

@@ -89,12 +89,12 @@ fn write_base(
         manifest.write()?;
     }
     let log_guard = server.log.guard_for_aof();
-    let cut = server.shards.hold_all(move |hold| {
-        let switched = file.map(|file| hold.entry.switch_aof(file, continues, log_guard));
+    let cut = server.shards.borrow_all(move |all| {
+        let switched = file.map(|file| all.log.switch_aof(file, continues, log_guard));
         if switched.is_none() {
-            hold.entry.stop_aof();
+            all.log.stop_aof();
         }
-        (Snapshot::begin(server, hold, Purpose::AofBase), switched)
+        (Snapshot::begin(server, all, Purpose::AofBase), switched)
     });
     let (snapshot, switched) = cut.wait();
     ensure!(switched.is_none_or(|switched| switched.wait()), "the present file cannot be written");

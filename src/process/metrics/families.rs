@@ -8,7 +8,7 @@ use prometheus_client::metrics::MetricType;
 use shard::LIMIT_FACTORS;
 
 use crate::base::VERSION;
-use crate::catalog::Entry;
+use crate::catalog::CommandInfo;
 use crate::overview::{Overview, ShardFigures};
 use crate::telemetry::Totals;
 
@@ -96,7 +96,7 @@ const SHARD: &[Row<ShardFigures>] = &[
 ];
 
 #[rustfmt::skip]
-const COMMAND: &[Row<(&Entry, Totals)>] = &[
+const COMMAND: &[Row<(&CommandInfo, Totals)>] = &[
     ("command_calls_total", "Calls of a command.",
         |(_, of)| Some(of.calls as f64)),
     ("command_duration_seconds_total", "Time spent running it, estimated from samples.",
@@ -132,9 +132,9 @@ impl Families {
         all.add("policy_info", "The eviction policy.", policies);
         all.add_rows(SHARD, &overview.shards, |of| vec![shard(of)]);
         all.add_forecasts(&overview.shards);
-        let commands = overview.observer.commands();
+        let commands = overview.command_stats.commands();
         all.add_rows(COMMAND, &commands, |(of, _)| vec![("command", of.spec.name.into())]);
-        let errors = overview.observer.errors().by_code.into_iter();
+        let errors = overview.command_stats.errors().by_code.into_iter();
         let errors = errors.map(|(code, count)| (vec![("code", code)], count as f64));
         all.add("errors_total", "Error replies, by their first word.", errors);
         all

@@ -1,6 +1,6 @@
 //! A master's side of one replica: a snapshot if need be, then the stream.
 
-mod pipe;
+mod socket;
 
 use std::fs::File;
 use std::io::{self, IoSlice, Seek, Write};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
-use self::pipe::{Pipe, dropped};
+use self::socket::{ReplicaSocket, dropped};
 use crate::base::threads::try_spawn;
 use crate::base::{Answer, ThreadStats, random_id};
 use crate::call::{Handshake, Request};
@@ -40,8 +40,8 @@ pub fn start(
     let spawned = try_spawn("feed", move || {
         let (stream, client, host): (Stream, Arc<Client>, String) = connection.wait();
         let name = format!("{host}:{}", handshake.port);
-        let fed = Pipe::new(server, stream, client.clone())
-            .and_then(|mut pipe| feed(server, &mut pipe, &handshake, host, &name));
+        let fed = ReplicaSocket::new(server, stream, client.clone())
+            .and_then(|mut socket| feed(server, &mut socket, &handshake, host, &name));
         server.log.change_stream(|stream| stream.remove_replica(client.id));
         server.clients.remove(&client);
         fed.unwrap_or_else(|error| warn!("lost the replica {name}: {error}"));
@@ -55,12 +55,12 @@ pub fn start(
 
 fn feed(
     server: &'static Server,
-    pipe: &mut Pipe,
+    socket: &mut ReplicaSocket,
     handshake: &Handshake,
     host: String,
     name: &str,
 ) -> io::Result<()> {
-    let (client, mailbox) = (pipe.client.id, pipe.mailbox.clone());
+    let (client, mailbox) = (socket.client.id, socket.mailbox.clone());
     let has = match &handshake.request {
         Some(Request::Psync(Some((id, offset)))) => Some((&id[..], *offset)),
         _ => None,
@@ -79,18 +79,19 @@ fn feed(
     if let Some(id) = continued {
         info!("the replica {name} goes on from the backlog");
         let id = if handshake.takes_new_id { format!(" {id}") } else { String::new() };
-        pipe.write_all(format!("+CONTINUE{id}\r\n").as_bytes())?;
+        socket.write_all(format!("+CONTINUE{id}\r\n").as_bytes())?;
     } else {
         info!("sending a snapshot to the replica {name}");
-        send_snapshot(server, pipe, handshake, is_mute)?;
+        send_snapshot(server, socket, handshake, is_mute)?;
         if handshake.wants_only_snapshot {
-            return pipe.flush();
+            return socket.flush();
         }
         // It knows the end mark only as the last bytes that it has read.
         if handshake.takes_end_mark {
-            pipe.await_first_ack()?;
+            socket.await_first_ack()?;
         }
-        pipe.update(|replica| (replica.stage, replica.heard) = (Stage::Online, Instant::now()))?;
+        socket
+            .update(|replica| (replica.stage, replica.heard) = (Stage::Online, Instant::now()))?;
     }
     let mut chunk = Vec::new();
     loop {
@@ -99,58 +100,58 @@ fn feed(
             .log
             .change_stream(|stream| stream.read(client, CHUNK_BYTES, &mut chunk))
             .ok_or_else(dropped)?;
-        pipe.write_all(&chunk)?;
-        pipe.await_stream()?;
+        socket.write_all(&chunk)?;
+        socket.await_stream()?;
     }
 }
 
 fn send_snapshot(
     server: &'static Server,
-    pipe: &mut Pipe,
+    socket: &mut ReplicaSocket,
     handshake: &Handshake,
     is_mute: bool,
 ) -> io::Result<()> {
     let guard = loop {
         match start_job(server, Job::Sync, KEEPALIVE_PERIOD) {
             Ok(guard) => break guard,
-            Err(_) => pipe.write_all(b"\n").and_then(|()| pipe.look())?,
+            Err(_) => socket.write_all(b"\n").and_then(|()| socket.look())?,
         }
     };
     let purpose =
         if handshake.wants_only_functions { Purpose::Functions } else { Purpose::Replica };
-    let (client, log_guard) = (pipe.client.id, server.log.guard_for_replicas());
+    let (client, log_guard) = (socket.client.id, server.log.guard_for_replicas());
     let reads_on = !handshake.wants_only_snapshot;
-    let cut = server.shards.hold_all(move |hold| {
-        let position = hold.entry.then(move |stream| match reads_on {
+    let cut = server.shards.borrow_all(move |all| {
+        let position = all.log.then(move |stream| match reads_on {
             true => stream.start_reading(client, log_guard),
             false => Some((stream.id().to_owned(), stream.offset())),
         });
-        (Snapshot::begin(server, hold, purpose), position)
+        (Snapshot::begin(server, all, purpose), position)
     });
     let (snapshot, position) = cut.wait();
     let (id, offset) = position.wait().ok_or_else(dropped)?;
     if !is_mute {
-        pipe.write_all(format!("+FULLRESYNC {id} {offset}\r\n").as_bytes())?;
+        socket.write_all(format!("+FULLRESYNC {id} {offset}\r\n").as_bytes())?;
     }
     if handshake.takes_end_mark {
         let mark = random_id();
-        pipe.write_all(format!("$EOF:{mark}\r\n").as_bytes())?;
-        pipe.while_running_job(|pipe| snapshot.write(pipe))?;
+        socket.write_all(format!("$EOF:{mark}\r\n").as_bytes())?;
+        socket.while_running_job(|socket| snapshot.write(socket))?;
         drop(guard);
-        return pipe.write_all(mark.as_bytes());
+        return socket.write_all(mark.as_bytes());
     }
     let mut file = tempfile::tempfile_in(&server.config().dir)?;
-    snapshot.write(KeepingAlive { file: &file, pipe, sent: Instant::now() })?;
+    snapshot.write(KeepingAlive { file: &file, socket, sent: Instant::now() })?;
     drop(guard);
-    pipe.write_all(format!("${}\r\n", file.stream_position()?).as_bytes())?;
+    socket.write_all(format!("${}\r\n", file.stream_position()?).as_bytes())?;
     file.rewind()?;
-    io::copy(&mut io::BufReader::with_capacity(CHUNK_BYTES, file), pipe).map(drop)
+    io::copy(&mut io::BufReader::with_capacity(CHUNK_BYTES, file), socket).map(drop)
 }
 
 /// A file for a snapshot, whose replica must not time out however slow the disk is.
 struct KeepingAlive<'a> {
     file: &'a File,
-    pipe: &'a mut Pipe,
+    socket: &'a mut ReplicaSocket,
     sent: Instant,
 }
 
@@ -158,7 +159,7 @@ impl Write for KeepingAlive<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.sent.elapsed() >= KEEPALIVE_PERIOD {
             self.sent = Instant::now();
-            self.pipe.write_all(b"\n").and_then(|()| self.pipe.look())?;
+            self.socket.write_all(b"\n").and_then(|()| self.socket.look())?;
         }
         self.file.write(bytes)
     }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, bail, ensure};
 
-use super::wire::Wire;
+use super::socket::MasterSocket;
 use crate::config::Config;
 use crate::log::{MAX_OFFSET, Position, parse_id};
 
@@ -17,13 +17,13 @@ pub enum Offer {
 }
 
 pub fn introduce(
-    wire: &mut BufReader<Wire>,
+    socket: &mut BufReader<MasterSocket>,
     config: &Config,
     has: Option<Position>,
 ) -> anyhow::Result<Offer> {
     let mut ask = |words: &[&[u8]]| {
-        wire.get_mut().send(words)?;
-        read_line(wire)
+        socket.get_mut().send(words)?;
+        read_line(socket)
     };
     let pong = ask(&[b"PING"])?;
     let is_usable = ["+", "-NOAUTH", "-NOPERM"].iter().any(|start| pong.starts_with(start));
@@ -63,10 +63,10 @@ pub fn introduce(
 }
 
 /// Made printable. A master sends empty lines while it prepares a snapshot.
-pub fn read_line(wire: &mut BufReader<Wire>) -> anyhow::Result<String> {
+pub fn read_line(socket: &mut BufReader<MasterSocket>) -> anyhow::Result<String> {
     loop {
         let mut line = Vec::new();
-        wire.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
+        socket.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
         if !line.trim_ascii().is_empty() {
             return Ok(line.trim_ascii().escape_ascii().to_string());
         }

@@ -3,8 +3,8 @@
 mod backoff;
 mod handshake;
 mod resync;
+mod socket;
 mod transfer;
-mod wire;
 
 use std::convert::Infallible;
 use std::io::{self, BufRead, BufReader};
@@ -18,11 +18,11 @@ use shard::command::Error;
 use self::backoff::{Backoff, Failure};
 use self::handshake::Offer;
 use self::resync::Unusable;
-use self::wire::Wire;
+use self::socket::MasterSocket;
 use crate::base::Answer;
 use crate::base::threads::try_spawn;
 use crate::clients::Blocker;
-use crate::handoff::Hold;
+use crate::handoff::AllShards;
 use crate::log::{LogGuard, ReplicationStream};
 use crate::replay::{Damage, Framer, Replayer, Source};
 use crate::server::{Link, LinkState, Server};
@@ -40,20 +40,20 @@ pub fn ensure_thread(link: &Arc<Link>, server: &'static Server) -> io::Result<()
 }
 
 /// Has `work` run under a hold on every shard, unless the link is cancelled by then.
-fn hold_all<T: Send + 'static>(
+fn borrow_all<T: Send + 'static>(
     link: &Arc<Link>,
     server: &Server,
-    work: impl FnOnce(&mut Hold) -> T + Send + 'static,
+    work: impl FnOnce(&mut AllShards) -> T + Send + 'static,
 ) -> Answer<Option<T>> {
     let link = link.clone();
-    server.shards.hold_all(move |hold| (!link.is_cancelled()).then(|| work(hold)))
+    server.shards.borrow_all(move |all| (!link.is_cancelled()).then(|| work(all)))
 }
 
 fn run(link: &Arc<Link>, server: &'static Server) {
     // The log must be on, for the demotion to keep its place ahead of a later promotion.
     let log_guard = server.log.guard_for_replicas();
     server.shards.quiesce().wait();
-    hold_all(link, server, move |hold| demote(server, hold, log_guard)).wait();
+    borrow_all(link, server, move |all| demote(server, all, log_guard)).wait();
     let (mut backoff, mut last_error) = (Backoff::default(), String::new());
     while !link.is_cancelled() {
         link.status.lock().state = LinkState::Connecting;
@@ -85,46 +85,47 @@ fn run(link: &Arc<Link>, server: &'static Server) {
 
 /// One connection, for as long as it lasts.
 fn follow(link: &Arc<Link>, server: &'static Server) -> anyhow::Result<Infallible> {
-    let mut wire = BufReader::with_capacity(BUFFER_BYTES, Wire::connect(server, link.clone())?);
+    let mut socket =
+        BufReader::with_capacity(BUFFER_BYTES, MasterSocket::connect(server, link.clone())?);
     let position = server.shards.after_all_effects(|stream| stream.position_in_master());
-    let position = match handshake::introduce(&mut wire, &server.config(), position)? {
+    let position = match handshake::introduce(&mut socket, &server.config(), position)? {
         Offer::Rest(position) => {
             let id = position.id.clone();
-            hold_all(link, server, |hold| hold.entry.then(|stream| stream.rename(id)));
+            borrow_all(link, server, |all| all.log.then(|stream| stream.rename(id)));
             info!("going on from offset {} of the master {}", position.offset, link.master);
             position
         }
         Offer::Snapshot(position) => {
             link.status.lock().state = LinkState::Sync;
-            resync::replace_keys(server, link, &mut wire, position)?
+            resync::replace_keys(server, link, &mut socket, position)?
         }
     };
     // What clients write to a writable replica may well make its master's commands fail.
-    let client = wire.get_mut().begin_stream(position.offset)?;
+    let client = socket.get_mut().begin_stream(position.offset)?;
     let mut replayer = Replayer::new(server, client, server.config().replica_read_only);
     link.status.lock().state = LinkState::Connected;
     let framer =
         Framer::new(Source::Master, position.offset, position.db, server.shards.layout.databases());
-    let Err(error) = apply_stream(link, &mut wire, framer, &mut replayer);
+    let Err(error) = apply_stream(link, &mut socket, framer, &mut replayer);
     let error = replayer.finish().err().map_or(error, Into::into);
     if error.is::<Damage>() {
         // Only a snapshot can make up for what could not be applied.
-        hold_all(link, server, |hold| hold.entry.then(|stream| stream.forget()));
+        borrow_all(link, server, |all| all.log.then(|stream| stream.forget()));
     }
     Err(error)
 }
 
 fn apply_stream(
     link: &Arc<Link>,
-    wire: &mut BufReader<Wire>,
+    socket: &mut BufReader<MasterSocket>,
     mut framer: Framer,
     replayer: &mut Replayer,
 ) -> anyhow::Result<Infallible> {
     // What has been received and is not yet in a run.
     let mut unapplied = Vec::new();
     loop {
-        wire.get_mut().await_disk()?;
-        let mut block = wire.fill_buf()?;
+        socket.get_mut().await_disk()?;
+        let mut block = socket.fill_buf()?;
         let (len, mut used, mut ack) = (block.len(), 0, None);
         unapplied.extend_from_slice(block);
         let start = framer.whole_bytes();
@@ -132,13 +133,13 @@ fn apply_stream(
             let end = (run.end - start) as usize;
             let (bytes, db, link) = (unapplied[used..end].to_vec(), run.db, link.clone());
             (used, ack) = (end, run.wants_ack.then_some(run.end).or(ack));
-            replayer.start(run, move |hold| {
+            replayer.start(run, move |all| {
                 let pass_on =
                     move |stream: &mut ReplicationStream| stream.append_masters(&bytes, db);
-                (!link.is_cancelled()).then(|| hold.entry.then(pass_on)).is_some()
+                (!link.is_cancelled()).then(|| all.log.then(pass_on)).is_some()
             })?;
         }
-        wire.consume(len);
+        socket.consume(len);
         unapplied.drain(..used);
         unapplied.shrink_to(2 * unapplied.len().max(BUFFER_BYTES));
         // The next read may wait for long, and a failure must not go unseen meanwhile.
@@ -146,18 +147,18 @@ fn apply_stream(
             replayer.finish()?;
         }
         if let Some(offset) = ack {
-            wire.get_mut().acknowledge(offset)?;
+            socket.get_mut().acknowledge(offset)?;
         }
     }
 }
 
 /// No client's write is under way, and none will be let through.
-fn demote(server: &Server, hold: &mut Hold, log_guard: LogGuard) {
+fn demote(server: &Server, all: &mut AllShards, log_guard: LogGuard) {
     const UNBLOCKED: Error = Error::fixed(
         "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
     );
-    if hold.shards[0].role() == Role::Master {
-        hold.shards.iter_mut().for_each(|shard| shard.set_role(Role::Replica));
+    if all.shards[0].role() == Role::Master {
+        all.shards.iter_mut().for_each(|shard| shard.set_role(Role::Replica));
         for client in server.clients.list() {
             let blocker: Option<Blocker> = client.activity().blocker.clone();
             if blocker.is_some_and(|blocker| blocker.give_up(Some(UNBLOCKED))) {
@@ -165,7 +166,7 @@ fn demote(server: &Server, hold: &mut Hold, log_guard: LogGuard) {
             }
         }
     }
-    hold.entry.then(|stream| {
+    all.log.then(|stream| {
         stream.demote();
         drop(log_guard);
     });

@@ -11,12 +11,12 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use log::info;
 
+use super::socket::MasterSocket;
 use super::transfer::Transfer;
-use super::wire::Wire;
-use super::{BUFFER_BYTES, hold_all};
+use super::{BUFFER_BYTES, borrow_all};
 use crate::base::Answer;
 use crate::config::DisklessLoad;
-use crate::handoff::Hold;
+use crate::handoff::AllShards;
 use crate::log::{Position, ReplicationStream};
 use crate::persistence::{self, Loading, preempt_job};
 use crate::scripting::Functions;
@@ -33,18 +33,19 @@ pub struct Unusable;
 pub fn replace_keys(
     server: &'static Server,
     link: &Arc<Link>,
-    wire: &mut BufReader<Wire>,
+    socket: &mut BufReader<MasterSocket>,
     offered: Position,
 ) -> anyhow::Result<Position> {
     let (config, started) = (server.config(), Instant::now());
     let resync = Resync { server, link, offered };
     let position = match config.diskless_load {
-        DisklessLoad::Flushdb | DisklessLoad::FlushBeforeLoad => resync.load_directly(wire),
-        DisklessLoad::OnEmptyDb if has_no_keys(server) => resync.load_directly(wire),
-        DisklessLoad::Swapdb => resync.load_through(Cursor::new(Vec::new()), wire),
+        DisklessLoad::Flushdb | DisklessLoad::FlushBeforeLoad => resync.load_directly(socket),
+        DisklessLoad::OnEmptyDb if has_no_keys(server) => resync.load_directly(socket),
+        DisklessLoad::Swapdb => resync.load_through(Cursor::new(Vec::new()), socket),
         DisklessLoad::Disabled | DisklessLoad::OnEmptyDb => {
             let file = tempfile::tempfile_in(&config.dir);
-            resync.load_through(file.context("cannot create a file in dir for its snapshot")?, wire)
+            resync
+                .load_through(file.context("cannot create a file in dir for its snapshot")?, socket)
         }
     }?;
     let keys = server.persistence.status.lock().loaded.keys;
@@ -59,8 +60,8 @@ struct Resync<'a> {
 }
 
 impl Resync<'_> {
-    fn load_directly(self, wire: &mut BufReader<Wire>) -> anyhow::Result<Position> {
-        let mut transfer = Transfer::begin(wire).context(NOT_RECEIVED)?;
+    fn load_directly(self, socket: &mut BufReader<MasterSocket>) -> anyhow::Result<Position> {
+        let mut transfer = Transfer::begin(socket).context(NOT_RECEIVED)?;
         let position = self.load(transfer.bytes_left(), &mut transfer, || {})?;
         io::copy(&mut transfer, &mut io::sink()).context(NOT_RECEIVED)?;
         Ok(position)
@@ -69,14 +70,14 @@ impl Resync<'_> {
     fn load_through(
         self,
         mut spool: impl Read + Write + Seek,
-        wire: &mut BufReader<Wire>,
+        socket: &mut BufReader<MasterSocket>,
     ) -> anyhow::Result<Position> {
-        let transfer = Transfer::begin(wire).context(NOT_RECEIVED)?;
+        let transfer = Transfer::begin(socket).context(NOT_RECEIVED)?;
         let mut transfer = BufReader::with_capacity(BUFFER_BYTES, transfer);
         let len = io::copy(&mut transfer, &mut spool).context(NOT_RECEIVED)?;
-        let wire = wire.get_mut();
+        let socket = socket.get_mut();
         let keep_alive = |_| {
-            wire.keep_alive();
+            socket.keep_alive();
             ensure!(!self.link.is_cancelled(), NO_LONGER_MASTER);
             Ok(())
         };
@@ -89,7 +90,7 @@ impl Resync<'_> {
         )
         .map_err(blame)?;
         spool.rewind()?;
-        self.load(len, spool, || wire.keep_alive())
+        self.load(len, spool, || socket.keep_alive())
     }
 
     /// After a failure the replica is empty.
@@ -103,12 +104,12 @@ impl Resync<'_> {
         ensure!(!link.is_cancelled(), NO_LONGER_MASTER);
         // From here on REPLICAOF is refused, but one may be under way.
         let loading = Loading::begin(preempt_job(server, Job::Load));
-        hold_all(link, server, |hold| empty(server, hold)).wait().context(NO_LONGER_MASTER)?;
+        borrow_all(link, server, |all| empty(server, all)).wait().context(NO_LONGER_MASTER)?;
         loading.expect(len);
         loading.keep_everything();
         let loaded = persistence::load(&loading, source, heartbeat);
         let contents = loaded
-            .inspect_err(|_| server.shards.hold_all(|hold| empty(server, hold)).wait())
+            .inspect_err(|_| server.shards.borrow_all(|all| empty(server, all)).wait())
             .map_err(blame)?;
         let position = Position { db: contents.position.db, ..offered };
         let (start, log_guard) = (position.clone(), server.log.guard_for_replicas());
@@ -128,14 +129,14 @@ fn has_no_keys(server: &Server) -> bool {
 }
 
 /// The AOF stops first, so that its files keep the old keys until a rewrite has the new ones.
-fn empty(server: &Server, hold: &mut Hold) {
-    for shard in hold.shards.iter_mut() {
+fn empty(server: &Server, all: &mut AllShards) {
+    for shard in all.shards.iter_mut() {
         let is_logged = std::mem::take(&mut shard.journal.is_on);
         shard.flush(None, Some(true));
         shard.journal.is_on = is_logged;
     }
-    hold.shards[0].observers.announce_flush();
+    all.shards[0].observers.announce_flush();
     server.scripting.with_functions(|functions| *functions = Functions::default());
-    hold.entry.stop_aof();
-    hold.entry.then(ReplicationStream::forget);
+    all.log.stop_aof();
+    all.log.then(ReplicationStream::forget);
 }

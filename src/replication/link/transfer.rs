@@ -5,10 +5,10 @@ use std::io::{self, BufReader, Read};
 use anyhow::Context;
 
 use super::handshake::read_line;
-use super::wire::Wire;
+use super::socket::MasterSocket;
 
 pub struct Transfer<'a> {
-    wire: &'a mut BufReader<Wire>,
+    socket: &'a mut BufReader<MasterSocket>,
     end: End,
 }
 
@@ -25,8 +25,8 @@ enum End {
 
 impl<'a> Transfer<'a> {
     /// Waits until the master starts to send.
-    pub fn begin(wire: &'a mut BufReader<Wire>) -> anyhow::Result<Self> {
-        let line = read_line(wire)?;
+    pub fn begin(socket: &'a mut BufReader<MasterSocket>) -> anyhow::Result<Self> {
+        let line = read_line(socket)?;
         let end = match line.strip_prefix("$EOF:") {
             Some(mark) => End::At { mark: mark.into(), last_bytes: Vec::new() },
             None => {
@@ -34,7 +34,7 @@ impl<'a> Transfer<'a> {
                 End::After { bytes_left: len.with_context(|| format!("it sent '{line}'"))? }
             }
         };
-        Ok(Self { wire, end })
+        Ok(Self { socket, end })
     }
 
     /// Zero if the master has not said.
@@ -47,13 +47,13 @@ impl Read for Transfer<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match &mut self.end {
             End::After { bytes_left } => {
-                let len = self.wire.take(*bytes_left).read(buffer)?;
+                let len = self.socket.take(*bytes_left).read(buffer)?;
                 *bytes_left -= len as u64;
                 Ok(len)
             }
             End::At { mark, last_bytes } if mark == last_bytes => Ok(0),
             End::At { mark, last_bytes } => {
-                let len = self.wire.read(buffer)?;
+                let len = self.socket.read(buffer)?;
                 last_bytes.extend_from_slice(&buffer[len.saturating_sub(mark.len())..len]);
                 last_bytes.drain(..last_bytes.len().saturating_sub(mark.len()));
                 Ok(len)

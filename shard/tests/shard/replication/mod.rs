@@ -9,7 +9,7 @@ mod workload;
 
 use proto::{Reply, Requests, Value};
 use slotcache_shard::observe::{Waiter, serve_waiters};
-use slotcache_shard::{Bond, Journal, Keyspace, Role};
+use slotcache_shard::{Atomicity, Journal, Keyspace, Role};
 
 use crate::cache::{COMMANDS, Cache};
 
@@ -17,7 +17,7 @@ type Words = Vec<Vec<u8>>;
 
 #[derive(Clone)]
 struct Effect {
-    bond: Bond,
+    atomicity: Atomicity,
     db: usize,
     words: Words,
 }
@@ -38,7 +38,7 @@ impl Cache {
         let mut journal = Journal::default();
         self.shards.iter_mut().for_each(|shard| journal.absorb(&mut shard.journal));
         let effects = journal.effects().map(|mut effect| Effect {
-            bond: effect.bond,
+            atomicity: effect.atomicity,
             db: effect.db,
             words: bulks(&Value::read(&mut effect.request).unwrap()),
         });

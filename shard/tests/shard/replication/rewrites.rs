@@ -1,21 +1,21 @@
 //! The exact effects of commands, and those that Redis and Valkey send.
 
 use proto::Value;
-use slotcache_shard::{Bond, Caller, Keyspace, Policy, Role};
+use slotcache_shard::{Atomicity, Caller, Keyspace, Policy, Role};
 
 use super::{Effect, spell};
 use crate::cache::{Cache, KB, START_MS};
 
 /// A loose effect is in brackets, and `T+5` is five milliseconds after the start.
 fn show_effects(effects: &[Effect]) -> String {
-    let shown = effects.iter().map(|Effect { bond, words, .. }| {
+    let shown = effects.iter().map(|Effect { atomicity, words, .. }| {
         let text = spell(words).replace(&(START_MS / 1_000_000).to_string(), "T+");
         let text = text.split("T+").enumerate().map(|(index, part)| match index {
             0 => part.into(),
             _ => format!("T+{}{}", part[..6].parse::<u32>().unwrap(), &part[6..]),
         });
         let text: String = text.collect();
-        if *bond == Bond::Loose { format!("({text})") } else { text }
+        if *atomicity == Atomicity::Loose { format!("({text})") } else { text }
     });
     shown.collect::<Vec<_>>().join("; ")
 }

@@ -6,31 +6,31 @@
 use wide::f64x2;
 
 const SLOT_BITS: u32 = 4;
-pub const POOL_LEN: usize = 1 << SLOT_BITS;
+pub const MAX_CANDIDATES: usize = 1 << SLOT_BITS;
 /// Higher ranks are cut down to this.
 const MAX_RANK: u64 = VACANT - 1;
 const VACANT: u64 = u64::MAX >> (SLOT_BITS + 2);
 
-pub struct Pool<T> {
-    ranks: [u64; POOL_LEN],
-    slots: [Option<T>; POOL_LEN],
+pub struct Candidates<T> {
+    ranks: [u64; MAX_CANDIDATES],
+    slots: [Option<T>; MAX_CANDIDATES],
     highest: u64,
 }
 
-impl<T> Default for Pool<T> {
+impl<T> Default for Candidates<T> {
     fn default() -> Self {
         let ranks = std::array::from_fn(|slot| VACANT << SLOT_BITS | slot as u64);
-        Self { ranks, slots: [const { None }; _], highest: ranks[POOL_LEN - 1] }
+        Self { ranks, slots: [const { None }; _], highest: ranks[MAX_CANDIDATES - 1] }
     }
 }
 
-impl<T> Pool<T> {
+impl<T> Candidates<T> {
     /// Takes the item if there is room, or in place of one that ranks higher.
     #[inline(always)]
     pub fn offer(&mut self, rank: u64, item: impl FnOnce() -> T) {
         let rank = rank.min(MAX_RANK);
         if rank < self.highest >> SLOT_BITS {
-            let slot = self.highest as usize % POOL_LEN;
+            let slot = self.highest as usize % MAX_CANDIDATES;
             self.ranks[slot] = rank << SLOT_BITS | slot as u64;
             self.slots[slot] = Some(item());
             self.highest = extreme(self.ranks, f64x2::fast_max);
@@ -39,7 +39,7 @@ impl<T> Pool<T> {
 
     #[inline]
     pub fn take_lowest(&mut self) -> Option<T> {
-        let slot = extreme(self.ranks, f64x2::fast_min) as usize % POOL_LEN;
+        let slot = extreme(self.ranks, f64x2::fast_min) as usize % MAX_CANDIDATES;
         self.ranks[slot] = VACANT << SLOT_BITS | slot as u64;
         self.highest = self.ranks[slot];
         self.slots[slot].take()

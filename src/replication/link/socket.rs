@@ -26,7 +26,7 @@ trait Socket: Read + Write {}
 
 impl<T: Read + Write> Socket for T {}
 
-pub struct Wire {
+pub struct MasterSocket {
     server: &'static Server,
     link: Arc<Link>,
     socket: Box<dyn Socket>,
@@ -39,7 +39,7 @@ pub struct Wire {
     checked: Instant,
 }
 
-impl Wire {
+impl MasterSocket {
     pub fn connect(server: &'static Server, link: Arc<Link>) -> io::Result<Self> {
         let (config, master) = (server.config(), &link.master);
         let mut tcp = Err(ErrorKind::NotFound.into());
@@ -154,7 +154,7 @@ fn connect_from(source: &str, master: SocketAddr) -> io::Result<TcpStream> {
     Ok(socket.into())
 }
 
-impl Read for Wire {
+impl Read for MasterSocket {
     /// Never returns 0: a master does not end its stream.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let started = Instant::now();
@@ -173,7 +173,7 @@ impl Read for Wire {
     }
 }
 
-impl Drop for Wire {
+impl Drop for MasterSocket {
     fn drop(&mut self) {
         self.client.take().inspect(|client| self.server.clients.remove(client));
     }

@@ -19,7 +19,7 @@ const SOCKET: Token = Token(0);
 /// Reports are tiny.
 const LIMITS: Limits = Limits { max_bulk_bytes: 1024, authenticated: false };
 
-pub struct Pipe {
+pub struct ReplicaSocket {
     server: &'static Server,
     pub client: Arc<Client>,
     pub mailbox: Arc<Mailbox<()>>,
@@ -37,7 +37,7 @@ pub fn dropped() -> io::Error {
     io::Error::other("it was dropped")
 }
 
-impl Pipe {
+impl ReplicaSocket {
     pub fn new(
         server: &'static Server,
         mut stream: Stream,
@@ -164,7 +164,7 @@ impl Pipe {
     }
 }
 
-impl Write for Pipe {
+impl Write for ReplicaSocket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let started = Instant::now();
         loop {
