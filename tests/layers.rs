@@ -103,3 +103,32 @@ fn no_layer_adds_methods_to_a_type_of_another() {
         }
     }
 }
+
+/// What sets a command apart belongs in its row, where a reader of the table sees it.
+#[test]
+fn nothing_outside_the_tables_compares_command_names() {
+    let manual =
+        include_str!("../docs/commands.md").lines().filter_map(|row| row.strip_prefix("| `"));
+    let names: Vec<_> =
+        manual.map(|row| row.split([' ', '`']).next().unwrap().to_lowercase()).collect();
+    assert!(names.iter().any(|name| name == "exec"));
+    let forms = [
+        ("== \"", "\""),
+        ("!= \"", "\""),
+        (" \"", "\" =>"),
+        (" \"", "\" if"),
+        ("| \"", "\""),
+        ("_with(\"", ""),
+    ];
+    for Source { path, code, .. } in sources() {
+        let path = path.display();
+        for direct in ["spec.name ==", "spec.name !=", ".group ==", ".group !="] {
+            assert!(!code.contains(direct), "{path} has `{direct}`");
+        }
+        for name in names.iter().filter(|_| code.contains("spec.name")) {
+            for comparison in forms.map(|(before, after)| format!("{before}{name}{after}")) {
+                assert!(!code.contains(&comparison), "{path} has `{comparison}`");
+            }
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! What a request touches, and the ways in which it can be denied.
 
 use proto::Args;
-use shard::command::{KeyAccess, Reach};
+use shard::command::{KeyAccess, Reach, Traits, has_word};
 
 use crate::catalog::CommandInfo;
 
@@ -54,27 +54,20 @@ pub fn key_accesses<'a>(
     command: &CommandInfo,
     args: Args<'a>,
 ) -> impl Iterator<Item = (&'a [u8], KeyAccess)> + use<'a> {
-    let name = command.spec.name;
+    let narrower = command.spec.narrower_access.and_then(|access| access(args));
     let specs = command.spec.keys.iter().filter(|spec| !spec.access.contains(KeyAccess::NOT_KEY));
     specs.flat_map(move |spec| {
-        let has = |first, word: &str| {
-            args.iter_from(first).any(|arg| arg.eq_ignore_ascii_case(word.as_bytes()))
-        };
-        let access = match name {
-            "set" if !has(3, "get") => KeyAccess::OW | KeyAccess::UPDATE,
-            "bitfield" if !has(2, "set") && !has(2, "incrby") => KeyAccess::RO | KeyAccess::ACCESS,
-            _ => spec.access - KeyAccess::VARIABLE_FLAGS,
-        };
+        let access = narrower.unwrap_or(spec.access - KeyAccess::VARIABLE_FLAGS);
         spec.indexes(args).map(move |index| (args.at(index), access))
     })
 }
 
 /// The option by which a `SORT` reads keys that it does not name.
 pub fn pattern_option(command: &CommandInfo, args: Args) -> Option<&'static str> {
-    let has_patterns = matches!(command.spec.name, "sort" | "sort_ro")
-        && command.spec.reach_for(args) == Reach::AllShards;
-    let sorts_by = || args.iter_from(2).any(|arg| arg.eq_ignore_ascii_case(b"by"));
-    has_patterns.then(|| if sorts_by() { "BY" } else { "GET" })
+    let has_patterns =
+        command.spec.is(Traits::KEY_PATTERNS) && command.spec.reach_for(args) == Reach::AllShards;
+
+    has_patterns.then(|| if has_word(args, 2, "by") { "BY" } else { "GET" })
 }
 
 /// The channels that a request publishes or subscribes to, and whether they are patterns.
@@ -82,10 +75,7 @@ pub fn channels<'a>(
     command: &CommandInfo,
     args: Args<'a>,
 ) -> (impl Iterator<Item = &'a [u8]> + use<'a>, bool) {
-    let count = match command.spec.name {
-        "publish" | "spublish" => 1,
-        "subscribe" | "ssubscribe" | "psubscribe" => args.len(),
-        _ => 0,
-    };
-    (args.iter_from(1).take(count), command.spec.name == "psubscribe")
+    let (spec, subscribing) = (&command.spec, Traits::SUBSCRIBES | Traits::SUBSCRIBES_TO_PATTERNS);
+    let count = if spec.is(subscribing) { args.len() } else { spec.is(Traits::PUBLISHES).into() };
+    (args.iter_from(1).take(count), spec.is(Traits::SUBSCRIBES_TO_PATTERNS))
 }

@@ -4,7 +4,7 @@
 //! that the one tests must show in the other, or in [`may_refuse_writes`] if it concerns only writes.
 
 use proto::Args;
-use shard::command::{Error, Flags, Result};
+use shard::command::{Error, Flags, Result, Traits};
 
 use super::context::Call;
 use super::describe::describe;
@@ -12,7 +12,7 @@ use super::session::Session;
 use super::transaction::Transaction;
 use crate::acl::{Denial, Refusal, User};
 use crate::base::clock;
-use crate::catalog::{CommandInfo, ECHOED_BYTES, echo, find, may_write};
+use crate::catalog::{CommandInfo, ECHOED_BYTES, echo, find};
 use crate::clients::PauseMode;
 use crate::config::Config;
 use crate::server::Server;
@@ -75,8 +75,8 @@ fn refuse_for_state(server: &Server, config: &Config, command: &CommandInfo) -> 
     if flags.contains(Flags::WRITE) {
         refuse_write(server, config)?;
     }
-    // So that whoever watches the server hears of it.
-    if command.spec.name == "ping" {
+
+    if command.spec.is(Traits::HEALTH_CHECK) {
         server.persistence.refusal(&server.log, config).map_or(Ok(()), Err)?;
     }
     if !flags.contains(Flags::STALE) && is_too_stale(server, config) {
@@ -103,19 +103,17 @@ pub fn when_parsed(
     let context = if session.transaction.is_some() { "multi" } else { "toplevel" };
     check_user(server, config, session, context, (command, args))?;
     let name = command.spec.name;
-    if session.only_listens()
-        && !(name.ends_with("subscribe") || matches!(name, "ping" | "quit" | "reset"))
-    {
+    if session.only_listens() && !command.spec.is(Traits::WHILE_SUBSCRIBED) {
         return Err(Error::new(format!(
             "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
              RESET are allowed in this context"
         )));
     }
     refuse_for_state(server, config, command)?;
-    if let Some(queued) = session.transaction.as_ref().filter(|_| name == "exec") {
+    if let Some(queued) = session.transaction.as_ref().filter(|_| command.is_commit()) {
         queued.commands().try_for_each(|(command, _)| refuse_for_state(server, config, command))?;
     }
-    if server.is_busy() && !runs_while_busy(command, args) {
+    if server.is_busy() && !command.spec.has_flag_for(Flags::ALLOW_BUSY, args) {
         return Err(server.scripting.overruns.refusal());
     }
     if session.transaction.is_some() && Transaction::queues(command) {
@@ -128,13 +126,6 @@ pub fn when_parsed(
         }
     }
     Ok(())
-}
-
-/// Stopping the server cuts a script short, so `SHUTDOWN` must say that the keys do not matter.
-fn runs_while_busy(command: &CommandInfo, args: Args) -> bool {
-    let says_nosave = || args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(b"nosave"));
-    command.spec.flags.contains(Flags::ALLOW_BUSY)
-        && (command.spec.name != "shutdown" || says_nosave())
 }
 
 /// The part that is checked for each command of a transaction or a script as it runs.
@@ -186,10 +177,10 @@ pub fn is_paused(mode: PauseMode, session: &Session, args: Args) -> bool {
         PauseMode::Off => false,
         PauseMode::All => true,
         PauseMode::Writes => find(args).is_ok_and(|command| match &session.transaction {
-            Some(queued) if command.spec.name == "exec" => {
-                queued.commands().any(|(command, _)| may_write(command))
+            Some(queued) if command.is_commit() => {
+                queued.commands().any(|(command, _)| command.may_write())
             }
-            _ => may_write(command),
+            _ => command.may_write(),
         }),
     }
 }

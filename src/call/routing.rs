@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use proto::{Args, hash_tag, key_slot};
 use shard::Layout;
-use shard::command::{Error, Flags, Reach, Result};
+use shard::command::{Error, Flags, Reach, Result, Traits};
 
 use super::session::Session;
 use crate::catalog::{CommandInfo, Handler};
@@ -31,16 +31,21 @@ pub fn confining_shard(
         Some(index) => Some(key_slot(&args[index])),
         None => common_slot([(command, args)])?,
     };
-    match (slot, spec.name) {
-        (Some(slot), _) if layout.owner_of(slot) != shard => {
+    match slot {
+        Some(slot) if layout.owner_of(slot) != shard => {
             Err(moved(slot, layout.owner_of(slot), config, session))
         }
-        (_, "move") => Err(Error::fixed("ERR MOVE is not allowed in cluster mode")),
-        (Some(slot), "sort" | "sort_ro") if !sort_stays_in(slot, args) => Err(Error::fixed(
-            "ERR BY or GET option of SORT denied in Cluster mode when keys formed by the pattern \
+        _ if spec.is(Traits::NO_CLUSTER) => Err(Error::new(format!(
+            "ERR {} is not allowed in cluster mode",
+            spec.name.to_uppercase()
+        ))),
+        Some(slot) if spec.is(Traits::KEY_PATTERNS) && !sort_stays_in(slot, args) => {
+            Err(Error::fixed(
+                "ERR BY or GET option of SORT denied in Cluster mode when keys formed by the pattern \
              may be in different slots.",
-        )),
-        (_, "swapdb") => Err(Error::fixed("ERR SWAPDB is not allowed in cluster mode")),
+            ))
+        }
+
         _ => Ok(confined),
     }
 }

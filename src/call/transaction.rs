@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_set};
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, RequestId, Requests};
-use shard::command::Error;
+use shard::command::{Error, Traits};
 use shard::observe::Watch;
 
 use super::context::Call;
@@ -35,7 +35,7 @@ impl Transaction {
 
     /// Whether `command` waits for `EXEC` instead of running now.
     pub fn queues(command: &CommandInfo) -> bool {
-        !matches!(command.spec.name, "exec" | "discard" | "multi" | "watch" | "quit" | "reset")
+        !command.spec.is(Traits::NOT_QUEUED)
     }
 
     pub fn queue(&mut self, command: &'static CommandInfo, args: Args) {

@@ -1,11 +1,10 @@
 //! The facts of every command, gathered from the tables that declare them.
 
 mod registry;
-pub mod secrets;
 
 use std::borrow::Cow;
 
-use shard::command::{Error, Flags, Spec};
+use shard::command::Error;
 
 pub use self::registry::{
     Checks, CommandInfo, Handler, all, at_a_glance, every_command, find, install, looks_like_http,
@@ -25,6 +24,8 @@ pub enum Timing {
     /// After the connection's earlier commands have run. Its next ones may have been parsed, so
     /// the command takes the session's state from [`Call::caller`].
     Pipelined,
+    /// Like `Pipelined`, but the router first hands it the queued transaction and borrows for that.
+    Commit,
 }
 
 /// An error that repeats the start of what the client sent, where `text` has `{}`.
@@ -34,18 +35,4 @@ pub fn error_about(text: &str, arg: &[u8]) -> Error {
 
 pub fn echo(text: &[u8], max_bytes: usize) -> Cow<'_, str> {
     String::from_utf8_lossy(&text[..text.len().min(max_bytes)])
-}
-
-/// As Redis counts them: whatever might have to reach a replica.
-pub fn may_write(command: &CommandInfo) -> bool {
-    command.spec.flags.contains(Flags::WRITE)
-        || matches!(
-            command.spec.name,
-            "eval" | "evalsha" | "fcall" | "publish" | "spublish" | "pfcount"
-        )
-}
-
-/// Whether a command takes about the same time whatever it is given, so that samples will do.
-pub fn is_sampled(spec: &Spec) -> bool {
-    spec.flags.contains(Flags::FAST) || matches!(spec.name, "set" | "setex" | "psetex")
 }

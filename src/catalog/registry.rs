@@ -5,10 +5,10 @@ use std::sync::{LazyLock, OnceLock};
 use ahash::AHashMap;
 use proto::Args;
 use shard::command::{
-    Categories, Command, DataHandler, Error, Family, Flags, KeyRun, Reach, Result, Spec,
+    Categories, Command, DataHandler, Error, Family, Flags, KeyRun, Reach, Result, Spec, Traits,
 };
 
-use super::{ECHOED_BYTES, Timing, echo, is_sampled};
+use super::{ECHOED_BYTES, Timing, echo};
 
 const MAX_NAME_BYTES: usize = 32;
 const WORD_BYTES: usize = size_of::<u128>();
@@ -43,7 +43,7 @@ pub struct CommandInfo {
     pub subcommands: Vec<CommandInfo>,
     /// Its [folded](fold) name, or zero if that is long or has more than letters.
     word: u128,
-    /// Only some of its calls are timed.
+    /// It takes about the same time whatever it is given, so only some of its calls are timed.
     pub is_sampled: bool,
     /// Where its first key is, if that does not depend on the arguments.
     pub first_key: Option<usize>,
@@ -149,10 +149,10 @@ impl CommandInfo {
         let mut checks = Checks::PERMISSION;
         checks.set(Checks::REACH, !(is_only && matches!(handler, Handler::Data(_))));
         checks.set(Checks::WRITE, spec.flags.contains(Flags::WRITE));
-        checks.set(Checks::CLUSTER, spec.name == "move");
+        checks.set(Checks::CLUSTER, spec.is(Traits::NO_CLUSTER));
         Self {
             id: 0,
-            is_sampled: is_sampled(&spec),
+            is_sampled: spec.flags.contains(Flags::FAST) || spec.is(Traits::CONSTANT_TIME),
             spec,
             group: family.group,
             categories: spec.all_categories(family.categories),
@@ -177,6 +177,24 @@ impl CommandInfo {
 
     pub fn subcommand(&self, word: &[u8]) -> Option<&Self> {
         self.subcommands.iter().find(|info| word.eq_ignore_ascii_case(info.word().as_bytes()))
+    }
+
+    /// A call's arguments as the slow log and `MONITOR` show them, without passwords.
+    pub fn redacted<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> {
+        let is_secret =
+            move |index| self.spec.is_secret.is_some_and(|is_secret| is_secret(args, index));
+        (0..args.len())
+            .map(move |index| if is_secret(index) { b"(redacted)" } else { args.at(index) })
+    }
+
+    /// As Redis counts them: whatever might have to reach a replica.
+    pub fn may_write(&self) -> bool {
+        self.spec.flags.contains(Flags::WRITE) || self.spec.is(Traits::MAY_REPLICATE)
+    }
+
+    /// Whether it runs the queued transaction.
+    pub fn is_commit(&self) -> bool {
+        matches!(self.handler, Handler::Server(Timing::Commit))
     }
 }
 

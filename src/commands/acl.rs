@@ -22,10 +22,12 @@ pub static FAMILY: Family<ServerHandler> = Family {
         in_order("acl|setuser", -3, setuser)
             .flags(ADMIN)
             .reach(Reach::AllShards)
+            .secrets(|_, index| index > 1)
             .doc("username [rule [rule ...]]", "Creates a user, or changes one."),
         in_order("acl|deluser", -3, deluser)
             .flags(ADMIN)
             .reach(Reach::AllShards)
+            .secrets(|_, index| index > 1)
             .doc("username [username ...]", "Deletes users and closes their connections."),
         in_order("acl|load", 2, load)
             .flags(ADMIN)
@@ -35,7 +37,10 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .flags(ADMIN)
             .reach(Reach::AllShards)
             .doc("", "Writes the users to the aclfile."),
-        in_order("acl|getuser", 3, getuser).flags(ADMIN).doc("username", "Describes a user."),
+        in_order("acl|getuser", 3, getuser)
+            .flags(ADMIN)
+            .secrets(|_, index| index > 1)
+            .doc("username", "Describes a user."),
         in_order("acl|list", 2, list).flags(ADMIN).doc("", "Returns every user's rules."),
         in_order("acl|users", 2, users).flags(ADMIN).doc("", "Returns the users' names."),
         in_order("acl|dryrun", -4, dryrun)

@@ -1,7 +1,7 @@
 //! Commands that run the server.
 
 use proto::{Args, Reply};
-use shard::command::{Categories, Error, Family, Reach, Result};
+use shard::command::{Categories, Error, Family, Flags, Reach, Result};
 use shard::commands::parse::{Word, integer};
 use shard::{Keyspace, Stats};
 
@@ -20,10 +20,14 @@ pub static FAMILY: Family<ServerHandler> = Family {
         at_once("config|get", -3, config_get)
             .flags(ADMIN)
             .doc("pattern [pattern ...]", "Returns the directives that match."),
-        in_order("config|set", -4, config_set).flags(ADMIN).reach(Reach::AllShards).doc(
-            "directive value [directive value ...]",
-            "Changes directives, all of them or none.",
-        ),
+        in_order("config|set", -4, config_set)
+            .flags(ADMIN)
+            .reach(Reach::AllShards)
+            .secrets(follows_secret_directive)
+            .doc(
+                "directive value [directive value ...]",
+                "Changes directives, all of them or none.",
+            ),
         // Holding the shards keeps a change from slipping between the reading and the writing.
         in_order("config|rewrite", 2, config_rewrite)
             .flags(ADMIN)
@@ -35,12 +39,15 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .doc("", "Sets the counters of INFO to zero."),
         in_order("time", 1, time)
             .flags("loading stale fast")
+            .traits("reads_clock")
             .doc("", "Returns the Unix time, as seconds and microseconds."),
         at_once("lolwut", -1, lolwut)
             .flags("readonly fast")
             .doc("[VERSION version]", "Returns the server's version."),
         in_order("shutdown", -1, shutdown)
             .flags("admin noscript loading stale no_multi allow_busy")
+            // Stopping cuts a script short, so the caller must say that the keys do not matter.
+            .only_with(Flags::ALLOW_BUSY, "nosave")
             .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Stops the server."),
         at_once("shard|of", 3, shard_of)
             .flags("loading stale fast")
@@ -160,4 +167,21 @@ fn shard_flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         .flush(None, None);
     out.ok();
     Ok(())
+}
+
+const SECRET_DIRECTIVES: &[&str] = &[
+    "requirepass",
+    "masterauth",
+    "masteruser",
+    "primaryauth",
+    "primaryuser",
+    "tls-key-file-pass",
+    "tls-client-key-file-pass",
+];
+
+fn follows_secret_directive(args: Args, index: usize) -> bool {
+    index > 1
+        && SECRET_DIRECTIVES
+            .iter()
+            .any(|name| args[index - 1].eq_ignore_ascii_case(name.as_bytes()))
 }

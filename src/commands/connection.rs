@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, Protocol, Reply, parse_i64};
-use shard::command::{Categories, Error, Family, Result};
+use shard::command::{ALL_SUCCEEDED, Categories, Error, Family, Result, TO_ALL_SHARDS};
 use shard::commands::parse::{Options, small_integer};
 
 use super::client::client_name;
@@ -22,23 +22,37 @@ pub static FAMILY: Family<ServerHandler> = Family {
     commands: &[
         at_once("ping", -1, ping)
             .flags("fast")
+            .traits("while_subscribed health_check")
+            .tips(&[TO_ALL_SHARDS, ALL_SUCCEEDED])
             .doc("[message]", "Answers PONG, or with the message."),
         at_once("echo", 2, echo)
             .flags("loading stale fast")
             .doc("message", "Answers with the message."),
-        in_order("hello", -1, hello).flags(BEFORE_AUTH).doc(
-            "[protover [AUTH username password] [SETNAME clientname]]",
-            "Chooses RESP2 or RESP3, and describes the server.",
-        ),
+        in_order("hello", -1, hello)
+            .flags(BEFORE_AUTH)
+            .secrets(|args, index| {
+                (index.saturating_sub(2).max(1)..index)
+                    .any(|at| args[at].eq_ignore_ascii_case(b"auth"))
+            })
+            .doc(
+                "[protover [AUTH username password] [SETNAME clientname]]",
+                "Chooses RESP2 or RESP3, and describes the server.",
+            ),
         in_order("auth", -2, auth)
             .flags(BEFORE_AUTH)
+            .secrets(|_, index| index > 0)
             .doc("[username] password", "Authenticates the connection."),
         at_once("select", 2, select)
             .flags("loading stale fast")
+            .traits("selects_database")
             .doc("index", "Chooses the connection's database."),
-        at_once("quit", -1, quit).flags(BEFORE_AUTH).doc("", "Closes the connection."),
+        at_once("quit", -1, quit)
+            .flags(BEFORE_AUTH)
+            .traits("not_queued while_subscribed")
+            .doc("", "Closes the connection."),
         in_order("reset", 1, reset)
             .flags(BEFORE_AUTH)
+            .traits("not_queued while_subscribed")
             .doc("", "Puts the connection back as it was when it opened."),
     ],
 };

@@ -23,41 +23,49 @@ pub static FAMILY: Family<ServerHandler> = Family {
     commands: &[
         in_order("subscribe", -2, |call, args, out| subscribe(call, args, out, Space::Channels))
             .flags(SUBSCRIBING)
+            .traits("while_subscribed subscribes")
             .doc("channel [channel ...]", "Listens for messages on channels."),
         in_order("psubscribe", -2, |call, args, out| subscribe(call, args, out, Space::Patterns))
             .flags(SUBSCRIBING)
+            .traits("while_subscribed subscribes_to_patterns")
             .doc("pattern [pattern ...]", "Listens on every channel that matches a pattern."),
         in_order("ssubscribe", -2, |call, args, out| {
             subscribe(call, args, out, Space::ShardChannels)
         })
         .flags(SUBSCRIBING)
         .keys(SHARD_CHANNELS)
+        .traits("while_subscribed subscribes")
         .doc("shardchannel [shardchannel ...]", "Listens for messages on shard channels."),
         in_order("unsubscribe", -1, |call, args, out| {
             unsubscribe(call, args, out, Space::Channels)
         })
         .flags(SUBSCRIBING)
+        .traits("while_subscribed")
         .doc("[channel [channel ...]]", "Stops listening on some channels, or all."),
         in_order("punsubscribe", -1, |call, args, out| {
             unsubscribe(call, args, out, Space::Patterns)
         })
         .flags(SUBSCRIBING)
+        .traits("while_subscribed")
         .doc("[pattern [pattern ...]]", "Stops listening for some patterns, or all."),
         in_order("sunsubscribe", -1, |call, args, out| {
             unsubscribe(call, args, out, Space::ShardChannels)
         })
         .flags(SUBSCRIBING)
         .keys(SHARD_CHANNELS)
+        .traits("while_subscribed")
         .doc(
             "[shardchannel [shardchannel ...]]",
             "Stops listening on some shard channels, or all.",
         ),
         pipelined("publish", 3, |call, args, out| publish(call, args, out, Space::Channels))
             .flags(PUBLISHING)
+            .traits("may_replicate publishes")
             .doc("channel message", "Sends a message to a channel's listeners."),
         pipelined("spublish", 3, |call, args, out| publish(call, args, out, Space::ShardChannels))
             .flags(PUBLISHING)
             .keys(&[KeySpec::one(1, "not_key")])
+            .traits("may_replicate publishes")
             .doc("shardchannel message", "Sends a message to a shard channel's listeners."),
         pipelined("pubsub|channels", -2, |call, args, out| {
             channels(call, args, out, Space::Channels)

@@ -38,6 +38,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .doc("", "Says whether the server is a master or a replica, and of whom."),
         at_once("replconf", -1, replconf)
             .flags("admin noscript loading stale allow_busy")
+            .traits("asks_for_ack")
             .doc("[option value [option value ...]]", "Describes a replica to its master."),
         in_order("psync", -3, psync)
             .flags(SYNCING)

@@ -1,7 +1,7 @@
 //! The `CLIENT` subcommands for client-side caching.
 
 use proto::{Args, Reply};
-use shard::command::{Categories, Error, Family, Reach, Result};
+use shard::command::{Categories, Error, Family, Reach, Result, has_word};
 use shard::commands::parse::{Options, Word};
 
 use super::{ServerHandler, at_once, in_order};
@@ -37,7 +37,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
 };
 
 fn broadcasts(args: Args) -> bool {
-    args.iter_from(3).any(|arg| arg.eq_ignore_ascii_case(b"bcast"))
+    has_word(args, 3, "bcast")
 }
 
 fn switch(call: &mut Call, args: Args, out: &mut Reply) -> Result {

@@ -7,8 +7,9 @@ use proto::{Args, Reply};
 use shard::PREFETCH_WINDOW;
 use shard::command::{Categories, Error, Family, Flags, KeySpec, Result};
 
-use super::{ServerHandler, at_once, in_order, pipelined};
+use super::{Command, ServerHandler, at_once, in_order};
 use crate::call::{Call, Transaction, aborted_by};
+use crate::catalog::Timing;
 
 const FLAGS: &str = "noscript loading stale fast allow_busy";
 /// A watched key's entries in its session and its shard, apart from the two copies of its name.
@@ -18,14 +19,22 @@ pub static FAMILY: Family<ServerHandler> = Family {
     group: "transactions",
     categories: Categories::TRANSACTION,
     commands: &[
-        at_once("multi", 1, multi).flags(FLAGS).doc("", "Starts queueing commands for EXEC."),
-        pipelined("exec", 1, exec)
+        at_once("multi", 1, multi)
+            .flags(FLAGS)
+            .traits("not_queued begins_transaction")
+            .doc("", "Starts queueing commands for EXEC."),
+        Command::new("exec", 1, (exec, Timing::Commit))
             .flags("noscript loading stale skip_slowlog")
+            .traits("not_queued")
             .doc("", "Runs the queued commands atomically, unless a watched key has changed."),
-        at_once("discard", 1, discard).flags(FLAGS).doc("", "Drops the queued commands."),
+        at_once("discard", 1, discard)
+            .flags(FLAGS)
+            .traits("not_queued")
+            .doc("", "Drops the queued commands."),
         in_order("watch", -2, watch)
             .flags(FLAGS)
             .keys(&[KeySpec::rest(1, "RO")])
+            .traits("not_queued")
             .doc("key [key ...]", "Makes the next EXEC fail if one of the keys changes first."),
         at_once("unwatch", 1, unwatch).flags(FLAGS).doc("", "Forgets the watched keys."),
     ],

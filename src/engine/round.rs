@@ -12,7 +12,6 @@ use std::ops::Range;
 use proto::{Reply, clear_within};
 use shard::Shard;
 
-use crate::catalog::may_write;
 use crate::handoff::{Batch, Exclusive, Replies, Work};
 use crate::log::{LogEntry, Sealed, Ticket};
 
@@ -186,7 +185,7 @@ impl Round {
     pub fn writers(&self) -> impl Iterator<Item = usize> {
         let batches = self.touched.iter().flat_map(|&shard| &self.batches[shard]);
         let ops = batches.map(|batch| &batch.work).chain([&self.tail]).flat_map(|work| &work.ops);
-        ops.filter(|op| may_write(op.command) || op.command.spec.name == "exec")
+        ops.filter(|op| op.command.may_write() || op.command.is_commit())
             .map(|op| op.origin.participant.into())
     }
 

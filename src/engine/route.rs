@@ -135,7 +135,7 @@ impl<'a> Router<'a> {
                 });
                 self.review_plainness();
             }
-            (Handler::Server(..), _) if command.spec.name == "exec" => {
+            (Handler::Server(Timing::Commit), _) => {
                 let (timer, caller) = (self.timer(), self.session.caller());
                 let fail = || Err(Error::fixed("ERR EXEC without MULTI"));
                 self.answer(|_, _| timer.run(command, &caller, args, fail));
@@ -189,7 +189,7 @@ impl<'a> Router<'a> {
     /// Answers a command that does not get to run. That dooms an open transaction.
     #[cold]
     fn refuse(&mut self, command: Option<&CommandInfo>, mut error: Error) {
-        if command.is_some_and(|command| command.spec.name == "exec") {
+        if command.is_some_and(CommandInfo::is_commit) {
             self.session.transaction = None;
             self.session.watches.release(self.server);
             error = call::aborted_by(&error);
@@ -218,7 +218,7 @@ impl<'a> Router<'a> {
                     Ok(())
                 });
             }
-            (Ok(_), Some(_)) if command.spec.name == "exec" => self.commit(command, args),
+            (Ok(_), Some(_)) if command.is_commit() => self.commit(command, args),
             (Ok(Some(shard)), _) if !self.in_tail && !may_block(command, args) => {
                 self.halted = command.spec.reach == Reach::AllShards;
                 self.send_to(shard, command, args);
@@ -387,12 +387,9 @@ impl<'a> Router<'a> {
     }
 }
 
-/// Stream reads block only when they are told to.
 #[inline]
 fn may_block(command: &CommandInfo, args: Args) -> bool {
-    command.spec.flags.contains(Flags::BLOCKING)
-        && (command.group != "stream"
-            || args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(b"block")))
+    command.spec.has_flag_for(Flags::BLOCKING, args)
 }
 
 fn key_step(command: &CommandInfo) -> usize {

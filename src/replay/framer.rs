@@ -1,6 +1,7 @@
 //! Cutting a stream of effects into runs that end between atomic commands.
 
 use proto::{Args, Limits, RequestId, RequestReader, Requests, parse_i64};
+use shard::command::Traits;
 
 use crate::catalog::{self, CommandInfo};
 
@@ -159,24 +160,25 @@ impl Framer {
         let info = catalog::find(args);
         let info = info.ok().filter(|info| info.spec.accepts_arg_count(args.len()));
         let info = info.ok_or_else(unsupported)?;
-        match info.spec.name {
-            "multi" if self.transaction.is_none() => self.transaction = Some(commands.len()),
-            "exec" if self.transaction.is_some() => self.transaction = None,
-            "multi" | "exec" => return Err("MULTI and EXEC do not pair up".into()),
-            "select" => {
-                let db = parse_i64(&args[1]).and_then(|db| usize::try_from(db).ok());
-                self.db = db.filter(|&db| db < self.databases).ok_or_else(|| {
-                    format!("it selects a database beyond the {} here", self.databases)
-                })?;
+        let (spec, is_open) = (&info.spec, self.transaction.is_some());
+        if spec.is(Traits::BEGINS_TRANSACTION) || info.is_commit() {
+            if is_open != info.is_commit() {
+                return Err("MULTI and EXEC do not pair up".into());
             }
-            "replconf" => self.run.wants_ack = true,
-            "ping" => {}
-            name if catalog::may_write(info) || name.starts_with("script|") => {
-                let order = self.transaction.unwrap_or(commands.len()) as u32;
-                let request = self.run.requests.push(args);
-                commands.push(Command { info, request, db: self.db, offset: self.parsed, order });
-            }
-            _ => return Err(unsupported()),
+            self.transaction = (!is_open).then_some(commands.len());
+        } else if spec.is(Traits::SELECTS_DATABASE) {
+            let db = parse_i64(&args[1]).and_then(|db| usize::try_from(db).ok());
+            self.db = db.filter(|&db| db < self.databases).ok_or_else(|| {
+                format!("it selects a database beyond the {} here", self.databases)
+            })?;
+        } else if spec.is(Traits::ASKS_FOR_ACK) {
+            self.run.wants_ack = true;
+        } else if info.may_write() || spec.is(Traits::REPLAYED) {
+            let order = self.transaction.unwrap_or(commands.len()) as u32;
+            let request = self.run.requests.push(args);
+            commands.push(Command { info, request, db: self.db, offset: self.parsed, order });
+        } else if !spec.is(Traits::HEALTH_CHECK) {
+            return Err(unsupported());
         }
         Ok(())
     }

@@ -11,12 +11,13 @@ use std::sync::Arc;
 
 use log::warn;
 use proto::{Args, Reply};
-use shard::command::Error;
+use shard::command::{Error, Traits};
 use shard::{Caller, PREFETCH_WINDOW, Role, prefetch_across};
 
 pub use self::framer::{Damage, Framer, Run, Source};
 use crate::base::Answer;
 use crate::call::{Call, Session};
+use crate::catalog::CommandInfo;
 use crate::clients::Client;
 use crate::handoff::{AllShards, Shards};
 use crate::server::Server;
@@ -36,7 +37,7 @@ pub struct Replayer {
 
 struct Failure {
     offset: u64,
-    command: &'static str,
+    info: &'static CommandInfo,
     error: Error,
 }
 
@@ -72,8 +73,9 @@ impl Replayer {
     fn wait_until(&mut self, in_flight: usize) -> Result<(), Damage> {
         while self.in_flight.len() > in_flight {
             let failures = self.in_flight.pop_front().into_iter().flat_map(|run| run.wait());
-            for Failure { offset, command, error } in failures {
-                if self.is_strict || error == Error::SYNTAX || command == "restore" {
+            for Failure { offset, info, error } in failures {
+                let command = info.spec.name;
+                if self.is_strict || error == Error::SYNTAX || info.spec.is(Traits::TAKES_PAYLOAD) {
                     let reason = format!("'{command}' failed: {}", error.text().escape_debug());
                     return Err(Damage { offset, reason, is_garbled: false });
                 }
@@ -121,7 +123,7 @@ fn apply(
             let caller = call.caller;
             let result = timer.run(info, &caller, args, || call.dispatch(info, args, &mut reply));
             if let Err(error) = result {
-                failures.push(Failure { offset: command.offset, command: info.spec.name, error });
+                failures.push(Failure { offset: command.offset, info, error });
             }
             call.entry.absorb(call.shards);
         }

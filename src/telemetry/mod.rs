@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use proto::Args;
 use shard::Caller;
-use shard::command::{Error, Flags, Result};
+use shard::command::{Error, Flags, Result, Traits};
 
 pub use self::latency::{Cause, Series};
 use self::latency::{Spike, Spikes};
@@ -180,7 +180,8 @@ impl CommandTimer {
 
     #[inline(never)]
     fn begin(&self, command: &CommandInfo, caller: &Caller, args: Args) -> Instant {
-        if self.times_all && monitor::is_shown_first(command) {
+        // A script is shown before the commands that it runs, and anything else once it has run.
+        if self.times_all && command.spec.is(Traits::RUNS_SCRIPT) {
             self.command_stats.monitors.show(self.command_stats.clients, command, caller, args);
         }
         Instant::now()

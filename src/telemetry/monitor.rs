@@ -7,11 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use proto::Args;
 use shard::Caller;
-use shard::command::Flags;
 
 use crate::base::clock;
 use crate::base::threads::Locked;
-use crate::catalog::{CommandInfo, secrets};
+use crate::catalog::CommandInfo;
 use crate::clients::{Client, Clients};
 use crate::net::Address;
 
@@ -56,8 +55,7 @@ impl Monitors {
             Some(address) => address.to_string(),
             None => String::new(),
         };
-        let words: String =
-            secrets::shown(command, args).map(|arg| format!(" {}", Quoted(arg))).collect();
+        let words: String = command.redacted(args).map(|arg| format!(" {}", Quoted(arg))).collect();
         // Under the lock, so that all monitors see one order and its times never go back.
         let monitors = self.clients.lock();
         let now = clock::since_epoch();
@@ -67,11 +65,6 @@ impl Monitors {
             monitor.push(|out| out.status(line));
         }
     }
-}
-
-/// A script is shown before the commands that it runs, and anything else once it has run.
-pub fn is_shown_first(command: &CommandInfo) -> bool {
-    command.group == "scripting" && command.spec.flags.contains(Flags::SKIP_MONITOR)
 }
 
 /// As `redis-cli` would take it.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use proto::Args;
 
 use crate::base::clock;
-use crate::catalog::{CommandInfo, secrets};
+use crate::catalog::CommandInfo;
 use crate::clients::Client;
 use crate::config::Config;
 
@@ -37,7 +37,7 @@ impl SlowCall {
     ) -> Self {
         let (max_args, max_bytes) = (config.slowlog_max_args, config.slowlog_max_arg_bytes);
         let kept = if args.len() > max_args { max_args - 1 } else { args.len() };
-        let shortened = secrets::shown(command, args).take(kept).map(|arg| {
+        let shortened = command.redacted(args).take(kept).map(|arg| {
             match arg.split_at_checked(max_bytes).filter(|(_, rest)| !rest.is_empty()) {
                 Some((start, rest)) => [start, &more(rest.len(), "bytes")].concat(),
                 None => arg.to_vec(),

@@ -13,6 +13,16 @@ use crate::Keyspace;
 /// Runs a data command. It returns any error before it writes a reply or changes a key.
 pub type DataHandler = fn(&mut Keyspace, Args, &mut Reply) -> Result;
 
+/// The tips by which a cluster client sends a command to every node, and merges the replies.
+pub const TO_ALL_SHARDS: &str = "request_policy:all_shards";
+pub const SUM_OF_REPLIES: &str = "response_policy:agg_sum";
+pub const ALL_SUCCEEDED: &str = "response_policy:all_succeeded";
+
+/// Whether `word` is among the arguments from `first` on, in any letter case.
+pub fn has_word(args: Args, first: usize, word: &str) -> bool {
+    args.iter_from(first).any(|arg| arg.eq_ignore_ascii_case(word.as_bytes()))
+}
+
 /// Related commands, declared in one table.
 pub struct Family<H: 'static> {
     /// The group that `COMMAND DOCS` names.
@@ -34,9 +44,18 @@ pub struct Spec {
     /// The number of arguments with the name, or minus the least number.
     pub arity: i32,
     pub flags: Flags,
+    /// A flag that holds only for calls that have this word among their arguments.
+    pub conditional_flag: Option<(Flags, &'static str)>,
+    pub traits: Traits,
     /// ACL categories beyond those that the family and the flags imply.
     pub categories: Categories,
     pub keys: &'static [KeySpec],
+    /// What a call does to its keys, where that is less than the key specs allow.
+    pub narrower_access: Option<fn(Args) -> Option<KeyAccess>>,
+    /// Whether the argument at an index must be kept out of the slow log and `MONITOR`.
+    pub is_secret: Option<fn(Args, usize) -> bool>,
+    /// The command tips that the reach does not imply.
+    pub tips: &'static [&'static str],
     pub reach: Reach,
     /// The arguments, as in `key seconds [NX | XX]`.
     pub syntax: &'static str,
@@ -89,6 +108,41 @@ bitflags! {
         const ALLOW_BUSY = 1 << 14;
     }
 
+    /// What else the server must know of a command. `COMMAND` does not show these.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Traits: u32 {
+        /// It is not a write, but may have effects that replicas must get.
+        const MAY_REPLICATE = 1;
+        /// It runs at once between `MULTI` and `EXEC`.
+        const NOT_QUEUED = 1 << 1;
+        /// A subscriber may send it in RESP2.
+        const WHILE_SUBSCRIBED = 1 << 2;
+        const NO_CLUSTER = 1 << 3;
+        /// It is not flagged `fast`, but takes about the same time whatever it is given.
+        const CONSTANT_TIME = 1 << 4;
+        /// Its `BY` and `GET` options read keys that it does not name.
+        const KEY_PATTERNS = 1 << 5;
+        /// Its first argument is a channel.
+        const PUBLISHES = 1 << 6;
+        /// Its arguments are channels.
+        const SUBSCRIBES = 1 << 7;
+        /// Its arguments are patterns of channels.
+        const SUBSCRIBES_TO_PATTERNS = 1 << 8;
+        const RUNS_SCRIPT = 1 << 9;
+        /// Its reply is the time, which stands still for a script.
+        const READS_CLOCK = 1 << 10;
+        /// It fails while the disk does, so that monitoring hears of that. Replay passes over it.
+        const HEALTH_CHECK = 1 << 11;
+        /// It has no effects, but an old master or an old file may rely on its being replayed.
+        const REPLAYED = 1 << 12;
+        /// It takes a serialized value. If replaying it fails, a key is missing.
+        const TAKES_PAYLOAD = 1 << 13;
+        const BEGINS_TRANSACTION = 1 << 14;
+        const SELECTS_DATABASE = 1 << 15;
+        /// From a master, it asks how much of the stream has been applied.
+        const ASKS_FOR_ACK = 1 << 16;
+    }
+
     /// Redis's ACL categories.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Categories: u32 {
@@ -122,6 +176,11 @@ impl<H: Copy> Command<H> {
             name,
             arity,
             flags: Flags::empty(),
+            conditional_flag: None,
+            traits: Traits::empty(),
+            narrower_access: None,
+            is_secret: None,
+            tips: &[],
             categories: Categories::empty(),
             keys: &[],
             reach: Reach::Keys,
@@ -134,6 +193,33 @@ impl<H: Copy> Command<H> {
     /// Flags as `COMMAND` spells them, such as `"write denyoom fast"`. A typo fails the build.
     pub const fn flags(mut self, names: &str) -> Self {
         self.spec.flags = named!(Flags, names);
+        self
+    }
+
+    /// Has one of its flags hold only for calls that have `word` among their arguments.
+    pub const fn only_with(mut self, flag: Flags, word: &'static str) -> Self {
+        self.spec.conditional_flag = Some((flag, word));
+        self
+    }
+
+    /// [`Traits`] in lower case, such as `"not_queued"`.
+    pub const fn traits(mut self, names: &str) -> Self {
+        self.spec.traits = named!(Traits, names);
+        self
+    }
+
+    pub const fn narrower_access(mut self, access: fn(Args) -> Option<KeyAccess>) -> Self {
+        self.spec.narrower_access = Some(access);
+        self
+    }
+
+    pub const fn secrets(mut self, is_secret: fn(Args, usize) -> bool) -> Self {
+        self.spec.is_secret = Some(is_secret);
+        self
+    }
+
+    pub const fn tips(mut self, tips: &'static [&'static str]) -> Self {
+        self.spec.tips = tips;
         self
     }
 
@@ -165,6 +251,18 @@ impl Spec {
     pub fn accepts_arg_count(&self, count: usize) -> bool {
         let declared = self.arity.unsigned_abs() as usize;
         count == declared || (self.arity < 0 && count > declared)
+    }
+
+    #[inline]
+    pub fn is(&self, traits: Traits) -> bool {
+        self.traits.intersects(traits)
+    }
+
+    /// Whether `flag` holds for a call with these arguments.
+    #[inline]
+    pub fn has_flag_for(&self, flag: Flags, args: Args) -> bool {
+        self.flags.contains(flag)
+            && self.conditional_flag.is_none_or(|(of, word)| of != flag || has_word(args, 1, word))
     }
 
     /// What the command needs with these arguments. Never [`Reach::Depends`].

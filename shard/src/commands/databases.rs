@@ -6,7 +6,10 @@ use super::Command;
 use super::keys::memory_usage;
 use super::parse::{Word, small_integer};
 use crate::Keyspace;
-use crate::command::{Categories, DataHandler, Error, Family, KeySpec, Reach, Result};
+use crate::command::{
+    ALL_SUCCEEDED, Categories, DataHandler, Error, Family, KeySpec, Reach, Result, SUM_OF_REPLIES,
+    TO_ALL_SHARDS,
+};
 
 pub static FAMILY: Family<DataHandler> = Family {
     group: "server",
@@ -16,21 +19,25 @@ pub static FAMILY: Family<DataHandler> = Family {
             .flags("readonly fast")
             .categories("keyspace")
             .reach(Reach::AllShards)
+            .tips(&[TO_ALL_SHARDS, SUM_OF_REPLIES])
             .doc("", "Returns how many keys the selected database has."),
         Command::new("flushdb", -1, |keys, args, out| flush(keys, args, out, Some(keys.caller.db)))
             .flags("write")
             .categories("keyspace dangerous")
             .reach(Reach::AllShards)
+            .tips(&[TO_ALL_SHARDS, ALL_SUCCEEDED])
             .doc("[ASYNC | SYNC]", "Deletes every key of the selected database."),
         Command::new("flushall", -1, |keys, args, out| flush(keys, args, out, None))
             .flags("write")
             .categories("keyspace dangerous")
             .reach(Reach::AllShards)
+            .tips(&[TO_ALL_SHARDS, ALL_SUCCEEDED])
             .doc("[ASYNC | SYNC]", "Deletes every key of every database."),
         Command::new("swapdb", 3, swapdb)
             .flags("write fast")
             .categories("keyspace dangerous")
             .reach(Reach::AllShards)
+            .traits("no_cluster")
             .doc("index1 index2", "Exchanges the contents of two databases, for all clients."),
         Command::new("memory|usage", -3, memory_usage)
             .flags("readonly")

@@ -31,6 +31,7 @@ pub static FAMILY: Family<DataHandler> = Family {
             .categories("list set sortedset")
             .keys(&[SOURCE, DESTINATION])
             .reach(Reach::Depends(reads_other_keys))
+            .traits("key_patterns")
             .doc(
                 "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] \
                  [ASC | DESC] [ALPHA] [STORE destination]",
@@ -41,6 +42,7 @@ pub static FAMILY: Family<DataHandler> = Family {
             .categories("list set sortedset")
             .keys(&[SOURCE])
             .reach(Reach::Depends(reads_other_keys))
+            .traits("key_patterns")
             .doc(
                 "key [BY pattern] [LIMIT offset count] [GET pattern [GET pattern ...]] \
                  [ASC | DESC] [ALPHA]",

@@ -1,7 +1,9 @@
 //! One command's entry in `COMMAND INFO` and in `COMMAND DOCS`.
 
 use proto::Reply;
-use shard::command::{KeyAccess, KeyRun, KeySpec, Merge, Reach, Spec};
+use shard::command::{
+    ALL_SUCCEEDED, KeyAccess, KeyRun, KeySpec, Merge, Reach, SUM_OF_REPLIES, Spec,
+};
 
 use super::syntax::{self, Argument, Shape};
 use crate::catalog::CommandInfo;
@@ -41,17 +43,11 @@ fn statuses(names: impl Iterator<Item = String>, out: &mut Reply) {
 /// How a cluster client should spread the command over the nodes and merge their replies.
 fn tips(command: &CommandInfo) -> &'static [&'static str] {
     const BY_KEY: &str = "request_policy:multi_shard";
-    const TO_ALL: &str = "request_policy:all_shards";
-    const SUM: &str = "response_policy:agg_sum";
-    const ALL_OK: &str = "response_policy:all_succeeded";
-    match (command.spec.reach, command.spec.name) {
-        (Reach::EachKey(Merge::Array), _) => &[BY_KEY],
-        (Reach::EachKey(Merge::Sum), _) => &[BY_KEY, SUM],
-        (Reach::EachKey(Merge::Ok), _) => &[BY_KEY, ALL_OK],
-        (_, "dbsize") => &[TO_ALL, SUM],
-        (_, "keys") => &[TO_ALL],
-        (_, "flushdb" | "flushall" | "ping") => &[TO_ALL, ALL_OK],
-        _ => &[],
+    match command.spec.reach {
+        Reach::EachKey(Merge::Array) => &[BY_KEY],
+        Reach::EachKey(Merge::Sum) => &[BY_KEY, SUM_OF_REPLIES],
+        Reach::EachKey(Merge::Ok) => &[BY_KEY, ALL_SUCCEEDED],
+        _ => command.spec.tips,
     }
 }
 

@@ -4,7 +4,7 @@ mod describe;
 mod syntax;
 
 use proto::{Args, Reply, Requests, glob};
-use shard::command::{Categories, Error, Family, KeyAccess, Result};
+use shard::command::{Categories, Error, Family, KeyAccess, Result, Traits};
 use shard::commands::parse::Word;
 
 use super::{ServerHandler, at_once};
@@ -139,7 +139,7 @@ fn keys_in(args: Args) -> Result<Vec<(Vec<u8>, KeyAccess)>> {
     }
     let keys: Vec<_> =
         key_accesses(command, inner).map(|(key, access)| (key.to_vec(), access)).collect();
-    if keys.is_empty() && command.group != "scripting" {
+    if keys.is_empty() && !spec.is(Traits::RUNS_SCRIPT) {
         return Err(Error::fixed("ERR Invalid arguments specified for command"));
     }
     Ok(keys)

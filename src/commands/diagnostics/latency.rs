@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hdrhistogram::Histogram;
 use proto::{Args, Reply};
-use shard::command::Result;
+use shard::command::{Result, has_word};
 
 use crate::base::clock;
 use crate::call::Call;
@@ -96,8 +96,7 @@ pub fn doctor(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 pub fn histogram(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let is_wanted = |name: &str| {
         let container = name.split('|').next().unwrap_or(name);
-        let is_named =
-            |name: &str| args.iter_from(2).any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
+        let is_named = |name: &str| has_word(args, 2, name);
         args.len() == 2 || is_named(name) || is_named(container)
     };
     let commands = call.server.command_stats.commands().into_iter();

@@ -15,7 +15,7 @@ mod process;
 use std::fmt::{Display, Write};
 
 use proto::{Args, Reply, parse_i64};
-use shard::command::{Categories, Family, Reach, Result};
+use shard::command::{Categories, Family, Reach, Result, has_word};
 
 use super::{ServerHandler, in_order};
 use crate::call::Call;
@@ -97,8 +97,7 @@ impl Text {
 
 fn info(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let overview = Overview::take(call.server, call.shards);
-    let asks_for =
-        |name: &str| args.iter_from(1).any(|arg| arg.eq_ignore_ascii_case(name.as_bytes()));
+    let asks_for = |name: &str| has_word(args, 1, name);
     let wants_all = asks_for("all") || asks_for("everything");
     let wants_default = args.len() == 1 || asks_for("default");
     let is_wanted = |section: &&Section| {

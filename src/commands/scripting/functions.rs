@@ -27,11 +27,13 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .flags(RUNNING)
             .keys(WRITTEN_KEYS)
             .reach(Reach::AllShards)
+            .traits("may_replicate runs_script")
             .doc(CALL_SYNTAX, "Runs a function atomically."),
         pipelined("fcall_ro", -3, |call, args, out| fcall(call, args, out, true))
             .flags(READING)
             .keys(READ_KEYS)
             .reach(Reach::AllShards)
+            .traits("runs_script")
             .doc(CALL_SYNTAX, "Runs a function that is flagged no-writes."),
         in_order("function|load", -3, load)
             .flags("write denyoom noscript")

@@ -9,7 +9,7 @@ use lua::convert::{self, ReplyWriter, error_text};
 use lua::{Handle, Host, Outcome, Raise, Request, Sandbox, Settings, Stack, Value};
 use proto::{Args, DoubleText, Protocol, Reply, RequestId};
 use shard::Role;
-use shard::command::{Error, Flags, Reach, Result};
+use shard::command::{Error, Flags, Reach, Result, Traits};
 
 use crate::call::{Call, permit};
 use crate::catalog::{self, CommandInfo, Handler};
@@ -266,7 +266,7 @@ impl<'a, 'c> Run<'a, 'c> {
     fn execute(&mut self, args: Args, reply: &mut Reply) -> Result {
         let command = catalog::find(args)
             .map_err(|_| Error::fixed("ERR Unknown Redis command called from script"))?;
-        let (flags, name) = (command.spec.flags, command.spec.name);
+        let (flags, reads_clock) = (command.spec.flags, command.spec.is(Traits::READS_CLOCK));
         self.refuse_unfit(command, args).inspect_err(|error| {
             CommandTimer::new(&self.call.server.command_stats, self.call.session.client.thread())
                 .reject(Some(command), error);
@@ -274,9 +274,7 @@ impl<'a, 'c> Run<'a, 'c> {
         if flags.contains(Flags::WRITE) {
             self.prepare_write(flags)?;
         }
-        if name == "time"
-            && let Some(time) = &self.time
-        {
+        if reads_clock && let Some(time) = &self.time {
             reply.append(time, Default::default()..time.mark());
             return Ok(());
         }
@@ -284,7 +282,7 @@ impl<'a, 'c> Run<'a, 'c> {
         if flags.contains(Flags::WRITE) && result != Err(Error::OOM) {
             (self.has_written, self.call.caller.admitted) = (true, true);
         }
-        if name == "time" && result.is_ok() {
+        if reads_clock && result.is_ok() {
             self.time.insert(Reply::default()).append(reply, Default::default()..reply.mark());
         }
         result
@@ -300,7 +298,7 @@ impl<'a, 'c> Run<'a, 'c> {
             "ERR This Redis command is not allowed from script"
         } else if is_too_stale(self.call) && !spec.flags.contains(Flags::STALE) {
             "ERR Can not execute the command on a stale replica"
-        } else if is_read_only && catalog::may_write(command) {
+        } else if is_read_only && command.may_write() {
             "ERR Write commands are not allowed from read-only scripts."
         } else if !self.holds_shards_for(command, args) {
             "ERR Script attempted to access a key that it did not declare"

@@ -30,33 +30,41 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .flags(RUNNING)
             .keys(WRITTEN_KEYS)
             .reach(BY_BODY)
+            .traits("may_replicate runs_script")
             .doc(BODY_SYNTAX, "Runs a Lua script atomically."),
         pipelined("eval_ro", -3, |call, args, out| eval(call, args, out, Source::Body, true))
             .flags(READING)
             .keys(READ_KEYS)
             .reach(BY_BODY)
+            .traits("runs_script")
             .doc(BODY_SYNTAX, "Runs a Lua script that may not write."),
         pipelined("evalsha", -3, |call, args, out| eval(call, args, out, Source::Digest, false))
             .flags(RUNNING)
             .keys(WRITTEN_KEYS)
             .reach(BY_SHA)
+            .traits("may_replicate runs_script")
             .doc(SHA_SYNTAX, "Runs a cached script atomically."),
         pipelined("evalsha_ro", -3, |call, args, out| eval(call, args, out, Source::Digest, true))
             .flags(READING)
             .keys(READ_KEYS)
             .reach(BY_SHA)
+            .traits("runs_script")
             .doc(SHA_SYNTAX, "Runs a cached script that may not write."),
         pipelined("script|load", 3, load)
             .flags("noscript stale")
+            .traits("replayed")
             .doc("script", "Caches a script until SCRIPT FLUSH, and returns its digest."),
         pipelined("script|exists", -3, exists)
             .flags("noscript")
+            .traits("replayed")
             .doc("sha1 [sha1 ...]", "Says which scripts are cached."),
         pipelined("script|flush", -2, flush)
             .flags("noscript")
+            .traits("replayed")
             .doc("[ASYNC | SYNC]", "Empties the script cache."),
         at_once("script|kill", 2, |call, _, out| kill(call, Kind::Script, out))
             .flags("noscript allow_busy")
+            .traits("replayed")
             .doc("", "Stops a script that has run too long, unless it has written."),
     ],
 };

@@ -9,7 +9,9 @@ use proto::parse_i64;
 
 use super::Command;
 use crate::Keyspace;
-use crate::command::{Categories, DataHandler, Error, Family, KeySpec, Result};
+use crate::command::{
+    Categories, DataHandler, Error, Family, KeyAccess, KeySpec, Result, has_word,
+};
 use crate::observe::Class;
 
 const READ: &[KeySpec] = &[KeySpec::one(1, "RO access")];
@@ -44,6 +46,10 @@ pub static FAMILY: Family<DataHandler> = Family {
         Command::new("bitfield", -2, fields::bitfield)
             .flags("write denyoom")
             .keys(&[KeySpec::one(1, "RW access update variable_flags")])
+            .narrower_access(|args| {
+                let writes = has_word(args, 2, "set") || has_word(args, 2, "incrby");
+                (!writes).then_some(KeyAccess::RO | KeyAccess::ACCESS)
+            })
             .doc(
                 "key [GET encoding offset | SET encoding offset value | \
                  INCRBY encoding offset increment | OVERFLOW <WRAP | SAT | FAIL> ...]",

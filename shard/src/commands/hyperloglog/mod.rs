@@ -29,6 +29,7 @@ pub static FAMILY: Family<DataHandler> = Family {
         Command::new("pfcount", -2, pfcount)
             .flags("readonly")
             .keys(&[KeySpec::rest(1, "RW access")])
+            .traits("may_replicate")
             .doc("key [key ...]", "Estimates the distinct elements in one or more HyperLogLogs."),
         Command::new("pfmerge", -2, pfmerge)
             .flags("write denyoom")

@@ -11,7 +11,9 @@ use proto::{Args, Reply};
 pub(super) use self::inspect::memory_usage;
 use super::Command;
 use super::parse::TimeForm::{Ex, ExAt, Px, PxAt};
-use crate::command::{Categories, DataHandler, Family, KeySpec, Merge, Reach, Result};
+use crate::command::{
+    Categories, DataHandler, Family, KeySpec, Merge, Reach, Result, TO_ALL_SHARDS,
+};
 use crate::{Keyspace, Removal};
 
 const DELETED: &[KeySpec] = &[KeySpec::rest(1, "RM delete")];
@@ -108,6 +110,7 @@ pub static FAMILY: Family<DataHandler> = Family {
         Command::new("move", 3, moving::move_to_database)
             .flags("write fast")
             .keys(&[KeySpec::one(1, "RW access update")])
+            .traits("no_cluster")
             .doc("key db", "Moves a key to another database unless its name is taken there."),
         Command::new("dump", 2, dump::dump)
             .flags("readonly")
@@ -117,6 +120,7 @@ pub static FAMILY: Family<DataHandler> = Family {
             .flags("write denyoom")
             .categories("dangerous")
             .keys(&[KeySpec::one(1, "OW update")])
+            .traits("takes_payload")
             .doc(
                 "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
                 "Creates a key from a payload that DUMP returned, here or in Redis.",
@@ -125,6 +129,7 @@ pub static FAMILY: Family<DataHandler> = Family {
             .flags("readonly")
             .categories("dangerous")
             .reach(Reach::AllShards)
+            .tips(&[TO_ALL_SHARDS])
             .doc("pattern", "Lists every key that matches a pattern, pausing all shards."),
         Command::new("scan", -2, listing::scan).flags("readonly").reach(Reach::AllShards).doc(
             "cursor [MATCH pattern] [COUNT count] [TYPE type]",

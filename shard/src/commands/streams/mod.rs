@@ -13,7 +13,7 @@ mod write;
 use proto::{Args, Reply};
 
 use super::Command;
-use crate::command::{Categories, DataHandler, Error, Family, KeyRun, KeySpec, Result};
+use crate::command::{Categories, DataHandler, Error, Family, Flags, KeyRun, KeySpec, Result};
 use crate::types::stream::{Entry, Group, Log, Stream};
 use crate::{Draft, Keyspace};
 
@@ -60,6 +60,7 @@ pub static FAMILY: Family<DataHandler> = Family {
         Command::new("xread", -4, read::xread)
             .flags("readonly blocking")
             .keys(&[KeySpec::new(1, KeyRun::Streams, "RO access")])
+            .only_with(Flags::BLOCKING, "block")
             .doc(
                 "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]",
                 "Returns the entries after an id in each of several streams, or waits for some.",
@@ -67,6 +68,7 @@ pub static FAMILY: Family<DataHandler> = Family {
         Command::new("xreadgroup", -7, read::xreadgroup)
             .flags("write blocking")
             .keys(&[KeySpec::new(4, KeyRun::Streams, "RO access")])
+            .only_with(Flags::BLOCKING, "block")
             .doc(
                 "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] \
                  STREAMS key [key ...] id [id ...]",

@@ -9,7 +9,9 @@ mod write;
 
 use super::Command;
 use super::parse::TimeForm;
-use crate::command::{Categories, DataHandler, Family, KeyRun, KeySpec, Merge, Reach};
+use crate::command::{
+    Categories, DataHandler, Family, KeyAccess, KeyRun, KeySpec, Merge, Reach, has_word,
+};
 
 const READ: &[KeySpec] = &[KeySpec::one(1, "RO access")];
 const EXCHANGED: &[KeySpec] = &[KeySpec::one(1, "RW access update")];
@@ -49,6 +51,10 @@ pub static FAMILY: Family<DataHandler> = Family {
         Command::new("set", -3, write::set)
             .flags("write denyoom")
             .keys(&[KeySpec::one(1, "RW access update variable_flags")])
+            .traits("constant_time")
+            .narrower_access(|args| {
+                (!has_word(args, 3, "get")).then_some(KeyAccess::OW | KeyAccess::UPDATE)
+            })
             .doc(
                 "key value [NX | XX | IFEQ value | IFNE value | IFDEQ digest | IFDNE digest] \
                  [GET] [EX seconds | PX milliseconds | EXAT unix-seconds | \
@@ -62,10 +68,12 @@ pub static FAMILY: Family<DataHandler> = Family {
         Command::new("setex", 4, |keys, args, out| write::setex(keys, args, out, TimeForm::Ex))
             .flags("write denyoom")
             .keys(OVERWRITTEN)
+            .traits("constant_time")
             .doc("key seconds value", "Stores a string for some seconds."),
         Command::new("psetex", 4, |keys, args, out| write::setex(keys, args, out, TimeForm::Px))
             .flags("write denyoom")
             .keys(OVERWRITTEN)
+            .traits("constant_time")
             .doc("key milliseconds value", "Stores a string for some milliseconds."),
         Command::new("getset", 3, write::getset)
             .flags("write denyoom fast")
