@@ -23,6 +23,7 @@ mod prefetch;
 pub mod rdb;
 mod settings;
 mod shard;
+mod stats;
 mod store;
 pub mod types;
 mod value;
@@ -31,13 +32,14 @@ pub use budget::{Debtor, Pool};
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
 pub use garbage::Garbage;
 pub use journal::{Atomicity, Effect, Journal};
-pub use keyspace::{Caller, Keyspace, prefetch_across};
+pub use keyspace::{Caller, Keyspace, Nesting, prefetch_across};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
-    DatabaseReport, Deadline, Draft, LoadError, Loaded, Removal, Report, Role, Shard, Stats, Taken,
+    DatabaseReport, Deadline, Draft, LoadError, Loaded, Removal, Report, Role, Shard, Taken,
     configure_all,
 };
+pub use stats::Stats;
 pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};
 pub use value::{Entry, Object, Stored, Text, Value};
 

@@ -1,6 +1,6 @@
 //! A result that another thread will give.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
@@ -24,5 +24,30 @@ impl<T: Send> Answer<T> {
 
     pub fn wait_until(&self, deadline: Instant) -> Option<T> {
         self.receiver.recv_deadline(deadline).ok()
+    }
+}
+
+/// Several answers that are awaited together. A wait that runs out keeps those that have come.
+pub struct Answers<T> {
+    pending: Vec<Answer<T>>,
+    given: Vec<T>,
+}
+
+impl<T: Send> Answers<T> {
+    pub fn new(pending: Vec<Answer<T>>) -> Self {
+        Self { pending, given: Vec::new() }
+    }
+
+    pub fn wait(mut self) -> Vec<T> {
+        self.given.extend(self.pending[self.given.len()..].iter().map(Answer::wait));
+        self.given
+    }
+
+    pub fn wait_for(&mut self, patience: Duration) -> Option<&[T]> {
+        let deadline = Instant::now() + patience;
+        for answer in &self.pending[self.given.len()..] {
+            self.given.push(answer.wait_until(deadline)?);
+        }
+        Some(&self.given)
     }
 }

@@ -14,7 +14,7 @@ pub mod systemd;
 pub mod threads;
 pub mod units;
 
-pub use self::answer::Answer;
+pub use self::answer::{Answer, Answers};
 pub use self::mailbox::Mailbox;
 pub use self::stats::{Counter, ServerStats, ThreadStats};
 

@@ -4,16 +4,16 @@ use std::sync::{Arc, OnceLock};
 
 use proto::{Args, Reply};
 use shard::command::Result;
-use shard::{Atomicity, Caller, Keyspace, Shard};
+use shard::{Atomicity, Caller, Keyspace, Nesting, Shard};
 
+use super::loan::Loan;
 use super::permit;
 use super::routing::confining_shard;
 use super::session::Session;
 use crate::catalog::{self, CommandInfo, Handler, Timing};
-use crate::clients::{Deferred, events};
+use crate::clients::Deferred;
 use crate::config::Config;
-use crate::handoff::AllShards;
-use crate::log::LogEntry;
+use crate::scripting::FunctionsGuard;
 use crate::server::Server;
 use crate::telemetry::CommandTimer;
 
@@ -23,26 +23,24 @@ pub struct Call<'a> {
     pub session: &'a mut Session,
     /// The session as it was when the command was parsed.
     pub caller: Caller,
-    /// The shards that are held, in order. All of them, for a command whose reach is all shards.
-    pub shards: &'a mut [Box<Shard>],
-    pub entry: &'a mut LogEntry,
+    pub loan: Loan<'a>,
     /// Gives the thread's other connections a turn. A command that runs for long calls it.
     pub serve_others: &'a mut dyn FnMut(),
 }
 
 impl Call<'_> {
     pub fn keyspace(&mut self) -> Keyspace<'_> {
-        Keyspace::new(self.shards, &self.server.shards.layout, self.caller)
+        Keyspace::new(self.loan.shards, &self.server.shards.layout, self.caller)
+    }
+
+    /// Whether the command is part of a transaction, a script or a replayed run.
+    pub fn is_nested(&self) -> bool {
+        self.caller.nesting != Nesting::None
     }
 
     /// For a command whose reach is all shards.
-    pub fn all_shards(&mut self) -> AllShards<'_> {
-        AllShards { shards: self.shards, log: self.entry }
-    }
-
-    /// Whether the command is part of a transaction or a script.
-    pub fn is_nested(&self) -> bool {
-        self.caller.admitted || self.caller.in_script
+    pub fn functions(&mut self) -> FunctionsGuard<'static> {
+        self.server.scripting.functions(&self.loan.all())
     }
 
     /// Blocks the client until the returned reply is final. The command must be `InOrder`, not
@@ -67,8 +65,8 @@ impl Call<'_> {
     /// Puts a command that is not about keys in the log.
     #[inline]
     pub fn record(&mut self, atomicity: Atomicity, args: Args) {
-        self.entry.absorb(self.shards);
-        self.entry.journal.record(atomicity, self.caller.db, args.iter_from(0));
+        self.loan.collect_effects();
+        self.loan.log.journal.record(atomicity, self.caller.db, args.iter_from(0));
         if atomicity != Atomicity::Transient {
             self.server.persistence.count_change();
         }
@@ -108,21 +106,17 @@ impl Call<'_> {
                 let layout = &self.server.shards.layout;
                 let only = confining_shard(command, args, layout, self.config, self.session)?;
                 let mut keyspace =
-                    Keyspace::new(visible_shards(self.shards, only), layout, self.caller);
+                    Keyspace::new(visible_shards(self.loan.shards, only), layout, self.caller);
                 keyspace.count_command(&command.spec, args);
                 let result = keyspace.execute(&command.spec, handler, args, out);
-                if self.shards.iter().any(|shard| shard.observers.has_many_events()) {
-                    self.shards
-                        .iter_mut()
-                        .for_each(|shard| events::pass_on(self.server.clients, shard));
+                if self.loan.shards.iter().any(|shard| shard.observers.has_many_events()) {
+                    self.loan.deliver_events();
                 }
                 result
             }
             Handler::Server(Timing::Pipelined) => {
                 // What it publishes must not overtake the notifications of earlier commands.
-                self.shards
-                    .iter_mut()
-                    .for_each(|shard| events::pass_on(self.server.clients, shard));
+                self.loan.deliver_events();
                 self.run_handler(command, args, out)
             }
             Handler::Server(_) => {

@@ -1,9 +1,10 @@
 //! Whether a connection may run a command at present.
 //!
-//! The router skips [`when_parsed`] for as long as [`is_unrestricted`] holds, so every condition
-//! that the one tests must show in the other, or in [`may_refuse_writes`] if it concerns only writes.
+//! [`checks`] says which kinds of refusal are possible, and [`when_parsed`] tests for no others. The
+//! router's fast path goes by the same set, so it cannot miss a check that the slow path makes.
 
 use proto::Args;
+use shard::Nesting;
 use shard::command::{Error, Flags, Result, Traits};
 
 use super::context::Call;
@@ -12,7 +13,7 @@ use super::session::Session;
 use super::transaction::Transaction;
 use crate::acl::{Denial, Refusal, User};
 use crate::base::clock;
-use crate::catalog::{CommandInfo, ECHOED_BYTES, echo, find};
+use crate::catalog::{Checks, CommandInfo, ECHOED_BYTES, echo, find};
 use crate::clients::PauseMode;
 use crate::config::Config;
 use crate::server::Server;
@@ -21,23 +22,25 @@ pub const MASTER_DOWN: Error = Error::fixed(
     "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
 );
 
+/// The checks that a connection's commands need at present.
 #[inline]
-pub fn is_unrestricted(server: &Server, config: &Config, session: &Session) -> bool {
-    session.is_authenticated(config)
+pub fn checks(server: &Server, config: &Config, session: &Session) -> Checks {
+    let is_unrestricted = session.is_authenticated(config)
         && session.user(config).is_some_and(User::is_unrestricted)
         && session.transaction.is_none()
-        && !session.only_listens()
-        && !server.is_busy()
-        && !server.persistence.is_loading()
-        && (config.master.is_none() || config.serves_stale_data)
-}
-
-/// Whether [`refuse_write`] has anything to test.
-#[inline]
-pub fn may_refuse_writes(server: &Server, config: &Config) -> bool {
-    config.master.is_some()
+        && !session.only_listens();
+    let may_be_stale = config.master.is_some() && !config.serves_stale_data;
+    let may_refuse_writes = config.master.is_some()
         || config.min_replicas > 0
-        || server.persistence.refusal(&server.log, config).is_some()
+        || server.persistence.refusal(&server.log, config).is_some();
+    let mut checks = Checks::empty();
+    checks.set(Checks::SESSION, !is_unrestricted);
+    checks.set(Checks::STATE, server.is_busy() || server.persistence.is_loading() || may_be_stale);
+    checks.set(Checks::WAIT, server.pause.mode() != PauseMode::Off || session.client.is_debtor());
+    checks.set(Checks::WRITE, may_refuse_writes);
+    checks.set(Checks::OWN_PORT, session.own_shard.is_some());
+    checks.set(Checks::CLUSTER, session.own_shard.is_some() && config.cluster_enabled);
+    checks
 }
 
 /// Whether the server is in a state to take writes. A transaction or a script is asked once.
@@ -70,14 +73,22 @@ pub fn is_too_stale(server: &Server, config: &Config) -> bool {
 }
 
 /// What the state of the data forbids, for a command or for all those of a transaction.
-fn refuse_for_state(server: &Server, config: &Config, command: &CommandInfo) -> Result {
+fn refuse_for_state(
+    server: &Server,
+    config: &Config,
+    checks: Checks,
+    command: &CommandInfo,
+) -> Result {
     let flags = command.spec.flags;
-    if flags.contains(Flags::WRITE) {
+    if checks.contains(Checks::WRITE) && flags.contains(Flags::WRITE) {
         refuse_write(server, config)?;
     }
 
-    if command.spec.is(Traits::HEALTH_CHECK) {
+    if checks.contains(Checks::WRITE) && command.spec.is(Traits::HEALTH_CHECK) {
         server.persistence.refusal(&server.log, config).map_or(Ok(()), Err)?;
+    }
+    if !checks.contains(Checks::STATE) {
+        return Ok(());
     }
     if !flags.contains(Flags::STALE) && is_too_stale(server, config) {
         return Err(MASTER_DOWN);
@@ -93,30 +104,39 @@ pub fn when_parsed(
     server: &Server,
     config: &Config,
     session: &Session,
+    checks: Checks,
     command: &CommandInfo,
     args: Args,
 ) -> Result {
     let flags = command.spec.flags;
-    if !session.is_authenticated(config) && !flags.contains(Flags::NO_AUTH) {
-        return Err(Error::fixed("NOAUTH Authentication required."));
-    }
-    let context = if session.transaction.is_some() { "multi" } else { "toplevel" };
-    check_user(server, config, session, context, (command, args))?;
-    let name = command.spec.name;
-    if session.only_listens() && !command.spec.is(Traits::WHILE_SUBSCRIBED) {
-        return Err(Error::new(format!(
-            "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
+    let transaction = session.transaction.as_ref().filter(|_| checks.contains(Checks::SESSION));
+    if checks.contains(Checks::SESSION) {
+        if !session.is_authenticated(config) && !flags.contains(Flags::NO_AUTH) {
+            return Err(Error::fixed("NOAUTH Authentication required."));
+        }
+        let context = if transaction.is_some() { "multi" } else { "toplevel" };
+        check_user(server, config, session, context, (command, args))?;
+        let name = command.spec.name;
+        if session.only_listens() && !command.spec.is(Traits::WHILE_SUBSCRIBED) {
+            return Err(Error::new(format!(
+                "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
              RESET are allowed in this context"
-        )));
+            )));
+        }
     }
-    refuse_for_state(server, config, command)?;
-    if let Some(queued) = session.transaction.as_ref().filter(|_| command.is_commit()) {
-        queued.commands().try_for_each(|(command, _)| refuse_for_state(server, config, command))?;
+    refuse_for_state(server, config, checks, command)?;
+    if let Some(queued) = transaction.filter(|_| command.is_commit()) {
+        queued
+            .commands()
+            .try_for_each(|(command, _)| refuse_for_state(server, config, checks, command))?;
     }
-    if server.is_busy() && !command.spec.has_flag_for(Flags::ALLOW_BUSY, args) {
+    if checks.contains(Checks::STATE)
+        && server.is_busy()
+        && !command.spec.has_flag_for(Flags::ALLOW_BUSY, args)
+    {
         return Err(server.scripting.overruns.refusal());
     }
-    if session.transaction.is_some() && Transaction::queues(command) {
+    if transaction.is_some() && Transaction::queues(command) {
         if flags.contains(Flags::NO_MULTI) {
             return Err(Error::fixed("ERR Command not allowed inside a transaction"));
         }
@@ -131,7 +151,7 @@ pub fn when_parsed(
 /// The part that is checked for each command of a transaction or a script as it runs.
 #[inline]
 pub fn when_run(call: &Call, command: &CommandInfo, args: Args) -> Result {
-    let context = if call.caller.in_script { "lua" } else { "multi" };
+    let context = if call.caller.nesting == Nesting::Script { "lua" } else { "multi" };
     check_user(call.server, call.config, call.session, context, (command, args))
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use proto::Protocol;
-use shard::Caller;
+use shard::{Caller, Nesting};
 
 use super::caching::{Caching, stop_tracking};
 use super::handshake::Handshake;
@@ -151,7 +151,7 @@ impl Session {
             is_import_source: self.is_import_source,
             tracks: self.caching.tracks(),
             admitted: false,
-            in_script: false,
+            nesting: Nesting::None,
         }
     }
 

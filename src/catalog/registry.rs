@@ -58,12 +58,20 @@ bitflags::bitflags! {
     /// connection has to make.
     #[derive(Clone, Copy)]
     pub struct Checks: u8 {
-        /// Every command is subject to this one, which a restricted connection makes.
-        const PERMISSION = 1;
-        /// Every connection makes this one, of what is not a data command on a single key.
-        const REACH = 1 << 1;
-        const WRITE = 1 << 2;
-        const CLUSTER = 1 << 3;
+        /// The connection is not logged in, is restricted, only listens, or is in a transaction.
+        const SESSION = 1;
+        /// The server is loading, too stale, or busy with a script.
+        const STATE = 1 << 1;
+        /// A pause or a debt may make the connection wait.
+        const WAIT = 1 << 2;
+        /// The command is not a data command on a single key. Every connection checks for that.
+        const REACH = 1 << 3;
+        /// The server may refuse writes.
+        const WRITE = 1 << 4;
+        /// The connection came to a shard's own port. The router compares a single key's shard itself.
+        const OWN_PORT = 1 << 5;
+        /// The connection is to a node of a cluster.
+        const CLUSTER = 1 << 6;
     }
 }
 
@@ -146,7 +154,7 @@ impl CommandInfo {
             spec.keys.first().filter(|keys| matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
         let is_only =
             spec.reach == Reach::Keys && matches!(spec.keys, [keys] if keys.run == KeyRun::One);
-        let mut checks = Checks::PERMISSION;
+        let mut checks = Checks::SESSION | Checks::STATE | Checks::WAIT;
         checks.set(Checks::REACH, !(is_only && matches!(handler, Handler::Data(_))));
         checks.set(Checks::WRITE, spec.flags.contains(Flags::WRITE));
         checks.set(Checks::CLUSTER, spec.is(Traits::NO_CLUSTER));

@@ -104,7 +104,7 @@ fn install(call: &mut Call, config: Config) {
         call.session.closing = true;
         call.session.client.activity().user = None;
     }
-    call.server.reconfigure(config, call.shards);
+    call.server.reconfigure(config, &mut call.loan.all());
 }
 
 fn with_file(config: &Config) -> Result<&Config> {

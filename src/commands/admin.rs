@@ -82,14 +82,14 @@ fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             refusal(config::Error::Set { name: "oom-score-adj".into(), reason })
         })?;
     }
-    call.server.reconfigure(config, call.shards);
+    call.server.reconfigure(config, &mut call.loan.all());
     out.ok();
     Ok(())
 }
 
 fn config_rewrite(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let config = call.server.config().rewrite().map_err(refusal)?;
-    call.server.reconfigure(config, call.shards);
+    call.server.reconfigure(config, &mut call.loan.all());
     out.ok();
     Ok(())
 }
@@ -100,9 +100,9 @@ fn refusal(error: config::Error) -> Error {
 
 fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     if let Some(shard) = call.session.own_shard {
-        call.shards[shard].stats = Stats::default();
+        call.loan.shards[shard].stats = Stats::default();
     } else {
-        call.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
+        call.loan.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
         call.server.thread_stats.iter().for_each(|stats| stats.reset());
         call.server.stats.reset();
         call.server.clients.evictions.reset();
@@ -161,7 +161,7 @@ fn shard_of(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn shard_flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let shard = usize::try_from(integer(&args[2])?).ok().and_then(|n| call.shards.get_mut(n));
+    let shard = usize::try_from(integer(&args[2])?).ok().and_then(|n| call.loan.shards.get_mut(n));
     let shard = shard.ok_or(Error::fixed("ERR shard number is out of range"))?;
     Keyspace::new(std::slice::from_mut(shard), &call.server.shards.layout, call.caller)
         .flush(None, None);

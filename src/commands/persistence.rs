@@ -61,7 +61,7 @@ fn bgsave(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     };
     match guard {
         Ok(guard) => {
-            let snapshot = Snapshot::begin(server, &mut call.all_shards(), Purpose::Dump);
+            let snapshot = Snapshot::begin(server, &mut call.loan.all(), Purpose::Dump);
             guard.run_in_background(|guard| drop(persistence::save(guard, Some(snapshot))));
             out.status("Background saving started");
         }

@@ -137,7 +137,7 @@ fn confirm(call: &mut Call, reply: &mut Reply, space: Space, action: &str, name:
         out.integer(session.subscriptions.total(space));
     };
     session.describe(&mut session.client.activity());
-    if call.caller.admitted { write(reply) } else { session.client.push(write) }
+    if call.is_nested() { write(reply) } else { session.client.push(write) }
 }
 
 fn publish(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {

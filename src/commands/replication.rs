@@ -70,7 +70,7 @@ fn replicaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let master =
         Master::parse(&args[1], &args[2]).map_err(|reason| Error::new(format!("ERR {reason}")))?;
     if master != call.server.config().master {
-        replication::change_master(call.server, &mut call.all_shards(), master);
+        replication::change_master(call.server, &mut call.loan.all(), master);
     } else if master.is_some() {
         out.status("OK Already connected to specified master");
         return Ok(());
@@ -214,8 +214,8 @@ fn await_copies(
 ) -> Result {
     let server = call.server;
     if call.is_nested() {
-        call.entry.absorb(call.shards);
-        let has_written = !call.entry.journal.is_empty();
+        call.loan.collect_effects();
+        let has_written = !call.loan.log.journal.is_empty();
         let copies = if has_written { wanted.none() } else { server.log.copies(wanted) };
         copies.reply(out);
         return Ok(());
@@ -224,7 +224,7 @@ fn await_copies(
     reply.set(false, |out| wanted.none().reply(out));
     // The reply goes when its client stops waiting.
     let (reply, mut reported) = (Arc::downgrade(&reply), None);
-    call.entry.await_copies(wanted, move |counted, is_done| {
+    call.loan.log.await_copies(wanted, move |counted, is_done| {
         let Some(reply) = reply.upgrade() else { return false };
         if reported.replace(counted) != Some(counted) {
             reply.set(is_done, |out| counted.reply(out));

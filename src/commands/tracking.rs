@@ -76,7 +76,7 @@ fn switch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             tracker.prefixes = old.unwrap_or_default().prefixes;
             if broadcast {
                 add_prefixes(&mut tracker, &prefixes)?;
-                call.shards.iter_mut().for_each(|shard| shard.observers.set_broadcast(true));
+                call.loan.shards.iter_mut().for_each(|shard| shard.observers.set_broadcast(true));
             }
             let prefix_bytes =
                 tracker.prefixes.iter().map(|it| 2 * it.len() + PREFIX_OVERHEAD_BYTES).sum();

@@ -4,8 +4,8 @@
 //! watched ones, and runs them in one go.
 
 use proto::{Args, Reply};
-use shard::PREFETCH_WINDOW;
 use shard::command::{Categories, Error, Family, Flags, KeySpec, Result};
+use shard::{Nesting, PREFETCH_WINDOW};
 
 use super::{Command, ServerHandler, at_once, in_order};
 use crate::call::{Call, Transaction, aborted_by};
@@ -97,8 +97,9 @@ fn exec(call: &mut Call, _: Args, out: &mut Reply) -> Result {
         return Ok(());
     }
     out.array(transaction.commands.len());
+    call.caller.admitted = true;
+    call.caller.nesting = Nesting::Transaction;
     for (command, args) in transaction.commands() {
-        call.caller.admitted = true;
         let start = out.mark();
         if let Err(error) = call.execute_nested(command, args, out) {
             out.error(error);
@@ -121,7 +122,7 @@ fn prefetch(call: &mut Call, first: &Transaction) {
     let keys = commands.flat_map(|(command, args)| {
         command.spec.key_indexes(args).map(move |index| (db, args.at(index)))
     });
-    shard::prefetch_across(call.shards, &call.server.shards.layout, keys);
+    shard::prefetch_across(call.loan.shards, &call.server.shards.layout, keys);
 }
 
 /// Memory is checked once: a transaction that starts runs to its end.

@@ -39,6 +39,7 @@ mod values;
 mod warnings;
 
 pub use self::shared::{ConfigView, SharedConfig};
+pub use self::values::SoftLimitTimer;
 pub use durability::{DisklessLoad, Master, ShutdownTerms, SyncPolicy, is_file_name};
 pub use error::{Error, printable_path};
 use key::Key;

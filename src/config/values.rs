@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::{Duration, Instant};
 
 use log::LevelFilter;
 use strum::{Display, VariantArray};
@@ -132,6 +133,19 @@ pub struct OutputLimit {
     /// Unread bytes that close it after `soft_seconds`.
     pub soft: u64,
     pub soft_seconds: u64,
+}
+
+/// Times how long a reader has been over the soft part of an [`OutputLimit`].
+#[derive(Clone, Copy, Default)]
+pub struct SoftLimitTimer(Option<Instant>);
+
+impl SoftLimitTimer {
+    /// Notes whether the reader is over the limit now, and if so returns for how long it has been.
+    #[inline]
+    pub fn time_over(&mut self, is_over: bool) -> Option<Duration> {
+        self.0 = is_over.then(|| self.0.unwrap_or_else(Instant::now));
+        self.0.map(|since| since.elapsed())
+    }
 }
 
 impl OutputLimit {

@@ -11,7 +11,7 @@ use crate::base::clock;
 use crate::catalog::Handler;
 use crate::clients::events;
 use crate::handoff::gate::{self, Arrival};
-use crate::handoff::{AFTER_BATCHES, Batch, Message, NEVER};
+use crate::handoff::{AFTER_BATCHES, Batch, Extent, Message, NEVER};
 use crate::log::Ticket;
 use crate::server::Server;
 use crate::telemetry::CommandTimer;
@@ -123,7 +123,7 @@ impl Holder {
         if !batch.borrows && shard.observers.has_ready_keys() {
             serve_waiters(std::slice::from_mut(&mut shard), &self.server.shards.layout);
         }
-        batch.journal.absorb(&mut shard.journal);
+        shard.take_effects(&mut batch.journal);
         if shard.take_has_changed() || !has_only_commands {
             self.publish(&mut shard);
         } else {
@@ -198,8 +198,7 @@ impl Holder {
 
 #[inline]
 fn run_batch(batch: &mut Batch, shard: &mut Box<Shard>, layout: &Layout, timer: CommandTimer) {
-    shard.set_time(batch.now);
-    shard.journal.is_on = batch.journal.is_on;
+    shard.begin(batch.now, batch.journal.is_on);
     shard.stats.commands += batch.work.ops.len() as u64;
     if batch.origin != batch.shard {
         shard.stats.forwarded_commands += batch.work.ops.len() as u64;
@@ -220,7 +219,7 @@ fn run_batch(batch: &mut Batch, shard: &mut Box<Shard>, layout: &Layout, timer: 
                 keyspace.set_order(op.origin.order);
                 let execute = || keyspace.execute(&op.command.spec, handler, args, out);
                 let result = timer.run_maybe_part(
-                    op.is_part(),
+                    op.origin.extent == Extent::Part,
                     op.command,
                     &op.origin.caller,
                     args,
@@ -232,7 +231,7 @@ fn run_batch(batch: &mut Batch, shard: &mut Box<Shard>, layout: &Layout, timer: 
         );
     }
     batch.is_prefetched = false;
-    shard.journal.order = AFTER_BATCHES;
+    shard.set_order(AFTER_BATCHES);
     if !batch.errands.is_empty() {
         batch.errands.drain(..).for_each(|errand| errand(shard));
     }

@@ -7,7 +7,7 @@ use std::io;
 use proto::Reply;
 
 use super::connection::{Context, Fault};
-use crate::config::OutputLimit;
+use crate::config::{OutputLimit, SoftLimitTimer};
 use crate::net::{Outbox, Stream};
 
 /// With this much unread, a client's commands wait.
@@ -30,7 +30,7 @@ pub struct Output {
     pub is_subscriber: bool,
     /// When the socket last took bytes that had to wait, or when they began to.
     last_sent_ms: u64,
-    over_soft_limit_since_ms: Option<u64>,
+    soft_limit: SoftLimitTimer,
 }
 
 impl Output {
@@ -135,15 +135,13 @@ impl Output {
     #[inline]
     pub fn check_soft_limit(&mut self, context: &Context) -> Result<(), Fault> {
         let limit = self.limit(context);
-        if limit.soft == 0 || (self.outbox.len() as u64) < limit.soft {
-            self.over_soft_limit_since_ms = None;
-            return Ok(());
+        let is_over = limit.soft > 0 && self.outbox.len() as u64 >= limit.soft;
+        match self.soft_limit.time_over(is_over) {
+            Some(time) if time.as_millis() > u128::from(limit.soft_seconds) * 1000 => {
+                Err(Fault::OutputLimit)
+            }
+            _ => Ok(()),
         }
-        let since = *self.over_soft_limit_since_ms.get_or_insert(context.now);
-        if context.now.saturating_sub(since) > limit.soft_seconds.saturating_mul(1000) {
-            return Err(Fault::OutputLimit);
-        }
-        Ok(())
     }
 
     #[inline]

@@ -4,11 +4,10 @@ use proto::{Args, Reply};
 use shard::command::{Error, Flags, KeyRun, Merge, Reach, Result};
 
 use super::round::{MergeStep, Round, Source};
-use crate::call::{self, Call, Session, Transaction, permit};
+use crate::call::{self, Call, Loan, Session, Transaction, permit};
 use crate::catalog::{self, Checks, CommandInfo, Handler, Timing};
-use crate::clients::PauseMode;
 use crate::config::Config;
-use crate::handoff::Origin;
+use crate::handoff::{Extent, Origin};
 use crate::server::Server;
 use crate::telemetry::CommandTimer;
 
@@ -21,8 +20,8 @@ pub struct Router<'a> {
     config: &'a Config,
     session: &'a mut Session,
     round: &'a mut Round,
-    /// Nothing about the connection, its port or the server makes a difference to any command.
-    is_plain: bool,
+    /// What the connection, its port and the state of the server call for. Usually it is empty.
+    needed: Checks,
     /// A command that is subject to none of these goes straight to its shard, with this origin.
     checks: Checks,
     steady_origin: Origin,
@@ -51,14 +50,14 @@ impl<'a> Router<'a> {
             node: session.own_shard.filter(|_| config.cluster_enabled),
             session,
             round,
-            is_plain: false,
+            needed: Checks::all(),
             checks: Checks::all(),
             // A monitor must see a connection's commands in their order, whatever their shards.
             in_tail: server.command_stats.monitors.any(),
             halted: false,
             weight: 0,
         };
-        router.review_plainness();
+        router.review_checks();
         router
     }
 
@@ -70,7 +69,7 @@ impl<'a> Router<'a> {
 
     #[inline]
     pub fn is_authenticated(&self) -> bool {
-        self.is_plain || self.session.is_authenticated(self.config)
+        !self.needed.contains(Checks::SESSION) || self.session.is_authenticated(self.config)
     }
 
     /// Whether `CLIENT PAUSE` or a debt holds this command back. If so, the client is alerted when
@@ -78,7 +77,7 @@ impl<'a> Router<'a> {
     #[inline]
     pub fn must_wait(&self, args: Args) -> bool {
         let pause = &self.server.pause;
-        !self.is_plain
+        self.needed.contains(Checks::WAIT)
             && (self.session.client.is_debtor()
                 || (permit::is_paused(pause.mode(), self.session, args)
                     && pause.enlist(&self.session.client)))
@@ -114,13 +113,13 @@ impl<'a> Router<'a> {
         let was_steady = self.session.is_steady();
         self.session.begin_command();
         if !was_steady {
-            self.review_plainness();
+            self.review_checks();
         }
         let command = match self.look_up(args) {
             Ok(command) => command,
             Err((command, error)) => return self.refuse(command, error),
         };
-        if !self.is_plain && self.route_specially(command, args) {
+        if !self.needed.is_empty() && self.route_specially(command, args) {
             return;
         }
         match (command.handler, command.only_key) {
@@ -133,7 +132,7 @@ impl<'a> Router<'a> {
                 self.answer(|call, out| {
                     timer.run(command, &caller, args, || call.run_handler(command, args, out))
                 });
-                self.review_plainness();
+                self.review_checks();
             }
             (Handler::Server(Timing::Commit), _) => {
                 let (timer, caller) = (self.timer(), self.session.caller());
@@ -155,17 +154,10 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn review_plainness(&mut self) {
-        let is_unrestricted = self.server.pause.mode() == PauseMode::Off
-            && !self.session.client.is_debtor()
-            && permit::is_unrestricted(self.server, self.config, self.session);
-        let checks_writes = permit::may_refuse_writes(self.server, self.config);
-        self.is_plain = is_unrestricted && !checks_writes && self.session.own_shard.is_none();
-        self.checks = Checks::REACH;
-        self.checks
-            .set(Checks::PERMISSION, !is_unrestricted || self.in_tail || !self.session.is_steady());
-        self.checks.set(Checks::WRITE, checks_writes);
-        self.checks.set(Checks::CLUSTER, self.node.is_some());
+    fn review_checks(&mut self) {
+        self.needed = permit::checks(self.server, self.config, self.session);
+        let is_steady = !self.in_tail && self.session.is_steady();
+        self.checks = if is_steady { self.needed | Checks::REACH } else { Checks::all() };
         self.steady_origin = self.origin();
     }
 
@@ -205,7 +197,8 @@ impl<'a> Router<'a> {
     #[inline(never)]
     fn route_specially(&mut self, command: &'static CommandInfo, args: Args) -> bool {
         let Self { server, config, .. } = *self;
-        let permitted = permit::when_parsed(server, config, self.session, command, args);
+        let permitted =
+            permit::when_parsed(server, config, self.session, self.needed, command, args);
         let only_shard = permitted.and_then(|()| {
             call::confining_shard(command, args, &server.shards.layout, config, self.session)
         });
@@ -226,7 +219,7 @@ impl<'a> Router<'a> {
             (Ok(Some(shard)), _) => {
                 self.halted = command.spec.reach == Reach::AllShards || may_block(command, args);
                 self.round.batch(shard).borrows = true;
-                self.push_to_tail(command, args, true);
+                self.push_to_tail(command, args, Extent::OwnShard);
             }
             (Ok(None), _) => return false,
         }
@@ -235,7 +228,7 @@ impl<'a> Router<'a> {
 
     fn commit(&mut self, exec: &'static CommandInfo, args: Args) {
         let Some(mut transaction) = self.session.transaction.take() else { return };
-        self.review_plainness();
+        self.review_checks();
         if self.config.cluster_enabled
             && let Err(error) = call::common_slot(transaction.commands())
         {
@@ -249,7 +242,7 @@ impl<'a> Router<'a> {
         transaction.commands().for_each(|(command, args)| self.borrow_for(command, args));
         self.halted = transaction.touches_session();
         self.session.committed.push_back(transaction);
-        self.push_to_tail(exec, args, false);
+        self.push_to_tail(exec, args, Extent::Whole);
     }
 
     fn route_by_reach(&mut self, command: &'static CommandInfo, args: Args) {
@@ -291,7 +284,7 @@ impl<'a> Router<'a> {
     /// Puts a command in the tail, and borrows the shards that it needs.
     fn defer(&mut self, command: &'static CommandInfo, args: Args) {
         self.borrow_for(command, args);
-        self.push_to_tail(command, args, false);
+        self.push_to_tail(command, args, Extent::Whole);
     }
 
     fn borrow_for(&mut self, command: &CommandInfo, args: Args) {
@@ -307,8 +300,8 @@ impl<'a> Router<'a> {
         keys.for_each(|index| borrow(layout.shard_of(&args[index])));
     }
 
-    fn push_to_tail(&mut self, command: &'static CommandInfo, args: Args, own_shard_only: bool) {
-        let origin = Origin { own_shard_only, ..self.origin() };
+    fn push_to_tail(&mut self, command: &'static CommandInfo, args: Args, extent: Extent) {
+        let origin = Origin { extent, ..self.origin() };
         self.round.tail.push(command, args, origin);
         self.expect(Source::Tail, MergeStep::Send);
         self.in_tail = true;
@@ -338,7 +331,7 @@ impl<'a> Router<'a> {
                 Ok(())
             });
         }
-        let mut origin = self.origin();
+        let mut origin = Origin { extent: Extent::Part, ..self.origin() };
         origin.caller.admitted = true;
         for key in (1..args.len()).step_by(step) {
             let shard = self.server.shards.layout.shard_of(&args[key]);
@@ -363,8 +356,7 @@ impl<'a> Router<'a> {
             config: self.config,
             caller: self.session.caller(),
             session: self.session,
-            shards: &mut [],
-            entry: &mut self.round.entry,
+            loan: Loan::new(self.server, &mut [], &mut self.round.entry),
             serve_others: &mut || {},
         };
         self.round.immediate.push(protocol, |out| write(&mut call, out));
@@ -406,6 +398,6 @@ fn origin_of(session: &Session, round: &Round) -> Origin {
         protocol: session.protocol,
         participant: round.participants.len() as u16,
         order: round.commands,
-        own_shard_only: false,
+        extent: Extent::Whole,
     }
 }

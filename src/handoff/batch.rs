@@ -26,14 +26,6 @@ pub struct Op {
     pub origin: Origin,
 }
 
-impl Op {
-    /// Only the parts of a split command are admitted before they reach a shard.
-    #[inline(always)]
-    pub fn is_part(&self) -> bool {
-        self.origin.caller.admitted
-    }
-}
-
 /// The state of a command's connection when the command was parsed.
 #[derive(Clone, Copy)]
 pub struct Origin {
@@ -43,8 +35,20 @@ pub struct Origin {
     pub participant: u16,
     /// Its place among the round's commands, from 1. The parts of a split command share theirs.
     pub order: u32,
+    pub extent: Extent,
+}
+
+// Every batched command carries one.
+const _: () = assert!(size_of::<Origin>() == 32);
+
+/// How much of a command an [`Op`] is, or how much it sees.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    /// One key's part of a command that was split.
+    Part,
     /// It is in the tail, but sees only the shard whose own port it came to.
-    pub own_shard_only: bool,
+    OwnShard,
 }
 
 /// A buffer of replies that are written in order, then read in the same order.

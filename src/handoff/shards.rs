@@ -6,14 +6,24 @@ use shard::{Layout, Shard};
 
 use super::station::Station;
 use super::{Mailboxes, Message};
-use crate::base::Answer;
 use crate::base::threads::Locked;
+use crate::base::{Answer, Answers};
 use crate::log::{LogEntry, ReplicationStream};
 
-/// Every shard at one point in the order of rounds, and that point in the log.
+/// Every shard at one point in the order of rounds, and that point in the log. A function that
+/// must hold every shard takes one of these.
 pub struct AllShards<'a> {
     pub shards: &'a mut [Box<Shard>],
     pub log: &'a mut LogEntry,
+    /// Keeps other modules from making one without the check in [`new`](Self::new).
+    _is_checked: (),
+}
+
+impl<'a> AllShards<'a> {
+    pub fn new(layout: &Layout, shards: &'a mut [Box<Shard>], log: &'a mut LogEntry) -> Self {
+        assert_eq!(shards.len(), layout.shards(), "a command's reach must be all shards for this");
+        Self { shards, log, _is_checked: () }
+    }
 }
 
 /// What every thread can reach of the shards and their threads.
@@ -45,8 +55,10 @@ impl Shards {
     }
 
     /// Asks each shard on its own.
-    pub fn ask_shards<T: Send + 'static>(&self, question: fn(&mut Shard) -> T) -> Vec<Answer<T>> {
-        (0..self.layout.shards()).map(|shard| self.ask_shard(shard, question)).collect()
+    pub fn ask_shards<T: Send + 'static>(&self, question: fn(&mut Shard) -> T) -> Answers<T> {
+        Answers::new(
+            (0..self.layout.shards()).map(|shard| self.ask_shard(shard, question)).collect(),
+        )
     }
 
     /// Calls `then` once the commands that were let through before something was forbidden have

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use shard::{Atomicity, Effect, Journal, Shard};
+use shard::{Atomicity, Effect, Journal};
 
 use super::appender::Appender;
 use super::record::Record;
@@ -81,23 +81,6 @@ impl LogEntry {
     #[inline]
     pub fn has_actions(&self) -> bool {
         self.promotes || !self.actions.is_empty()
-    }
-
-    /// Takes what the held shards have recorded.
-    #[inline]
-    pub fn absorb(&mut self, shards: &mut [Box<Shard>]) {
-        if self.journal.is_on {
-            shards.iter_mut().for_each(|shard| self.journal.absorb(&mut shard.journal));
-        }
-    }
-
-    /// Sets the [`Effect::order`] of what follows, here and in the held shards.
-    #[inline]
-    pub fn begin_command(&mut self, order: u32, shards: &mut [Box<Shard>]) {
-        if self.journal.is_on {
-            self.journal.order = order;
-            shards.iter_mut().for_each(|shard| shard.journal.order = order);
-        }
     }
 
     /// Merges in the effects of the round's batches, and leaves the entry empty.

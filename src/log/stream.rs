@@ -11,7 +11,7 @@ use super::backlog::Backlog;
 use super::position::Position;
 use super::record::Record;
 use crate::base::random_id;
-use crate::config::{Config, OutputLimit};
+use crate::config::{Config, OutputLimit, SoftLimitTimer};
 
 pub struct ReplicationStream {
     id: String,
@@ -78,7 +78,7 @@ pub struct Replica {
     pub heard: Instant,
     /// It came with `SYNC`, and never reports.
     pub is_mute: bool,
-    over_soft_limit_since: Option<Instant>,
+    soft_limit: SoftLimitTimer,
     /// Tells its feed that the stream has grown.
     wake_feed: Arc<dyn Fn() + Send + Sync>,
 }
@@ -100,7 +100,7 @@ impl Replica {
             synced: None,
             heard: Instant::now(),
             is_mute: false,
-            over_soft_limit_since: None,
+            soft_limit: SoftLimitTimer::default(),
             wake_feed: Arc::new(wake_feed),
         }
     }
@@ -225,10 +225,9 @@ impl ReplicationStream {
             let behind = offset - replica.sent.unwrap_or(offset);
             // What the backlog holds anyway costs nothing.
             let is_over = |limit: u64| limit > 0 && behind > limit.max(backlog_bytes);
-            let since = &mut replica.over_soft_limit_since;
-            *since = is_over(limit.soft).then(|| since.unwrap_or_else(Instant::now));
+            let time_over = replica.soft_limit.time_over(is_over(limit.soft));
             let is_stalled = is_over(limit.hard)
-                || since.is_some_and(|since| since.elapsed().as_secs() >= limit.soft_seconds);
+                || time_over.is_some_and(|time| time.as_secs() >= limit.soft_seconds);
             if is_stalled {
                 let Replica { host, port, .. } = replica;
                 warn!("the replica {host}:{port} is {behind} bytes behind, past client-output-buffer-limit");

@@ -4,17 +4,18 @@ mod durability;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
-use shard::{DatabaseReport, Report, Shard, Victims};
+use shard::{DatabaseReport, Report, Victims};
 
 pub use self::durability::Durability;
-use crate::base::{Answer, allocator, clock};
+use crate::base::{Answers, allocator, clock};
 use crate::clients::MemoryUse;
 use crate::clients::pubsub::Space;
 use crate::config::Config;
+use crate::handoff::AllShards;
 use crate::server::Server;
 use crate::telemetry::CommandStats;
 use crate::telemetry::rates::Rates;
@@ -82,42 +83,22 @@ impl ShardFigures {
     }
 }
 
-/// The shards' reports, on their way to a thread that holds no shard.
-pub struct PendingOverview {
-    server: &'static Server,
-    answers: Vec<Answer<Report>>,
-    reports: Vec<Report>,
-}
-
-impl PendingOverview {
-    pub fn wait(&mut self, patience: Duration) -> Option<Overview> {
-        let deadline = Instant::now() + patience;
-        for answer in &self.answers[self.reports.len()..] {
-            self.reports.push(answer.wait_until(deadline)?);
-        }
-        Some(Overview::new(self.server, self.reports.iter().cloned()))
-    }
-}
-
 impl Overview {
-    /// Asks every shard through its own thread, so the overview comes only if all of them work.
-    pub fn request(server: &'static Server) -> PendingOverview {
-        let answers = server.shards.ask_shards(|shard| shard.report());
-        PendingOverview { server, answers, reports: Vec::new() }
+    /// Asks every shard through its own thread, so the reports come only if all of them work.
+    pub fn request(server: &Server) -> Answers<Report> {
+        server.shards.ask_shards(|shard| shard.report())
     }
 
-    /// [`request`](Self::request), waiting for as long as it takes.
+    /// For a thread that holds no shard, and may wait for as long as it takes.
     pub fn gather(server: &'static Server) -> Self {
-        Self::new(server, Self::request(server).answers.iter().map(Answer::wait))
+        Self::new(server, Self::request(server).wait())
     }
 
-    /// From a command that holds every shard.
-    pub fn take(server: &'static Server, all_shards: &[Box<Shard>]) -> Self {
-        Self::new(server, all_shards.iter().map(|shard| shard.report()))
+    pub fn take(server: &'static Server, all: &AllShards) -> Self {
+        Self::new(server, all.shards.iter().map(|shard| shard.report()).collect())
     }
 
-    fn new(server: &'static Server, reports: impl Iterator<Item = Report>) -> Self {
-        let mut reports: Vec<_> = reports.collect();
+    pub fn new(server: &'static Server, mut reports: Vec<Report>) -> Self {
         Report::share_out_limits(&mut reports);
         let tracked_keys = reports.iter().map(|report| report.observed.tracked).sum();
         let rates = server.command_stats.rates.lock().clone();

@@ -50,7 +50,7 @@ impl Loading {
     /// Keeps every key as it is loaded, because a log follows that may need it.
     pub fn keep_everything(&self) {
         let replay = |shard: &mut shard::Shard| shard.set_role(Role::Replaying);
-        self.guard.server.shards.ask_shards(replay).iter().for_each(Answer::wait);
+        self.guard.server.shards.ask_shards(replay).wait();
     }
 }
 
@@ -90,9 +90,9 @@ pub fn load(
     }
     let libraries = std::mem::take(&mut contents.libraries);
     if !libraries.is_empty() {
-        let added = server.shards.borrow_all(move |_| {
+        let added = server.shards.borrow_all(move |all| {
             let max_bytes = server.config().lua_memory_limit;
-            server.scripting.with_functions(|all| all.add(&libraries, Policy::Flush, max_bytes))
+            server.scripting.functions(all).add(&libraries, Policy::Flush, max_bytes)
         });
         added.wait().map_err(|error| anyhow!("cannot load its functions: {error}"))?;
     }

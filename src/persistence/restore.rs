@@ -8,7 +8,7 @@ use anyhow::Context;
 use log::{info, warn};
 
 use super::{Loading, aof, load, preempt_job};
-use crate::base::{Answer, files};
+use crate::base::files;
 use crate::config::{Config, printable_path};
 use crate::server::{Job, Server};
 
@@ -35,7 +35,7 @@ pub fn restore(server: &'static Server) -> anyhow::Result<()> {
         Ok(false) => {}
         Ok(true) => {
             let keys = server.shards.ask_shards(|shard| shard.report().databases);
-            let keys: usize = keys.iter().flat_map(Answer::wait).map(|part| part.keys).sum();
+            let keys: usize = keys.wait().iter().flatten().map(|part| part.keys).sum();
             info!("loaded {keys} keys in {:.2?}", started.elapsed());
         }
         Err(error) => {
@@ -44,7 +44,7 @@ pub fn restore(server: &'static Server) -> anyhow::Result<()> {
         }
     }
     let changes = server.shards.ask_shards(|shard| shard.changes());
-    let changes = persistence.changes(changes.iter().map(Answer::wait));
+    let changes = persistence.changes(changes.wait().into_iter());
     persistence.status.lock().saved_changes = changes;
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! The thread that starts jobs as they fall due, and keeps time for replication.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::save::save_as_requested;
 use super::{aof, start_job};
 use crate::base::threads::spawn;
-use crate::base::{Answer, clock};
+use crate::base::{Answers, clock};
 use crate::config::Config;
 use crate::server::{Job, RETRY_PAUSE, Server};
 
@@ -14,7 +14,7 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// `on_tick` is called at least once a second.
 pub fn start(server: &'static Server, on_tick: fn(&'static Server)) {
     spawn("scheduler", move || {
-        let mut changes = Changes::default();
+        let mut changes = None;
         loop {
             server.persistence.scheduler.wait(PERIOD);
             let config = server.config();
@@ -26,7 +26,7 @@ pub fn start(server: &'static Server, on_tick: fn(&'static Server)) {
     });
 }
 
-fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes) {
+fn start_due_job(server: &'static Server, config: &Config, changes: &mut Option<Answers<u64>>) {
     let persistence = &server.persistence;
     let status = persistence.status.lock().clone();
     if status.job.is_some() {
@@ -40,8 +40,9 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes
         let is_retry = persistence.has_save_failed() && !config.save_rules.is_empty();
         status.saves.may_retry(RETRY_PAUSE)
             && (is_retry
-                || needed
-                    .is_some_and(|needed| changes.count(server) >= status.saved_changes + needed))
+                || needed.is_some_and(|needed| {
+                    count_changes(server, changes) >= status.saved_changes + needed
+                }))
     };
     let is_save_requested = persistence.next_save.lock().is_some();
     let job = if is_save_requested {
@@ -61,25 +62,12 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Changes
     }
 }
 
-/// Counts the changes without waiting for a shard that a script keeps busy.
-#[derive(Default)]
-struct Changes {
-    asked: Vec<Answer<u64>>,
-    answered: Vec<u64>,
-}
-
-impl Changes {
-    /// Zero if the answers are not in.
-    fn count(&mut self, server: &Server) -> u64 {
-        if self.answered.len() == self.asked.len() {
-            (self.asked, self.answered) =
-                (server.shards.ask_shards(|shard| shard.changes()), Vec::new());
-        }
-        let deadline = Instant::now() + PERIOD / 10;
-        for answer in &self.asked[self.answered.len()..] {
-            let Some(count) = answer.wait_until(deadline) else { return 0 };
-            self.answered.push(count);
-        }
-        server.persistence.changes(self.answered.iter().copied())
-    }
+/// Counts the changes without waiting for a shard that a script keeps busy. It gives zero while
+/// answers are missing, and those stay `pending` for the next call.
+fn count_changes(server: &Server, pending: &mut Option<Answers<u64>>) -> u64 {
+    let answers = pending.get_or_insert_with(|| server.shards.ask_shards(|shard| shard.changes()));
+    let Some(counts) = answers.wait_for(PERIOD / 10) else { return 0 };
+    let changes = server.persistence.changes(counts.iter().copied());
+    *pending = None;
+    changes
 }

@@ -10,6 +10,7 @@ use shard::{Role, Shard};
 use crate::base::{Answer, REDIS_VERSION, VERSION, clock, systemd};
 use crate::handoff::AllShards;
 use crate::log::Position;
+use crate::scripting::Functions;
 use crate::server::Server;
 
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
@@ -38,13 +39,14 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn begin(server: &'static Server, all: &mut AllShards, purpose: Purpose) -> Self {
+        let functions = server.scripting.functions(all);
         let shards = if purpose == Purpose::Functions { &mut [] } else { &mut *all.shards };
         let used: usize = shards.iter().map(|shard| shard.used_memory()).sum();
         server.persistence.snapshot_buffer.open(shards.len());
         for shard in shards.iter_mut() {
             shard.begin_snapshot(purpose != Purpose::Dump || shard.role() != Role::Master);
         }
-        let header = describe(server, shards, purpose, used);
+        let header = describe(&functions, shards, purpose, used);
         Self {
             server,
             header,
@@ -131,7 +133,7 @@ fn report_progress(server: &Server, reported: &mut Option<Instant>) {
 
 /// What comes before the keys.
 fn describe(
-    server: &Server,
+    functions: &Functions,
     shards: &[Box<Shard>],
     purpose: Purpose,
     used_bytes: usize,
@@ -146,9 +148,7 @@ fn describe(
     header.aux("ctime", clock::since_epoch().as_secs());
     header.aux("used-mem", used_bytes);
     header.aux("aof-base", u8::from(purpose == Purpose::AofBase));
-    server.scripting.with_functions(|functions| {
-        functions.libraries().for_each(|(_, library)| header.library(&library.code));
-    });
+    functions.libraries().for_each(|(_, library)| header.library(&library.code));
     for parts in databases.chunk_by(|a, b| a.number == b.number) {
         let (keys, expires) = (parts.iter().map(|of| of.keys), parts.iter().map(|of| of.expires));
         header.select(parts[0].number);

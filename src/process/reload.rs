@@ -44,7 +44,7 @@ fn apply(server: &'static Server) -> Result<Reloaded, Error> {
         let applied = server.shards.borrow_all(move |all| {
             let is_current = Arc::ptr_eq(&running, &server.config());
             if is_current {
-                server.reconfigure(config, all.shards);
+                server.reconfigure(config, all);
             }
             is_current
         });

@@ -116,7 +116,7 @@ fn come_up(server: &'static Server, addresses: &str, hangups: Signals) -> anyhow
     aof::start_syncing(server);
     persistence::restore(server)?;
     scheduler::start(server, replication::tick);
-    server.shards.borrow_all(move |_| replication::follow_config(server));
+    server.shards.borrow_all(move |all| replication::follow_config(server, all));
     // Taking it shows that every shard serves.
     let overview = Overview::gather(server);
     watchdog::report_ready(server, &overview);

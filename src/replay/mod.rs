@@ -12,11 +12,11 @@ use std::sync::Arc;
 use log::warn;
 use proto::{Args, Reply};
 use shard::command::{Error, Traits};
-use shard::{Caller, PREFETCH_WINDOW, Role, prefetch_across};
+use shard::{Caller, Nesting, PREFETCH_WINDOW, Role, prefetch_across};
 
 pub use self::framer::{Damage, Framer, Run, Source};
 use crate::base::Answer;
-use crate::call::{Call, Session};
+use crate::call::{Call, Loan, Session};
 use crate::catalog::CommandInfo;
 use crate::clients::Client;
 use crate::handoff::{AllShards, Shards};
@@ -103,35 +103,39 @@ fn apply(
     for shard in all.shards.iter_mut() {
         shard.set_role(Role::Replaying);
         // Replicas of this server get its master's own bytes, so only the file needs effects.
-        shard.journal.is_on &= server.log.has_aof();
+        shard.set_logged(all.log.journal.is_on && server.log.has_aof());
     }
     let mut session = Session::new(client, &config);
-    let caller = Caller { admitted: true, ..session.caller() };
-    let (shards, entry) = (&mut *all.shards, &mut *all.log);
+    let caller = Caller { admitted: true, nesting: Nesting::Replay, ..session.caller() };
+    let loan = Loan::new(server, all.shards, all.log);
     let (session, serve_others) = (&mut session, &mut || {});
-    let mut call = Call { server, config: &config, session, caller, shards, entry, serve_others };
+    let mut call = Call { server, config: &config, session, caller, loan, serve_others };
     let (mut reply, mut failures) = (Reply::default(), Vec::new());
     for window in run.commands.chunks(PREFETCH_WINDOW) {
         let first_key = |command: &framer::Command| {
             Some((command.db, run.args(command).get(command.info.first_key?)?))
         };
-        prefetch_across(call.shards, &server.shards.layout, window.iter().filter_map(first_key));
+        prefetch_across(
+            call.loan.shards,
+            &server.shards.layout,
+            window.iter().filter_map(first_key),
+        );
         for command in window {
             let (info, args): (_, Args) = (command.info, run.args(command));
-            call.entry.begin_command(command.order, call.shards);
+            call.loan.begin_command(command.order);
             (call.caller.db, call.session.db) = (command.db, command.db);
             let caller = call.caller;
             let result = timer.run(info, &caller, args, || call.dispatch(info, args, &mut reply));
             if let Err(error) = result {
                 failures.push(Failure { offset: command.offset, info, error });
             }
-            call.entry.absorb(call.shards);
+            call.loan.collect_effects();
         }
         reply.clear(64 << 10);
     }
     for shard in all.shards.iter_mut() {
         shard.set_role(role);
-        shard.journal.is_on = all.log.journal.is_on;
+        shard.set_logged(all.log.journal.is_on);
     }
     server.stats.replayed_commands.add(run.commands.len() as u64);
     failures

@@ -37,15 +37,17 @@ pub fn change_master(server: &'static Server, all: &mut AllShards, master: Optio
         all.log.promotes = true;
         all.shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
     }
-    server.reconfigure(config, all.shards);
-    follow_config(server);
+    server.reconfigure(config, all);
+    follow_config(server, all);
 }
 
-/// Starts the link that the config asks for, in place of any other. Every shard must be held.
-pub fn follow_config(server: &'static Server) {
+/// Starts the link that the config asks for, in place of any other.
+pub fn follow_config(server: &'static Server, all: &AllShards) {
     let (mut link, master) = (server.replication.link.lock(), server.config().master.clone());
     if link.as_ref().map(|link| &link.master) != master.as_ref() {
-        link.take().inspect(|old| old.cancel());
+        if let Some(old) = link.take() {
+            old.cancel(all);
+        }
         *link = master.map(|master| Arc::new(Link::new(master)));
         if let Some(link) = &*link
             && let Err(error) = link::ensure_thread(link, server)

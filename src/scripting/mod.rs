@@ -15,6 +15,8 @@ mod cache;
 mod flags;
 mod functions;
 
+use std::ops::{Deref, DerefMut};
+use std::sync::MutexGuard;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,6 +30,7 @@ pub use self::cache::Script;
 pub use self::flags::ScriptFlags;
 pub use self::functions::{Functions, Policy};
 use crate::base::threads::Locked;
+use crate::handoff::AllShards;
 
 /// What the threads share.
 pub struct Scripting {
@@ -55,15 +58,9 @@ impl Scripting {
         }
     }
 
-    /// The caller must hold every shard.
-    pub fn with_functions<R>(&self, work: impl FnOnce(&mut Functions) -> R) -> R {
-        let mut functions = self.functions.lock();
-        let result = work(&mut functions);
-        let (libraries, count, heap_bytes) = functions.sizes();
-        self.library_count.store(libraries, Relaxed);
-        self.function_count.store(count, Relaxed);
-        self.function_heap_bytes.store(heap_bytes, Relaxed);
-        result
+    /// Whoever asks holds every shard, and so never waits for the lock.
+    pub fn functions(&self, _: &AllShards) -> FunctionsGuard<'_> {
+        FunctionsGuard { scripting: self, functions: self.functions.lock() }
     }
 
     /// By their names in `INFO memory`.
@@ -87,4 +84,33 @@ impl Scripting {
 pub struct Buffers {
     pub requests: Requests,
     pub reply: Reply,
+}
+
+/// The libraries of functions. Their sizes are published when this is dropped.
+pub struct FunctionsGuard<'a> {
+    scripting: &'a Scripting,
+    functions: MutexGuard<'a, Functions>,
+}
+
+impl Deref for FunctionsGuard<'_> {
+    type Target = Functions;
+
+    fn deref(&self) -> &Functions {
+        &self.functions
+    }
+}
+
+impl DerefMut for FunctionsGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Functions {
+        &mut self.functions
+    }
+}
+
+impl Drop for FunctionsGuard<'_> {
+    fn drop(&mut self) {
+        let (libraries, count, heap_bytes) = self.functions.sizes();
+        self.scripting.library_count.store(libraries, Relaxed);
+        self.scripting.function_count.store(count, Relaxed);
+        self.scripting.function_heap_bytes.store(heap_bytes, Relaxed);
+    }
 }

@@ -27,7 +27,7 @@ use crate::acl;
 use crate::base::{Counter, Mailbox, ServerStats, ThreadStats, allocator, clock, random_id};
 use crate::clients::{Clients, Debtors, Pause, PauseMode, revocation};
 use crate::config::{Config, SharedConfig, logging, oom_score};
-use crate::handoff::{Shards, Station};
+use crate::handoff::{AllShards, Shards, Station};
 use crate::log::Log;
 use crate::scripting::Scripting;
 use crate::telemetry::CommandStats;
@@ -110,8 +110,8 @@ impl Server {
     }
 
     /// Puts a new config into effect. Holding every shard orders it among the commands.
-    pub fn reconfigure(&self, config: Config, all_shards: &mut [Box<Shard>]) {
-        configure_all(all_shards, &config.shard_settings());
+    pub fn reconfigure(&self, config: Config, all: &mut AllShards) {
+        configure_all(all.shards, &config.shard_settings());
         logging::follow(&config);
         oom_score::follow_or_warn(&config);
         allocator::follow(config.maxmemory());

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use crate::base::threads::Locked;
 use crate::config::Master;
+use crate::handoff::AllShards;
 
 #[derive(Default)]
 pub struct Replication {
@@ -68,8 +69,8 @@ impl Link {
         self.status().state == LinkState::Connected
     }
 
-    /// Whoever calls this holds every shard, so a hold that finds it uncancelled may go ahead.
-    pub fn cancel(&self) {
+    /// This takes every shard, so work that has them and finds the link uncancelled may go ahead.
+    pub fn cancel(&self, _: &AllShards) {
         self.status.change(|status| status.is_cancelled = true);
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::Args;
-use shard::Caller;
+use shard::{Caller, Nesting};
 
 use crate::base::clock;
 use crate::base::threads::Locked;
@@ -50,7 +50,7 @@ impl Monitors {
             return;
         }
         let source = match clients.get(caller.client).as_deref().map(|of| &of.endpoints.peer) {
-            _ if caller.in_script => "lua".into(),
+            _ if caller.nesting == Nesting::Script => "lua".into(),
             Some(path @ Address::Unix(_)) => format!("unix:{path}"),
             Some(address) => address.to_string(),
             None => String::new(),

@@ -16,7 +16,7 @@ use crate::types::packed::Element;
 use crate::types::set::Set;
 use crate::types::zset::{Order, Zset};
 use crate::types::{Kind, Owned};
-use crate::{Keyspace, Text};
+use crate::{Keyspace, Nesting, Text};
 
 const SOURCE: KeySpec = KeySpec::one(1, "RO access");
 const DESTINATION: KeySpec =
@@ -161,7 +161,8 @@ impl<'a> Query<'a> {
 
     /// The elements within the limit, in their final order.
     fn select(&mut self, keys: &mut Keyspace, source: &[u8]) -> Result<Elements> {
-        let must_be_repeatable = self.destination.is_some() || keys.caller.in_script;
+        let must_be_repeatable =
+            self.destination.is_some() || keys.caller.nesting == Nesting::Script;
         let mut elements = Elements::default();
         let Some(value) = keys.read(source).map(|entry| entry.value) else { return Ok(elements) };
         if value.kind() == Some(Kind::Set) && matches!(self.by, Pattern::Nothing) {

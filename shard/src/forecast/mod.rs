@@ -13,7 +13,7 @@ mod miniature;
 use self::miniature::Miniature;
 use crate::evict::{Access, Footprint};
 use crate::settings::{Policy, Settings, Victims};
-use crate::shard::Stats;
+use crate::stats::Stats;
 use crate::store::Hash;
 
 /// The multiples of its limit that a shard makes forecasts for.

@@ -27,9 +27,23 @@ pub struct Caller {
     pub no_touch: bool,
     /// `CLIENT IMPORT-SOURCE`: during an import it finds the keys that have expired.
     pub is_import_source: bool,
-    /// The command is part of one that was already admitted, so it makes room but is not refused.
+    /// Memory was checked for a larger whole, so the command makes room but is not refused.
     pub admitted: bool,
-    pub in_script: bool,
+    pub nesting: Nesting,
+}
+
+// Every batched command carries one.
+const _: () = assert!(size_of::<Caller>() == 24);
+
+/// What a command runs inside of. Only one that stands alone may block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Nesting {
+    #[default]
+    None,
+    Transaction,
+    Script,
+    /// An append-only file, or a master's stream.
+    Replay,
 }
 
 pub struct Keyspace<'a> {

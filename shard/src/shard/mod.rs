@@ -23,7 +23,7 @@ pub use self::collections::Draft;
 pub use self::keys::{Deadline, Removal, Taken};
 pub use self::limits::configure_all;
 pub use self::loading::{LoadError, Loaded};
-pub use self::report::{DatabaseReport, Report, Stats};
+pub use self::report::{DatabaseReport, Report};
 use self::saving::Saving;
 use crate::budget::{Budget, Cause};
 use crate::evict::{Evictor, Tracker};
@@ -32,6 +32,7 @@ use crate::garbage::{Bin, Garbage};
 use crate::journal::{Atomicity, Journal};
 use crate::observe::{Class, Observers};
 use crate::settings::Settings;
+use crate::stats::Stats;
 use crate::store::{Databases, ScanCursor};
 
 /// Who decides which keys expire and which are evicted.
@@ -87,7 +88,7 @@ pub struct Shard {
     scratch: Vec<u8>,
     saving: Option<Saving>,
     pub observers: Observers,
-    pub journal: Journal,
+    pub(crate) journal: Journal,
     pub stats: Stats,
 }
 
@@ -135,6 +136,30 @@ impl Shard {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// Starts a round's work at the time `now`. Its effects are recorded only if `is_logged`.
+    #[inline(always)]
+    pub fn begin(&mut self, now: u64, is_logged: bool) {
+        self.set_time(now);
+        self.set_logged(is_logged);
+    }
+
+    #[inline(always)]
+    pub fn set_logged(&mut self, is_logged: bool) {
+        self.journal.is_on = is_logged;
+    }
+
+    /// Sets the [`Effect::order`](crate::Effect::order) of what is recorded next.
+    #[inline(always)]
+    pub fn set_order(&mut self, order: u32) {
+        self.journal.order = order;
+    }
+
+    /// Moves the effects that it has recorded to the end of `journal`.
+    #[inline(always)]
+    pub fn take_effects(&mut self, journal: &mut Journal) {
+        journal.absorb(&mut self.journal);
     }
 
     pub fn role(&self) -> Role {

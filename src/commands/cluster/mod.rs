@@ -134,7 +134,7 @@ fn visit_slot(
     if layout.owner_of(slot) != node {
         return 0;
     }
-    let keys = Keyspace::new(&mut call.shards[node..=node], layout, call.session.caller());
+    let keys = Keyspace::new(&mut call.loan.shards[node..=node], layout, call.session.caller());
     let (mut cursor, mut found) = (0, 0);
     loop {
         cursor = keys.scan(cursor, KEYS_PER_STEP, |entry| {

@@ -95,12 +95,12 @@ impl<'a> Patient<'a> {
 }
 
 pub fn command(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let all_reports = Report::of_all(call.shards);
+    let all_reports = Report::of_all(call.loan.shards);
     let (lenders, others): (Vec<_>, Vec<_>) = all_reports.iter().partition(|of| of.settings.lends);
     let is_one_pool = lenders.chunk_by(|a, b| a.settings.policy == b.settings.policy).count() == 1;
     let mut findings = String::new();
     for reports in lenders.chunk_by(|_, _| is_one_pool).chain(others.chunks(1)) {
-        let patient = Patient::new(reports, &all_reports, call.shards);
+        let patient = Patient::new(reports, &all_reports, call.loan.shards);
         let found = CHECKS.iter().filter_map(|check| check(&patient));
         findings.extend(found.map(|finding| format!("{}: {finding}\n", patient.name())));
     }

@@ -21,7 +21,7 @@ pub fn section(scope: Scope, text: &mut Text) {
 }
 
 pub fn command(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let reports = Report::of_all(call.shards);
+    let reports = Report::of_all(call.loan.shards);
     match args.len() {
         2 => {
             out.array(reports.len());
@@ -30,7 +30,7 @@ pub fn command(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         3 => {
             let number = parse_i64(&args[2]).and_then(|number| usize::try_from(number).ok());
             let report = number.and_then(|number| reports.get(number)).ok_or_else(|| {
-                Error::new(format!("ERR shards are numbered 0 to {}", call.shards.len() - 1))
+                Error::new(format!("ERR shards are numbered 0 to {}", call.loan.shards.len() - 1))
             })?;
             describe(report, out);
         }

@@ -60,7 +60,7 @@ fn fragmentation(overview: &Overview) -> (f64, i64) {
 }
 
 pub fn stats(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let overview = Overview::take(call.server, call.shards);
+    let overview = Overview::take(call.server, &call.loan.all());
     let scope = overview.scope(call.session.own_shard);
     let (used, databases) = (scope.used_memory(), scope.databases());
     let (keys, overhead) =

@@ -96,7 +96,7 @@ impl Text {
 }
 
 fn info(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let overview = Overview::take(call.server, call.shards);
+    let overview = Overview::take(call.server, &call.loan.all());
     let asks_for = |name: &str| has_word(args, 1, name);
     let wants_all = asks_for("all") || asks_for("everything");
     let wants_default = args.len() == 1 || asks_for("default");

@@ -74,17 +74,16 @@ pub static FAMILY: Family<ServerHandler> = Family {
 fn fcall(call: &mut Call, args: Args, out: &mut Reply, is_read_only: bool) -> Result {
     let key_count = parse_i64(&args[2]).ok_or(Error::fixed("ERR Bad number of keys provided"));
     let invocation = key_count.and_then(|count| Invocation::new(args, count, is_read_only));
-    call.server.scripting.with_functions(|functions| {
-        let (function, sandbox, buffers) =
-            functions.find(&args[1]).ok_or(Error::fixed("ERR Function not found"))?;
-        let program = Program {
-            kind: Kind::Function,
-            name: function.name.as_bytes(),
-            flags: Some(function.flags),
-            function: &function.callback,
-        };
-        program.run(sandbox, buffers, call, invocation?, out)
-    })
+    let mut functions = call.functions();
+    let (function, sandbox, buffers) =
+        functions.find(&args[1]).ok_or(Error::fixed("ERR Function not found"))?;
+    let program = Program {
+        kind: Kind::Function,
+        name: function.name.as_bytes(),
+        flags: Some(function.flags),
+        function: &function.callback,
+    };
+    program.run(sandbox, buffers, call, invocation?, out)
 }
 
 fn load(call: &mut Call, args: Args, out: &mut Reply) -> Result {
@@ -94,22 +93,21 @@ fn load(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         return Err(error_about("ERR Unknown option given: {}", unknown));
     }
     let (code, replace) = (&args[args.len() - 1], args.len() > 3);
-    let load =
-        |functions: &mut Functions| functions.load(code, replace, call.config.lua_memory_limit);
-    out.bulk(call.server.scripting.with_functions(load)?);
+
+    out.bulk(call.functions().load(code, replace, call.config.lua_memory_limit)?);
     call.record(Atomicity::Atomic, args);
     Ok(())
 }
 
 /// Libraries belong to no shard, so one full shard does not keep them out.
 fn refuse_if_full(call: &Call) -> Result {
-    let is_full = !call.caller.admitted && call.shards.iter().all(|shard| shard.is_full());
+    let is_full = !call.caller.admitted && call.loan.shards.iter().all(|shard| shard.is_full());
     if is_full { Err(Error::OOM) } else { Ok(()) }
 }
 
 fn delete(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let name = String::from_utf8_lossy(&args[2]);
-    if !call.server.scripting.with_functions(|functions| functions.delete(&name)) {
+    if !call.functions().delete(&name) {
         return Err(Error::fixed("ERR Library not found"));
     }
     call.record(Atomicity::Atomic, args);
@@ -122,7 +120,7 @@ fn flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if !args.get(2).is_none_or(is_flush_mode) {
         return Err(Error::fixed("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
-    call.server.scripting.with_functions(|functions| *functions = Functions::default());
+    *call.functions() = Functions::default();
     call.record(Atomicity::Atomic, args);
     out.ok();
     Ok(())
@@ -130,9 +128,8 @@ fn flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 
 fn dump(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let mut body = Writer::default();
-    call.server.scripting.with_functions(|functions| {
-        functions.libraries().for_each(|(_, library)| body.library(&library.code));
-    });
+    let functions = call.functions();
+    functions.libraries().for_each(|(_, library)| body.library(&library.code));
     out.bulk(payload::seal(body, payload::COMMON_VERSION));
     Ok(())
 }
@@ -162,7 +159,7 @@ fn restore(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         body.limit.check(unpacked_bytes)?;
         codes.push(code);
     }
-    call.server.scripting.with_functions(|functions| functions.add(&codes, policy, max_bytes))?;
+    call.functions().add(&codes, policy, max_bytes)?;
     call.record(Atomicity::Atomic, args);
     out.ok();
     Ok(())
@@ -188,29 +185,28 @@ fn list(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         let name = name.to_ascii_lowercase();
         pattern.as_ref().is_none_or(|pattern| glob::matches(pattern, name.as_bytes()))
     };
-    call.server.scripting.with_functions(|functions| {
-        let libraries: Vec<_> = functions.libraries().filter(|(name, _)| is_wanted(name)).collect();
-        out.array(libraries.len());
-        for (name, library) in libraries {
-            out.map(3 + usize::from(with_code));
-            out.field("library_name").bulk(name);
-            out.field("engine").bulk(ENGINE);
-            out.field("functions").array(functions.of(library).len());
-            for function in functions.of(library) {
-                out.map(3);
-                out.field("name").bulk(&function.name);
-                match &function.description {
-                    Some(description) => out.field("description").bulk(description),
-                    None => out.field("description").null(),
-                }
-                out.field("flags").set(function.flags.names().count());
-                function.flags.names().for_each(|flag| out.status(flag));
+    let functions = call.functions();
+    let libraries: Vec<_> = functions.libraries().filter(|(name, _)| is_wanted(name)).collect();
+    out.array(libraries.len());
+    for (name, library) in libraries {
+        out.map(3 + usize::from(with_code));
+        out.field("library_name").bulk(name);
+        out.field("engine").bulk(ENGINE);
+        out.field("functions").array(functions.of(library).len());
+        for function in functions.of(library) {
+            out.map(3);
+            out.field("name").bulk(&function.name);
+            match &function.description {
+                Some(description) => out.field("description").bulk(description),
+                None => out.field("description").null(),
             }
-            if with_code {
-                out.field("library_code").bulk(&library.code);
-            }
+            out.field("flags").set(function.flags.names().count());
+            function.flags.names().for_each(|flag| out.status(flag));
         }
-    });
+        if with_code {
+            out.field("library_code").bulk(&library.code);
+        }
+    }
     Ok(())
 }
 

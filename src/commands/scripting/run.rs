@@ -8,8 +8,8 @@ use log::warn;
 use lua::convert::{self, ReplyWriter, error_text};
 use lua::{Handle, Host, Outcome, Raise, Request, Sandbox, Settings, Stack, Value};
 use proto::{Args, DoubleText, Protocol, Reply, RequestId};
-use shard::Role;
 use shard::command::{Error, Flags, Reach, Result, Traits};
+use shard::{Caller, Nesting, Role};
 
 use crate::call::{Call, permit};
 use crate::catalog::{self, CommandInfo, Handler};
@@ -79,7 +79,8 @@ impl Program<'_> {
     ) -> Result {
         // `SELECT` acts on the session, which may have moved on, and must not outlast the script.
         let (caller, session_db) = (call.caller, call.session.db);
-        (call.session.db, call.caller.admitted, call.caller.in_script) = (caller.db, false, true);
+        call.session.db = caller.db;
+        call.caller = Caller { admitted: false, nesting: Nesting::Script, ..caller };
         let result = self.admit(call, invocation).and_then(|()| {
             let Sandbox { lua, globals } = sandbox;
             lua.enter(call.config.lua_memory_limit, |stack| {
@@ -119,7 +120,7 @@ impl Program<'_> {
 
 /// What an old master or an old file replays as a script is never refused.
 fn is_replayed(call: &Call) -> bool {
-    call.shards.first().is_some_and(|shard| shard.role() == Role::Replaying)
+    call.loan.shards.first().is_some_and(|shard| shard.role() == Role::Replaying)
 }
 
 fn refuse_write(call: &Call) -> Result {
@@ -309,7 +310,7 @@ impl<'a, 'c> Run<'a, 'c> {
 
     /// This stands between a mistake in the proof and a crash.
     fn holds_shards_for(&self, command: &CommandInfo, args: Args) -> bool {
-        let (held, layout) = (&*self.call.shards, &self.call.server.shards.layout);
+        let (held, layout) = (&*self.call.loan.shards, &self.call.server.shards.layout);
         let is_held = |index: usize| {
             let number = layout.shard_of(&args[index]);
             held.iter().any(|shard| shard.number() == number)

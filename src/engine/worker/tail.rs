@@ -4,16 +4,15 @@ use std::mem::take;
 
 use proto::{Args, Reply};
 use shard::command::{DataHandler, Result};
-use shard::observe::{Waiter, serve_waiters};
+use shard::observe::Waiter;
 use shard::{Keyspace, Shard, prefetch_across};
 
 use super::Worker;
-use crate::call::{Call, visible_shards};
+use crate::call::{Call, Loan, visible_shards};
 use crate::catalog::Handler;
-use crate::clients::{Blocker, events};
+use crate::clients::Blocker;
 use crate::engine::round::Round;
-use crate::handoff::{AFTER_BATCHES, AllShards, Op};
-use crate::log::LogEntry;
+use crate::handoff::{AFTER_BATCHES, Extent, Op};
 use crate::telemetry::CommandTimer;
 
 impl Worker {
@@ -23,43 +22,41 @@ impl Worker {
         round.gather_loans();
         // These leave the round, so that a long command can answer the rest of it.
         let (mut tail, mut loans) = (take(&mut round.tail), take(&mut round.loans));
-        let (shards, entry) = (&mut loans, &mut take(&mut round.entry));
+        let mut entry = take(&mut round.entry);
         entry.journal.is_on = round.ticket.is_some();
+        let mut loan = Loan::new(server, &mut loans, &mut entry);
         if let Some(work) = round.exclusive.take() {
-            work(&mut AllShards { shards, log: entry });
-            entry.begin_command(AFTER_BATCHES, shards);
+            work(&mut loan.all());
+            loan.begin_command(AFTER_BATCHES);
         }
-        serve_waiters(shards, layout);
-        entry.absorb(shards);
+        loan.end_command();
         let mut window = 0..0;
         while window.end < tail.ops.len() {
             window = tail.window_of_all_keys(window.end);
-            prefetch_across(shards, layout, tail.all_keys(window.clone()));
+            prefetch_across(loan.shards, layout, tail.all_keys(window.clone()));
             tail.run(window.clone(), |op, args, out| {
                 let slot = round.participants[usize::from(op.origin.participant)].connection;
                 let timer = CommandTimer::new(&self.context.server.command_stats, self.number);
-                entry.begin_command(AFTER_BATCHES + op.origin.order, shards);
+                loan.begin_command(AFTER_BATCHES + op.origin.order);
                 let result =
                     timer.run(op.command, &op.origin.caller, args, || match op.command.handler {
                         Handler::Data(handler) => {
-                            self.run_data(slot, shards, (op, handler), args, out)
+                            self.run_data(slot, loan.shards, (op, handler), args, out)
                         }
                         Handler::Server(_) => {
-                            self.run_server(slot, round, (shards, entry), op, args, out)
+                            self.run_server(slot, round, &mut loan, op, args, out)
                         }
                     });
-                serve_waiters(shards, layout);
-                entry.absorb(shards);
-                // What one command published must not be overtaken by what the next does.
-                shards.iter_mut().for_each(|shard| events::pass_on(server.clients, shard));
+                loan.end_command();
+
                 result
             });
         }
-        for mut shard in shards.drain(..) {
-            entry.journal.absorb(&mut shard.journal);
+        for mut shard in loans.drain(..) {
+            shard.take_effects(&mut entry.journal);
             self.holder.end_loan(shard);
         }
-        (round.tail, round.loans, round.entry) = (tail, loans, take(entry));
+        (round.tail, round.loans, round.entry) = (tail, loans, entry);
     }
 
     fn run_data(
@@ -72,7 +69,8 @@ impl Worker {
     ) -> Result {
         let (spec, start) = (&op.command.spec, out.mark());
         let own_shard = self.connections[slot].client.endpoints.shard;
-        let shards = visible_shards(shards, own_shard.filter(|_| op.origin.own_shard_only));
+        let shards =
+            visible_shards(shards, own_shard.filter(|_| op.origin.extent == Extent::OwnShard));
         let mut keyspace =
             Keyspace::new(shards, &self.context.server.shards.layout, op.origin.caller);
         keyspace.count_command(spec, args);
@@ -92,7 +90,7 @@ impl Worker {
         &mut self,
         slot: usize,
         round: &mut Round,
-        (shards, entry): (&mut [Box<Shard>], &mut LogEntry),
+        loan: &mut Loan,
         op: &Op,
         args: Args,
         out: &mut Reply,
@@ -108,8 +106,7 @@ impl Worker {
             config: &config,
             session: &mut session,
             caller: op.origin.caller,
-            shards,
-            entry,
+            loan: Loan::new(server, loan.shards, loan.log),
             serve_others: &mut || self.nested_turn(round),
         };
         let result = call.run_handler(op.command, args, out);

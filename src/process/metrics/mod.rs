@@ -13,14 +13,16 @@ use std::time::Duration;
 use mio::net::TcpListener;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
+use shard::Report;
 use socket2::Socket;
 
 use self::families::Families;
 use self::http::{HttpServer, Response};
 use super::acceptor::is_kept_out;
+use crate::base::Answers;
 use crate::base::threads::spawn;
 use crate::net::Address;
-use crate::overview::{Overview, PendingOverview};
+use crate::overview::Overview;
 use crate::server::Server;
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -39,7 +41,7 @@ pub fn start(server: &'static Server, sockets: Vec<Socket>) -> io::Result<()> {
 struct Pages {
     server: &'static Server,
     /// While this is out, no other is asked for, so that requests cannot pile up on a stuck shard.
-    overdue: Option<PendingOverview>,
+    overdue: Option<Answers<Report>>,
 }
 
 impl Pages {
@@ -58,10 +60,11 @@ impl Pages {
 
     fn overview(&mut self) -> Option<Overview> {
         if let Some(overdue) = &mut self.overdue {
-            overdue.wait(Duration::ZERO)?;
+            overdue.wait_for(Duration::ZERO)?;
         }
         let mut pending = Overview::request(self.server);
-        let overview = pending.wait(PATIENCE);
+        let overview =
+            pending.wait_for(PATIENCE).map(|reports| Overview::new(self.server, reports.to_vec()));
         self.overdue = overview.is_none().then_some(pending);
         overview
     }

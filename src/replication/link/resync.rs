@@ -14,7 +14,6 @@ use log::info;
 use super::socket::MasterSocket;
 use super::transfer::Transfer;
 use super::{BUFFER_BYTES, borrow_all};
-use crate::base::Answer;
 use crate::config::DisklessLoad;
 use crate::handoff::AllShards;
 use crate::log::{Position, ReplicationStream};
@@ -125,18 +124,18 @@ fn blame(error: anyhow::Error) -> anyhow::Error {
 
 fn has_no_keys(server: &Server) -> bool {
     let reports = server.shards.ask_shards(|shard| shard.report().databases);
-    reports.iter().flat_map(Answer::wait).all(|part| part.keys == 0)
+    reports.wait().iter().flatten().all(|part| part.keys == 0)
 }
 
 /// The AOF stops first, so that its files keep the old keys until a rewrite has the new ones.
 fn empty(server: &Server, all: &mut AllShards) {
     for shard in all.shards.iter_mut() {
-        let is_logged = std::mem::take(&mut shard.journal.is_on);
+        shard.set_logged(false);
         shard.flush(None, Some(true));
-        shard.journal.is_on = is_logged;
+        shard.set_logged(all.log.journal.is_on);
     }
     all.shards[0].observers.announce_flush();
-    server.scripting.with_functions(|functions| *functions = Functions::default());
+    *server.scripting.functions(all) = Functions::default();
     all.log.stop_aof();
     all.log.then(ReplicationStream::forget);
 }

@@ -8,7 +8,7 @@ use crate::commands::popping::{self, Patience};
 use crate::observe::Wait;
 use crate::types::Kind;
 use crate::types::list::{End, List};
-use crate::{Draft, Keyspace};
+use crate::{Draft, Keyspace, Nesting};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfAbsent {
@@ -87,7 +87,7 @@ fn move_or_wait(
     match (move_element(keys, &args[1], &args[2], ends)?, timeout) {
         (Some(element), _) => out.bulk(element),
         // Inside a transaction or a script, it answers as the form that does not block.
-        (None, Some(timeout)) if !keys.caller.admitted => {
+        (None, Some(timeout)) if keys.caller.nesting == Nesting::None => {
             out.null_array();
             keys.wait(Wait::new(Kind::List, 1..2, timeout));
         }

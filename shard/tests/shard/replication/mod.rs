@@ -25,7 +25,7 @@ struct Effect {
 impl Cache {
     fn journalled(shards: usize, seed: u64) -> Self {
         let mut cache = Self::seeded(shards, seed);
-        cache.shards.iter_mut().for_each(|shard| shard.journal.is_on = true);
+        cache.shards.iter_mut().for_each(|shard| shard.set_logged(true));
         cache
     }
 
@@ -36,7 +36,7 @@ impl Cache {
     /// As the server does after each command.
     fn take_effects(&mut self) -> Vec<Effect> {
         let mut journal = Journal::default();
-        self.shards.iter_mut().for_each(|shard| journal.absorb(&mut shard.journal));
+        self.shards.iter_mut().for_each(|shard| shard.take_effects(&mut journal));
         let effects = journal.effects().map(|mut effect| Effect {
             atomicity: effect.atomicity,
             db: effect.db,
