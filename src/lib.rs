@@ -9,10 +9,9 @@
 //!                     └─────────────────────────────────────────────┘
 //! ```
 //!
-//! `net` owns the sockets, `engine` turns requests into rounds and runs them on the shards,
-//! `commands` holds the commands that are not about data, and `server` is what all threads share.
-//! `effects` puts what they change in one order, for `persistence` and `replication`.
-//! `docs/architecture.md` tells the whole story.
+//! The modules are layers: state lies below `server`, which is what all threads share, and work
+//! lies above it. A module imports only those below it, in the order that `tests/layers.rs` gives.
+//! `docs/architecture.md` has a picture of them, and a glossary.
 
 mod acl;
 mod base;

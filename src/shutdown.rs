@@ -1,4 +1,4 @@
-//! Stopping without losing anything: writes are held, replicas catch up, and the files are finished.
+//! Stopping without losing anything: writes are paused, replicas catch up, and the files are finished.
 
 use std::sync::Arc;
 use std::thread;
@@ -82,7 +82,7 @@ impl Attempt {
         server.acceptor.send(Control::Stop);
     }
 
-    /// `None` once it has been called off.
+    /// The attempt's terms, or `None` once it has been called off.
     fn terms(&self) -> Option<ShutdownTerms> {
         let state = self.server.shutdown.state.lock();
         state.terms.filter(|_| state.attempt == self.number)
@@ -128,7 +128,7 @@ impl Attempt {
         }
     }
 
-    /// Waits for those that were let through before the pause. Gives up on a script that overruns.
+    /// Waits for the writes that were let through before the pause. Gives up on a script that overruns.
     fn await_writes(&self) -> bool {
         let quiet = self.server.shards.quiesce();
         while quiet.wait_until(Instant::now() + POLL_PERIOD).is_none() {

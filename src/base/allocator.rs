@@ -28,7 +28,7 @@ const BASE_BYTES: u64 = 10 << 20;
 const PURGE_DELAY_MS: c_long = 10;
 
 static STATM: OnceLock<Option<File>> = OnceLock::new();
-/// Zero while there is no limit.
+/// The resident size above which freed pages are given back. Zero while there is no limit.
 static CEILING_BYTES: AtomicU64 = AtomicU64::new(0);
 static FREED_BYTES: AtomicUsize = AtomicUsize::new(0);
 static IS_ABOVE_CEILING: AtomicBool = AtomicBool::new(false);
@@ -53,13 +53,13 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: the caller's guarantees are the ones that mimalloc needs.
         unsafe { MiMalloc.alloc_zeroed(layout) }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        // SAFETY: as above.
+        // SAFETY: the caller's guarantees are the ones that mimalloc needs.
         unsafe { MiMalloc.realloc(block, layout, new_size) }
     }
 
@@ -73,7 +73,7 @@ unsafe impl GlobalAlloc for Allocator {
             let _ =
                 unsafe { madvise(block.wrapping_add(skipped).cast(), len, Advice::LinuxDontNeed) };
         }
-        // SAFETY: as above.
+        // SAFETY: the caller's guarantees are the ones that mimalloc needs.
         unsafe { MiMalloc.dealloc(block, layout) }
     }
 }
@@ -93,7 +93,7 @@ fn should_release(bytes: usize) -> bool {
     IS_ABOVE_CEILING.load(Relaxed)
 }
 
-/// From the kernel's running total, which costs the same however large the process is.
+/// The process's resident size. Reading it costs the same however large the process is.
 pub(crate) fn resident_bytes() -> Option<u64> {
     let mut text = [0; 128];
     let len = STATM.get()?.as_ref()?.read_at(&mut text, 0).ok()?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-/// What an errand will return. It never comes if the server stops first.
+/// What another thread will return. It never comes if the server stops first.
 pub struct Answer<T> {
     receiver: Receiver<T>,
     /// Keeps the channel open, so that a stopping server is not told apart from a slow one.
@@ -12,7 +12,7 @@ pub struct Answer<T> {
 }
 
 impl<T: Send> Answer<T> {
-    /// With the function that gives it.
+    /// Returns an answer that has yet to come, and the function that gives it.
     pub fn new() -> (Self, impl FnOnce(T) + Send) {
         let (sender, receiver) = bounded(1);
         (Self { receiver, _sender: sender.clone() }, move |value| drop(sender.send(value)))

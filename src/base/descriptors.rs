@@ -1,6 +1,6 @@
 //! The limit on open files.
 //!
-//! The system gives out the lowest free descriptor. Whatever a peer can make the server hold is
+//! The system gives out the lowest free descriptor. Whatever a peer can make the server open is
 //! closed at once if it got one of the highest, so those are always there for the server's own work.
 
 use std::os::fd::AsRawFd;
@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// For saves, rewrites, the link to a master, reloads, and reading `/proc`, all at once.
 pub const RESERVED: u64 = 32;
 
-/// Takes up all that the hard limit allows, and returns the limit that then holds.
+/// Takes up all that the hard limit allows, and returns the resulting limit.
 pub fn raise_limit() -> u64 {
     let old = getrlimit(Resource::Nofile);
     // On failure the old limit stands, and is the one returned.

@@ -56,7 +56,7 @@ counters! {
 }
 
 counters! {
-    /// Each is written by one thread at a time.
+    /// Counters of the whole server. Each is written by one thread at a time.
     ServerStats {
         connections_received,
         rejected_connections,

@@ -27,7 +27,7 @@ pub fn notify(states: &[State]) {
     }
 }
 
-/// For a start or a stop that takes long. It gets more time for as long as this is repeated.
+/// Asks for more time for a start or a stop. It must be repeated until that is over.
 pub fn report_progress(status: &str) {
     const EXTENSION_USEC: u32 = 60_000_000;
     notify(&[State::Status(status), State::ExtendTimeoutUsec(EXTENSION_USEC)]);

@@ -98,10 +98,10 @@ impl<T> Locked<T> {
         self.changed.notify_all();
     }
 
-    /// Locks it once `holds`, or else after `timeout`.
-    pub fn lock_when(&self, timeout: Duration, holds: impl Fn(&T) -> bool) -> MutexGuard<'_, T> {
+    /// Takes the lock once `is_ready` is true of the value, or else after `timeout`.
+    pub fn lock_when(&self, timeout: Duration, is_ready: impl Fn(&T) -> bool) -> MutexGuard<'_, T> {
         self.changed
-            .wait_timeout_while(self.lock(), timeout, |value| !holds(value))
+            .wait_timeout_while(self.lock(), timeout, |value| !is_ready(value))
             .expect(NO_POISON)
             .0
     }

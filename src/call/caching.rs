@@ -8,7 +8,7 @@ use crate::server::Server;
 #[derive(Clone, Copy, Default)]
 pub struct Caching {
     pub mode: Option<Mode>,
-    /// Commands left for which `CLIENT CACHING` holds, that one included.
+    /// How many more commands `CLIENT CACHING` applies to, counting itself.
     pub exception: u8,
     pub prefix_bytes: usize,
 }

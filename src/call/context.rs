@@ -24,7 +24,7 @@ pub struct Call<'a> {
     /// The session as it was when the command was parsed.
     pub caller: Caller,
     pub loan: Loan<'a>,
-    /// Gives the thread's other connections a turn. A command that runs for long calls it.
+    /// Runs one turn of the thread's event loop. A command that runs for long calls it.
     pub serve_others: &'a mut dyn FnMut(),
 }
 
@@ -38,7 +38,7 @@ impl Call<'_> {
         self.caller.nesting != Nesting::None
     }
 
-    /// For a command whose reach is all shards.
+    /// The libraries of functions. The command's reach must be all shards.
     pub fn functions(&mut self) -> FunctionsGuard<'static> {
         self.server.scripting.functions(&self.loan.all())
     }
@@ -131,7 +131,7 @@ impl Call<'_> {
     }
 }
 
-/// All the shards that are held, or `only` that one of them.
+/// The shards that a command sees: all that are held, or just the one numbered `only`.
 pub fn visible_shards(held: &mut [Box<Shard>], only: Option<usize>) -> &mut [Box<Shard>] {
     match only.and_then(|only| held.iter().position(|shard| shard.number() == only)) {
         Some(index) => &mut held[index..=index],
@@ -142,7 +142,7 @@ pub fn visible_shards(held: &mut [Box<Shard>], only: Option<usize>) -> &mut [Box
 /// Runs a server command. It returns any error before it writes a reply.
 pub type Run = fn(&mut Call, Args, &mut Reply) -> Result;
 
-/// By [`CommandInfo::id`].
+/// The function of each server command, by [`CommandInfo::id`].
 static HANDLERS: OnceLock<Vec<Run>> = OnceLock::new();
 
 /// Handlers live above this layer, so they are handed down once, after the catalog is filled.

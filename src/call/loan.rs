@@ -10,7 +10,7 @@ use crate::server::Server;
 
 pub struct Loan<'a> {
     server: &'static Server,
-    /// In ascending order.
+    /// The borrowed shards, in ascending order.
     pub shards: &'a mut [Box<Shard>],
     /// What the round adds to the log.
     pub log: &'a mut LogEntry,

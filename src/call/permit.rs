@@ -99,7 +99,7 @@ fn refuse_for_state(
     Ok(())
 }
 
-/// For a command that a client has just sent, whether it is to run or to be queued.
+/// Checks a command that a client has just sent, whether it is to run or to be queued.
 pub fn when_parsed(
     server: &Server,
     config: &Config,
@@ -148,7 +148,7 @@ pub fn when_parsed(
     Ok(())
 }
 
-/// The part that is checked for each command of a transaction or a script as it runs.
+/// Checks the user's rules for a command of a transaction or a script, as it is about to run.
 #[inline]
 pub fn when_run(call: &Call, command: &CommandInfo, args: Args) -> Result {
     let context = if call.caller.nesting == Nesting::Script { "lua" } else { "multi" };

@@ -82,7 +82,7 @@ fn moved(slot: u16, owner: usize, config: &Config, session: &Session) -> Error {
     Error::new(format!("MOVED {slot} {host}:{port}"))
 }
 
-/// Unless the config names a host, the address that this client reached: all nodes share it.
+/// The address of every node: the one in the config, or else the one that this client reached.
 pub fn announced_ip(config: &Config, session: &Session) -> String {
     let bound = || config.bind.iter().map(|bind| bind.ip).find(|ip| !ip.is_unspecified());
     match &session.client.endpoints.local {

@@ -111,7 +111,7 @@ impl Session {
         !self.subscriptions.is_empty()
     }
 
-    /// In RESP2 replies could not be told from messages, so few commands are allowed.
+    /// Whether it is a RESP2 subscriber, which may send few commands: replies look like messages.
     #[inline]
     pub fn only_listens(&self) -> bool {
         self.is_subscribed() && self.protocol == Protocol::Resp2
@@ -131,7 +131,7 @@ impl Session {
         self.user.as_deref().unwrap_or(DEFAULT_USER)
     }
 
-    /// `None` once it has been deleted.
+    /// The connection's user, or `None` once that has been deleted.
     #[inline]
     pub fn user<'a>(&self, config: &'a Config) -> Option<&'a User> {
         self.user.as_ref().map_or(Some(config.users.default_user()), |name| config.users.get(name))

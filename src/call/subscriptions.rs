@@ -7,7 +7,7 @@ use crate::clients::Client;
 use crate::clients::pubsub::{Name, Space};
 use crate::server::Server;
 
-/// A subscription's entries in its session and in the server's table, apart from its name.
+/// What a subscription takes in its session and in the server's table, apart from its name.
 const SUBSCRIPTION_OVERHEAD_BYTES: usize = 112;
 
 /// A connection that closes with more leaves them to the reaper.
@@ -43,7 +43,7 @@ impl Subscriptions {
         if space == Space::ShardChannels { shard_channels } else { channels + patterns }
     }
 
-    /// Returns whether it is new.
+    /// Adds a subscription, and returns whether it is new.
     pub fn insert(&mut self, space: Space, name: &Name) -> bool {
         let is_new = self.names[space as usize].insert(name.clone());
         if is_new {
@@ -52,7 +52,7 @@ impl Subscriptions {
         is_new
     }
 
-    /// Returns whether it was there.
+    /// Removes a subscription, and returns whether there was one.
     pub fn remove(&mut self, space: Space, name: &[u8]) -> bool {
         let names = &mut self.names[space as usize];
         let was_there = names.swap_remove(name);

@@ -28,7 +28,7 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    /// With room for a few short commands.
+    /// An empty transaction, with room for a few short commands.
     pub fn new() -> Self {
         Self { requests: Requests::with_capacity(512, 16), ..Self::default() }
     }
@@ -95,7 +95,7 @@ impl Watches {
     }
 }
 
-/// Each step is asked for by the last, so that other clients get their turns in between.
+/// Has the shards forget `keys` a few at a time, so that other clients are served in between.
 fn unwatch_in_steps(
     server: &'static Server,
     watch: Watch,

@@ -14,6 +14,7 @@ pub use self::registry::{
 /// How much of a client's text an error repeats.
 pub const ECHOED_BYTES: usize = 128;
 
+/// When a server command runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Timing {
     /// As it is parsed, perhaps before the connection's earlier commands have run. For commands
@@ -22,7 +23,7 @@ pub enum Timing {
     /// After the connection's earlier commands have run, and before its next is parsed.
     InOrder,
     /// After the connection's earlier commands have run. Its next ones may have been parsed, so
-    /// the command takes the session's state from [`Call::caller`].
+    /// the command takes the session's state from `Call::caller`.
     Pipelined,
     /// Like `Pipelined`, but the router first hands it the queued transaction and borrows for that.
     Commit,

@@ -29,7 +29,7 @@ static BY_WORD: LazyLock<[Option<&CommandInfo>; WORD_PLACES]> = LazyLock::new(||
 #[derive(Clone, Copy)]
 pub enum Handler {
     Data(DataHandler),
-    /// Its function is found by the command's `id`, since that works on far more than a keyspace.
+    /// Its function needs the whole server, so `call` keeps that, by the command's `id`.
     Server(Timing),
 }
 
@@ -47,7 +47,7 @@ pub struct CommandInfo {
     pub is_sampled: bool,
     /// Where its first key is, if that does not depend on the arguments.
     pub first_key: Option<usize>,
-    /// The same, if it never has another.
+    /// Where its key is, if it always has exactly one.
     pub only_key: Option<usize>,
     /// The reasons for which the router may have to look at it more closely.
     pub checks: Checks,
@@ -244,7 +244,7 @@ fn number(mut commands: Vec<&mut CommandInfo>) {
     }
 }
 
-/// A command that only holds subcommands. Its arity keeps its handler from being called.
+/// A command that is only a container for subcommands. Its arity keeps its handler from being called.
 fn container(name: &'static str, group: &'static str) -> CommandInfo {
     generated(
         Command::new(name, -2, ()).doc("subcommand [arg ...]", "Holds subcommands.").spec,

@@ -53,7 +53,7 @@ pub struct Deferred {
 
 #[derive(Default)]
 struct State {
-    /// Until it is final, it is what a timeout gives. Without one the command cannot be cut short.
+    /// The final reply, or until then the one for a timeout. With none, it cannot be cut short.
     reply: Option<Reply>,
     pub is_final: bool,
 }

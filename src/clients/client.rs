@@ -49,7 +49,7 @@ pub struct Activity {
     /// Where the connection is in its thread's table.
     pub slot: usize,
     pub name: String,
-    /// Unless it is the default user.
+    /// Who it logged in as, unless that is the default user.
     pub user: Option<Arc<str>>,
     pub lib_name: String,
     pub lib_version: String,
@@ -63,7 +63,7 @@ pub struct Activity {
     /// How many commands its open transaction has queued.
     pub queued: Option<usize>,
     pub watched_keys: usize,
-    /// Its channels, patterns and shard channels.
+    /// How many channels, patterns and shard channels it subscribes to.
     pub subscriptions: [usize; 3],
     pub last_command: Option<&'static CommandInfo>,
     pub last_active_ms: u64,
@@ -123,17 +123,17 @@ impl Client {
         self.is_subscriber.load(Relaxed)
     }
 
-    /// A killed client is as good as gone: it runs no further command and is no longer listed.
     pub fn is_debtor(&self) -> bool {
         self.debts.load(SeqCst) > 0
     }
 
+    /// A killed client is as good as gone: it runs no further command and is no longer listed.
     #[inline]
     pub fn is_killed(&self) -> bool {
         self.killed.load(Relaxed)
     }
 
-    /// For a client that has closed, and whose subscriptions outlive it for a moment.
+    /// Has publishers pass over a client that has closed, until its subscriptions are gone.
     pub fn mark_closed(&self) {
         self.killed.store(true, Relaxed);
     }
@@ -164,7 +164,7 @@ impl Client {
         let mut pushes = self.pushes.lock();
         let start = pushes.mark();
         write(&mut pushes);
-        // Its thread closes it on finding that they overflowed.
+        // If the pushes have overflowed, the client's thread closes it when it takes them.
         pushes.shed_overflow(start);
         drop(pushes);
         self.alert();

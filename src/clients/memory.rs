@@ -1,4 +1,4 @@
-//! What clients hold outside the shards, and keeping it within `maxmemory-clients`.
+//! The memory that clients use outside the shards, and keeping it within `maxmemory-clients`.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -13,7 +13,7 @@ use super::client::Client;
 /// Replies are large if fewer than this many would fit the budget.
 const LARGE_REPLIES_PER_BUDGET: usize = 16;
 
-/// What a client holds memory for.
+/// What a client uses memory for.
 #[derive(Clone, Copy)]
 pub enum MemoryUse {
     /// Input that has not run, and replies that its socket has not taken.
@@ -56,7 +56,7 @@ impl MemoryCounts {
 
     pub(super) fn add(&self, purpose: MemoryUse, bytes: usize, all: &Self) {
         all.0[purpose as usize].fetch_add(bytes, Relaxed);
-        // Last, so that nobody takes from the sum what has yet to be added to it.
+        // The client's figure comes last, so nobody takes from the sum what it does not yet have.
         self.0[purpose as usize].fetch_add(bytes, Release);
     }
 

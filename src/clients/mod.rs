@@ -40,7 +40,7 @@ pub struct Clients {
     per_thread: Vec<AtomicUsize>,
     /// The sums over all clients.
     pub memory: MemoryCounts,
-    /// Held while clients are chosen for eviction.
+    /// Locked while clients are chosen for eviction.
     evicting: Locked<()>,
     /// Clients dropped to keep within `maxmemory-clients`.
     pub evictions: Counter,
@@ -119,7 +119,7 @@ impl Clients {
         self.by_id.get(&id).map(|client| client.clone())
     }
 
-    /// In the order they connected.
+    /// The clients that have not been killed, in the order they connected.
     pub fn list(&self) -> Vec<Arc<Client>> {
         let alive = self.by_id.iter().filter(|client| !client.is_killed());
         let mut clients: Vec<_> = alive.map(|client| client.clone()).collect();
@@ -154,7 +154,7 @@ impl Clients {
         client.memory.set(purpose, bytes, &self.memory)
     }
 
-    /// The table's entry is held meanwhile, so nothing is added to a client that has been removed.
+    /// Charges a client for a reply. The table is locked meanwhile, so no removed client is charged.
     pub(super) fn add_in_flight(&self, id: u64, bytes: usize) -> Option<Arc<Client>> {
         let client = self.by_id.get(&id)?;
         client.memory.add(MemoryUse::InFlight, bytes, &self.memory);

@@ -1,6 +1,6 @@
 //! `CLIENT PAUSE`.
 //!
-//! A connection whose next command is held leaves it unread, and is alerted when the pause ends.
+//! A connection whose next command is paused leaves it unread, and is alerted when the pause ends.
 //! A thread of its own ends the pause on time, so the shard threads need no timer for it.
 
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::handoff::Mailboxes;
 /// Longer than a server runs, and short enough to add to an `Instant`.
 const LONGEST: Duration = Duration::from_secs(1 << 32);
 
-/// What is held back.
+/// Which commands must wait.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
 #[repr(u8)]
 pub enum PauseMode {
@@ -37,9 +37,9 @@ pub struct Pause {
 
 #[derive(Default)]
 struct State {
-    /// Present for as long as the timer runs.
+    /// When the pause ends. It is present for as long as the timer runs.
     until: Option<Instant>,
-    /// What clients have asked for, and whether a shutdown holds writes as well.
+    /// What clients have asked for, and whether a shutdown pauses writes as well.
     asked: PauseMode,
     is_stopping: bool,
     waiting: AHashMap<u64, Arc<Client>>,
@@ -71,7 +71,7 @@ impl Pause {
         self.apply(&mut state);
     }
 
-    /// Holds writes for a shutdown, or stops doing so. No client can end that.
+    /// Pauses writes for a shutdown, or stops doing so. No client can end that.
     pub fn set_stopping(&self, is_stopping: bool) {
         let mut state = self.state.lock();
         state.is_stopping = is_stopping;
@@ -113,12 +113,12 @@ impl Pause {
         self.apply(&mut state);
     }
 
-    /// Those who are still held enlist again.
+    /// Publishes the mode and alerts the waiting clients. Those still paused enlist again.
     fn apply(&self, state: &mut State) {
         let least = if state.is_stopping { PauseMode::Writes } else { PauseMode::Off };
         self.mode.store(state.asked.max(least) as u8, Release);
         state.waiting.drain().for_each(|(_, client)| client.alert());
-        // Their background work has waited too.
+        // The shards' background work has waited too.
         self.mailboxes.iter().for_each(|mailbox| mailbox.wake());
     }
 }

@@ -1,6 +1,6 @@
 //! Who subscribes to what, and delivery to them.
 //!
-//! A publisher holds the channel's entry while it delivers, so a channel's subscribers all see its
+//! A publisher has the channel locked while it delivers, so a channel's subscribers all see its
 //! messages in one order, and none arrives after an unsubscribe has taken effect.
 
 use std::collections::BTreeMap;
@@ -55,7 +55,7 @@ impl Subscribers {
         }
     }
 
-    /// Returns whether it was the last.
+    /// Removes a subscriber, and returns whether it was the last.
     fn remove(&mut self, client: &Client) -> bool {
         match self {
             Self::One(only) => only.id == client.id,
@@ -63,7 +63,7 @@ impl Subscribers {
         }
     }
 
-    /// Those that have not been closed.
+    /// The subscribers that have not been closed.
     fn iter(&self) -> impl Iterator<Item = &Arc<Client>> {
         let (one, many) = match self {
             Self::One(only) => (Some(only), None),

@@ -25,7 +25,7 @@ pub struct Tracker {
     pub mode: Mode,
     /// It is not told of its own changes.
     pub no_loop: bool,
-    /// In broadcast mode, at least one.
+    /// The prefixes that it follows. In broadcast mode there is at least one.
     pub prefixes: BTreeSet<Vec<u8>>,
 }
 

@@ -14,7 +14,7 @@ use crate::config::Config;
 const ADMIN: &str = "admin noscript loading stale";
 const ANYONE: &str = "noscript loading stale";
 
-/// Those that change users hold every shard, which keeps other changes of the config out.
+/// The commands that change users borrow every shard, which keeps other changes of the config out.
 pub static FAMILY: Family<ServerHandler> = Family {
     group: "server",
     categories: Categories::empty(),

@@ -1,4 +1,4 @@
-//! The commands that are not about data, and the registry of all commands.
+//! The commands that are not about data: their tables and their handlers.
 
 mod acl;
 mod admin;

@@ -94,7 +94,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
 fn subscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Result {
     for (name, count) in args.iter_from(1).map(Name::from).zip(1..) {
         let is_new = call.session.subscriptions.insert(space, &name);
-        // First, so that no message overtakes it.
+        // The confirmation goes before the subscription, so that no message overtakes it.
         confirm(call, out, space, "subscribe", Some(&name));
         if is_new {
             call.server.clients.pubsub.subscribe(space, name, &call.session.client);

@@ -15,7 +15,7 @@ use crate::log::Copies;
 use crate::replication;
 use crate::server::LinkState;
 
-/// Each has a thread.
+/// Each replica takes a thread.
 const MAX_REPLICAS: usize = 256;
 const SYNCING: &str = "admin noscript no_multi";
 const TARGET: &str = "<host port | NO ONE>";

@@ -12,7 +12,7 @@ use crate::clients::tracking::{Mode, Tracker};
 const FLAGS: &str = "noscript loading stale";
 /// Each new prefix is compared with all the others.
 const MAX_PREFIXES: usize = 4096;
-/// A prefix's entries in the tables, apart from the two copies of its text.
+/// What a prefix takes in the tables, apart from the two copies of its text.
 const PREFIX_OVERHEAD_BYTES: usize = 256;
 
 pub static FAMILY: Family<ServerHandler> = Family {

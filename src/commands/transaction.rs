@@ -12,7 +12,7 @@ use crate::call::{Call, Transaction, aborted_by};
 use crate::catalog::Timing;
 
 const FLAGS: &str = "noscript loading stale fast allow_busy";
-/// A watched key's entries in its session and its shard, apart from the two copies of its name.
+/// What a watched key takes in its session and its shard, apart from the two copies of its name.
 const WATCH_OVERHEAD_BYTES: usize = 160;
 
 pub static FAMILY: Family<ServerHandler> = Family {

@@ -18,7 +18,7 @@ use crate::config::ConfigView;
 use crate::net::{Input, SpareReader, Stream};
 use crate::server::Server;
 
-/// A connection reads about this much at most before the others get a turn.
+/// A connection reads about this much at most in one turn of the event loop.
 const BYTES_PER_TURN: usize = 1 << 20;
 const QUERY_BYTES_BEFORE_AUTH: u64 = 1 << 20;
 
@@ -55,7 +55,7 @@ pub struct Blocked {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Idle,
-    /// It is in its thread's queue for a turn.
+    /// It is in its thread's queue of connections to read.
     Queued,
     /// Its commands are in a round. Until that is back, only its output is touched.
     InRound,
@@ -69,7 +69,7 @@ pub struct Connection {
     input: Input,
     pub output: Output,
     pub pace: Pace,
-    /// It stopped with input left over, so it needs another turn though no event will come.
+    /// It stopped with input left over, so it must be read again though no event will come.
     has_more: bool,
     pub blocked: Option<Blocked>,
     /// Its next command waits for the end of a `CLIENT PAUSE`.
@@ -129,7 +129,7 @@ impl Connection {
         self.last_active_ms = context.now;
     }
 
-    /// Whether a turn would get anything done.
+    /// Whether reading its commands would get anything done.
     #[inline]
     pub fn wants_reading(&self) -> bool {
         self.phase != Phase::InRound

@@ -37,7 +37,7 @@ impl Holder {
     }
 
     /// Puts a round's batches in line, and runs those whose shard was on the shelf.
-    /// `take_ticket` runs while all the gates are held.
+    /// `take_ticket` runs while all the gates are locked.
     #[inline]
     pub fn submit(
         &mut self,

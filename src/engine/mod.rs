@@ -1,8 +1,8 @@
 //! How requests become rounds, and how rounds run on the shards in one order.
 //!
 //! Each shard thread is a [`Worker`]. It parses what its connections sent into a
-//! [round](round), [routing](route) each command into the [batch](batch) of its shard, and passes
-//! the batches through the shards' [gates](gate). Whoever [holds](holder) a shard runs its
+//! [round](round), [routing](route) each command into the batch of its shard, and passes
+//! the batches through the shards' gates. Whoever [holds](holder) a shard runs its
 //! batches. When they are all back, the round's replies are merged and sent.
 
 mod connection;

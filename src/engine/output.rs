@@ -10,7 +10,7 @@ use super::connection::{Context, Fault};
 use crate::config::{OutputLimit, SoftLimitTimer};
 use crate::net::{Outbox, Stream};
 
-/// With this much unread, a client's commands wait.
+/// A client's commands wait while this much of its replies is unread.
 const PAUSE_AT_BYTES: usize = 1 << 20;
 /// Replies up to this size wait for those of the commands that have already arrived.
 const CORKED_BYTES: usize = 16 << 10;
@@ -22,7 +22,7 @@ const STALLED_AFTER_MS: u64 = 1000;
 #[derive(Default)]
 pub struct Output {
     outbox: Outbox,
-    /// The outbox holds replies that the socket has not been offered yet.
+    /// The outbox has replies that the socket has not been offered yet.
     is_corked: bool,
     /// The peer takes no more replies. The commands that it sent still run.
     is_discarded: bool,

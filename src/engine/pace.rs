@@ -32,7 +32,7 @@ impl Pace {
         self.in_flight = ops;
     }
 
-    /// Its round is back, with this much to send.
+    /// Adapts the window to a round that has come back with `bytes` of replies.
     #[inline]
     pub fn note_replies(&mut self, bytes: usize) {
         if bytes > TARGET_REPLY_BYTES && self.in_flight > 1 {

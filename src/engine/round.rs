@@ -1,6 +1,6 @@
 //! What a thread parsed from its ready connections in one go, from routing to replies.
 //!
-//! A round has a batch for each shard that it touches, and a tail. The tail holds the commands that
+//! A round has a batch for each shard that it touches, and a tail. The tail has the commands that
 //! need several shards at once or must run on the connection's own thread, and whatever their
 //! connections sent after them. It runs here once every batch is back, with the shards that it
 //! borrowed, so all such commands of a round share one loan.
@@ -36,7 +36,7 @@ pub enum MergeStep {
     Unwrap,
     /// Add an integer to a running sum.
     Add,
-    /// The same, then send the sum.
+    /// Add the last integer to the running sum, and send that.
     AddAndSend,
 }
 
@@ -61,8 +61,9 @@ pub struct Round {
     /// The shards that have a batch in this round.
     touched: Vec<usize>,
     away: usize,
-    /// Of the batches that are back: whether any borrows, and the participants whose replies overflowed.
+    /// Whether any batch that is back has borrowed its shard.
     has_loans: bool,
+    /// The participants whose replies overflowed in the batches that are back.
     overflowed: Vec<u16>,
     pub tail: Work,
     /// The borrowed shards, in ascending order, while the tail runs.
@@ -71,7 +72,7 @@ pub struct Round {
     pub exclusive: Option<Exclusive>,
     /// How many commands it has been given.
     pub commands: u32,
-    /// Its place in the log, if that is on.
+    /// Its place in the log, if the log is on.
     pub ticket: Option<Ticket>,
     pub entry: LogEntry,
     pub immediate: Replies,
@@ -243,7 +244,7 @@ impl Round {
         self.steps[self.participants[participant].steps.clone()].iter().map(|step| step.source)
     }
 
-    /// Takes a participant's turn, and drops its replies.
+    /// Drops a participant's replies, in place of collecting them.
     #[cold]
     pub fn discard(&mut self, participant: usize) {
         for index in self.participants[participant].steps.clone() {
@@ -252,7 +253,7 @@ impl Round {
         }
     }
 
-    /// Takes a participant's turn without collecting anything. The tail may be away, being run.
+    /// Skips a participant's replies, in place of collecting them. The tail may be away, being run.
     pub fn pass_over(&mut self, participant: usize) {
         for index in self.participants[participant].steps.clone() {
             let StepRun { source, count, .. } = self.steps[index];

@@ -72,7 +72,7 @@ impl<'a> Router<'a> {
         !self.needed.contains(Checks::SESSION) || self.session.is_authenticated(self.config)
     }
 
-    /// Whether `CLIENT PAUSE` or a debt holds this command back. If so, the client is alerted when
+    /// Whether `CLIENT PAUSE` or a debt makes this command wait. If so, the client is alerted when
     /// that ends.
     #[inline]
     pub fn must_wait(&self, args: Args) -> bool {
@@ -192,7 +192,7 @@ impl<'a> Router<'a> {
         self.answer(|_, _| Err(error));
     }
 
-    /// For a connection that is restricted, in a transaction or on a shard's own port. Returns
+    /// Routes for a connection that is restricted, in a transaction or on a shard's own port. Returns
     /// false if none of that makes a difference to this command.
     #[inline(never)]
     fn route_specially(&mut self, command: &'static CommandInfo, args: Args) -> bool {

@@ -15,7 +15,7 @@ pub const AFTER_BATCHES: u32 = 1 << 31;
 
 /// Something that the server itself does with a shard.
 pub type Errand = Box<dyn FnOnce(&mut Shard) + Send>;
-/// The same with all of them at once.
+/// Work that the server does while it holds every shard.
 pub type Exclusive = Box<dyn FnOnce(&mut AllShards) + Send>;
 
 /// One command, or one key's part of a command that was split.
@@ -166,7 +166,7 @@ impl Work {
         )
     }
 
-    /// The same with every key, which takes longer to work out.
+    /// The database and every key of each op in `range`. It is slower than [`keys`](Self::keys).
     pub fn all_keys(&self, range: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
         self.ops[range].iter().flat_map(|op| {
             let args = self.requests.get(op.request);

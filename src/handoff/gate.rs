@@ -1,6 +1,6 @@
 //! One order for all shards.
 //!
-//! Each shard has an inbox behind a gate, a mutex held only while enqueuing. A round takes all its
+//! Each shard has an inbox behind a gate, a mutex locked only while enqueuing. A round takes all its
 //! gates, in ascending order, before it lets go of any, so every shard sees any two rounds in the
 //! same order.
 //!
@@ -86,7 +86,7 @@ pub struct Arrival<'a, Shard, Batch> {
 
 /// Puts a round's batches in line. `arrivals` must be in ascending order of shard.
 ///
-/// `make_stamp` runs once, while all the gates are held, and `apply_stamp` gives its result to each batch.
+/// `make_stamp` runs once, while all the gates are locked, and `apply_stamp` marks each batch.
 /// A batch that is first in line for a shelved shard goes to `run_now` with that shard.
 #[inline]
 pub fn enqueue<'a, Shard: 'a, Batch: 'a, Stamp: Copy>(

@@ -1,4 +1,4 @@
-//! How work reaches a shard: in [batches](batch), through its [gate], or as a [`Message`] for its thread.
+//! How work reaches a shard: in a [`Batch`] through its [gate], or as a [`Message`] for its thread.
 
 mod batch;
 pub mod gate;

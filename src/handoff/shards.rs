@@ -38,7 +38,7 @@ impl Shards {
     /// The thread that runs the work of [`borrow_all`](Self::borrow_all).
     pub const EXCLUSIVE_THREAD: usize = 0;
 
-    /// Has `errand` run on a shard soon, in turn with the commands there.
+    /// Has `errand` run on a shard soon, in order with the commands there.
     pub fn send_errand(&self, shard: usize, errand: impl FnOnce(&mut Shard) + Send + 'static) {
         self.mailboxes[shard].send(Message::Errand(Box::new(errand)));
     }
@@ -75,14 +75,14 @@ impl Shards {
         }
     }
 
-    /// The same for a thread that may wait.
+    /// [`after_quiescing`](Self::after_quiescing), for a thread that may wait.
     pub fn quiesce(&self) -> Answer<()> {
         let (answer, give) = Answer::new();
         self.after_quiescing(|| give(()));
         answer
     }
 
-    /// Has `work` run under a loan of every shard. Holds run in the order of asking.
+    /// Has `work` run under a loan of every shard. Such work runs in the order of asking.
     pub fn borrow_all<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut AllShards) -> T + Send + 'static,

@@ -35,7 +35,7 @@ impl Station {
         Some(self.background_due.load(Relaxed)).filter(|&due| due != NEVER)
     }
 
-    /// Whether the shard has run its batch of every round that has taken its turn.
+    /// Whether the shard has run its batch of every round that has passed the gates.
     pub fn is_at_rest(&self) -> bool {
         self.gate.is_shelved()
     }
@@ -45,7 +45,7 @@ impl Station {
         self.is_full.load(Relaxed)
     }
 
-    /// Whether the shard takes a write of this size whatever it holds.
+    /// Whether the shard takes a write of this size however full it is.
     #[inline]
     pub fn always_admits(&self, bytes: usize) -> bool {
         bytes <= self.always_admitted_bytes.load(Relaxed)

@@ -14,7 +14,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(1);
 
 /// Opening and closing.
 impl Log {
-    /// For a file that continues the data as it is, while nothing can change that.
+    /// Appends to a file that already has all the data. Nothing may change the data meanwhile.
     pub fn resume_aof(&self, aof: Appender) {
         self.change(|state| state.sinks.aof = Some(aof));
     }
@@ -29,13 +29,13 @@ impl Log {
         });
     }
 
-    /// For a server that is about to end. No later write is appended, or acknowledged.
+    /// Finishes the AOF as the server ends. No later write is appended, or acknowledged.
     pub fn close_aof(&self) {
         self.change(|state| state.sinks.aof.as_mut().map(Appender::close));
         self.flush_aof();
     }
 
-    /// Stops appending if `is_doomed` holds for the AOF, and returns whether it did. While
+    /// Stops appending if `is_doomed` is true of the AOF, and returns whether it did. While
     /// `appendonly` is on, the scheduler then starts afresh with a rewrite.
     pub fn drop_aof_if(&self, is_doomed: impl Fn(&Appender) -> bool) -> bool {
         self.change(|state| state.sinks.aof.take_if(|aof| is_doomed(aof))).is_some()
@@ -135,7 +135,7 @@ impl Log {
 
 /// How it stands.
 impl Log {
-    /// `None` if no file is being appended to.
+    /// Shows `read` the AOF, or returns `None` if no file is being appended to.
     pub fn read_aof<R>(&self, read: impl FnOnce(&Appender) -> R) -> Option<R> {
         self.state.lock().sinks.aof.as_ref().map(read)
     }

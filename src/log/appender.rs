@@ -19,9 +19,9 @@ const KEPT_BUFFER_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy, Default)]
 pub struct Mark {
     pub ticket: Ticket,
-    /// In the replication stream.
+    /// The offset in the replication stream.
     pub offset: u64,
-    /// Since this appender was made.
+    /// The bytes appended since this appender was made.
     bytes: u64,
 }
 
@@ -68,7 +68,7 @@ pub struct PendingWrite {
 }
 
 impl PendingWrite {
-    /// After an error it holds what is left to write.
+    /// Writes the bytes. After an error it keeps those that are left.
     pub fn run(&mut self) -> io::Result<()> {
         while !self.bytes.is_empty() {
             match (&*self.file).write(&self.bytes) {

@@ -26,7 +26,7 @@ pub struct LogEntry {
 pub struct Sealed {
     promotes: bool,
     for_replicas: Record,
-    /// Absent if it is the same.
+    /// Absent if the file gets the same bytes as the replicas.
     for_file: Option<Record>,
     actions: Vec<Action>,
 }

@@ -6,10 +6,10 @@
 //! ```
 //!
 //! While anything wants the log, each round takes a ticket as it passes the gates, so tickets have
-//! the order that the shards see. Rounds finish in any order, and the log holds an entry back until
+//! the order that the shards see. Rounds finish in any order, and the log keeps an entry back until
 //! the earlier ones have come. A client that wrote is answered only once its entry is in the file.
-//! Readers take the log's lock too, so nothing waits for a disk or a socket while it holds that.
-//! [`replay`] is the way back, from such bytes to the shards.
+//! Readers take the log's lock too, so nothing waits for a disk or a socket while that is locked.
+//! `src/replay` is the way back, from such bytes to the shards.
 
 mod aof;
 mod appender;
@@ -91,7 +91,7 @@ pub enum Audience {
     Nobody,
     /// The round's effects, if it has any, are the server's own doing, such as expiry.
     Readers,
-    /// And perhaps readers too.
+    /// At least one client that may have written.
     Writers,
 }
 
@@ -158,7 +158,7 @@ impl Log {
         LogGuard::new(&self.replica_guards)
     }
 
-    /// For a round that holds its gates. It must be committed, since all later ones wait for it.
+    /// Numbers a round while its gates are locked. It must be committed: later ones wait for it.
     #[inline]
     pub fn take_ticket(&self) -> Option<Ticket> {
         let is_on = self.has_aof() || self.replica_guards.load(SeqCst) > 0;
@@ -215,7 +215,7 @@ impl Log {
         read(&self.state.lock().sinks.stream)
     }
 
-    /// For a change that need not take its turn among the rounds, as [`LogEntry::then`] does.
+    /// Changes the stream at once. [`LogEntry::then`] does so at a round's place in the log.
     pub fn change_stream<R>(&self, change: impl FnOnce(&mut ReplicationStream) -> R) -> R {
         self.change(|state| change(&mut state.sinks.stream))
     }

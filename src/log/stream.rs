@@ -15,7 +15,7 @@ use crate::config::{Config, OutputLimit, SoftLimitTimer};
 
 pub struct ReplicationStream {
     id: String,
-    /// An earlier name of the same stream, and the offset up to which that holds.
+    /// An earlier name of the same stream, and the offset up to which that name is valid.
     previous: Option<(String, u64)>,
     /// The bytes so far. It stands still while there is no backlog.
     offset: u64,
@@ -223,7 +223,7 @@ impl ReplicationStream {
         let (offset, StreamSettings { backlog_bytes, limit, .. }) = (self.offset, self.settings);
         self.replicas.retain_mut(|replica| {
             let behind = offset - replica.sent.unwrap_or(offset);
-            // What the backlog holds anyway costs nothing.
+            // What the backlog keeps anyway costs nothing.
             let is_over = |limit: u64| limit > 0 && behind > limit.max(backlog_bytes);
             let time_over = replica.soft_limit.time_over(is_over(limit.soft));
             let is_stalled = is_over(limit.hard)

@@ -15,7 +15,7 @@ pub struct Copies {
 }
 
 impl Copies {
-    /// Of the log before `ticket`, and of the stream up to `offset`.
+    /// Counts the copies of the log before `ticket`, and of the stream up to `offset`.
     pub fn count(
         self,
         aof: Option<&Appender>,
@@ -32,7 +32,7 @@ impl Copies {
         Self { local: self.local.map(|_| is_synced.into()), replicas: replicas.count() as i64 }
     }
 
-    /// Of a write that is not in the log yet.
+    /// The copies of a write that is not in the log yet.
     pub fn none(self) -> Self {
         Self { local: self.local.map(|_| 0), replicas: 0 }
     }
@@ -73,7 +73,7 @@ impl Wait {
         Self { wanted, ticket, offset, report: Box::new(report) }
     }
 
-    /// Returns false once it is over.
+    /// Reports the copies, and returns whether the wait goes on.
     pub fn review(&mut self, aof: Option<&Appender>, stream: &ReplicationStream) -> bool {
         let counted = self.wanted.count(aof, stream, self.ticket, self.offset);
         let is_done =

@@ -31,7 +31,7 @@ impl Input {
         self.reader.get_or_insert_with(|| spare.0.take().unwrap_or_default())
     }
 
-    /// Ends a turn: an empty reader goes back to the spare.
+    /// Ends a spell of reading: an empty reader becomes the thread's spare.
     #[inline]
     pub fn release(&mut self, spare: &mut SpareReader) {
         match self.reader.take_if(|reader| reader.is_empty()) {

@@ -41,7 +41,7 @@ pub struct Overview {
     pub client_bytes_by_use: [(&'static str, usize); 3],
     /// The sizes of the pub/sub and tracking tables, by their names in `INFO`.
     pub table_sizes: [(&'static str, usize); 5],
-    /// What scripts and functions hold, by the names in `INFO`.
+    /// What scripts and functions use, by the names in `INFO`.
     pub scripting: Vec<(&'static str, usize)>,
     pub commands: u64,
     /// The other counters that belong to no shard, by their names in `INFO`.

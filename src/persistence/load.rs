@@ -82,7 +82,7 @@ pub fn load(
     };
     let scanned =
         scan(source, server.shards.layout.databases(), |key| distributor.distribute(key), advance);
-    // After an error too, so that no parcel arrives late.
+    // The parcels are awaited even after an error, so that none arrives late.
     let distributed = distributor.finish();
     let mut contents = scanned.and_then(|contents| distributed.map(|()| contents))?;
     for module in &contents.modules {

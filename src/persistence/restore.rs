@@ -49,7 +49,7 @@ pub fn restore(server: &'static Server) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Says whether there were any.
+/// Loads the AOF or the snapshot, and returns whether there was either.
 fn load_files(loading: &Loading, config: &Config) -> anyhow::Result<bool> {
     if config.appendonly && aof::resume(loading, config)? {
         return Ok(true);

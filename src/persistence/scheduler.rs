@@ -1,4 +1,4 @@
-//! The thread that starts jobs as they fall due, and keeps time for replication.
+//! The thread that starts jobs as they fall due, and keeps time for whatever else asks.
 
 use std::time::Duration;
 
@@ -54,7 +54,7 @@ fn start_due_job(server: &'static Server, config: &Config, changes: &mut Option<
     } else {
         return;
     };
-    // Each logs its own outcome.
+    // A job logs its own outcome.
     match start_job(server, job, Duration::ZERO) {
         Ok(guard) if job == Job::Save => guard.run_in_background(save_as_requested),
         Ok(guard) => guard.run_in_background(|guard| drop(aof::rewrite(guard))),

@@ -25,11 +25,11 @@ pub enum Purpose {
     Functions,
 }
 
-/// It must be written or dropped before the [`JobGuard`](super::JobGuard) is, and not on a shard's thread.
+/// A snapshot under way. It must be written or dropped before its job ends, off the shard threads.
 pub struct Snapshot {
     server: &'static Server,
     header: Writer<'static>,
-    /// Known once the cut is in the log. Earlier rounds can hold that up, so it goes at the end of
+    /// Known once the cut is in the log. Earlier rounds can delay that, so it goes at the end of
     /// the file.
     position: Answer<Option<Position>>,
     /// The count of changes that it includes.

@@ -31,7 +31,7 @@ pub(super) struct Command {
     request: RequestId,
     pub db: usize,
     pub offset: u64,
-    /// The same for all commands of a transaction.
+    /// Its place in the run. The commands of a transaction share theirs.
     pub order: u32,
 }
 
@@ -122,7 +122,7 @@ impl Framer {
         (self.run.end > self.start).then(|| self.take_run())
     }
 
-    /// Says whether there was a whole request.
+    /// Parses the next request, and returns whether all of it had arrived.
     fn parse(&mut self) -> Result<bool, Damage> {
         let offset = self.parsed;
         let garbled = |reason| Damage { offset, reason, is_garbled: true };

@@ -47,7 +47,7 @@ impl Replayer {
         Self { server, client, is_strict, in_flight: VecDeque::new(), failures: 0 }
     }
 
-    /// Starts a run. `begin` sees the same hold on the shards, and may still call the run off.
+    /// Starts a run. `begin` is called first under the same loan, and may still call the run off.
     pub fn start(
         &mut self,
         run: Run,

@@ -16,14 +16,14 @@ use crate::base::Counter;
 use crate::base::threads::Locked;
 
 const MAX_EVALUATED_SCRIPTS: usize = 500;
-/// For each of the two kinds.
+/// The limit for evaluated scripts, and again for loaded ones.
 const MAX_BYTES: usize = 64 << 20;
 const OVERHEAD_BYTES: usize = 200;
 
 pub struct Script {
     pub sha: Sha,
     pub body: Arc<[u8]>,
-    /// `None` without a shebang.
+    /// What its shebang declares, if it has one.
     pub flags: Option<ScriptFlags>,
     pub keeps_to_declared_keys: bool,
     /// Threads that have compiled it check this instead of taking the cache's lock.

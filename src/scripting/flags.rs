@@ -52,7 +52,7 @@ impl ScriptFlags {
 pub struct Shebang<'a> {
     pub engine: String,
     pub options: Vec<String>,
-    /// From the line break on, so that lines keep their numbers.
+    /// The rest of the source. It starts with the line break, so that lines keep their numbers.
     pub code: &'a [u8],
 }
 

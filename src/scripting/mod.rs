@@ -1,8 +1,4 @@
-//! Lua scripts and functions.
-//!
-//! Both run in a round's tail, on borrowed shards. Each shard thread has an interpreter for scripts,
-//! which compiles them from a shared [`cache`] as they are first run there. A script borrows every
-//! shard unless [`proof`] shows that it keeps to its declared keys.
+//! What Lua scripts and functions share between threads. `commands::scripting` runs them.
 //!
 //! Functions share one interpreter, because a library's variables last from call to call. Whoever
 //! uses it holds every shard, so nobody waits for it, and a library cannot be replaced between the
@@ -41,7 +37,7 @@ pub struct Scripting {
     pub function_count: AtomicUsize,
     pub library_count: AtomicUsize,
     function_heap_bytes: AtomicUsize,
-    /// For each thread's interpreter.
+    /// The heap of each thread's interpreter for scripts.
     pub script_heap_bytes: Vec<CachePadded<AtomicUsize>>,
 }
 
@@ -63,7 +59,7 @@ impl Scripting {
         FunctionsGuard { scripting: self, functions: self.functions.lock() }
     }
 
-    /// By their names in `INFO memory`.
+    /// What scripts and functions use, by the names in `INFO memory`.
     pub fn memory_figures(&self) -> Vec<(&'static str, usize)> {
         let script_heaps = self.script_heap_bytes.iter().map(|bytes| bytes.load(Relaxed)).sum();
         let (scripts, script_bytes) = self.cache.sizes();

@@ -42,7 +42,6 @@ pub struct Server {
     pub acceptor: Mailbox<Control>,
     pub clients: &'static Clients,
     pub acl_log: acl::Log,
-
     pub scripting: Scripting,
     pub placement: Placement,
     pub stats: ServerStats,
@@ -88,7 +87,6 @@ impl Server {
             clients,
             placement: Placement::new(config.shards)?,
             acl_log: acl::Log::default(),
-
             scripting: Scripting::new(config.shards),
             stats: ServerStats::default(),
             command_stats: CommandStats::new(shared_config, clients),

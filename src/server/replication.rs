@@ -13,7 +13,7 @@ pub struct Replication {
 }
 
 impl Replication {
-    /// Present on a replica.
+    /// The link to the master, if this is a replica.
     pub fn link(&self) -> Option<Arc<Link>> {
         self.link.lock().clone()
     }
@@ -23,7 +23,7 @@ impl Replication {
     }
 }
 
-/// By the names that `ROLE` gives them.
+/// How far a link has got, by the names that `ROLE` uses.
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum LinkState {
@@ -37,7 +37,7 @@ pub enum LinkState {
 pub struct LinkStatus {
     pub state: LinkState,
     pub heard: Instant,
-    /// Absent if it has never been up.
+    /// When the link last broke. Absent if it has never been up.
     pub down_since: Option<Instant>,
     pub is_cancelled: bool,
     pub has_thread: bool,

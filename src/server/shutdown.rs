@@ -13,11 +13,11 @@ pub struct Shutdown {
 
 #[derive(Default)]
 pub struct ShutdownState {
-    /// The latest that were asked for, while an attempt is under way.
+    /// The terms that were last asked for, while an attempt is under way.
     pub terms: Option<ShutdownTerms>,
     /// Counts the attempts that have failed, so that each knows when it is over.
     pub attempt: u64,
-    /// Those who hear of it if it fails.
+    /// The replies to `SHUTDOWN`, which are sent only if the attempt fails.
     pub replies: Vec<Arc<Deferred>>,
     pub is_saving: bool,
     /// It can no longer be called off.

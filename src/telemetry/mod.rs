@@ -41,7 +41,7 @@ const MANY_ARGS: usize = 1024;
 pub struct CommandStats {
     config: &'static SharedConfig,
     clients: &'static Clients,
-    /// For each thread.
+    /// One for each shard thread.
     tallies: Vec<Tally>,
     limits: Limits,
     pub monitors: Monitors,
@@ -95,7 +95,7 @@ impl CommandStats {
         self.tallies.iter().for_each(Tally::reset);
     }
 
-    /// For a slice of a shard's background work.
+    /// Notes how long a slice of a shard's background work took.
     pub fn note_background(&self, elapsed: Duration) {
         if self.is_notable(elapsed) {
             self.note_pause(Cause::ExpireCycle, elapsed, &self.config.get());
@@ -117,7 +117,7 @@ impl CommandStats {
     }
 }
 
-/// One thread's way to the command_stats, for the length of a batch or a command.
+/// Counts and times one thread's commands, for the length of a batch or a command.
 #[derive(Clone, Copy)]
 pub struct CommandTimer {
     command_stats: &'static CommandStats,
@@ -173,7 +173,7 @@ impl CommandTimer {
         !self.times_all && args.len() < MANY_ARGS && self.tally.start_untimed(command)
     }
 
-    /// For a command that is refused without being run.
+    /// Counts a command that is refused without being run.
     pub fn reject(&self, command: Option<&CommandInfo>, error: &Error) {
         self.tally.reject(command, error);
     }

@@ -1,6 +1,6 @@
 //! The figures of `INFO` that are about the last second.
 
-/// Per second.
+/// Figures per second, over the last one.
 #[derive(Clone, Default)]
 pub struct Rates {
     pub commands: f64,

@@ -130,7 +130,7 @@ impl Tally {
         }
     }
 
-    /// For a call that started and ended in an error.
+    /// Counts a call that started and ended in an error.
     #[cold]
     pub fn fail(&self, command: &CommandInfo, error: &Error) {
         // Here it is the handler that finds a shard full; in Redis that comes before the call.
@@ -142,7 +142,7 @@ impl Tally {
         self.count_error(error);
     }
 
-    /// For a call that never started.
+    /// Counts a call that was refused before it started.
     #[cold]
     pub fn reject(&self, command: Option<&CommandInfo>, error: &Error) {
         command.inspect(|command| self.change(command, |rest| rest.totals.rejected += 1));

@@ -1,4 +1,4 @@
-//! One command's entry in `COMMAND INFO` and in `COMMAND DOCS`.
+//! One command's description in `COMMAND INFO` and in `COMMAND DOCS`.
 
 use proto::Reply;
 use shard::command::{

@@ -1,4 +1,4 @@
-//! Commands for looking into a server's traffic, and for holding it still.
+//! Commands for looking into a server's traffic, and for pausing it.
 
 mod latency;
 mod slowlog;

@@ -171,7 +171,7 @@ fn bunched_deadlines(Patient { ttls, keys, .. }: &Patient) -> Option<String> {
     })
 }
 
-/// By the share of the limit where every shard has one, and otherwise by bytes. A shard that lends
+/// Compares shares of the limit where every shard has one, and otherwise bytes. A shard that lends
 /// is no worse off for being fuller.
 fn fuller_than_the_rest(Patient { report, all_reports, .. }: &Patient) -> Option<String> {
     const MIN_UNLIMITED_BYTES: usize = 1 << 20;

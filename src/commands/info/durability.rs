@@ -23,7 +23,7 @@ pub fn persistence(Scope { overview, .. }: Scope, text: &mut Text) {
     text.field("rdb_last_load_keys_expired", status.loaded.expired);
     text.field("rdb_last_load_keys_loaded", status.loaded.keys);
 
-    // From the moment that `appendonly` is turned on, so that whoever polls does not miss it.
+    // A rewrite shows as soon as `appendonly` is turned on, so that whoever polls does not miss it.
     let is_owed = config.appendonly && log.aof_bytes.is_none() && !all.is_loading;
     let has_failed = status.rewrites.failed_at.is_some();
     let is_rewriting =

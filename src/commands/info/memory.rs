@@ -53,7 +53,7 @@ fn policy(scope: Scope) -> String {
     }
 }
 
-/// How the process's resident memory compares to what the shards hold: a ratio and a difference.
+/// How the process's resident memory compares to what the shards use: a ratio and a difference.
 fn fragmentation(overview: &Overview) -> (f64, i64) {
     let (resident, used) = (overview.resident_bytes, overview.scope(None).used_memory());
     (resident as f64 / used.max(1) as f64, resident as i64 - used as i64)

@@ -63,7 +63,7 @@ impl<'a> Invocation<'a> {
 pub struct Program<'a> {
     pub kind: Kind,
     pub name: &'a [u8],
-    /// A script without them is checked at its first write, not at its start.
+    /// A script that declares no flags is checked at its first write, not at its start.
     pub flags: Option<ScriptFlags>,
     pub function: &'a Handle,
 }
@@ -141,9 +141,9 @@ struct Run<'a, 'c> {
     has_written: bool,
     /// The reply to `TIME`, which stands still as the shards' clocks do.
     time: Option<Reply>,
-    /// From the first checkpoint, which most runs never reach.
+    /// When it reached its first checkpoint, which most runs never do.
     started: Option<Instant>,
-    /// With the time at which other clients last had a turn.
+    /// Present once it has run too long, with the time at which other clients were last served.
     overrun: Option<(Arc<Overrun>, Instant)>,
 }
 
@@ -308,7 +308,7 @@ impl<'a, 'c> Run<'a, 'c> {
         }))
     }
 
-    /// This stands between a mistake in the proof and a crash.
+    /// Whether the loan has every shard that a command needs. A mistake in the proof must not crash.
     fn holds_shards_for(&self, command: &CommandInfo, args: Args) -> bool {
         let (held, layout) = (&*self.call.loan.shards, &self.call.server.shards.layout);
         let is_held = |index: usize| {

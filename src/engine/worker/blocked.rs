@@ -61,7 +61,7 @@ impl Worker {
         Ok(())
     }
 
-    /// What served it belongs to another client's round, which may not be in the file yet.
+    /// Keeps a served client waiting until the write that served it, in another round, is in the AOF.
     fn defer_until_logged(&mut self, slot: usize, reply: Reply) {
         let server = self.context.server;
         let deferred = Deferred::new(&self.connections[slot].client, reply.protocol());

@@ -1,4 +1,4 @@
-//! A connection's life on a thread: arriving, taking turns, moving on and closing.
+//! A connection's life on a thread: arriving, being served, moving on and closing.
 
 use log::{debug, warn};
 use mio::Token;
@@ -157,7 +157,7 @@ impl Worker {
             Some(fault) => debug!("closing client {id}: {fault}"),
             None => debug!("client {id} is done"),
         }
-        // Before the socket closes, so that whoever sees that sees the client gone.
+        // The session ends first, so whoever sees the socket close finds the client gone.
         let mut session = connection.lend_session().expect("a connection closes between rounds");
         session.close(server);
         let is_replica = session.replica.request.is_some() && connection.fault.is_none();

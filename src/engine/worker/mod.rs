@@ -36,7 +36,7 @@ pub struct Worker {
     intake: &'static Intake,
     holder: Holder,
     connections: Slab<Connection>,
-    /// Connections that want a turn.
+    /// The slots of the connections that have commands to read.
     queue: VecDeque<usize>,
     /// When blocked connections give up, and their slots.
     timeouts: BTreeSet<(u64, usize)>,
@@ -176,7 +176,7 @@ impl Worker {
                 Message::Finished(batch) => self.holder.finished.push(batch),
                 Message::Shard(shard, first) => {
                     self.holder.serve(shard, first);
-                    // It may be back at once, and the sockets need their turn.
+                    // The shard may be back at once, and the sockets must not starve.
                     break;
                 }
                 Message::Errand(errand) => self.errands.push(errand),

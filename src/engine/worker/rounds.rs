@@ -48,7 +48,7 @@ impl Worker {
         self.submit(round);
     }
 
-    /// Background work and errands take their turn through the gate, like any round.
+    /// Background work and errands pass through the gate, like any round.
     pub(super) fn start_own_work(&mut self) {
         let due = self.context.server.background_due(self.number);
         let background =

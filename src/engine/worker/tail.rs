@@ -48,7 +48,6 @@ impl Worker {
                         }
                     });
                 loan.end_command();
-
                 result
             });
         }

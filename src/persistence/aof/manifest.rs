@@ -113,7 +113,7 @@ impl Manifest {
             .filter_map(|name| Some((self.kind_of(&name)?, self.directory.join(name))))
             .filter(|(_, path)| !files::is_in_use(path))
             .collect();
-        // Until then a crash could bring back an earlier manifest, which lists them.
+        // Until the directory is synced, a crash could bring back a manifest that lists them.
         if unlisted.is_empty() || files::sync_directory(&self.directory).is_err() {
             return;
         }

@@ -2,7 +2,7 @@
 //! effects that follow it, and a manifest that lists them.
 //!
 //! Rounds append to a buffer in the [`Appender`]. One thread writes that and another syncs it, so a
-//! disk that stalls holds up no shard, and one system call serves every round that waits for it.
+//! disk that stalls delays no shard, and one system call serves every round that waits for it.
 
 mod loading;
 mod manifest;

@@ -69,7 +69,7 @@ impl ReplicaSocket {
         replica.ok_or_else(dropped)
     }
 
-    /// Meanwhile, writes fail if another job preempts this one.
+    /// Runs `work`, during which writes fail if another job preempts the snapshot.
     pub fn while_running_job<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         self.runs_job = true;
         let result = work(self);
@@ -101,7 +101,7 @@ impl ReplicaSocket {
         self.stream.flush()?;
         self.stream.await_writable(self.poll.registry(), SOCKET, for_room)?;
         if for_room {
-            // Not through the mailbox, or each new write would wake it in vain.
+            // If it waited in the mailbox, each write to the stream would wake it in vain.
             self.poll.poll(&mut self.events, Some(TICK)).or_else(unless_interrupted)?;
         } else {
             let timeout = || Some(if has_work() { Duration::ZERO } else { TICK });

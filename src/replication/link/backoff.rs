@@ -10,7 +10,7 @@ const STABLE: Duration = Duration::from_secs(60);
 pub enum Failure {
     NoLink,
     BrokenStream,
-    /// Each of the others means that the next try costs the master a snapshot.
+    /// After this failure, and those below it, the next try costs the master a snapshot.
     BrokenSnapshot,
     UnusableCommand,
     /// The next snapshot will fail in the same way, until somebody steps in.

@@ -62,7 +62,7 @@ pub fn introduce(
     })
 }
 
-/// Made printable. A master sends empty lines while it prepares a snapshot.
+/// The next line that has text, made printable. A master sends empty ones while it is busy.
 pub fn read_line(socket: &mut BufReader<MasterSocket>) -> anyhow::Result<String> {
     loop {
         let mut line = Vec::new();

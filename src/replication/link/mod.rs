@@ -39,7 +39,7 @@ pub fn ensure_thread(link: &Arc<Link>, server: &'static Server) -> io::Result<()
     Ok(())
 }
 
-/// Has `work` run under a hold on every shard, unless the link is cancelled by then.
+/// Has `work` run under a loan of every shard, unless the link is cancelled by then.
 fn borrow_all<T: Send + 'static>(
     link: &Arc<Link>,
     server: &Server,
@@ -152,7 +152,7 @@ fn apply_stream(
     }
 }
 
-/// No client's write is under way, and none will be let through.
+/// Makes the shards a replica's. No client's write is under way, and none will be let through.
 fn demote(server: &Server, all: &mut AllShards, log_guard: LogGuard) {
     const UNBLOCKED: Error = Error::fixed(
         "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",

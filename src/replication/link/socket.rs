@@ -31,7 +31,7 @@ pub struct MasterSocket {
     link: Arc<Link>,
     socket: Box<dyn Socket>,
     endpoints: Endpoints,
-    /// Present once the stream has begun.
+    /// The client that the master is listed as, once the stream has begun.
     client: Option<Arc<Client>>,
     /// What was last reported as applied and as synced, and when.
     reported: (u64, Option<u64>),

@@ -37,7 +37,7 @@ impl<'a> Transfer<'a> {
         Ok(Self { socket, end })
     }
 
-    /// Zero if the master has not said.
+    /// What is left of the snapshot, or zero if the master has not given its length.
     pub fn bytes_left(&self) -> u64 {
         if let End::After { bytes_left } = self.end { bytes_left } else { 0 }
     }

@@ -39,7 +39,7 @@ pub struct Library {
 
 #[derive(Default)]
 pub struct Functions {
-    /// Made when the first library is.
+    /// The interpreter, which is made for the first library.
     vm: Option<LibraryVm>,
     buffers: Buffers,
     libraries: BTreeMap<String, Library>,
@@ -100,7 +100,7 @@ impl Functions {
         Ok(())
     }
 
-    /// Says whether the library existed.
+    /// Removes a library, and returns whether it existed.
     pub fn delete(&mut self, name: &str) -> bool {
         let Some(library) = self.libraries.remove(name) else { return false };
         self.code_bytes -= library.code.len() as u64;

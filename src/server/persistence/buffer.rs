@@ -38,7 +38,7 @@ struct State {
 #[derive(Default)]
 pub struct Chunk {
     pub pieces: Vec<Piece>,
-    /// The shard to ask for another slice once this chunk's turn has come.
+    /// The shard to ask for another slice once this chunk is being written.
     pub next_slice_of: Option<usize>,
     /// Its size, if it is of keys that writes were about to change, and shares no pages with them.
     preserved_bytes: Option<usize>,

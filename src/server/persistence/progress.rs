@@ -22,7 +22,7 @@ impl Progress {
         Self { started: Instant::now(), total_bytes, loaded_bytes: 0, reported: None }
     }
 
-    /// Zero if the total is not known.
+    /// The share that has been loaded, or zero if the total is not known.
     pub fn share(&self) -> f64 {
         if self.total_bytes == 0 { 0.0 } else { self.loaded_bytes as f64 / self.total_bytes as f64 }
     }

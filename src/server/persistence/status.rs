@@ -30,7 +30,7 @@ pub struct Status {
     pub is_rewrite_scheduled: bool,
     pub saves: Runs,
     pub rewrites: Runs,
-    /// Of the last good snapshot, or else of the start: the Unix time and the count of changes.
+    /// The Unix time and the count of changes at the last good snapshot, or else at the start.
     pub saved_at: Duration,
     pub saved_changes: u64,
     pub loading: Option<Progress>,
