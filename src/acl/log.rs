@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 
 use proto::Reply;
 
-use crate::base::clock;
-use crate::base::threads::Locked;
+use crate::base::{Locked, clock};
 
 const MERGED_WITHIN_MS: u64 = 60_000;
 const MERGED_AMONG_LATEST: usize = 10;

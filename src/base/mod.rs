@@ -11,12 +11,14 @@ pub mod manual;
 pub mod primitives;
 mod stats;
 pub mod systemd;
-pub mod threads;
-pub mod units;
+mod threads;
+mod units;
 
 pub use self::answer::{Answer, Answers};
 pub use self::mailbox::Mailbox;
 pub use self::stats::{Counter, ServerStats, ThreadStats};
+pub use self::threads::{Doorbell, Executor, Locked, spawn, try_spawn};
+pub use self::units::{human_bytes, percent};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -1,8 +1,6 @@
 //! A connection's side of `CLIENT TRACKING`.
 
-use super::session::Session;
 use crate::clients::tracking::{Mode, Tracker};
-use crate::server::Server;
 
 /// Which of a connection's reads the shards remember.
 #[derive(Clone, Copy, Default)]
@@ -14,12 +12,6 @@ pub struct Caching {
 }
 
 impl Caching {
-    /// What its prefixes count against `maxmemory-clients`.
-    #[inline]
-    pub fn prefix_bytes(self) -> usize {
-        self.prefix_bytes
-    }
-
     #[inline]
     pub fn tracks(self) -> bool {
         match self.mode {
@@ -41,12 +33,6 @@ impl Caching {
         if self.exception > 0 && !in_transaction {
             self.exception -= 1;
         }
-    }
-}
-
-pub fn stop_tracking(server: &'static Server, session: &mut Session) {
-    if std::mem::take(&mut session.caching).mode.is_some() {
-        server.clients.tracking.stop(&server.shards, session.client.id);
     }
 }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use log::warn;
 
-use super::permit::log_refusal;
+use super::permit::Applicant;
 use super::session::Session;
 use crate::config::Config;
 use crate::server::Server;
@@ -27,7 +27,11 @@ pub fn log_in_by_certificate(
         session.set_user(name);
         session.authenticated = true;
     } else if let Some(name) = names.first() {
-        log_refusal(server, config, session, ("tls-cert", "toplevel"), b"", name.as_bytes());
+        Applicant { server, config, session }.log_refusal(
+            ("tls-cert", "toplevel"),
+            b"",
+            name.as_bytes(),
+        );
     }
     Ok(())
 }

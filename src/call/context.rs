@@ -7,7 +7,7 @@ use shard::command::Result;
 use shard::{Atomicity, Caller, Keyspace, Nesting, Shard};
 
 use super::loan::Loan;
-use super::permit;
+use super::permit::Applicant;
 use super::routing::confining_shard;
 use super::session::Session;
 use crate::catalog::{self, CommandInfo, Handler, Timing};
@@ -36,6 +36,11 @@ impl Call<'_> {
     /// Whether the command is part of a transaction, a script or a replayed run.
     pub fn is_nested(&self) -> bool {
         self.caller.nesting != Nesting::None
+    }
+
+    #[inline]
+    pub fn applicant(&self) -> Applicant<'_> {
+        Applicant { server: self.server, config: self.config, session: self.session }
     }
 
     /// The libraries of functions. The command's reach must be all shards.
@@ -83,7 +88,9 @@ impl Call<'_> {
             CommandTimer::new(&self.server.command_stats, self.session.client.thread()),
             self.caller,
         );
-        permit::when_run(self, command, args)
+        let context = if caller.nesting == Nesting::Script { "lua" } else { "multi" };
+        self.applicant()
+            .check_user(context, command, args)
             .inspect_err(|error| timer.reject(Some(command), error))?;
         timer.run(command, &caller, args, || self.dispatch(command, args, out))
     }

@@ -12,7 +12,7 @@ mod session;
 mod subscriptions;
 mod transaction;
 
-pub use self::caching::{Caching, redirect_id, stop_tracking};
+pub use self::caching::{Caching, redirect_id};
 pub use self::certificate::log_in_by_certificate;
 pub use self::context::{Call, Run, install_handlers, visible_shards};
 pub use self::describe::{describe, with_port};

@@ -1,13 +1,11 @@
 //! Whether a connection may run a command at present.
 //!
-//! [`checks`] says which kinds of refusal are possible, and [`when_parsed`] tests for no others. The
-//! router's fast path goes by the same set, so it cannot miss a check that the slow path makes.
+//! [`checks`] says which kinds of refusal are possible, and [`Applicant::when_parsed`] tests for no
+//! others. The router's fast path goes by the same set, so it cannot miss a check.
 
 use proto::Args;
-use shard::Nesting;
-use shard::command::{Error, Flags, Result, Traits};
+use shard::command::{Error, Flags, Result, Spec, Traits};
 
-use super::context::Call;
 use super::describe::describe;
 use super::session::Session;
 use super::transaction::Transaction;
@@ -72,123 +70,109 @@ pub fn is_too_stale(server: &Server, config: &Config) -> bool {
     !config.serves_stale_data && config.master.is_some() && !server.replication.is_link_up()
 }
 
-/// What the state of the data forbids, for a command or for all those of a transaction.
-fn refuse_for_state(
-    server: &Server,
-    config: &Config,
-    checks: Checks,
-    command: &CommandInfo,
-) -> Result {
-    let flags = command.spec.flags;
-    if checks.contains(Checks::WRITE) && flags.contains(Flags::WRITE) {
-        refuse_write(server, config)?;
-    }
-
-    if checks.contains(Checks::WRITE) && command.spec.is(Traits::HEALTH_CHECK) {
-        server.persistence.refusal(&server.log, config).map_or(Ok(()), Err)?;
-    }
-    if !checks.contains(Checks::STATE) {
-        return Ok(());
-    }
-    if !flags.contains(Flags::STALE) && is_too_stale(server, config) {
-        return Err(MASTER_DOWN);
-    }
-    if server.persistence.is_loading() && !flags.contains(Flags::LOADING) {
-        return Err(Error::fixed("LOADING Redis is loading the dataset in memory"));
-    }
-    Ok(())
+/// A connection that asks to run a command.
+#[derive(Clone, Copy)]
+pub struct Applicant<'a> {
+    pub server: &'a Server,
+    pub config: &'a Config,
+    pub session: &'a Session,
 }
 
-/// Checks a command that a client has just sent, whether it is to run or to be queued.
-pub fn when_parsed(
-    server: &Server,
-    config: &Config,
-    session: &Session,
-    checks: Checks,
-    command: &CommandInfo,
-    args: Args,
-) -> Result {
-    let flags = command.spec.flags;
-    let transaction = session.transaction.as_ref().filter(|_| checks.contains(Checks::SESSION));
-    if checks.contains(Checks::SESSION) {
-        if !session.is_authenticated(config) && !flags.contains(Flags::NO_AUTH) {
+impl Applicant<'_> {
+    /// Checks a command that a client has just sent, whether it is to run or to be queued.
+    pub fn when_parsed(self, checks: Checks, command: &CommandInfo, args: Args) -> Result {
+        let Self { server, session, .. } = self;
+        let transaction = session.transaction.as_ref().filter(|_| checks.contains(Checks::SESSION));
+        if checks.contains(Checks::SESSION) {
+            self.check_session(command, args)?;
+        }
+        self.check_state(checks, command)?;
+        if let Some(queued) = transaction.filter(|_| command.is_commit()) {
+            queued.commands().try_for_each(|(command, _)| self.check_state(checks, command))?;
+        }
+        let is_busy = checks.contains(Checks::STATE) && server.is_busy();
+        if is_busy && !command.spec.has_flag_for(Flags::ALLOW_BUSY, args) {
+            return Err(server.scripting.overruns.refusal());
+        }
+        if transaction.is_some() && Transaction::queues(command) {
+            let (spec, shards) = (&command.spec, &server.shards);
+            if spec.flags.contains(Flags::NO_MULTI) {
+                return Err(Error::fixed("ERR Command not allowed inside a transaction"));
+            }
+            let is_full = |key| shards.stations[shards.layout.shard_of(key)].is_full();
+            if spec.flags.contains(Flags::DENYOOM) && spec.written_keys(args).any(is_full) {
+                return Err(Error::OOM);
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the user's rules. `context` is how `ACL LOG` names the place of the command.
+    #[inline]
+    pub fn check_user(self, context: &'static str, command: &CommandInfo, args: Args) -> Result {
+        let checked = match self.session.user(self.config) {
+            Some(user) if user.is_unrestricted() => return Ok(()),
+            Some(user) => user.check(command, args),
+            None => Err(Denial::Command),
+        };
+        checked.map_err(|denial| {
+            let (name, (reason, object)) = (self.session.user_name(), denial.object(command));
+            self.log_refusal((reason, context), object, name.as_bytes());
+            Error::new(denial.in_brief(name, command))
+        })
+    }
+
+    #[cold]
+    pub fn log_refusal(
+        self,
+        (reason, context): (&'static str, &'static str),
+        object: &[u8],
+        user: &[u8],
+    ) {
+        let Self { server, config, session } = self;
+        let [object, user] = [object, user].map(|text| echo(text, ECHOED_BYTES).into_owned());
+        session.describe(&mut session.client.activity());
+        let client = describe(server, &session.client, clock::unix_ms());
+        let refusal = Refusal { reason, context, object, user };
+        server.acl_log.add(refusal, client, config.acllog_max_len);
+    }
+
+    fn check_session(self, command: &CommandInfo, args: Args) -> Result {
+        let (session, Spec { name, flags, .. }) = (self.session, command.spec);
+        if !session.is_authenticated(self.config) && !flags.contains(Flags::NO_AUTH) {
             return Err(Error::fixed("NOAUTH Authentication required."));
         }
-        let context = if transaction.is_some() { "multi" } else { "toplevel" };
-        check_user(server, config, session, context, (command, args))?;
-        let name = command.spec.name;
+        let context = if session.transaction.is_some() { "multi" } else { "toplevel" };
+        self.check_user(context, command, args)?;
         if session.only_listens() && !command.spec.is(Traits::WHILE_SUBSCRIBED) {
             return Err(Error::new(format!(
-                "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / \
-             RESET are allowed in this context"
+                "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / \
+                 QUIT / RESET are allowed in this context"
             )));
         }
+        Ok(())
     }
-    refuse_for_state(server, config, checks, command)?;
-    if let Some(queued) = transaction.filter(|_| command.is_commit()) {
-        queued
-            .commands()
-            .try_for_each(|(command, _)| refuse_for_state(server, config, checks, command))?;
-    }
-    if checks.contains(Checks::STATE)
-        && server.is_busy()
-        && !command.spec.has_flag_for(Flags::ALLOW_BUSY, args)
-    {
-        return Err(server.scripting.overruns.refusal());
-    }
-    if transaction.is_some() && Transaction::queues(command) {
-        if flags.contains(Flags::NO_MULTI) {
-            return Err(Error::fixed("ERR Command not allowed inside a transaction"));
+
+    /// What the state of the data forbids, for a command or for each one of a transaction.
+    fn check_state(self, checks: Checks, command: &CommandInfo) -> Result {
+        let (Self { server, config, .. }, flags) = (self, command.spec.flags);
+        if checks.contains(Checks::WRITE) && flags.contains(Flags::WRITE) {
+            refuse_write(server, config)?;
         }
-        let is_full = |key| server.shards.stations[server.shards.layout.shard_of(key)].is_full();
-        if flags.contains(Flags::DENYOOM) && command.spec.written_keys(args).any(is_full) {
-            return Err(Error::OOM);
+        if checks.contains(Checks::WRITE) && command.spec.is(Traits::HEALTH_CHECK) {
+            server.persistence.refusal(&server.log, config).map_or(Ok(()), Err)?;
         }
+        if !checks.contains(Checks::STATE) {
+            return Ok(());
+        }
+        if !flags.contains(Flags::STALE) && is_too_stale(server, config) {
+            return Err(MASTER_DOWN);
+        }
+        if server.persistence.is_loading() && !flags.contains(Flags::LOADING) {
+            return Err(Error::fixed("LOADING Redis is loading the dataset in memory"));
+        }
+        Ok(())
     }
-    Ok(())
-}
-
-/// Checks the user's rules for a command of a transaction or a script, as it is about to run.
-#[inline]
-pub fn when_run(call: &Call, command: &CommandInfo, args: Args) -> Result {
-    let context = if call.caller.nesting == Nesting::Script { "lua" } else { "multi" };
-    check_user(call.server, call.config, call.session, context, (command, args))
-}
-
-#[inline]
-fn check_user(
-    server: &Server,
-    config: &Config,
-    session: &Session,
-    context: &'static str,
-    (command, args): (&CommandInfo, Args),
-) -> Result {
-    let (name, user) = (session.user_name(), session.user(config));
-    let checked = match user {
-        Some(user) if user.is_unrestricted() => return Ok(()),
-        Some(user) => user.check(command, args),
-        None => Err(Denial::Command),
-    };
-    checked.map_err(|denial| {
-        let (reason, object) = denial.object(command);
-        log_refusal(server, config, session, (reason, context), object, name.as_bytes());
-        Error::new(denial.in_brief(name, command))
-    })
-}
-
-#[cold]
-pub fn log_refusal(
-    server: &Server,
-    config: &Config,
-    session: &Session,
-    (reason, context): (&'static str, &'static str),
-    object: &[u8],
-    user: &[u8],
-) {
-    let [object, user] = [object, user].map(|text| echo(text, ECHOED_BYTES).into_owned());
-    session.describe(&mut session.client.activity());
-    let client = describe(server, &session.client, clock::unix_ms());
-    server.acl_log.add(Refusal { reason, context, object, user }, client, config.acllog_max_len);
 }
 
 /// Whether a pause keeps a connection from sending this command.

@@ -1,20 +1,24 @@
 //! What a connection's commands have set up.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::sync::Arc;
 
 use proto::Protocol;
 use shard::{Caller, Nesting};
 
-use super::caching::{Caching, stop_tracking};
+use super::caching::Caching;
 use super::handshake::Handshake;
-use super::subscriptions::{Subscriptions, abandon_subscriptions, unsubscribe_from_all};
+use super::subscriptions::Subscriptions;
 use super::transaction::{Transaction, Watches};
 use crate::acl::{DEFAULT_USER, User};
 use crate::catalog::CommandInfo;
 use crate::clients::{Activity, Client, Deferred, MemoryUse};
 use crate::config::Config;
 use crate::server::Server;
+
+/// A connection that closes with more subscriptions leaves them to the reaper.
+const MAX_RELEASED_AT_ONCE: usize = 1024;
 
 /// `CLIENT REPLY`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +86,11 @@ impl Session {
 
     /// Releases what it has registered, leaving to other threads what would keep its own waiting.
     pub fn close(&mut self, server: &'static Server) {
-        abandon_subscriptions(server, self);
+        if self.subscriptions.counts().iter().sum::<usize>() > MAX_RELEASED_AT_ONCE {
+            let (abandoned, client) = (take(&mut self.subscriptions), self.client.clone());
+            client.mark_closed();
+            server.reaper.run(abandoned.bytes(), move || abandoned.release(server, &client));
+        }
         self.release(server);
     }
 
@@ -91,7 +99,7 @@ impl Session {
     pub fn report_registrations(&self, server: &Server, budget: usize) {
         let (clients, client) = (&server.clients, &self.client);
         clients.set_roles(client, self.is_subscribed(), self.watches.bytes() > 0);
-        let bytes = self.subscriptions.bytes() + self.watches.bytes() + self.caching.prefix_bytes();
+        let bytes = self.subscriptions.bytes() + self.watches.bytes() + self.caching.prefix_bytes;
         if clients.set_memory(client, MemoryUse::Registered, bytes) {
             server.clients.enforce_budget(budget);
         }
@@ -100,10 +108,16 @@ impl Session {
     /// Undoes what it has registered elsewhere, because it closes or is reset.
     pub fn release(&mut self, server: &'static Server) {
         self.watches.release(server);
-        unsubscribe_from_all(server, self);
-        stop_tracking(server, self);
+        take(&mut self.subscriptions).release(server, &self.client);
+        self.stop_tracking(server);
         server.command_stats.monitors.set(&self.client, false);
         server.pause.forget(&self.client);
+    }
+
+    pub fn stop_tracking(&mut self, server: &'static Server) {
+        if take(&mut self.caching).mode.is_some() {
+            server.clients.tracking.stop(&server.shards, self.client.id);
+        }
     }
 
     #[inline]

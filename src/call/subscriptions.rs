@@ -2,16 +2,12 @@
 
 use indexmap::IndexSet;
 
-use super::session::Session;
 use crate::clients::Client;
 use crate::clients::pubsub::{Name, Space};
 use crate::server::Server;
 
 /// What a subscription takes in its session and in the server's table, apart from its name.
 const SUBSCRIPTION_OVERHEAD_BYTES: usize = 112;
-
-/// A connection that closes with more leaves them to the reaper.
-const MAX_RELEASED_AT_ONCE: usize = 1024;
 
 /// What one connection subscribes to, in each [`Space`].
 #[derive(Default)]
@@ -65,25 +61,11 @@ impl Subscriptions {
         was_there
     }
 
-    fn release(self, server: &Server, client: &Client) {
+    pub fn release(self, server: &Server, client: &Client) {
         for (space, names) in Space::ALL.into_iter().zip(self.names) {
             for name in names {
                 server.clients.pubsub.unsubscribe(space, &name, client);
             }
         }
-    }
-}
-
-pub fn unsubscribe_from_all(server: &Server, session: &mut Session) {
-    std::mem::take(&mut session.subscriptions).release(server, &session.client);
-}
-
-/// If a connection that closes has many subscriptions, publishers pass them over until they are gone.
-pub fn abandon_subscriptions(server: &'static Server, session: &mut Session) {
-    if session.subscriptions.counts().iter().sum::<usize>() > MAX_RELEASED_AT_ONCE {
-        let (abandoned, client) =
-            (std::mem::take(&mut session.subscriptions), session.client.clone());
-        client.mark_closed();
-        server.reaper.run(abandoned.bytes, move || abandoned.release(server, &client));
     }
 }

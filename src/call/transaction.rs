@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, btree_set};
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, RequestId, Requests};
+use shard::Keyspace;
 use shard::command::{Error, Traits};
 use shard::observe::Watch;
 
-use super::context::Call;
 use crate::catalog::{CommandInfo, Handler, Timing};
 use crate::server::Server;
 
@@ -83,9 +83,9 @@ impl Watches {
     }
 
     /// Ends the watches while their shards are held, and says whether a key had changed.
-    pub fn conclude(&self, call: &mut Call) -> bool {
+    pub fn conclude(&self, keyspace: &mut Keyspace) -> bool {
         let Some(watch) = &self.tripped else { return false };
-        let mut keyspace = call.keyspace();
+
         for (db, key) in &self.keys {
             // A key whose time has passed trips the watch as it is looked up.
             keyspace.in_db(*db, |keyspace| keyspace.peek(key).is_some());

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 use shard::Layout;
 
-use crate::base::units::human_bytes;
+use crate::base::human_bytes;
 use crate::config::Config;
 
 const USAGE: &str = "Usage: slotcache check-config FILE [--directive value ...]";

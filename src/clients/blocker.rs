@@ -7,7 +7,7 @@ use shard::command::Error;
 use shard::observe::Waiter;
 
 use super::client::Client;
-use crate::base::threads::Locked;
+use crate::base::Locked;
 
 #[derive(Clone)]
 pub enum Blocker {

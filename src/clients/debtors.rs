@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use shard::Debtor;
 
 use super::client::Client;
-use crate::base::threads::Locked;
+use crate::base::Locked;
 
 #[derive(Default)]
 pub struct Debtors {

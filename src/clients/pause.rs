@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use ahash::AHashMap;
 
 use super::client::Client;
-use crate::base::threads::{Executor, Locked};
+use crate::base::{Executor, Locked};
 use crate::handoff::Mailboxes;
 
 /// Longer than a server runs, and short enough to add to an `Instant`.

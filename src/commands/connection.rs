@@ -10,7 +10,6 @@ use super::client::client_name;
 use super::{ServerHandler, at_once, in_order};
 use crate::acl::DEFAULT_USER;
 use crate::base::REDIS_VERSION;
-use crate::call::permit::log_refusal;
 use crate::call::{Call, Session};
 use crate::catalog::error_about;
 
@@ -144,12 +143,12 @@ fn auth(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn log_in(call: &mut Call, name: &[u8], password: &[u8]) -> Result {
-    let Call { server, config, .. } = *call;
+    let config = call.config;
     let found = config.users.find(name);
     // An unknown name costs the same hashing as a known one.
     let is_accepted = found.map_or(config.users.default_user(), |(_, user)| user).accepts(password);
     let Some((name, _)) = found.filter(|_| is_accepted) else {
-        log_refusal(server, config, call.session, ("auth", "toplevel"), b"AUTH", name);
+        call.applicant().log_refusal(("auth", "toplevel"), b"AUTH", name);
         return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
     };
     call.session.set_user(name);

@@ -5,7 +5,7 @@ use shard::command::{Categories, Error, Family, Reach, Result, has_word};
 use shard::commands::parse::{Options, Word};
 
 use super::{ServerHandler, at_once, in_order};
-use crate::call::{Caching, Call, redirect_id, stop_tracking};
+use crate::call::{Caching, Call, redirect_id};
 use crate::catalog::{ECHOED_BYTES, echo};
 use crate::clients::tracking::{Mode, Tracker};
 
@@ -65,7 +65,7 @@ fn switch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         }
     }
     match Word::new(&args[2]).name() {
-        b"off" => stop_tracking(call.server, call.session),
+        b"off" => call.session.stop_tracking(call.server),
         b"on" if !broadcast && !prefixes.is_empty() => {
             return Err(Error::fixed("ERR PREFIX option requires BCAST mode to be enabled"));
         }

@@ -84,7 +84,7 @@ fn unwatch(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 
 fn exec(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let transaction = call.session.committed.pop_front().expect("the router commits before EXEC");
-    let tripped = transaction.watches.conclude(call);
+    let tripped = transaction.watches.conclude(&mut call.keyspace());
     if transaction.failed {
         return Err(Error::fixed("EXECABORT Transaction discarded because of previous errors."));
     }

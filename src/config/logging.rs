@@ -10,7 +10,7 @@ use env_logger::{Builder, Logger, Target};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use super::table::Config;
-use crate::base::threads::Locked;
+use crate::base::Locked;
 
 const FILTER_VARIABLE: &str = "RUST_LOG";
 

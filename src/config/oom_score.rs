@@ -6,7 +6,7 @@ use log::warn;
 
 use super::process::OomAdjustment;
 use super::table::Config;
-use crate::base::threads::Locked;
+use crate::base::Locked;
 
 const FILE: &str = "/proc/self/oom_score_adj";
 

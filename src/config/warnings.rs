@@ -4,7 +4,7 @@ use log::{info, warn};
 
 use super::Config;
 use super::kinds::MB;
-use crate::base::units::human_bytes;
+use crate::base::human_bytes;
 
 /// Code, stacks, buffers and holes in the slabs need about a tenth, and never less than this.
 const MIN_HEADROOM_BYTES: u64 = 32 * MB;

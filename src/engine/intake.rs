@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::connection::Connection;
-use crate::base::threads::Locked;
+use crate::base::Locked;
 use crate::clients::Client;
 use crate::handoff::{Mailboxes, Message};
 use crate::net::Stream;

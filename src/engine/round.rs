@@ -55,6 +55,7 @@ pub struct Participant {
     steps: Range<usize>,
 }
 
+#[derive(Default)]
 pub struct Round {
     /// By shard. A batch is absent while it is away, and until it is first needed.
     batches: Vec<Option<Box<Batch>>>,
@@ -85,23 +86,7 @@ pub struct Round {
 /// Building.
 impl Round {
     pub fn new(shards: usize) -> Self {
-        Self {
-            batches: (0..shards).map(|_| None).collect(),
-            touched: Vec::new(),
-            away: 0,
-            has_loans: false,
-            overflowed: Vec::new(),
-            tail: Work::default(),
-            loans: Vec::new(),
-            exclusive: None,
-            commands: 0,
-            ticket: None,
-            entry: LogEntry::default(),
-            immediate: Replies::default(),
-            participants: Vec::new(),
-            steps: Vec::new(),
-            first_open_step: 0,
-        }
+        Self { batches: (0..shards).map(|_| None).collect(), ..Self::default() }
     }
 
     #[inline(always)]

@@ -197,8 +197,8 @@ impl<'a> Router<'a> {
     #[inline(never)]
     fn route_specially(&mut self, command: &'static CommandInfo, args: Args) -> bool {
         let Self { server, config, .. } = *self;
-        let permitted =
-            permit::when_parsed(server, config, self.session, self.needed, command, args);
+        let applicant = permit::Applicant { server, config, session: self.session };
+        let permitted = applicant.when_parsed(self.needed, command, args);
         let only_shard = permitted.and_then(|()| {
             call::confining_shard(command, args, &server.shards.layout, config, self.session)
         });

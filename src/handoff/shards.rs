@@ -6,8 +6,7 @@ use shard::{Layout, Shard};
 
 use super::station::Station;
 use super::{Mailboxes, Message};
-use crate::base::threads::Locked;
-use crate::base::{Answer, Answers};
+use crate::base::{Answer, Answers, Locked};
 use crate::log::{LogEntry, ReplicationStream};
 
 /// Every shard at one point in the order of rounds, and that point in the log. A function that

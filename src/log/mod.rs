@@ -34,7 +34,7 @@ pub use self::position::{MAX_OFFSET, Position, parse_id};
 pub use self::stream::{Replica, ReplicationStream, Stage};
 pub use self::wait::Copies;
 use self::wait::Wait;
-use crate::base::threads::{Doorbell, Locked};
+use crate::base::{Doorbell, Locked};
 use crate::config::{Config, SyncPolicy};
 
 pub type Ticket = u64;

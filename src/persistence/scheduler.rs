@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use super::save::save_as_requested;
 use super::{aof, start_job};
-use crate::base::threads::spawn;
-use crate::base::{Answers, clock};
+use crate::base::{Answers, clock, spawn};
 use crate::config::Config;
 use crate::server::{Job, RETRY_PAUSE, Server};
 

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::base::threads::spawn;
+use crate::base::spawn;
 use crate::handoff::Message;
 use crate::server::Server;
 

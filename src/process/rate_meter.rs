@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::base::threads::spawn;
+use crate::base::spawn;
 use crate::server::Server;
 use crate::telemetry::rates::Rates;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use log::{error, info, warn};
 use signal_hook::iterator::Signals;
 
+use crate::base::spawn;
 use crate::base::systemd::{self, State};
-use crate::base::threads::spawn;
 use crate::config::{Error, Reloaded, logging};
 use crate::server::Server;
 

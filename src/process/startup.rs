@@ -16,8 +16,7 @@ use signal_hook::iterator::Signals;
 use super::acceptor::Acceptor;
 use super::{connection_balancer, daemon, metrics, rate_meter, reload, watchdog};
 use crate::base::systemd::{self, State};
-use crate::base::threads::spawn;
-use crate::base::{Answer, VERSION};
+use crate::base::{Answer, VERSION, spawn};
 use crate::config::{Config, logging, oom_score};
 use crate::engine::{Intake, Worker};
 use crate::handoff::Message;
@@ -158,7 +157,7 @@ fn keep_to_cpu_list(config: &Config) -> anyhow::Result<()> {
 /// Such as `3 shards: 2 x (32.00M, allkeys-lru), 1 x (no limit, noeviction)`.
 fn describe_shards(config: &Config) -> String {
     let shards = config.shard_settings().into_iter().map(|shard| {
-        let limit = shard.maxmemory.map_or("no limit".into(), crate::base::units::human_bytes);
+        let limit = shard.maxmemory.map_or("no limit".into(), crate::base::human_bytes);
         format!("{limit}, {}{}", shard.policy, if shard.lends { ", lending" } else { "" })
     });
     let shards: Vec<_> = shards.collect();

@@ -4,8 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::base::systemd::{State, is_listening, notify};
-use crate::base::threads::spawn;
-use crate::base::units::human_bytes;
+use crate::base::{human_bytes, spawn};
 use crate::overview::Overview;
 use crate::server::Server;
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use shard::command::{Error, Result};
 
-use crate::base::threads::Locked;
+use crate::base::Locked;
 
 const KILLABLE: u8 = 0;
 const HAS_WRITTEN: u8 = 1;

@@ -12,8 +12,7 @@ use lua::Sha;
 use shard::command::{Error, Result};
 
 use super::flags::ScriptFlags;
-use crate::base::Counter;
-use crate::base::threads::Locked;
+use crate::base::{Counter, Locked};
 
 const MAX_EVALUATED_SCRIPTS: usize = 500;
 /// The limit for evaluated scripts, and again for loaded ones.

@@ -25,10 +25,11 @@ use self::cache::Cache;
 pub use self::cache::Script;
 pub use self::flags::ScriptFlags;
 pub use self::functions::{Functions, Policy};
-use crate::base::threads::Locked;
+use crate::base::Locked;
 use crate::handoff::AllShards;
 
 /// What the threads share.
+#[derive(Default)]
 pub struct Scripting {
     pub cache: Cache,
     pub overruns: Overruns,
@@ -43,15 +44,8 @@ pub struct Scripting {
 
 impl Scripting {
     pub fn new(threads: usize) -> Self {
-        Self {
-            cache: Cache::default(),
-            overruns: Overruns::default(),
-            functions: Locked::default(),
-            function_count: AtomicUsize::new(0),
-            library_count: AtomicUsize::new(0),
-            function_heap_bytes: AtomicUsize::new(0),
-            script_heap_bytes: (0..threads).map(|_| CachePadded::default()).collect(),
-        }
+        let script_heap_bytes = (0..threads).map(|_| CachePadded::default()).collect();
+        Self { script_heap_bytes, ..Self::default() }
     }
 
     /// Whoever asks holds every shard, and so never waits for the lock.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::base::threads::spawn;
+use crate::base::spawn;
 
 /// How long freed memory is kept for reuse before the system gets it back.
 const RELEASE_DELAY: Duration = Duration::from_millis(500);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::base::threads::Locked;
+use crate::base::Locked;
 use crate::config::Master;
 use crate::handoff::AllShards;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::threads::{Executor, Locked};
+use crate::base::{Executor, Locked};
 use crate::clients::Deferred;
 use crate::config::ShutdownTerms;
 

@@ -8,8 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use proto::Args;
 use shard::{Caller, Nesting};
 
-use crate::base::clock;
-use crate::base::threads::Locked;
+use crate::base::{Locked, clock};
 use crate::catalog::CommandInfo;
 use crate::clients::{Client, Clients};
 use crate::net::Address;

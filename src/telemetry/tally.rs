@@ -8,8 +8,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use shard::command::Error;
 
-use crate::base::Counter;
-use crate::base::threads::Locked;
+use crate::base::{Counter, Locked};
 use crate::catalog::{self, CommandInfo};
 
 /// A sampled command is timed at least this often, and more often while it has had few calls.

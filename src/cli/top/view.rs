@@ -8,7 +8,7 @@ use shard::Victims;
 
 use super::history::{History, Rates};
 use super::sample::{Figures, Sample};
-use crate::base::units::{human_bytes, percent};
+use crate::base::{human_bytes, percent};
 
 const TEXT_WIDTH: u16 = 120;
 /// The heading and the table's titles, each with a blank line before or after.

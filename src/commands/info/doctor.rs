@@ -5,7 +5,7 @@ use proto::{Args, Reply};
 use shard::command::Result;
 use shard::{Estimates, Report, Shard, Stats, Victims};
 
-use crate::base::units::{human_bytes, percent};
+use crate::base::{human_bytes, percent};
 use crate::call::Call;
 
 const SAMPLED_KEYS: usize = 256;

@@ -4,7 +4,7 @@ use proto::{Args, Reply};
 use shard::command::{Error, Result};
 
 use super::Text;
-use crate::base::units::human_bytes;
+use crate::base::human_bytes;
 use crate::call::Call;
 use crate::overview::{Overview, Scope};
 

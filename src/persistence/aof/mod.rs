@@ -16,7 +16,7 @@ pub use self::loading::{load_single_file, resume};
 pub use self::manifest::Manifest;
 pub use self::rewriting::{is_rewrite_due, rewrite, rewrite_in};
 use super::preempt_job;
-use crate::base::threads::spawn;
+use crate::base::spawn;
 use crate::server::{Job, Server};
 
 const SYNC_PERIOD: Duration = Duration::from_secs(1);

@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 use log::{info, warn};
 
 use self::socket::{ReplicaSocket, dropped};
-use crate::base::threads::try_spawn;
-use crate::base::{Answer, ThreadStats, random_id};
+use crate::base::{Answer, ThreadStats, random_id, try_spawn};
 use crate::call::{Handshake, Request};
 use crate::clients::{Client, Peer};
 use crate::log::{Replica, Stage};

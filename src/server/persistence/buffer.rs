@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use shard::rdb::Piece;
 use shard::{MAX_SHARDS, Shard};
 
-use crate::base::threads::Locked;
+use crate::base::Locked;
 
 /// What a shard may keep of the keys that writes have made it save.
 const KEPT_BYTES: usize = 64 << 10;

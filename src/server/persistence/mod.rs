@@ -12,7 +12,7 @@ use shard::command::Error;
 use self::buffer::SnapshotBuffer;
 pub use self::progress::Progress;
 pub use self::status::{Job, RETRY_PAUSE, Status};
-use crate::base::threads::{Doorbell, Executor, Locked};
+use crate::base::{Doorbell, Executor, Locked};
 use crate::config::Config;
 use crate::log::Log;
 
@@ -29,7 +29,7 @@ pub struct Persistence {
 }
 
 impl Persistence {
-    /// Loading, until [`restore`] is done.
+    /// The server counts as loading until start-up has restored its keys.
     pub fn new() -> Self {
         Self {
             snapshot_buffer: SnapshotBuffer::new(),

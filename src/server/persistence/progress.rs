@@ -4,8 +4,7 @@ use std::time::{Duration, Instant};
 
 use log::info;
 
-use crate::base::systemd;
-use crate::base::units::{human_bytes, percent};
+use crate::base::{human_bytes, percent, systemd};
 
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
 
