@@ -118,7 +118,8 @@ fn nothing_outside_the_tables_compares_command_names() {
         (" \"", "\" =>"),
         (" \"", "\" if"),
         ("| \"", "\""),
-        ("_with(\"", ""),
+        ("_with(\"", "\""),
+        ("_with(\"", "|"),
     ];
     for Source { path, code, .. } in sources() {
         let path = path.display();
