@@ -35,7 +35,10 @@ pub fn push_reply(stack: &mut Stack, wire: &mut &[u8]) -> Outcome {
 
 fn push_sized(stack: &mut Stack, kind: u8, len: usize, wire: &mut &[u8]) -> Outcome {
     match kind {
-        b'$' => stack.push_string(take_payload(wire, len)),
+        b'$' => {
+            stack.check_size(len)?;
+            stack.push_string(take_payload(wire, len));
+        }
         b'=' => {
             let payload = take_payload(wire, len);
             let wrapper = stack.push_table(0, 1);

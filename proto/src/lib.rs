@@ -6,6 +6,7 @@ mod args;
 mod client;
 mod double;
 pub mod glob;
+pub mod memory;
 mod number;
 mod reply;
 mod request;

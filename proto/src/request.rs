@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::args::{Args, Blob, Span};
-use crate::{parse_i64, words};
+use crate::{memory, parse_i64, words};
 
 /// The longest inline request, and the longest `*` or `$` line.
 const MAX_LINE_BYTES: usize = 64 * 1024;
@@ -52,6 +52,8 @@ pub enum ProtocolError {
     LengthBeforeAuth,
     #[error("invalid CRLF in request")]
     MissingCrlf,
+    #[error("the system has no memory for this request")]
+    NoMemory,
 }
 
 /// Turns a byte stream into requests: fill [`room`](Self::room), then
@@ -71,6 +73,8 @@ pub struct RequestReader {
     arriving: Option<ArrivingBlob>,
     /// The last request had a blob.
     expects_blob: bool,
+    /// The size of the unfinished request when it was last parsed, in [`memory::UNASKED_BYTES`].
+    size_step: usize,
     /// Nothing can be parsed past an error.
     error: Option<ProtocolError>,
 }
@@ -140,7 +144,23 @@ impl RequestReader {
         if let Some(error) = self.error {
             return Err(error);
         }
-        self.advance(limits).inspect_err(|error| self.error = Some(*error))
+        let parsed = match self.advance(limits) {
+            Ok(false) if !self.is_empty() && !self.may_grow() => Err(ProtocolError::NoMemory),
+            parsed => parsed,
+        };
+        parsed.inspect_err(|error| self.error = Some(*error))
+    }
+
+    /// Whether the system has memory for the unfinished request, once it has been given more room.
+    fn may_grow(&mut self) -> bool {
+        let room = self.arriving.as_ref().map_or(0, |ArrivingBlob { bytes, total }| {
+            let is_full = bytes.len() == bytes.capacity();
+            (if is_full { blob_capacity(bytes.len(), *total) } else { bytes.capacity() })
+                - bytes.len()
+        });
+        let bytes = self.held_bytes() + room;
+        let step = bytes / memory::UNASKED_BYTES;
+        step <= std::mem::replace(&mut self.size_step, step) || memory::can_spare_copies_of(bytes)
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! The built binary, over real sockets.
 
 mod acl;
+mod address_space;
 mod aof;
 mod bad_input;
 mod blocking;

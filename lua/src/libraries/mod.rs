@@ -70,10 +70,11 @@ impl<'a> Stack<'a> {
         bad_argument(slot, &format!("{expected} expected, got {found}"))
     }
 
-    /// Refuses to build a string that the heap could not hold.
+    /// Refuses to build a string that the heap could not hold, or the system has no memory for.
     #[inline]
     pub(crate) fn check_size(&self, bytes: usize) -> Outcome {
-        if bytes > self.max_heap_bytes() { Err(Raise::NO_MEMORY) } else { Ok(()) }
+        let fits = bytes <= self.max_heap_bytes() && proto::memory::can_spare_copies_of(bytes);
+        if fits { Ok(()) } else { Err(Raise::NO_MEMORY) }
     }
 }
 

@@ -34,6 +34,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{self, NonNull};
 
 use mlua_sys::{self as ffi, lua_State};
+use proto::memory;
 
 use self::layout::{Closure, Thread};
 pub use self::stack::{Handle, Slot, Stack, Value};
@@ -84,6 +85,8 @@ impl Raise {
 struct Shared {
     heap_bytes: Cell<usize>,
     max_heap_bytes: Cell<usize>,
+    /// How large the heap may get before the system is asked whether it has more memory.
+    unasked_bytes: Cell<usize>,
     /// Whether the allocator enforces the limit, which it does while Lua code runs.
     may_refuse: Cell<bool>,
     has_tuned_collector: Cell<bool>,
@@ -91,6 +94,22 @@ struct Shared {
     host: Cell<Option<NonNull<dyn Host>>>,
     /// Where the error that ended the run was raised.
     error_place: Cell<Option<String>>,
+}
+
+impl Shared {
+    /// If the system is short of memory for a `block` that brings the heap to `total`, lowers the
+    /// limit to the heap's present size for the rest of the run.
+    #[cold]
+    fn ask_system(&self, total: usize, block: usize) {
+        if total > self.max_heap_bytes.get() {
+            return;
+        }
+        if memory::can_spare_copies_of(block.max(memory::UNASKED_BYTES)) {
+            self.unasked_bytes.set(total + memory::UNASKED_BYTES);
+        } else {
+            self.max_heap_bytes.set(self.heap_bytes.get());
+        }
+    }
 }
 
 pub struct Lua {
@@ -143,6 +162,7 @@ impl Lua {
     pub fn enter<R>(&mut self, max_heap_bytes: u64, work: impl FnOnce(&mut Stack) -> R) -> R {
         let max_heap_bytes = max_heap_bytes.min(MAX_HEAP_BYTES as u64) as usize;
         self.shared().max_heap_bytes.set(max_heap_bytes);
+        self.shared().unasked_bytes.set(self.heap_bytes() + memory::UNASKED_BYTES);
         // SAFETY: the state is ours and at rest, and the slots are made free first.
         let mut stack = unsafe {
             assert!(ffi::lua_checkstack(self.state, ffi::LUA_MINSTACK) != 0);
@@ -220,6 +240,9 @@ unsafe extern "C" fn allocate(
 #[inline(never)]
 unsafe fn resize(shared: &Shared, block: *mut u8, old_bytes: usize, new_bytes: usize) -> *mut u8 {
     let total = (shared.heap_bytes.get() - old_bytes).saturating_add(new_bytes);
+    if total > shared.unasked_bytes.get() {
+        shared.ask_system(total, new_bytes);
+    }
     let may_refuse = || new_bytes > old_bytes && shared.may_refuse.get();
     if total > shared.max_heap_bytes.get() && may_refuse() {
         return ptr::null_mut();

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Weak};
 
 use super::{Attachment, Reply};
-use crate::Blob;
+use crate::{Blob, memory};
 
 /// Copied bytes are charged in arrears, about this many at a time, so small replies pay nothing.
 const CHARGED_STEP_BYTES: usize = 32 << 10;
@@ -61,6 +61,12 @@ impl Reply {
     /// [`overflowed`](Self::overflowed) reports: such replies must not be sent.
     #[inline]
     pub fn allow(&mut self, bytes: usize) {
+        self.most_bytes = self.bytes.len().saturating_add(bytes);
+        self.reset_ceiling(bytes.min(CHARGED_STEP_BYTES));
+    }
+
+    #[inline]
+    pub(super) fn reset_ceiling(&mut self, bytes: usize) {
         self.ceiling = self.bytes.len().saturating_add(bytes);
         self.overflowed = false;
         self.tab = None;
@@ -69,7 +75,7 @@ impl Reply {
     /// Charges what is written from now on to `account`. The buffer overflows if that is refused.
     #[inline]
     pub fn charge_to(&mut self, account: Option<Account>) {
-        self.allow(if account.is_some() { CHARGED_STEP_BYTES } else { usize::MAX });
+        self.reset_ceiling(if account.is_some() { CHARGED_STEP_BYTES } else { usize::MAX });
         self.tab = account.map(|account| Tab {
             account,
             first_attachment: self.attachments.len(),
@@ -107,8 +113,18 @@ impl Reply {
 
     #[cold]
     fn raise_ceiling(&mut self, needed: usize) -> bool {
-        let before = std::mem::replace(&mut self.ceiling, needed + CHARGED_STEP_BYTES);
-        self.charge(self.ceiling - before)
+        let ceiling = needed + CHARGED_STEP_BYTES;
+        let has_memory =
+            || ceiling <= self.bytes.capacity() || memory::can_spare_copies_of(ceiling);
+        if self.overflowed || !has_memory() {
+            return self.overflow();
+        }
+        if self.tab.is_some() {
+            let before = std::mem::replace(&mut self.ceiling, ceiling);
+            return self.charge(ceiling - before);
+        }
+        self.ceiling = ceiling.min(self.most_bytes);
+        needed <= self.ceiling || self.overflow()
     }
 
     /// A pipeline that reads a large value and changes it, over and over, orphans a copy each time.
@@ -129,12 +145,14 @@ impl Reply {
     }
 
     fn charge(&mut self, bytes: usize) -> bool {
-        let is_granted = self.account().is_some_and(|to| to.meter.charge(to.client, bytes));
-        if !is_granted {
-            self.allow(0);
-            self.overflowed = true;
-        }
-        is_granted
+        self.account().is_some_and(|to| to.meter.charge(to.client, bytes)) || self.overflow()
+    }
+
+    /// Returns false, as whatever asked for room then does.
+    fn overflow(&mut self) -> bool {
+        self.reset_ceiling(0);
+        self.overflowed = true;
+        false
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Reply {
     protocol: Protocol,
     /// How long `bytes` may get before more must be asked for.
     ceiling: usize,
+    /// How far the ceiling may be raised while there is no account to charge.
+    most_bytes: usize,
     overflowed: bool,
     tab: Option<Tab>,
 }
@@ -54,6 +56,7 @@ impl Default for Reply {
             attached_bytes: 0,
             protocol: Protocol::default(),
             ceiling: usize::MAX,
+            most_bytes: 0,
             overflowed: false,
             tab: None,
         }
@@ -385,6 +388,6 @@ impl Reply {
             clear_within(&mut self.attachments, keep_bytes);
             self.attached_bytes = 0;
         }
-        self.allow(usize::MAX);
+        self.reset_ceiling(usize::MAX);
     }
 }

@@ -11,6 +11,7 @@ mod long_double;
 mod members;
 pub mod parse;
 mod popping;
+mod scratch;
 mod sets;
 mod sort;
 mod streams;

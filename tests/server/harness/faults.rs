@@ -36,8 +36,9 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     library
 });
 
-fn variables() -> [(&'static str, &'static str); 1] {
-    [("LD_PRELOAD", LIBRARY.to_str().unwrap())]
+/// The allocator would otherwise have a gigabyte in hand before any limit on address space is set.
+fn variables() -> [(&'static str, &'static str); 2] {
+    [("LD_PRELOAD", LIBRARY.to_str().unwrap()), ("MIMALLOC_ARENA_RESERVE", "32MiB")]
 }
 
 impl Server {

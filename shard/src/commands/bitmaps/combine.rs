@@ -5,6 +5,7 @@ use proto::{Args, Reply};
 
 use crate::command::{Error, Result};
 use crate::commands::parse::Word;
+use crate::commands::scratch::Scratch;
 use crate::observe::Class;
 use crate::{Keyspace, Removal};
 
@@ -29,11 +30,12 @@ enum Operation {
 
 pub fn bitop(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let operation = Operation::parse(&args[1], args.len() - 3)?;
-    let destination = &args[2];
+    let (destination, scratch) = (&args[2], Scratch::of(keys));
     let values = keys.views(args.iter_from(3)).into_iter();
     let sources =
         values.map(|value| value.map_or(Ok(&[][..]), |value| Ok(value.string()?.bytes())));
     let sources = sources.collect::<Result<Vec<_>>>()?;
+    scratch.take(sources.iter().map(|source| source.len()).max().unwrap_or(0))?;
     let result = apply(operation, sources[0], &sources[1..]);
     let len = result.len();
     if len == 0 {

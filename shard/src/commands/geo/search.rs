@@ -8,6 +8,7 @@ use super::point::Point;
 use super::query::{Form, Query};
 use crate::Keyspace;
 use crate::command::Result;
+use crate::commands::scratch::{Scratch, working_bytes};
 use crate::commands::zsets::read;
 use crate::types::View;
 use crate::types::zset::{Builder, Order, Scored, Zset};
@@ -19,6 +20,8 @@ struct Hit<'a> {
 
 pub fn search(keys: &mut Keyspace, args: Args, out: &mut Reply, form: Form) -> Result {
     let source_key = &args[form.source_index()];
+    let bytes = working_bytes(&keys.peek(source_key).map(|entry| entry.value));
+    let scratch = Scratch::of(keys);
     let mut source = read(keys, source_key)?;
     let (query, area, unit) = Query::parse(args, form, source)?;
     if matches!(form, Form::SearchStore | Form::Radius(_)) {
@@ -36,6 +39,7 @@ pub fn search(keys: &mut Keyspace, args: Args, out: &mut Reply, form: Form) -> R
         return Ok(());
     };
     let len = hits.len();
+    scratch.take(bytes / source.len().max(1) * len)?;
     let stored = hits.into_iter().map(|Hit { scored, meters }| {
         if query.stores_distance {
             Scored { score: meters / unit.meters, ..scored }

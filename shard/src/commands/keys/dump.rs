@@ -6,6 +6,7 @@ use proto::{Args, Reply};
 
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, TimeForm, integer};
+use crate::commands::scratch::Scratch;
 use crate::evict::History;
 use crate::keyspace::digits;
 use crate::observe::Class;
@@ -15,11 +16,13 @@ use crate::{Keyspace, Removal, Stored, Value};
 
 pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.expire_all_fields(&args[1]);
-    let horizon = keys.horizon();
+    let (horizon, scratch) = (keys.horizon(), Scratch::of(keys));
     let Some(entry) = keys.read(&args[1]) else {
         out.null();
         return Ok(());
     };
+    // The payload grows by doubling.
+    scratch.take(3 * entry.value.bytes())?;
     let payload = Arc::new(match entry.value.as_hash() {
         Some(all) if all.has_expired_fields(horizon) => {
             seal(Stored::from(Live { all, horizon }.to_owned()).as_value())

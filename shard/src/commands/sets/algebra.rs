@@ -8,6 +8,7 @@ use proto::{Args, Reply};
 use crate::command::{Error, Result};
 use crate::commands::members::refuse_huge_union;
 use crate::commands::parse::{Options, at_least};
+use crate::commands::scratch::{Scratch, working_bytes};
 use crate::types::packed::Element;
 use crate::types::set::Set;
 use crate::types::{Owned, View};
@@ -21,8 +22,19 @@ pub enum Operation {
 }
 
 impl Operation {
-    fn apply(self, values: Vec<Option<Value<'_>>>) -> Result<Vec<Element<'_>>> {
+    fn apply<'a, 'k>(
+        self,
+        keys: &'a mut Keyspace,
+        names: impl Iterator<Item = &'k [u8]> + Clone,
+    ) -> Result<Vec<Element<'a>>> {
+        let (scratch, values) = (Scratch::of(keys), keys.views(names));
         let mut sets = as_sets(&values)?;
+        let bytes = values.iter().map(working_bytes);
+        scratch.take(match self {
+            Self::Intersection => bytes.min().unwrap_or(0),
+            Self::Union => bytes.sum(),
+            Self::Difference => working_bytes(&values[0]),
+        })?;
         Ok(match self {
             Self::Intersection => intersection(&mut sets).collect(),
             Self::Union => {
@@ -43,7 +55,7 @@ impl Operation {
 }
 
 pub fn reply(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let members = operation.apply(keys.views(args.iter_from(1)))?;
+    let members = operation.apply(keys, args.iter_from(1))?;
     out.set(members.len());
     members.iter().for_each(|member| member.reply(out));
     Ok(())
@@ -51,7 +63,7 @@ pub fn reply(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Re
 
 pub fn store(operation: Operation, keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     keys.admit_growth(&args[1], 0)?;
-    let set = Owned::<Set>::from_distinct(&operation.apply(keys.views(args.iter_from(2)))?);
+    let set = Owned::<Set>::from_distinct(&operation.apply(keys, args.iter_from(2))?);
     let len = set.view().len();
     keys.store(&args[1], set, operation.store_event())?;
     out.integer(len);

@@ -7,6 +7,7 @@ use super::listing::Listing;
 use crate::command::{Error, Result};
 use crate::commands::members::refuse_huge_union;
 use crate::commands::parse::{Options, Word, at_least, double, integer};
+use crate::commands::scratch::{Scratch, working_bytes};
 use crate::types::View;
 use crate::types::packed::Element;
 use crate::types::set::Set;
@@ -128,10 +129,17 @@ impl<'a> Query<'a> {
             count if count as usize > args.len() - first => return Err(Error::SYNTAX),
             count => count as usize,
         };
-        let values = keys.views(args.iter_from(first).take(count));
+        let (scratch, values) = (Scratch::of(keys), keys.views(args.iter_from(first).take(count)));
         if operation == Operation::Union {
             refuse_huge_union(&values)?;
         }
+        let bytes = values.iter().map(working_bytes);
+        scratch.take(match operation {
+            _ if output == Output::Count => 0,
+            Operation::Intersection => bytes.min().unwrap_or(0),
+            Operation::Union => bytes.sum(),
+            Operation::Difference => working_bytes(&values[0]),
+        })?;
         let sources = values.into_iter().map(|value| Ok((Source::of(value)?, 1.0)));
         let sources = sources.collect::<Result<_>>()?;
         let mut query =

@@ -9,6 +9,7 @@ use super::read::read;
 use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::parse::{IndexRange, Options, rounded_double};
+use crate::commands::scratch::{Scratch, working_bytes};
 use crate::types::View;
 use crate::types::zset::{Builder, Order, Zset};
 
@@ -154,8 +155,10 @@ pub fn list(keys: &mut Keyspace, args: Args, out: &mut Reply, form: Form) -> Res
 pub fn zrangestore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let query = Query::parse(args, None, true)?;
     keys.admit_growth(&args[1], 0)?;
-    let source = read(keys, &args[2])?;
+    let bytes = working_bytes(&keys.peek(&args[2]).map(|entry| entry.value));
+    let (scratch, source) = (Scratch::of(keys), read(keys, &args[2])?);
     let ranks = query.ranks(source);
+    scratch.take(bytes / source.len().max(1) * ranks.len())?;
     let mut copy = Builder::expecting(ranks.len());
     source.range(ranks).for_each(|scored| copy.insert(scored));
     let copy = copy.finish();
