@@ -216,22 +216,21 @@ fn run_batch(batch: &mut Batch, shard: &mut Box<Shard>, layout: &Layout, timer: 
                     unreachable!("only data commands are batched")
                 };
                 keyspace.caller = op.origin.caller;
-                keyspace.set_order(op.origin.order);
+                keyspace.begin_command(op.origin.order);
                 let execute = || keyspace.execute(&op.command.spec, handler, args, out);
-                let result = timer.run_maybe_part(
+                timer.run_maybe_part(
                     op.origin.extent == Extent::Part,
                     op.command,
                     &op.origin.caller,
                     args,
                     execute,
-                );
-                keyspace.serve_own_waiters();
-                result
+                )
             },
         );
     }
     batch.is_prefetched = false;
-    shard.set_order(AFTER_BATCHES);
+    Keyspace::new(std::slice::from_mut(shard), layout, Caller::default())
+        .begin_command(AFTER_BATCHES);
     if !batch.errands.is_empty() {
         batch.errands.drain(..).for_each(|errand| errand(shard));
     }

@@ -142,3 +142,29 @@ fn racing_watchers_lose_no_update() {
     let mut client = server.client();
     assert_eq!([client.text("GET counter"), client.text("GET mirror")], ["400", "400"]);
 }
+
+#[test]
+fn a_blocked_client_gets_nothing_that_a_transaction_takes_back() {
+    let server = Server::start("--shards 16");
+    let (mut client, mut waiter) = (server.client(), server.client());
+    waiter.send(crate::harness::request("BLPOP queue 0"));
+    client.await_field("blocked_clients", "1");
+    // One in some of them runs under a loan, to be timed. The others are split.
+    for _ in 0..40 {
+        let replies = client.pipeline([
+            "MULTI",
+            "RPUSH queue a",
+            "INCR other",
+            "LPOP queue",
+            "DEL other",
+            "EXEC",
+        ]);
+        assert_eq!(replies[5], "[1, 1, 'a', 1]");
+        let replies =
+            client.pipeline(["MULTI", "RPUSH queue a", "HLEN queue", "LPOP queue", "EXEC"]);
+        assert!(replies[4].starts_with("[1, -WRONGTYPE") && replies[4].ends_with(", 'a']"));
+    }
+    let replies = client.pipeline(["MULTI", "RPUSH queue b", "LLEN queue", "EXEC", "LLEN queue"]);
+    assert_eq!(replies[3..], ["[1, 1]", "0"]);
+    assert_eq!(crate::harness::show(&waiter.receive()), "['queue', 'b']");
+}

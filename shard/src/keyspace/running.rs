@@ -61,18 +61,14 @@ impl<'a> Keyspace<'a> {
         result
     }
 
-    /// Gives the effects of the commands that follow their place in a batch on one shard.
+    /// Gives the effects that follow their place in a batch on one shard. If that is a new place,
+    /// the clients that the last command or transaction has unblocked are served first.
     #[inline(always)]
-    pub fn set_order(&mut self, order: u32) {
-        self.shards[0].journal.order = order;
-    }
-
-    /// Ends a command of a batch on one shard: serves the clients that it has unblocked.
-    #[inline(always)]
-    pub fn serve_own_waiters(&mut self) {
-        if self.shards[0].observers.has_ready_keys() {
+    pub fn begin_command(&mut self, order: u32) {
+        if self.shards[0].observers.has_ready_keys() && self.shards[0].journal.order != order {
             serve_waiters(self.shards, self.layout);
         }
+        self.shards[0].set_order(order);
     }
 
     /// Counts a command that ran under a loan for the shard of its first key.

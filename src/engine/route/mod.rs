@@ -1,7 +1,9 @@
 //! Deciding where in a round each command goes.
 
+mod split;
+
 use proto::{Args, Reply};
-use shard::command::{Error, Flags, KeyRun, Merge, Reach, Result};
+use shard::command::{Error, Flags, Reach, Result};
 
 use super::round::{MergeStep, Round, Source};
 use crate::call::{self, Call, Loan, Session, Transaction, permit};
@@ -10,9 +12,6 @@ use crate::config::Config;
 use crate::handoff::{Extent, Origin};
 use crate::server::Server;
 use crate::telemetry::CommandTimer;
-
-/// More than a key can cost beyond its own bytes and its value's.
-const KEY_OVERHEAD_BYTES: usize = 1024;
 
 /// Routes one connection's commands into a round.
 pub struct Router<'a> {
@@ -206,10 +205,11 @@ impl<'a> Router<'a> {
             (Err(error), _) => self.refuse(Some(command), error),
             (Ok(_), Some(transaction)) if Transaction::queues(command) => {
                 transaction.queue(command, args);
-                self.answer(|_, out| {
+                self.round.immediate.push(self.session.protocol, |out| {
                     out.queued();
                     Ok(())
                 });
+                self.expect(Source::Immediate, MergeStep::Send);
             }
             (Ok(_), Some(_)) if command.is_commit() => self.commit(command, args),
             (Ok(Some(shard)), _) if !self.in_tail && !may_block(command, args) => {
@@ -234,6 +234,9 @@ impl<'a> Router<'a> {
         {
             self.session.watches.release(self.server);
             return self.refuse(None, error);
+        }
+        if self.can_split_transaction(&transaction) && self.timer().allows_split(exec, args) {
+            return self.split_transaction(&transaction);
         }
         transaction.watches = std::mem::take(&mut self.session.watches);
         for key in transaction.watches.keys() {
@@ -308,46 +311,6 @@ impl<'a> Router<'a> {
         self.checks = Checks::all();
     }
 
-    fn can_split(&self, command: &CommandInfo, args: Args, merge: Merge) -> bool {
-        let step = key_step(command);
-        let keys = (args.len() - 1) / step;
-        if keys < 2 || !(args.len() - 1).is_multiple_of(step) {
-            return false;
-        }
-        merge != Merge::Ok || {
-            let bytes =
-                args.iter_from(1).map(<[u8]>::len).sum::<usize>() + keys * KEY_OVERHEAD_BYTES;
-            self.server.shards.stations.iter().all(|station| station.always_admits(bytes))
-        }
-    }
-
-    /// The parts are still atomic together, since they are all in one round.
-    fn split(&mut self, command: &'static CommandInfo, args: Args, merge: Merge) {
-        let step = key_step(command);
-        let keys = (args.len() - 1) / step;
-        if merge == Merge::Array {
-            self.answer(|_, out| {
-                out.array(keys);
-                Ok(())
-            });
-        }
-        let mut origin = Origin { extent: Extent::Part, ..self.origin() };
-        origin.caller.admitted = true;
-        for key in (1..args.len()).step_by(step) {
-            let shard = self.server.shards.layout.shard_of(&args[key]);
-            self.round.batch(shard).work.push_part(command, args, key..key + step, origin);
-            let action = match (merge, key + step == args.len()) {
-                (Merge::Array, _) => MergeStep::Unwrap,
-                (Merge::Sum, false) => MergeStep::Add,
-                (Merge::Sum, true) => MergeStep::AddAndSend,
-                (Merge::Ok, false) => MergeStep::Drop,
-                (Merge::Ok, true) => MergeStep::Send,
-            };
-            self.expect(Source::Shard(shard as u8), action);
-        }
-        self.weight += keys - 1;
-    }
-
     #[inline]
     fn answer(&mut self, write: impl FnOnce(&mut Call, &mut Reply) -> Result) {
         let protocol = self.session.protocol;
@@ -382,13 +345,6 @@ impl<'a> Router<'a> {
 #[inline]
 fn may_block(command: &CommandInfo, args: Args) -> bool {
     command.spec.has_flag_for(Flags::BLOCKING, args)
-}
-
-fn key_step(command: &CommandInfo) -> usize {
-    match command.spec.keys[0].run {
-        KeyRun::ToEnd { step, .. } | KeyRun::Counted { step } => step,
-        _ => 1,
-    }
 }
 
 #[inline(always)]

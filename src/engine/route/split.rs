@@ -1,0 +1,97 @@
+//! Spreading one command or transaction over the batches of its keys, where it needs no loan.
+//!
+//! The parts are atomic together, since all shards see their round at the same place in one order.
+//! They share their place in that round, so their effects are logged as one, and no blocked client
+//! is served between them. A write is split only while no shard could refuse its part.
+
+use proto::Args;
+use shard::Nesting;
+use shard::command::{Flags, KeyRun, Merge};
+
+use super::Router;
+use crate::call::Transaction;
+use crate::catalog::{Checks, CommandInfo};
+use crate::engine::round::{MergeStep, Source};
+use crate::handoff::{Extent, Origin};
+
+/// More than a key can cost beyond its own bytes and its value's.
+const KEY_OVERHEAD_BYTES: usize = 1024;
+
+impl Router<'_> {
+    pub(super) fn can_split(&self, command: &CommandInfo, args: Args, merge: Merge) -> bool {
+        let step = key_step(command);
+        let keys = (args.len() - 1) / step;
+        if keys < 2 || !(args.len() - 1).is_multiple_of(step) {
+            return false;
+        }
+        merge != Merge::Ok
+            || self.is_always_admitted(
+                args.iter_from(1).map(<[u8]>::len).sum::<usize>() + keys * KEY_OVERHEAD_BYTES,
+            )
+    }
+
+    pub(super) fn split(&mut self, command: &'static CommandInfo, args: Args, merge: Merge) {
+        let step = key_step(command);
+        let keys = (args.len() - 1) / step;
+        if merge == Merge::Array {
+            self.begin_array(keys);
+        }
+        let mut origin = Origin { extent: Extent::Part, ..self.origin() };
+        origin.caller.admitted = true;
+        for key in (1..args.len()).step_by(step) {
+            let shard = self.server.shards.layout.shard_of(&args[key]);
+            self.round.batch(shard).work.push_part(command, args, key..key + step, origin);
+            let action = match (merge, key + step == args.len()) {
+                (Merge::Array, _) => MergeStep::Unwrap,
+                (Merge::Sum, false) => MergeStep::Add,
+                (Merge::Sum, true) => MergeStep::AddAndSend,
+                (Merge::Ok, false) => MergeStep::Drop,
+                (Merge::Ok, true) => MergeStep::Send,
+            };
+            self.expect(Source::Shard(shard as u8), action);
+        }
+        self.weight += keys - 1;
+    }
+
+    /// Whether it has only commands on one key each, and nothing could abort it any more.
+    pub(super) fn can_split_transaction(&self, transaction: &Transaction) -> bool {
+        let commands = || transaction.commands.iter().map(|&(command, _)| command);
+        let may_grow = || commands().any(|command| command.spec.flags.contains(Flags::DENYOOM));
+        let most_bytes = transaction.bytes + commands().len() * KEY_OVERHEAD_BYTES;
+        !(self.in_tail || transaction.failed)
+            && self.needed.is_empty()
+            && self.session.watches.tripped.is_none()
+            && commands().all(|command| !command.checks.contains(Checks::REACH))
+            && (!may_grow() || self.is_always_admitted(most_bytes))
+    }
+
+    pub(super) fn split_transaction(&mut self, transaction: &Transaction) {
+        self.begin_array(transaction.commands.len());
+        let mut origin = self.origin();
+        (origin.caller.admitted, origin.caller.nesting) = (true, Nesting::Transaction);
+        for (command, args) in transaction.commands() {
+            let key = command.only_key.expect("only commands on one key are split off");
+            let shard = self.server.shards.layout.shard_of(&args[key]);
+            self.round.batch(shard).work.push(command, args, origin);
+            self.expect(Source::Shard(shard as u8), MergeStep::Send);
+        }
+    }
+
+    fn is_always_admitted(&self, bytes: usize) -> bool {
+        self.server.shards.stations.iter().all(|station| station.always_admits(bytes))
+    }
+
+    fn begin_array(&mut self, len: usize) {
+        self.answer(|_, out| {
+            out.array(len);
+            Ok(())
+        });
+    }
+}
+
+fn key_step(command: &CommandInfo) -> usize {
+    match command.spec.keys[0].run {
+        KeyRun::ToEnd { step, .. } | KeyRun::Counted { step } => step,
+        _ => 1,
+    }
+}
