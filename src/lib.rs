@@ -35,7 +35,7 @@ mod server;
 mod shutdown;
 mod telemetry;
 
-pub use base::allocator;
+pub use base::{address_space, allocator};
 pub use commands::install as install_commands;
 
 /// What the fuzz targets cannot reach through a socket.

@@ -1,5 +1,6 @@
 //! What knows nothing of Redis: threads, clocks, files and counters.
 
+pub mod address_space;
 pub mod allocator;
 mod answer;
 pub mod clock;

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use log::warn;
-use proto::{Account, Meter};
+use proto::{Account, Meter, memory};
 
 use super::Clients;
 use super::client::Client;
@@ -79,6 +79,10 @@ impl Clients {
     }
 
     fn make_room_for(&self, growing: Option<&Arc<Client>>, budget: usize) {
+        let step = self.memory.total() / memory::UNASKED_BYTES;
+        if step != self.memory_step.load(Relaxed) && step > self.memory_step.swap(step, Relaxed) {
+            self.keep_within_system();
+        }
         if self.memory.total() <= budget {
             return;
         }
@@ -103,6 +107,23 @@ impl Clients {
             if kept > budget {
                 self.evict(&client);
             }
+        }
+    }
+
+    /// Kills the greediest client if the system has no memory for its buffers to double.
+    #[cold]
+    fn keep_within_system(&self) {
+        if memory::can_spare(2 * self.memory.total()) {
+            return;
+        }
+        let greediest = self.list().into_iter().max_by_key(|client| client.memory.total());
+        let Some(client) = greediest else { return };
+        let (id, peer, bytes) = (client.id, &client.endpoints.peer, client.memory.total());
+        if !memory::can_spare((2 * bytes).max(memory::UNASKED_BYTES)) && client.kill() {
+            self.evictions.add(1);
+            warn!(
+                "closing client {id} at {peer}: it holds {bytes} bytes, and the system has no more"
+            );
         }
     }
 

@@ -41,6 +41,8 @@ pub struct Clients {
     pub memory: MemoryCounts,
     /// Locked while clients are chosen for eviction.
     evicting: Locked<()>,
+    /// What they held when that last grew, in steps between which the system is not asked for more.
+    memory_step: AtomicUsize,
     /// Clients dropped to keep within `maxmemory-clients`.
     pub evictions: Counter,
     blocked: AtomicUsize,
@@ -60,6 +62,7 @@ impl Clients {
             per_thread: mailboxes.iter().map(|_| AtomicUsize::new(0)).collect(),
             memory: MemoryCounts::default(),
             evicting: Locked::default(),
+            memory_step: AtomicUsize::new(0),
             evictions: Counter::default(),
             blocked: AtomicUsize::new(0),
             subscribers: AtomicUsize::new(0),

@@ -29,7 +29,9 @@ pub enum Fault {
     Io(#[from] io::Error),
     #[error("its input passed client-query-buffer-limit")]
     QueryLimit,
-    #[error("its replies passed client-output-buffer-limit or maxmemory-clients")]
+    #[error(
+        "its replies passed client-output-buffer-limit or maxmemory-clients, or the system's memory"
+    )]
     OutputLimit,
     #[error("it was idle for longer than timeout")]
     Idle,

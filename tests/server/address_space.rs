@@ -1,6 +1,9 @@
 //! A system that has little more memory to give, as under `ulimit -v`.
 
-use crate::harness::{Client, KB, MB, Server, show};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use crate::harness::{Client, KB, MB, Server, binary, request, show};
 
 const LARGE_BYTES: usize = 40 * MB;
 
@@ -28,6 +31,7 @@ fn a_command_that_needs_more_than_the_system_has_is_refused() {
     for command in [
         "SETRANGE other 400000000 x",
         "DUMP text",
+        "SORT set ALPHA",
         "SUNION set set",
         "SUNIONSTORE other set set",
         "SINTERSTORE other set set",
@@ -44,12 +48,40 @@ fn a_command_that_needs_more_than_the_system_has_is_refused() {
 }
 
 #[test]
+fn a_small_cache_works_in_two_gigabytes() {
+    let server = Server::start("--shards 16 --maxmemory 16mb --maxmemory-policy allkeys-lru");
+    // This is with the gigabyte that the allocator takes unless a limit is there from the start.
+    server.limit_address_space_to(2048 * MB - server.address_space());
+    let mut client = server.client();
+    for db in 0..16 {
+        client.talk(&format!("SELECT {db} => OK"));
+        for bytes in [8, 100, KB, 4 * KB, 15 * KB] {
+            assert_eq!(client.fill(&format!("{bytes}:"), 0..100, bytes), 100);
+        }
+    }
+}
+
+#[test]
+fn it_starts_under_a_limit_that_leaves_little_beside_a_gigabyte() {
+    let mut shell = Command::new("sh");
+    let start = "ulimit -v 1200000 && exec \"$0\" --port 0 --unixsocket s --shards 16 --save ''";
+    let directory = tempfile::tempdir().unwrap();
+    shell.args(["-c", start]).arg(binary().get_program()).current_dir(&directory);
+    let mut server = shell.env_remove("RUST_LOG").stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(server.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let is_ready = log.any(|line| line.contains("is ready"));
+    server.kill().and_then(|()| server.wait()).unwrap();
+    assert!(is_ready);
+}
+
+#[test]
 fn a_script_that_needs_more_than_the_system_has_fails() {
     let (_server, mut client) = starved_server();
     for script in [
         "return #('x'):rep(3e8)",
         "local all = {} for n = 1, 3000 do all[n] = n .. ('x'):rep(1e5) end",
         "return #redis.call('get', 'text')",
+        "return #redis.call('mget', 'text', 'text', 'text', 'text', 'text', 'text')",
         "return #redis.call('smembers', 'set')",
     ] {
         let reply = client.ask(&format!("EVAL \"{script}\" 0"));
@@ -69,6 +101,11 @@ fn a_request_or_reply_that_the_system_has_no_memory_for_ends_its_connection() {
         let refusal = "-ERR Protocol error: the system has no memory for this request";
         assert_eq!(show(&sender.receive()), refusal);
     }
+    let mut sender = server.client();
+    sender.send("MULTI\r\n");
+    let queued = request(&format!("ECHO {}", "x".repeat(20 * KB)));
+    (0..20_000).for_each(|_| sender.send_until_closed(&queued));
+    sender.rest();
     let mut reader = server.client();
     reader.send(format!("MULTI\r\n{}EXEC\r\n", "GETRANGE text 0 10000000\r\n".repeat(40)));
     assert!(reader.rest().len() < KB);

@@ -10,6 +10,7 @@ use proto::{Args, Blob, Reply};
 
 use super::Command;
 use super::parse::{Options, double};
+use super::scratch::{Scratch, working_bytes};
 use crate::command::{Categories, DataHandler, Error, Family, KeyRun, KeySpec, Reach, Result};
 use crate::types::list::{End, List};
 use crate::types::packed::Element;
@@ -17,6 +18,9 @@ use crate::types::set::Set;
 use crate::types::zset::{Order, Zset};
 use crate::types::{Kind, Owned};
 use crate::{Keyspace, Nesting, Text};
+
+/// A page of this many, taken in the order that they have, costs little however long its source is.
+const FEW_ELEMENTS: usize = 1024;
 
 const SOURCE: KeySpec = KeySpec::one(1, "RO access");
 const DESTINATION: KeySpec =
@@ -163,7 +167,7 @@ impl<'a> Query<'a> {
     fn select(&mut self, keys: &mut Keyspace, source: &[u8]) -> Result<Elements> {
         let must_be_repeatable =
             self.destination.is_some() || keys.caller.nesting == Nesting::Script;
-        let mut elements = Elements::default();
+        let (mut elements, scratch) = (Elements::default(), Scratch::of(keys));
         let Some(value) = keys.read(source).map(|entry| entry.value) else { return Ok(elements) };
         if value.kind() == Some(Kind::Set) && matches!(self.by, Pattern::Nothing) {
             if must_be_repeatable {
@@ -175,6 +179,10 @@ impl<'a> Query<'a> {
         let is_sorted = !matches!(self.by, Pattern::Nothing);
         let wanted =
             |len| if is_sorted { 0..len } else { self.order.select(0..len, self.limit.clone()) };
+        if is_sorted || self.limit.len() > FEW_ELEMENTS {
+            // The elements are copied into one buffer, which grows by doubling.
+            scratch.take(2 * working_bytes(&Some(value)))?;
+        }
         if let Ok(list) = value.collection::<List>() {
             let range = wanted(list.len());
             if !range.is_empty() {

@@ -221,6 +221,7 @@ impl<'a, 'c> Run<'a, 'c> {
             }
             Ok(()) => match reply.as_contiguous() {
                 Some(mut wire) => convert::push_reply(stack, &mut wire),
+                None if !proto::memory::can_spare_copies_of(reply.len()) => Err(Raise::NO_MEMORY),
                 None => convert::push_reply(stack, &mut &*Vec::from_iter(reply.slices()).concat()),
             },
         };

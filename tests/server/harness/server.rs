@@ -129,11 +129,15 @@ impl Server {
             .unwrap();
     }
 
-    /// From now on the system gives it only so much more memory.
-    pub fn limit_address_space_to(&self, more_bytes: usize) {
+    pub fn address_space(&self) -> usize {
         let statm = fs::read_to_string(format!("/proc/{}/statm", self.process.id())).unwrap();
         let pages: usize = statm.split(' ').next().unwrap().parse().unwrap();
-        let bytes = Some((pages * rustix::param::page_size() + more_bytes) as u64);
+        pages * rustix::param::page_size()
+    }
+
+    /// From now on the system gives it only so much more memory.
+    pub fn limit_address_space_to(&self, more_bytes: usize) {
+        let bytes = Some((self.address_space() + more_bytes) as u64);
         prlimit(Some(self.pid()), Resource::As, Rlimit { current: bytes, maximum: None }).unwrap();
     }
 
