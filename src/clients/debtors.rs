@@ -14,6 +14,7 @@ use crate::base::Locked;
 #[derive(Default)]
 pub struct Debtors {
     is_any: AtomicBool,
+    are_excused: AtomicBool,
     waiting: Locked<Vec<(Arc<Client>, Debtor)>>,
 }
 
@@ -26,13 +27,21 @@ impl Debtors {
         self.is_any.store(true, SeqCst);
     }
 
+    /// Nothing is evicted during a pause, so a debtor would wait for its end, and could not end it.
+    pub(super) fn excuse(&self, is_paused: bool) {
+        self.are_excused.store(is_paused, SeqCst);
+        self.release_repaid();
+    }
+
     #[inline]
     pub fn release_repaid(&self) {
         if !self.is_any.load(SeqCst) {
             return;
         }
         let mut waiting = self.waiting.lock();
-        for (client, _) in waiting.extract_if(.., |(_, debtor)| !debtor.must_wait()) {
+        let are_excused = self.are_excused.load(SeqCst);
+        for (client, _) in waiting.extract_if(.., |(_, debtor)| are_excused || !debtor.must_wait())
+        {
             if client.debts.fetch_sub(1, SeqCst) == 1 {
                 client.alert();
             }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use ahash::AHashMap;
 
 use super::client::Client;
+use super::debtors::Debtors;
 use crate::base::{Executor, Locked};
 use crate::handoff::Mailboxes;
 
@@ -33,6 +34,7 @@ pub struct Pause {
     state: Locked<State>,
     timer: Executor,
     mailboxes: Mailboxes,
+    debtors: &'static Debtors,
 }
 
 #[derive(Default)]
@@ -46,12 +48,13 @@ struct State {
 }
 
 impl Pause {
-    pub fn new(mailboxes: Mailboxes) -> Self {
+    pub fn new(mailboxes: Mailboxes, debtors: &'static Debtors) -> Self {
         Self {
             mode: AtomicU8::default(),
             state: Locked::default(),
             timer: Executor::start("pause"),
             mailboxes,
+            debtors,
         }
     }
 
@@ -118,6 +121,7 @@ impl Pause {
         let least = if state.is_stopping { PauseMode::Writes } else { PauseMode::Off };
         self.mode.store(state.asked.max(least) as u8, Release);
         state.waiting.drain().for_each(|(_, client)| client.alert());
+        self.debtors.excuse(self.mode() != PauseMode::Off);
         // The shards' background work has waited too.
         self.mailboxes.iter().for_each(|mailbox| mailbox.wake());
     }

@@ -89,13 +89,12 @@ fn load(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 }
 
 fn save(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let saved = with_file(&call.server.config())?.write_aclfile();
-    let config = saved.map_err(|error| {
-        refusal(format_args!("There was an error trying to save the ACLs: {error}"))
-    })?;
-    install(call, config);
-    out.ok();
-    Ok(())
+    with_file(&call.server.config())?;
+    super::admin::write_files(call, out, |config| {
+        config.write_aclfile().map_err(|error| {
+            refusal(format_args!("There was an error trying to save the ACLs: {error}"))
+        })
+    })
 }
 
 fn install(call: &mut Call, config: Config) {

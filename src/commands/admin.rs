@@ -8,7 +8,7 @@ use shard::{Keyspace, Stats};
 use super::{ServerHandler, at_once, in_order};
 use crate::base::{REDIS_VERSION, VERSION, clock};
 use crate::call::Call;
-use crate::config::{self, oom_score};
+use crate::config::{self, Config, oom_score};
 use crate::shutdown;
 
 const ADMIN: &str = "admin noscript loading stale";
@@ -28,7 +28,6 @@ pub static FAMILY: Family<ServerHandler> = Family {
                 "directive value [directive value ...]",
                 "Changes directives, all of them or none.",
             ),
-        // Holding the shards keeps a change from slipping between the reading and the writing.
         in_order("config|rewrite", 2, config_rewrite)
             .flags(ADMIN)
             .reach(Reach::AllShards)
@@ -88,9 +87,30 @@ fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn config_rewrite(call: &mut Call, _: Args, out: &mut Reply) -> Result {
-    let config = call.server.config().rewrite().map_err(refusal)?;
-    call.server.reconfigure(config, &mut call.loan.all());
-    out.ok();
+    write_files(call, out, |config| config.rewrite().map_err(refusal))
+}
+
+/// Has `write` save the running config, and return it with the new file noted. Only the caller
+/// waits for the disk, unless it is in a transaction, which holds every shard to its end.
+pub(super) fn write_files(
+    call: &mut Call,
+    out: &mut Reply,
+    write: fn(&Config) -> Result<Config>,
+) -> Result {
+    let server = call.server;
+    if call.is_nested() {
+        server.reconfigure(write(&server.config())?, &mut call.loan.all());
+        out.ok();
+        return Ok(());
+    }
+    let reply = call.defer(None);
+    server.config_writer.run(move || {
+        let written = server.reconfigure_with_files(|running| write(running).map(|new| (new, ())));
+        reply.set(true, |out| match written {
+            Ok(()) => out.ok(),
+            Err(error) => out.error(error),
+        });
+    });
     Ok(())
 }
 

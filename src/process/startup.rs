@@ -41,9 +41,9 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     let _oversize = Signals::new([SIGXFSZ])?;
     std::env::set_current_dir(&config.dir)
         .with_context(|| format!("cannot change to the dir {}", config.dir.display()))?;
+    keep_to_cpu_list(&config)?;
     logging::start(&config)?;
     config.log_warnings();
-    keep_to_cpu_list(&config)?;
     oom_score::follow_or_warn(&config);
     let Listeners { clients: listeners, metrics: metrics_sockets } =
         net::listen(&config, inherited)?;

@@ -24,7 +24,9 @@ pub use self::replication::{Link, LinkState};
 use self::shutdown::Shutdown;
 pub use self::shutdown::ShutdownState;
 use crate::acl;
-use crate::base::{Counter, Mailbox, ServerStats, ThreadStats, allocator, clock, random_id};
+use crate::base::{
+    Counter, Executor, Locked, Mailbox, ServerStats, ThreadStats, allocator, clock, random_id,
+};
 use crate::clients::{Clients, Debtors, Pause, PauseMode, revocation};
 use crate::config::{Config, SharedConfig, logging, oom_score};
 use crate::handoff::{AllShards, Shards, Station};
@@ -48,7 +50,11 @@ pub struct Server {
     pub command_stats: CommandStats,
     pub pause: Pause,
     pub reaper: Reaper,
-    pub debtors: Debtors,
+    /// Writes the config and ACL files.
+    pub config_writer: Executor,
+    /// Held from reading or writing those files until the outcome is in effect.
+    config_files: Locked<()>,
+    pub debtors: &'static Debtors,
     pub log: Log,
     pub persistence: Persistence,
     pub replication: Replication,
@@ -78,6 +84,7 @@ impl Server {
             &*shard_polls.iter().map(Mailbox::new).collect::<io::Result<Vec<_>>>()?.leak();
         let shared_config = &*Box::leak(Box::new(SharedConfig::new(config.clone())));
         let clients = &*Box::leak(Box::new(Clients::new(mailboxes, shared_config)));
+        let debtors = &*Box::leak(Box::default());
         Ok(Self {
             shards: Shards { layout: config.layout(), stations, mailboxes },
             config: shared_config,
@@ -90,9 +97,11 @@ impl Server {
             scripting: Scripting::new(config.shards),
             stats: ServerStats::default(),
             command_stats: CommandStats::new(shared_config, clients),
-            pause: Pause::new(mailboxes),
+            pause: Pause::new(mailboxes, debtors),
             reaper: Reaper::start(),
-            debtors: Debtors::default(),
+            config_writer: Executor::start("config-writer"),
+            config_files: Locked::default(),
+            debtors,
             log: Log::new(&config),
             persistence: Persistence::new(),
             replication: Replication::default(),
@@ -120,6 +129,29 @@ impl Server {
         self.persistence.wake_scheduler();
         if new.users != old.users {
             revocation::enforce(self.clients, &new.users);
+        }
+    }
+
+    /// Puts into effect the config that `derive` makes from the running one and its files. The
+    /// shards serve while it waits for the disk, so a change that comes meanwhile means another try.
+    pub fn reconfigure_with_files<T, E>(
+        &'static self,
+        derive: impl Fn(&Config) -> Result<(Config, T), E>,
+    ) -> Result<T, E> {
+        let _files = self.config_files.lock();
+        loop {
+            let running = self.config();
+            let (config, outcome) = derive(&running)?;
+            let applied = self.shards.borrow_all(move |all| {
+                let is_current = Arc::ptr_eq(&running, &self.config());
+                if is_current {
+                    self.reconfigure(config, all);
+                }
+                is_current
+            });
+            if applied.wait() {
+                return Ok(outcome);
+            }
         }
     }
 

@@ -156,3 +156,14 @@ fn memory_that_the_system_refuses_is_an_error_for_the_write() {
     client.talk("STRLEN 0:0 => 15360 \n FLUSHALL SYNC => OK");
     eventually("writes are taken again", || client.ask(&format!("SET key {value}")) == "OK");
 }
+
+#[test]
+fn a_debtor_does_not_wait_for_evictions_that_a_pause_has_stopped() {
+    let server = Server::start(CACHE);
+    let mut client = server.client();
+    client.fill("key", 0..40_000, 200);
+    let replies = client.pipeline(["SETRANGE large 6000000 x", "CLIENT PAUSE 600000 WRITE"]);
+    assert_eq!(replies, ["6000001", "OK"]);
+    client.talk("STRLEN large => 6000001 \n CLIENT UNPAUSE => OK");
+    eventually("it is within its limit", || client.figure("used_memory") <= 8 * MB);
+}

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use rustix::process::{Signal, kill_process};
 
-use crate::harness::{Server, eventually};
+use crate::harness::faults::Fault;
+use crate::harness::{Server, eventually, request, show};
 
 /// Replaces the config file, and returns what the reload logs.
 fn reload(server: &Server, text: &str) -> String {
@@ -128,4 +129,39 @@ fn a_record_is_one_line() {
 fn a_limit_with_no_headroom_is_warned_of() {
     assert!(Server::start("--maxmemory 95%").log().contains("leaves no headroom"));
     assert!(!Server::start("--maxmemory 50%").log().contains("headroom"));
+}
+
+#[test]
+fn a_stalled_logfile_stops_no_command_and_its_lines_come_later() {
+    let server = Server::start_on_faulty_machine("--shards 16 --logfile log --loglevel debug");
+    let outage = server.inflict(Fault::StalledWrites);
+    for _ in 0..32 {
+        server.client().talk("GET a => nil \n QUIT => OK");
+    }
+    outage.await_stall();
+    server.client().talk("GET a => nil");
+    drop(outage);
+    eventually("they are written", || server.log().matches(" is done").count() >= 33);
+}
+
+#[test]
+fn writing_the_config_or_the_users_holds_back_only_whoever_asked() {
+    let mut server = Server::start("");
+    fs::write(server.path("users.acl"), "").unwrap();
+    server.restart_on_faulty_machine("cache.conf --shards 16 --aclfile users.acl");
+    let (mut admin, mut other) = (server.client(), server.client());
+    for (command, change, file, line) in [
+        ("CONFIG REWRITE", "CONFIG SET hz 2#", "cache.conf", "hz 22"),
+        ("ACL SAVE", "ACL SETUSER app#", "users.acl", "user app2"),
+    ] {
+        other.talk(&format!("{} => OK", change.replace('#', "1")));
+        let outage = server.inflict(Fault::StalledSyncs);
+        admin.send(request(command));
+        outage.await_stall();
+        other.talk(&format!("DBSIZE => 0 \n {} => OK", change.replace('#', "2")));
+        drop(outage);
+        assert_eq!(show(&admin.receive()), "OK");
+        assert!(server.read(file).contains(line), "{}", server.read(file));
+        assert_eq!(admin.pipeline(["MULTI", command, "EXEC"])[2], "[OK]");
+    }
 }

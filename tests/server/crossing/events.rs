@@ -48,6 +48,7 @@ pub const EVENTS: &[Row<Event>] = &[
         for_a_while(visit, Master, &follow, "REPLICAOF NO ONE")
     }),
     ("SIGHUP", reload),
+    ("CONFIG REWRITE", |visit| visit.send(Master, "CONFIG SET slowlog-max-len 99; CONFIG REWRITE")),
     ("a huge reply", |visit| {
         let reads = (0..2000).map(|id| format!("GETRANGE big{} 0 60000; ", id % 9 + 1));
         visit.send(Master, &format!("MULTI; {}EXEC", String::from_iter(reads)))

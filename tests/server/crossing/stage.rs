@@ -93,7 +93,7 @@ fn flags(policy: &str, master: Option<&Server>) -> String {
         None => "--appendonly yes".into(),
     };
     format!(
-        "cache.conf --shards {SHARDS} --maxmemory {MAXMEMORY} --maxmemory-policy {policy} \
+        "cache.conf --logfile log --shards {SHARDS} --maxmemory {MAXMEMORY} --maxmemory-policy {policy} \
          --maxmemory-clients {MAXMEMORY_CLIENTS} {role}"
     )
 }

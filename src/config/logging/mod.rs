@@ -1,5 +1,7 @@
 //! The log. A record is always one line, whatever text a client managed to put in it.
 
+mod writer;
+
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
@@ -9,12 +11,10 @@ use anyhow::Context;
 use env_logger::{Builder, Logger, Target};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use self::writer::{LOGFILE, Writer};
 use super::table::Config;
-use crate::base::Locked;
 
 const FILTER_VARIABLE: &str = "RUST_LOG";
-
-static LOGFILE: Locked<Option<File>> = Locked::new(None);
 
 /// Starts the log. `RUST_LOG`, if set, takes the place of `loglevel`.
 pub fn start(config: &Config) -> anyhow::Result<()> {
@@ -26,10 +26,10 @@ pub fn start(config: &Config) -> anyhow::Result<()> {
     builder.format(|out, record| {
         writeln!(out, "[{} {:<5}] {}", out.timestamp_millis(), record.level(), one_line(record))
     });
-    if config.logfile.is_some() {
-        open_logfile(config)?;
-        builder.target(Target::Pipe(Box::new(Logfile)));
-    } else if is_stderr_the_journal() {
+    open_logfile(config)?;
+    builder
+        .target(Target::Pipe(Box::new(Writer::start().context("cannot start the log's thread")?)));
+    if config.logfile.is_none() && is_stderr_the_journal() {
         builder.format(|out, record| {
             writeln!(out, "<{}>{}", syslog_priority(record.level()), one_line(record))
         });
@@ -102,19 +102,6 @@ impl Syslog {
         let message = format!("<{priority}>{ident}[{pid}]: {}", one_line(record));
         // A logger that is absent or behind loses the record, and holds up no shard.
         let _ = self.socket.send_to(message.as_bytes(), &self.path);
-    }
-}
-
-struct Logfile;
-
-impl Write for Logfile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut file = LOGFILE.lock();
-        file.as_mut().expect("it is opened first").write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 
