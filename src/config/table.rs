@@ -208,6 +208,8 @@ directives! {
         "warm-restart" => pub warm_restart: bool = false, YesNo;
         /// The snapshot's name in `dir`.
         "dbfilename" => pub dbfilename: String = "dump.rdb".into(), FileName, protected();
+        /// Compress long strings and small collections in snapshots, on the thread that writes them.
+        "rdbcompression" => pub compresses_snapshots: bool = true, YesNo;
         /// Refuse writes while `save` has rules and the last snapshot has failed.
         "stop-writes-on-bgsave-error" => pub stops_on_save_error: bool = true, YesNo;
         /// Log every write to the append-only file, and load that at start-up.

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
 use shard::rdb::payload::digest;
-use shard::rdb::{Piece, Writer};
+use shard::rdb::{Compressor, Piece, Writer};
 use shard::{Role, Shard};
 
 use crate::base::{Answer, REDIS_VERSION, VERSION, clock, systemd};
@@ -34,6 +34,7 @@ pub struct Snapshot {
     position: Answer<Option<Position>>,
     /// The count of changes that it includes.
     pub changes: u64,
+    is_compressed: bool,
     is_walked: bool,
 }
 
@@ -52,6 +53,7 @@ impl Snapshot {
             header,
             changes: server.persistence.changes(shards.iter().map(|shard| shard.changes())),
             position: all.log.then(|stream| stream.position_in_master()),
+            is_compressed: server.config().compresses_snapshots,
             is_walked: false,
         }
     }
@@ -78,7 +80,7 @@ impl Snapshot {
     fn walk(&mut self, mut write: impl FnMut(&[u8]) -> io::Result<()> + Send) -> io::Result<()> {
         let (server, persistence) = (self.server, &self.server.persistence);
         let buffer = &persistence.snapshot_buffer;
-        let mut outcome = Ok(());
+        let (mut compressor, mut outcome) = (Compressor::new(self.is_compressed), Ok(()));
         while let Some(chunk) = buffer.next() {
             if let Some(shard) = chunk.next_slice_of {
                 server.shards.send_errand(shard, |shard| buffer.walk(shard));
@@ -88,7 +90,7 @@ impl Snapshot {
             }
             for piece in &chunk.pieces {
                 if outcome.is_ok() {
-                    outcome = write_piece(piece, &mut write);
+                    outcome = write_piece(piece, &mut compressor, &mut write);
                 }
             }
             if outcome.is_err() {
@@ -111,10 +113,11 @@ impl Drop for Snapshot {
 
 fn write_piece(
     piece: &Piece,
+    compressor: &mut Compressor,
     mut write: impl FnMut(&[u8]) -> io::Result<()> + Send,
 ) -> io::Result<()> {
     let mut outcome = Ok(());
-    piece.write(|bytes| {
+    piece.write(compressor, |bytes| {
         if outcome.is_ok() {
             outcome = write(bytes);
         }

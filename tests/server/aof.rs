@@ -213,7 +213,7 @@ fn a_failing_disk_makes_writes_fail() {
 
 #[test]
 fn a_stop_keeps_the_writes_that_met_a_failing_disk() {
-    let mut server = Server::start(ON);
+    let mut server = Server::start(&format!("{ON} --rdbcompression no"));
     let mut client = server.client();
     server.limit_files_to(Some(64 << 10));
     client.fill("large", 0..1, 100 * KB);

@@ -26,7 +26,7 @@ fn change_every_hash(client: &mut Client) {
 
 #[test]
 fn a_save_outlasts_a_stalled_disk_while_clients_go_on() {
-    let mut server = Server::start_on_faulty_machine("--shards 16");
+    let mut server = Server::start_on_faulty_machine("--shards 16 --rdbcompression no");
     let mut client = server.client();
     fill_hashes(&mut client);
     let outage = server.inflict(Fault::StalledWrites);
@@ -44,7 +44,9 @@ fn a_save_outlasts_a_stalled_disk_while_clients_go_on() {
 
 #[test]
 fn old_values_do_not_count_against_a_slow_replica() {
-    let server = Server::start("--shards 16 --client-output-buffer-limit replica 1mb 0 0");
+    let server = Server::start(
+        "--shards 16 --rdbcompression no --client-output-buffer-limit replica 1mb 0 0",
+    );
     let (mut client, mut replica) = (server.client(), server.client());
     fill_hashes(&mut client);
     client.talk("SETRANGE large 8000000 x => 8000001");
@@ -113,7 +115,7 @@ fn a_stalled_sync_holds_back_nobody_under_everysec() {
 
 #[test]
 fn flushall_calls_off_a_save_and_is_answered_once_the_keys_are_gone_from_the_disk() {
-    let mut server = Server::start_on_faulty_machine("--shards 16");
+    let mut server = Server::start_on_faulty_machine("--shards 16 --rdbcompression no");
     let (mut client, mut other) = (server.client(), server.client());
     fill_hashes(&mut client);
     client.talk("SAVE => OK");

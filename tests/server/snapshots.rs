@@ -42,6 +42,25 @@ fn everything_comes_back_under_any_layout() {
 }
 
 #[test]
+fn rdbcompression_decides_the_size_of_the_file_and_not_its_contents() {
+    let mut server = Server::start("--shards 16");
+    let mut client = server.client();
+    populate(&mut client);
+    client.fill("key", 0..100, KB);
+    let before = contents(&mut client);
+    let [compressed, plain] = [
+        "CONFIG GET rdbcompression => ['rdbcompression', 'yes']",
+        "CONFIG SET rdbcompression no => OK",
+    ]
+    .map(|setting| {
+        server.client().talk(&format!("{setting}\nSAVE => OK"));
+        assert_eq!(contents(&mut server.restart("--shards 16")), before);
+        fs::metadata(server.path("dump.rdb")).unwrap().len() as usize
+    });
+    assert!(plain > 100 * KB && compressed < plain / 3, "{compressed} and {plain}");
+}
+
+#[test]
 fn files_of_released_versions_still_open() {
     let mut server = Server::start("--save ''");
     populate(&mut server.client());
@@ -164,7 +183,7 @@ fn a_damaged_or_foreign_file_is_refused_and_kept() {
 
 #[test]
 fn a_full_disk_leaves_the_last_file_and_stops_writes() {
-    let mut server = Server::start("");
+    let mut server = Server::start("--rdbcompression no");
     let mut client = server.client();
     client.talk("SET kept 1 => OK\nSAVE => OK");
     let good = fs::read(server.path("dump.rdb")).unwrap();
@@ -303,7 +322,7 @@ fn flushed_keys_stay_gone_after_a_crash() {
 
 #[test]
 fn a_failed_save_is_tried_again_before_any_rule_is_due() {
-    let server = Server::start("");
+    let server = Server::start("--rdbcompression no");
     let mut client = server.client();
     client.fill("key", 0..100, KB);
     server.limit_files_to(Some(64 << 10));

@@ -31,11 +31,7 @@ impl Piece {
     }
 
     /// Passes the bytes to `out`, a few at a time.
-    pub fn write(&self, out: impl FnMut(&[u8]) + Send) {
-        self.write_through(&mut Compressor::new(false), out);
-    }
-
-    pub fn write_through(&self, compressor: &mut Compressor, mut out: impl FnMut(&[u8]) + Send) {
+    pub fn write(&self, compressor: &mut Compressor, mut out: impl FnMut(&[u8]) + Send) {
         match self {
             Self::Encoded(encoded) => compressor.write_encoded(encoded, &mut out),
             Self::String(text) => compressor.write_string(text, &mut out),

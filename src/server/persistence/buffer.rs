@@ -146,7 +146,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use shard::Settings;
-    use shard::rdb::Writer;
+    use shard::rdb::{Compressor, Writer};
 
     use super::*;
     use crate::persistence::scan;
@@ -186,7 +186,9 @@ mod tests {
             if chunk.next_slice_of.is_some() {
                 buffer.walk(shard);
             }
-            chunk.pieces.iter().for_each(|piece| piece.write(|bytes| file.bytes(bytes)));
+            for piece in &chunk.pieces {
+                piece.write(&mut Compressor::new(false), |bytes| file.bytes(bytes));
+            }
         }
         file.end();
         file.bytes(&[0; 8]);

@@ -45,9 +45,8 @@ impl Cache {
         while self.save_some(&mut file) {}
         self.shards.iter_mut().for_each(|shard| shard.end_snapshot());
         let mut joined = Vec::new();
-        file.iter().for_each(|piece| {
-            piece.write_through(compressor, |bytes| joined.extend_from_slice(bytes))
-        });
+        file.iter()
+            .for_each(|piece| piece.write(compressor, |bytes| joined.extend_from_slice(bytes)));
         joined
     }
 
