@@ -50,7 +50,6 @@ impl<'a> Elements<'a> {
         Ok(!self.entries.is_empty())
     }
 
-    #[inline(always)]
     pub fn element(&mut self) -> Result<Element<'a>> {
         self.taken = self.taken.saturating_add(1);
         match self.layout {
@@ -64,8 +63,23 @@ impl<'a> Elements<'a> {
         let mut batch = Vec::with_capacity(most.min(self.claimed.into()));
         while batch.len() < most && !self.entries.is_empty() {
             batch.push(self.element()?);
+            if let Layout::Listpack = self.layout {
+                self.take_short_elements(&mut batch, most)?;
+            }
         }
         Ok(batch)
+    }
+
+    /// The bulk of loading. Its state stays in registers, since nothing in the loop can fail.
+    #[inline]
+    fn take_short_elements(&mut self, batch: &mut Vec<Element<'a>>, most: usize) -> Result {
+        let (mut rest, before) = (self.entries.rest(), batch.len());
+        for _ in before..most {
+            let Some(element) = short_listpack_element(&mut rest) else { break };
+            batch.push(element);
+        }
+        self.taken = self.taken.saturating_add((batch.len() - before).try_into().unwrap_or(MANY));
+        self.entries.bytes(self.entries.remaining() - rest.len()).map(drop)
     }
 
     pub fn integer(&mut self) -> Result<i64> {
@@ -80,26 +94,27 @@ impl<'a> Elements<'a> {
     }
 }
 
-/// The commonest encodings are short enough for their length to take one byte.
+/// Takes an element in one of the commonest encodings, whose length follows it in one byte.
 #[inline(always)]
-fn listpack_element<'a>(input: &mut Reader<'a>) -> Result<Element<'a>> {
-    let (element, len) = match *input.rest() {
-        [small @ ..0x80, 1, ..] => (Element::Integer(small.into()), 1),
-        [first @ 0x80..0xc0, ref rest @ ..]
-            if let len = first & 0x3f
-                && rest.get(usize::from(len)) == Some(&(len + 1)) =>
-        {
-            (Element::of(&rest[..len.into()]), usize::from(len) + 1)
+fn short_listpack_element<'a>(input: &mut &'a [u8]) -> Option<Element<'a>> {
+    let integer = |value: i32| Element::Integer(value.into());
+    let (element, rest) = match **input {
+        [first @ 0x80..0xc0, ref rest @ ..] => {
+            let (text, rest) = rest.split_at_checked((first & 0x3f).into())?;
+            (Element::of(text), rest.strip_prefix(&[text.len() as u8 + 1])?)
         }
-        [first @ 0xc0..0xe0, second, 2, ..] => (integer_13(first, second), 2),
-        [0xf1, a, b, 3, ..] => (Element::Integer(i16::from_le_bytes([a, b]).into()), 3),
-        [0xf2, a, b, c, 4, ..] => {
-            (Element::Integer((i32::from_le_bytes([0, a, b, c]) >> 8).into()), 4)
+        [small @ ..0x80, 1, ref rest @ ..] => (integer(small.into()), rest),
+        [first @ 0xc0..0xe0, second, 2, ref rest @ ..] => (integer_13(first, second), rest),
+        [0xf1, a, b, 3, ref rest @ ..] => (integer(i16::from_le_bytes([a, b]).into()), rest),
+        [0xf2, a, b, c, 4, ref rest @ ..] => (integer(i32::from_le_bytes([0, a, b, c]) >> 8), rest),
+        [0xf3, a, b, c, d, 5, ref rest @ ..] => (integer(i32::from_le_bytes([a, b, c, d])), rest),
+        [0xf4, a, b, c, d, e, f, g, h, 9, ref rest @ ..] => {
+            (Element::Integer(i64::from_le_bytes([a, b, c, d, e, f, g, h])), rest)
         }
-        [0xf3, a, b, c, d, 5, ..] => (Element::Integer(i32::from_le_bytes([a, b, c, d]).into()), 5),
-        _ => return any_listpack_element(input),
+        _ => return None,
     };
-    input.bytes(len + 1).map(|_| element)
+    *input = rest;
+    Some(element)
 }
 
 #[inline]
@@ -107,7 +122,7 @@ fn integer_13(first: u8, second: u8) -> Element<'static> {
     Element::Integer((i16::from_be_bytes([first, second]) << 3 >> 3).into())
 }
 
-fn any_listpack_element<'a>(input: &mut Reader<'a>) -> Result<Element<'a>> {
+fn listpack_element<'a>(input: &mut Reader<'a>) -> Result<Element<'a>> {
     let before = input.remaining();
     let element = match input.byte()? {
         small @ ..0x80 => Element::Integer(small.into()),
@@ -189,7 +204,7 @@ impl Listpack {
         match element {
             Element::Integer(value @ 0..0x80) => self.bytes.push(value as u8),
             Element::Integer(value @ -0x1000..0x1000) => {
-                self.bytes.extend((0xc000 | value as u16 & 0x1fff).to_be_bytes());
+                self.bytes.extend_from_slice(&(0xc000 | value as u16 & 0x1fff).to_be_bytes());
             }
             Element::Integer(value) => {
                 let (first, width) = match value {

@@ -37,7 +37,7 @@ pub fn encode(value: Value, out: &mut Writer) {
 fn packer(form: Form) -> Option<fn(&[u8], &mut Writer)> {
     Some(match form {
         Form::SetIntset => pack::intset,
-        Form::SetListpack => pack::set,
+        Form::SetListpack => pack::sequence,
         Form::HashListpack => pack::hash,
         Form::ZsetListpack => pack::zset,
         _ => return None,

@@ -82,11 +82,12 @@ fn triple_at(text: &[u8], at: usize) -> Option<u32> {
 /// `earlier` is at least as long as `text`.
 #[inline(always)]
 fn common_len(text: &[u8], earlier: &[u8]) -> usize {
+    let word_at =
+        |bytes: &[u8], at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
     let mut len = 0;
-    for (a, b) in text.as_chunks().0.iter().zip(earlier.as_chunks().0) {
-        let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
-        if difference != 0 {
-            return len + difference.trailing_zeros() as usize / 8;
+    while let Some((a, b)) = word_at(text, len).zip(word_at(earlier, len)) {
+        if a != b {
+            return len + (a ^ b).trailing_zeros() as usize / 8;
         }
         len += size_of::<u64>();
     }
@@ -145,7 +146,8 @@ pub fn decompress(mut input: &[u8], out: &mut [u8]) -> Option<()> {
 #[inline(always)]
 fn repeat(window: &mut [u8], distance: usize, len: usize) -> Option<()> {
     if len <= distance.min(STRIDE) && window.len() >= distance + STRIDE {
-        window.copy_within(..STRIDE, distance);
+        let stride: [u8; STRIDE] = *window.first_chunk()?;
+        *window[distance..].first_chunk_mut()? = stride;
         return Some(());
     }
     let (window, mut filled) = (window.get_mut(..distance + len)?, distance);

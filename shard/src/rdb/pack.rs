@@ -5,9 +5,9 @@ use proto::DoubleText;
 use super::Writer;
 use super::compact::{Listpack, PACKED_NODE, PLAIN_NODE};
 use crate::types::View;
-use crate::types::hash::Hash;
+use crate::types::hash::{self, Hash};
 use crate::types::list::{End, List};
-use crate::types::packed::Element;
+use crate::types::packed::{self, Element};
 use crate::types::set::Set;
 use crate::types::zset::{Scored, Zset};
 
@@ -38,14 +38,20 @@ pub fn intset(packed: &[u8], out: &mut Writer) {
     out.text(&bytes);
 }
 
-pub fn set(packed: &[u8], out: &mut Writer) {
+/// A set or a hash that is a plain [sequence](packed) of its members, or of its names and values.
+pub fn sequence(packed: &[u8], out: &mut Writer) {
     let mut listpack = Listpack::for_packed(packed.len());
-    View::<Set>::Packed(packed).iter().for_each(|member| listpack.push(member));
+    for element in packed::iter(packed) {
+        listpack.push(element);
+    }
     out.text(&listpack.finish());
 }
 
-/// No field has a deadline.
+/// No field has a deadline, though one may have had.
 pub fn hash(packed: &[u8], out: &mut Writer) {
+    if !hash::has_deadlines(packed) {
+        return sequence(packed, out);
+    }
     let mut listpack = Listpack::for_packed(packed.len());
     View::<Hash>::Packed(packed).iter().for_each(|field| {
         listpack.push(field.name);
@@ -58,14 +64,14 @@ pub fn zset(packed: &[u8], out: &mut Writer) {
     /// Up to here, Redis too writes a whole score as an integer.
     const MAX_WHOLE: f64 = (1u64 << 62) as f64;
     let (zset, mut listpack) = (View::<Zset>::Packed(packed), Listpack::for_packed(packed.len()));
-    zset.range(0..zset.len()).for_each(|Scored { member, score }| {
+    for Scored { member, score } in zset.range(0..zset.len()) {
         listpack.push(member);
         if score.abs() <= MAX_WHOLE && score as i64 as f64 == score {
             listpack.push(Element::Integer(score as i64));
         } else {
             listpack.push(Element::of(&DoubleText::new(score)));
         }
-    });
+    }
     out.text(&listpack.finish());
 }
 
@@ -75,15 +81,20 @@ pub fn list(list: View<List>, out: &mut Writer) {
         View::Large(_) => (node_lens(list), NODE_BYTES),
     };
     out.length(lens.len() as u64);
-    let mut elements = list.iter(End::Left).peekable();
+    let mut elements = list.iter(End::Left);
     for len in lens {
-        if let Some(large) = elements.next_if(|&first| len == 1 && size(first) > NODE_BYTES) {
+        let first = elements.next().expect("no node is empty");
+        if len == 1 && size(first) > NODE_BYTES {
             out.length(PLAIN_NODE);
-            out.element(large);
+            out.element(first);
             continue;
         }
         let mut node = Listpack::for_packed(packed_bytes);
-        elements.by_ref().take(len).for_each(|element| node.push(element));
+        node.push(first);
+        for _ in 1..len {
+            let Some(element) = elements.next() else { break };
+            node.push(element);
+        }
         out.length(PACKED_NODE);
         out.text(&node.finish());
     }
