@@ -1,6 +1,9 @@
 //! What the commands on hashes, sets and sorted sets share: random picks and scans.
 
-use ahash::{HashSet, HashSetExt};
+use std::collections::HashSet;
+
+use ahash::RandomState;
+use arrayvec::ArrayVec;
 use proto::{Args, Reply};
 use rand::RngExt;
 use rand::rngs::SmallRng;
@@ -67,24 +70,24 @@ impl Picks {
     }
 
     /// Has `reply` write each of the [`count`](Self::count) picks among `all`, which has `len`
-    /// members. `random` gives one in constant time, with a number that no other has.
+    /// members. `picks` gives members at random, each with a number that no other has.
     pub fn reply<T: Copy>(
         self,
         (all, len): (impl Iterator<Item = T>, usize),
-        random: Option<impl Fn(&mut SmallRng) -> (u32, T)>,
-        rng: &mut SmallRng,
+        picks: Option<impl Iterator<Item = (u32, T)>>,
+        mut rng: SmallRng,
         out: &mut Reply,
         mut reply: impl FnMut(T, &mut Reply),
     ) {
         /// Listing this many members costs about as much as one pick.
-        const LISTED_PER_PICK: usize = 8;
+        const LISTED_PER_PICK: usize = 4;
         let (count, may_repeat) = (self.0.unsigned_abs() as usize, self.0 < 0 && len > 0);
         if !may_repeat && count >= len {
             return all.for_each(|member| reply(member, out));
         }
-        let random = random.filter(|_| count < len / LISTED_PER_PICK);
+        let mut picks = picks.filter(|_| may_repeat || count < len / LISTED_PER_PICK);
         let mut listed = Vec::new();
-        if random.is_none() {
+        if picks.is_none() {
             listed.reserve_exact(len);
             all.for_each(|member| listed.push(member));
         }
@@ -93,17 +96,21 @@ impl Picks {
                 if out.overflowed() {
                     break;
                 }
-                match &random {
-                    Some(random) => reply(random(rng).1, out),
+                match picks.as_mut().and_then(Iterator::next) {
+                    Some((_, member)) => reply(member, out),
                     None => reply(listed[rng.random_range(0..len)], out),
                 }
             }
-        } else if let Some(random) = random {
-            let mut seen = HashSet::with_capacity(count);
-            let picks = std::iter::repeat_with(|| random(rng)).filter(|(id, _)| seen.insert(*id));
-            picks.take(count).for_each(|(_, member)| reply(member, out));
+        } else if let Some(picks) = picks {
+            let (mut first, mut later) =
+                (ArrayVec::<u32, 32>::new(), HashSet::with_hasher(RandomState::with_seed(0)));
+            later.reserve(count.saturating_sub(first.capacity()));
+            let is_new = |&(id, _): &(u32, T)| {
+                !first.contains(&id) && (first.try_push(id).is_ok() || later.insert(id))
+            };
+            picks.filter(is_new).take(count).for_each(|(_, member)| reply(member, out));
         } else {
-            listed.partial_shuffle(rng, count).0.iter().for_each(|member| reply(*member, out));
+            listed.partial_shuffle(&mut rng, count).0.iter().for_each(|member| reply(*member, out));
         }
     }
 }

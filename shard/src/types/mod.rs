@@ -4,7 +4,7 @@
 //! is a structure on the heap that keeps a running byte count. Each type implements
 //! [`Collection`] for its large structure, and its operations on [`View`] and [`Owned`].
 
-mod block;
+pub(crate) mod block;
 pub mod hash;
 pub mod list;
 pub mod members;
@@ -56,6 +56,9 @@ pub trait Upkeep {
         false
     }
 
+    /// Moves its headers, and those of its blocks that are stranded, to new memory. Its size stays exactly the same.
+    fn relocate(&mut self);
+
     /// Checks its running totals and its indexes against a recount, and panics if one is off.
     fn audit(&self);
 }
@@ -70,6 +73,14 @@ pub enum Shape<Packed, Large> {
 impl<Packed, Large> Shape<Packed, Large> {
     pub fn is_packed(&self) -> bool {
         matches!(self, Self::Packed(_))
+    }
+
+    #[inline]
+    pub fn large(self) -> Option<Large> {
+        match self {
+            Self::Packed(_) => None,
+            Self::Large(large) => Some(large),
+        }
     }
 }
 
@@ -118,6 +129,8 @@ pub trait AnyCollection: Upkeep + Any + Send + Sync {
     fn encoding(&self) -> &'static str;
     fn bytes(&self) -> usize;
     fn duplicate(&self) -> Box<dyn AnyCollection>;
+    /// [`relocate`](Upkeep::relocate), and its box too.
+    fn relocated(self: Box<Self>) -> Box<dyn AnyCollection>;
 }
 
 impl<T: Collection> AnyCollection for T {
@@ -135,6 +148,11 @@ impl<T: Collection> AnyCollection for T {
 
     fn duplicate(&self) -> Box<dyn AnyCollection> {
         Box::new(self.clone())
+    }
+
+    fn relocated(mut self: Box<Self>) -> Box<dyn AnyCollection> {
+        self.relocate();
+        Box::new(*self)
     }
 }
 

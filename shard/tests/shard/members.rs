@@ -181,7 +181,7 @@ fn single_picks_are_fair_and_counted_ones_distinct() {
             tenths.as_flattened().iter().all(|count| (1700..2300).contains(count)),
             "{tenths:?}"
         );
-        for count in [1, 124, 125, 999, 1000] {
+        for count in [1, 32, 33, 249, 250, 999, 1000] {
             let picks = BTreeSet::from_iter(strings(&cache.call(format!("{command} k {count}"))));
             assert_eq!(picks.len(), count);
         }
@@ -232,5 +232,31 @@ fn writers_close_holes_when_background_work_never_runs() {
             kind.remove(&mut cache, "k", &padded(id, 80));
         }
         assert!(cache.used_memory() < full / 5, "{kind:?}");
+    }
+}
+
+/// With so few left of so many, the heap is sparse enough for them to be moved.
+#[test]
+fn small_collections_are_the_same_after_they_are_moved() {
+    const KEYS: usize = 15_000;
+    let (mut cache, long) = (Cache::new(1), "x".repeat(800));
+    let writes = [
+        "SADD # $ a",
+        "HSETEX # EX 99 FIELDS 2 a $ b #",
+        "ZADD # 1 $ 2 #",
+        "RPUSH # $ $ $ $ $ $ $ $ $ $ $",
+        "XADD # 1-1 field $",
+    ];
+    let write = |cache: &mut Cache, id: usize| {
+        cache.call(writes[id % writes.len()].replace('#', &id.to_string()).replace('$', &long));
+        cache.call(format!("EXPIRE {id} 999"));
+    };
+    let mut only_kept = Cache::new(1);
+    (0..KEYS).step_by(23).for_each(|id| write(&mut only_kept, id));
+    (0..KEYS).for_each(|id| write(&mut cache, id));
+    (0..KEYS).filter(|id| id % 23 > 0).for_each(|id| _ = cache.call(format!("DEL {id}")));
+    cache.settle();
+    for request in (0..KEYS).step_by(23).map(|id| format!("DUMP {id}")) {
+        assert_eq!(cache.call(&request), only_kept.call(&request));
     }
 }

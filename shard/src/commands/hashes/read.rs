@@ -1,7 +1,6 @@
 //! Reading a hash.
 
 use proto::{Args, Protocol, Reply};
-use rand::rngs::SmallRng;
 
 use crate::command::Result;
 use crate::commands::members::{Picks, parse_scan, reply_scan};
@@ -63,14 +62,14 @@ pub fn hrandfield(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let Some((picks, with_values)) = picks else {
         match len {
             0 => out.null(),
-            _ => hash.random(&mut rng).1.name.reply(out),
+            _ => hash.random(&mut rng).name.reply(out),
         }
         return Ok(());
     };
     let is_nested = with_values && out.protocol() == Protocol::Resp3;
     out.array(picks.count(len)? * if with_values && !is_nested { 2 } else { 1 });
-    let random = hash.is_quick_to_pick().then_some(|rng: &mut SmallRng| hash.random(rng));
-    picks.reply((hash.iter(), len), random, &mut rng, out, |field, out| {
+    let random = hash.picks(rng.clone());
+    picks.reply((hash.iter(), len), random, rng, out, |field, out| {
         if is_nested {
             out.array(2);
         }

@@ -1,7 +1,6 @@
 //! Reading one set.
 
 use proto::{Args, Reply};
-use rand::rngs::SmallRng;
 
 use crate::Keyspace;
 use crate::command::{Error, Result};
@@ -55,8 +54,8 @@ pub fn srandmember(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         None => set.random(&mut rng).1.reply(out),
         Some(picks) => {
             out.array(picks.count(set.len())?);
-            let random = (!set.is_packed()).then_some(|rng: &mut SmallRng| set.random(rng));
-            picks.reply((set.iter(), set.len()), random, &mut rng, out, Element::reply);
+            let random = set.picks(rng.clone());
+            picks.reply((set.iter(), set.len()), random, rng, out, Element::reply);
         }
     }
     Ok(())

@@ -1,7 +1,6 @@
 //! Single members, random picks and scans.
 
 use proto::{Args, DoubleText, Reply};
-use rand::rngs::SmallRng;
 
 use super::listing::Listing;
 use crate::Keyspace;
@@ -61,12 +60,12 @@ pub fn zrandmember(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     let zset = read(keys, &args[1])?;
     match picks {
         None if zset.is_empty() => out.null(),
-        None => zset.random(&mut rng).1.member.reply(out),
+        None => zset.random(&mut rng).member.reply(out),
         Some((picks, with_scores)) => {
             let listing = Listing::new(with_scores, out);
             listing.header(picks.count(zset.len())?, out);
-            let random = (!zset.is_packed()).then_some(|rng: &mut SmallRng| zset.random(rng));
-            picks.reply((zset.iter(), zset.len()), random, &mut rng, out, |scored, out| {
+            let random = zset.picks(rng.clone());
+            picks.reply((zset.iter(), zset.len()), random, rng, out, |scored, out| {
                 listing.write(scored, out);
             });
         }

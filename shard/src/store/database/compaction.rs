@@ -32,12 +32,13 @@ impl Database {
 
     #[inline]
     pub fn has_fragmented_values(&self) -> bool {
-        !self.fragmented.is_empty()
+        !self.fragmented.is_empty() || self.records.heap.is_sweeping()
     }
 
-    /// Closes some holes in one collection. Its key may since have been deleted or replaced.
+    /// Closes some holes in one collection, whose key may since have been deleted or replaced, or
+    /// else moves a few small ones.
     pub fn compact_value(&mut self) {
-        let Some(key) = self.fragmented.last().cloned() else { return };
+        let Some(key) = self.fragmented.last().cloned() else { return self.records.heap.sweep() };
         let found = self.find(&key, hash_key(&self.hasher, &key)).map(|located| located.found);
         let goes_on = found.is_some_and(|found| {
             matches!(self.entry(found).value, Value::Heap(object) if object.is_fragmented())

@@ -2,9 +2,10 @@
 //!
 //! A general allocator keeps a freed block resident for as long as its neighbours are in use. So all
 //! but the smallest collections take blocks of whole pages, from a [pool] that gives them back to the
-//! system one by one.
+//! system one by one. Smaller blocks are on the heap, and are moved when the [census] finds that sparse.
 #![allow(unsafe_code)]
 
+mod census;
 mod pool;
 
 use std::alloc::{self, Layout};
@@ -13,6 +14,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+pub use self::census::is_heap_sparse;
 use crate::prefetch::CACHE_LINE_BYTES;
 
 pub const PAGE_BYTES: usize = 4096;
@@ -37,6 +39,18 @@ fn heap_layout(len: usize) -> Option<Layout> {
     (!is_pooled).then(|| Layout::from_size_align(len, align).expect("it is a power of two"))
 }
 
+fn is_stranded(block: &[u8]) -> bool {
+    !block.len().is_multiple_of(PAGE_BYTES) && census::is_stranded(block)
+}
+
+/// Moves a vector's items to a new buffer of the same capacity, and lets `relocate` move what they own.
+pub fn relocate_all<T>(items: &mut Vec<T>, relocate: impl FnMut(&mut T)) {
+    let mut moved = Vec::with_capacity(items.capacity());
+    moved.append(items);
+    moved.iter_mut().for_each(relocate);
+    *items = moved;
+}
+
 /// Bytes with one owner. They are aligned to a word, and a power of two of them to a cache line.
 pub struct Block(NonNull<[u8]>);
 
@@ -49,16 +63,22 @@ impl Block {
     /// At least `len` bytes, as many as the allocator would set aside, with any contents.
     pub fn new(len: usize) -> Self {
         let len = Self::len_for(len);
-        let start = match heap_layout(len).map(allocate) {
-            Some(start) => {
-                // SAFETY: these are the bytes just allocated. `alloc_zeroed` would also touch, and
-                // so make resident, what the allocator has rounded them up by.
-                unsafe { start.write_bytes(0, len) };
-                start
-            }
-            None => pool::take(len),
+        let Some(start) = heap_layout(len).map(allocate) else {
+            return Self(NonNull::slice_from_raw_parts(pool::take(len), len));
         };
-        Self(NonNull::slice_from_raw_parts(start, len))
+        // SAFETY: these are the bytes just allocated. `alloc_zeroed` would also touch, and so make
+        // resident, what the allocator has rounded them up by.
+        unsafe { start.write_bytes(0, len) };
+        let block = Self(NonNull::slice_from_raw_parts(start, len));
+        census::count(&block, true);
+        block
+    }
+
+    /// Moves it if it keeps freed memory around it resident.
+    pub fn relocate(&mut self) {
+        if is_stranded(self) {
+            *self = self.clone();
+        }
     }
 
     pub fn len_for(len: usize) -> usize {
@@ -101,8 +121,11 @@ impl Drop for Block {
     fn drop(&mut self) {
         let (start, len) = (self.0.cast::<u8>(), self.0.len());
         match heap_layout(len) {
-            // SAFETY: `new` allocated it with this layout.
-            Some(layout) => unsafe { alloc::dealloc(start.as_ptr(), layout) },
+            Some(layout) => {
+                census::count(self, false);
+                // SAFETY: `new` allocated it with this layout.
+                unsafe { alloc::dealloc(start.as_ptr(), layout) }
+            }
             // SAFETY: `new` took it from the pool.
             None => unsafe { pool::give_back(start, len) },
         }
@@ -140,6 +163,12 @@ impl SharedBlock {
     /// The memory that dropping it would free.
     pub fn unshared_bytes(&self) -> usize {
         if self.is_shared() { 0 } else { self.heap_bytes() }
+    }
+
+    pub fn relocate(&mut self) {
+        if is_stranded(self) {
+            self.unshare();
+        }
     }
 
     /// Copies the bytes first if they are shared.

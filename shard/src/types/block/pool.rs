@@ -23,7 +23,7 @@ const REGION: Layout = match Layout::from_size_align(REGION_BYTES + PAGE_BYTES, 
 };
 const MAX_SPARE_BYTES: usize = 4 << 20;
 /// Spares go back this much at a time, so that neighbours share a system call.
-const RELEASED_BYTES: usize = 512 << 10;
+const RELEASED_BYTES: usize = 256 << 10;
 
 type Start = NonNull<u8>;
 
@@ -57,8 +57,11 @@ pub fn take(len: usize) -> Start {
         pool.spare_bytes -= len;
         return spare;
     }
-    let start = pool.cut(len);
+    // The spares are not of the length that is wanted now, so they make way.
+    let most = pool.spare_bytes.saturating_sub(len).max(RELEASED_BYTES);
+    let (start, excess) = (pool.cut(len), pool.take_spares_over(most));
     drop(pool);
+    free(excess);
     // SAFETY: the run is in a region, and has just become ours alone.
     unsafe { start.write_bytes(0, len) };
     start
@@ -68,7 +71,16 @@ pub fn take(len: usize) -> Start {
 ///
 /// `take(len)` returned `start`, and nothing will use that again.
 pub unsafe fn give_back(start: Start, len: usize) {
-    let mut excess = pool().keep(start, len);
+    let mut pool = pool();
+    pool.spare_bytes += len;
+    pool.spares.entry(len).or_default().push(start);
+    let excess = pool.take_spares_over(MAX_SPARE_BYTES);
+    drop(pool);
+    free(excess);
+}
+
+/// Returns to the system some runs that have left the spares.
+fn free(mut excess: Vec<(Start, usize)>) {
     if excess.is_empty() {
         return;
     }
@@ -99,12 +111,10 @@ unsafe fn release(start: Start, len: usize) {
 }
 
 impl Pool {
-    /// Returns the spares that there is no more room for: the oldest of the commonest length.
-    fn keep(&mut self, start: Start, len: usize) -> Vec<(Start, usize)> {
-        self.spare_bytes += len;
-        self.spares.entry(len).or_default().push(start);
+    /// Takes the oldest spares of the commonest length, until no more than `bytes` are left.
+    fn take_spares_over(&mut self, bytes: usize) -> Vec<(Start, usize)> {
         let mut excess = Vec::new();
-        while self.spare_bytes > MAX_SPARE_BYTES
+        while self.spare_bytes > bytes
             && let Some((&len, spares)) =
                 self.spares.iter_mut().max_by_key(|(len, spares)| **len * spares.len())
         {

@@ -71,7 +71,10 @@ impl Hash {
     pub(crate) fn set(&mut self, name: &[u8], value: &[u8], deadline: Deadline) -> bool {
         let (slot, old) = self.find(name);
         let (is_new, deadline) = (old.is_none(), resolve(deadline, old));
-        self.write(slot, name, value, deadline);
+        // A field that is likely to get a deadline has room for one, so that it need not move then.
+        let was_stamped = old.map(|record| parts(record).2.is_some());
+        let is_stamped = was_stamped.unwrap_or(2 * self.ranked_len() > self.len());
+        self.write(slot, [name, value], deadline, is_stamped);
         is_new
     }
 
@@ -83,7 +86,7 @@ impl Hash {
             ((_, value, None), deadline) => {
                 let (mut copy, len) = ([0; STAMPED_VALUE_BYTES], value.len());
                 copy[..len].copy_from_slice(value);
-                self.write(slot, name, &copy[..len], deadline);
+                self.write(slot, [name, &copy[..len]], deadline, true);
             }
         }
     }
@@ -101,8 +104,14 @@ impl Hash {
     }
 
     #[inline]
-    fn write(&mut self, slot: Slot, name: &[u8], value: &[u8], deadline: Option<u64>) {
-        let has_stamp = deadline.is_some() || value.len() >= STAMPED_VALUE_BYTES;
+    fn write(
+        &mut self,
+        slot: Slot,
+        [name, value]: [&[u8]; 2],
+        deadline: Option<u64>,
+        is_stamped: bool,
+    ) {
+        let has_stamp = is_stamped || deadline.is_some() || value.len() >= STAMPED_VALUE_BYTES;
         let shape = Prefix::new(2 * name.len() + usize::from(has_stamp));
         let stamp = stamp::encode(deadline);
         self.put(

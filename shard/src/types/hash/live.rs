@@ -32,23 +32,24 @@ impl<'a> Live<'a> {
         }
     }
 
-    /// Whether [`random`](Self::random) takes constant time.
-    pub fn is_quick_to_pick(self) -> bool {
-        !self.all.is_packed() && 2 * self.count() > self.all.len()
+    /// Any field. There must be one.
+    #[inline]
+    pub fn random(self, rng: &mut impl Rng) -> Field<'a> {
+        match self.all {
+            View::Large(hash) if self.count() == hash.len() => Field::of(hash.random(rng).1),
+            _ => {
+                let picked = self.picks(&mut *rng).and_then(|mut picks| picks.next());
+                picked.unwrap_or_else(|| pick(self.iter(), self.count(), rng)).1
+            }
+        }
     }
 
-    /// Any field, with a number that no other has. There must be one.
+    /// Fields at random, each with a number that no other has, unless listing them all is quicker.
     #[inline]
-    pub fn random(self, rng: &mut impl Rng) -> (u32, Field<'a>) {
-        match self.all {
-            View::Large(hash) if self.is_quick_to_pick() => loop {
-                let (handle, record) = hash.random(rng);
-                if !Field::of(record).is_expired(self.horizon) {
-                    return (handle, Field::of(record));
-                }
-            },
-            _ => pick(self.iter(), self.count(), rng),
-        }
+    pub fn picks(self, rng: impl Rng) -> Option<impl Iterator<Item = (u32, Field<'a>)>> {
+        let picks = self.all.large().filter(|hash| 2 * self.count() > hash.len())?.picks(rng);
+        let fields = picks.map(|(handle, record)| (handle, Field::of(record)));
+        Some(fields.filter(move |(_, field)| !field.is_expired(self.horizon)))
     }
 
     /// There must be a field that has not expired.

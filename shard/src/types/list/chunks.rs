@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::run::{Framed, Run};
 use super::{CHUNK_BYTES, End};
-use crate::types::block::{Block, SharedBlock, growth_step};
+use crate::types::block::{Block, SharedBlock, growth_step, relocate_all};
 use crate::types::packed::Element;
 use crate::types::{Collection, Kind, Upkeep};
 
@@ -110,6 +110,12 @@ impl Collection for List {
 }
 
 impl Upkeep for List {
+    fn relocate(&mut self) {
+        let mut chunks = Vec::from(std::mem::take(&mut self.chunks));
+        relocate_all(&mut chunks, |chunk| chunk.block.relocate());
+        self.chunks = chunks.into();
+    }
+
     fn audit(&self) {
         let bytes = self.chunks.iter().map(|chunk| chunk.block.heap_bytes()).sum();
         assert_eq!(

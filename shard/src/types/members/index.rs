@@ -10,13 +10,13 @@ use std::sync::LazyLock;
 use ahash::RandomState;
 use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
-use rand::{Rng, RngExt};
+use rand::Rng;
 use wide::u8x16;
 
 use super::records::Handle;
 use crate::hashing::hash_bytes;
 use crate::prefetch::prefetch;
-use crate::types::block::{Block, PAGE_BYTES};
+use crate::types::block::{Block, PAGE_BYTES, relocate_all};
 
 const SLOTS: usize = 12;
 const MAX_BUCKETS: usize = PAGE_BYTES / size_of::<Bucket>();
@@ -281,16 +281,28 @@ impl Index {
         }
     }
 
-    /// Every entry is as likely as any other. There must be one.
-    #[inline]
-    pub fn random(&self, rng: &mut impl Rng) -> Handle {
-        loop {
-            let buckets = self.segments[rng.random_range(0..self.segments.len())].buckets();
-            let slot = rng.random_range(0..buckets.len() * SLOTS);
-            if buckets[slot / SLOTS].tags[slot % SLOTS] != 0 {
-                return buckets[slot / SLOTS].handles[slot % SLOTS];
-            }
+    /// Tries `N` slots at random, and returns the handles in them. So every entry is as likely as any
+    /// other, and the cache misses overlap.
+    #[inline(always)]
+    pub fn sample<const N: usize>(&self, rng: &mut impl Rng) -> ([Handle; N], usize) {
+        let slots: [_; N] = std::array::from_fn(|_| {
+            let scaled = u128::from(rng.next_u64()) * self.segments.len() as u128;
+            let buckets = self.segments[(scaled >> 64) as usize].buckets();
+            let slot = (((scaled as u64) >> 32) as usize * buckets.len() * SLOTS) >> 32;
+            prefetch(&buckets[slot / SLOTS]);
+            (&buckets[slot / SLOTS], slot % SLOTS)
+        });
+        let (mut handles, mut len) = ([0; N], 0);
+        for (bucket, slot) in slots {
+            handles[len] = bucket.handles[slot];
+            len += usize::from(bucket.tags[slot] != 0);
         }
+        (handles, len)
+    }
+
+    pub fn relocate(&mut self) {
+        relocate_all(&mut self.segments, |segment| segment.block.relocate());
+        relocate_all(&mut self.directory, |_| {});
     }
 
     /// One step of a scan, which starts and ends with cursor 0. Finds about `count` handles, and

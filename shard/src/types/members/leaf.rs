@@ -10,7 +10,7 @@ use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
 
 use super::records::Handle;
-use crate::types::block::{Block, PAGE_BYTES};
+use crate::types::block::{Block, PAGE_BYTES, relocate_all};
 
 pub const CAPACITY: usize = 82;
 const LEAVES_PER_BLOCK: usize = PAGE_BYTES / size_of::<Leaf>();
@@ -65,6 +65,12 @@ impl Leaf {
             [first, ..] if first == hint => start..start + 1,
             _ => start..start,
         }
+    }
+
+    /// Whether all the entries [`near`](Self::near) this key have it.
+    #[inline]
+    pub fn is_exact(&self, key: u64) -> bool {
+        self.shift == 0 && !is_outside(self.hint(key))
     }
 
     /// Where a record with this key is.
@@ -176,6 +182,10 @@ impl Leaves {
     pub fn heap_bytes(&self) -> usize {
         self.blocks.first().map_or(0, |first| first.len()) * self.blocks.len()
             + self.blocks.capacity() * size_of::<Block>()
+    }
+
+    pub fn relocate(&mut self) {
+        relocate_all(&mut self.blocks, Block::relocate);
     }
 
     /// Returns its number.

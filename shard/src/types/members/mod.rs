@@ -39,10 +39,12 @@ const TOLERATED_HOLES: (usize, usize) = (4 << 10, 8);
 pub trait Format: Clone + Send + Sync + 'static {
     const KIND: Kind;
     const ENCODING: &'static str;
+    /// Whether records with equal keys are ordered by name. Otherwise they are in any order.
+    const TIES_GO_BY_NAME: bool = false;
 
     fn name(record: &[u8]) -> &[u8];
 
-    /// What the record is ordered by, before its name. One without a key has no rank.
+    /// What the record is ordered by. One without a key has no rank.
     fn key(record: &[u8]) -> Option<u64>;
 }
 
@@ -67,6 +69,8 @@ impl<F: Format> index::Names for Reader<'_, F> {
 }
 
 impl<F: Format> Keys for Reader<'_, F> {
+    const TIES_GO_BY_NAME: bool = F::TIES_GO_BY_NAME;
+
     #[inline(always)]
     fn key(&self, handle: Handle) -> u64 {
         F::key(self.0.get(handle)).unwrap_or_default()
@@ -138,13 +142,21 @@ impl<F: Format> Upkeep for Members<F> {
         })
     }
 
+    fn relocate(&mut self) {
+        self.records.relocate();
+        self.index.relocate();
+        self.tree = self.tree.take().map(|tree| tree.relocated());
+    }
+
     fn audit(&self) {
         self.records.audit();
         let mut keyed = Vec::new();
         for (handle, record) in self.records.iter() {
             let (slot, _) = self.find(F::name(record));
             assert_eq!(slot.place.map(|place| place.handle), Some(handle));
-            keyed.extend(F::key(record).map(|key| (key, F::name(record), self.rank(slot))));
+            keyed.extend(F::key(record).map(|key| {
+                (key, F::TIES_GO_BY_NAME.then(|| F::name(record)), handle, self.rank(slot))
+            }));
         }
         keyed.sort_unstable();
         assert!(keyed.iter().map(|(.., rank)| *rank).eq((0..self.ranked_len()).map(Some)));
@@ -200,8 +212,25 @@ impl<F: Format> Members<F> {
     /// Every member is as likely as any other. There must be one.
     #[inline]
     pub fn random(&self, rng: &mut impl Rng) -> (Handle, &[u8]) {
-        let handle = self.index.random(rng);
-        (handle, self.records.get(handle))
+        loop {
+            if let ([handle, ..], 1..) = self.index.sample::<3>(rng) {
+                return (handle, self.records.get(handle));
+            }
+        }
+    }
+
+    /// Any number of [`random`](Self::random) picks, with their cache misses overlapped.
+    #[inline]
+    pub fn picks(&self, mut rng: impl Rng) -> impl Iterator<Item = (Handle, &[u8])> {
+        let (mut handles, mut left) = ([0; BATCH], 0);
+        std::iter::repeat_with(move || {
+            while left == 0 {
+                (handles, left) = self.index.sample(&mut rng);
+                handles[..left].iter().for_each(|&handle| self.records.prefetch(handle));
+            }
+            left -= 1;
+            (handles[left], self.records.get(handles[left]))
+        })
     }
 
     /// One step of a scan, which starts and ends with cursor 0: about `count` records, and the next

@@ -10,7 +10,7 @@ use arrayvec::ArrayVec;
 
 use super::page::{Page, UNITS, framed};
 use crate::prefetch::prefetch;
-use crate::types::block::{Block, growth_step};
+use crate::types::block::{Block, growth_step, relocate_all};
 
 /// A page's number, then the offset in it.
 pub type Handle = u32;
@@ -199,6 +199,11 @@ impl Records {
         moved(self, &moves);
         self.pages[number].start = offset;
         self.forget(number, units, moves.len());
+    }
+
+    pub fn relocate(&mut self) {
+        relocate_all(&mut self.pages, |page| page.block.relocate());
+        relocate_all(&mut self.recent_holes, |_| {});
     }
 
     /// Panics unless the running totals agree with a recount.

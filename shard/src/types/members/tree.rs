@@ -1,7 +1,7 @@
 //! Records in order: a B+ tree of handles whose branches count the entries below them, so that ranks
 //! cost no more than searches.
 //!
-//! Records go by a 64-bit key, and then by name. A node that fills up hands entries to a neighbour,
+//! Records go by a 64-bit key, and then by name or by handle. A node that fills up hands entries to a neighbour,
 //! and splits only if neither has room, which keeps nodes about five sixths full. One that is less
 //! than a third full is joined or evened out with a neighbour.
 
@@ -21,6 +21,8 @@ const _: () = assert!(size_of::<Branch>() == 1000);
 
 /// The records that a tree orders.
 pub trait Keys {
+    const TIES_GO_BY_NAME: bool;
+
     fn key(&self, handle: Handle) -> u64;
     fn name(&self, handle: Handle) -> &[u8];
 }
@@ -35,9 +37,12 @@ pub struct Entry {
 impl Entry {
     /// Whether it is `other`, or comes before it. Only equal keys make it read the records.
     #[inline(always)]
-    fn is_up_to(self, other: Self, keys: &impl Keys) -> bool {
+    fn is_up_to<K: Keys>(self, other: Self, keys: &K) -> bool {
         if self.key != other.key {
             return self.key < other.key;
+        }
+        if !K::TIES_GO_BY_NAME {
+            return self.handle <= other.handle;
         }
         self.handle == other.handle || keys.name(self.handle) < keys.name(other.handle)
     }
@@ -102,6 +107,12 @@ impl Tree {
             + self.nodes.branches * size_of::<Branch>()
     }
 
+    pub fn relocated(mut self) -> Box<Self> {
+        self.nodes.leaves.relocate();
+        self.root = self.root.clone();
+        Box::new(self)
+    }
+
     /// There must be an entry.
     #[inline]
     pub fn first(&self) -> Entry {
@@ -150,8 +161,11 @@ impl Tree {
     #[inline]
     pub fn insert(&mut self, entry: Entry, keys: &impl Keys) {
         self.edit(entry, keys, |leaf| {
-            let is_before =
-                |&handle: &Handle| Entry { key: keys.key(handle), handle }.is_up_to(entry, keys);
+            let is_exact = leaf.is_exact(entry.key);
+            let is_before = |&handle: &Handle| {
+                let key = if is_exact { entry.key } else { keys.key(handle) };
+                Entry { key, handle }.is_up_to(entry, keys)
+            };
             let near = leaf.near(entry.key);
             let at = near.start + leaf.handles()[near].partition_point(is_before);
             leaf.insert(at, entry.key, entry.handle, &|handle| keys.key(handle));
@@ -173,7 +187,11 @@ impl Tree {
 
     /// Follows a record that has been copied to `handle`.
     #[inline]
-    pub fn relabel(&mut self, entry: Entry, handle: Handle, keys: &impl Keys) {
+    pub fn relabel<K: Keys>(&mut self, entry: Entry, handle: Handle, keys: &K) {
+        if !K::TIES_GO_BY_NAME {
+            self.insert(Entry { handle, ..entry }, keys);
+            return self.remove(entry, keys);
+        }
         self.edit(entry, keys, |leaf| {
             let at = leaf.position(entry.key, entry.handle);
             leaf.set(at, handle);

@@ -74,6 +74,12 @@ impl<'a> View<'a, Set> {
         }
     }
 
+    /// Any number of [`random`](Self::random) picks from a large set.
+    #[inline]
+    pub fn picks(self, rng: impl Rng) -> Option<impl Iterator<Item = (u32, Element<'a>)>> {
+        Some(self.large()?.picks(rng).map(|(handle, member)| (handle, Element::Bytes(member))))
+    }
+
     /// One step of a scan, and the next cursor. A small set takes one step.
     pub fn scan(self, cursor: u64, count: usize) -> (impl Iterator<Item = Element<'a>>, usize) {
         match self {

@@ -51,6 +51,10 @@ impl Log {
         self.len == 0
     }
 
+    pub(super) fn relocate(&mut self) {
+        self.nodes.relocate(|node| node.block.relocate());
+    }
+
     pub(super) fn audit(&self) {
         self.nodes.audit();
         assert_eq!(self.len, self.nodes.iter().map(|(_, node)| node.len()).sum());

@@ -36,6 +36,11 @@ impl Collection for Stream {
 }
 
 impl Upkeep for Stream {
+    fn relocate(&mut self) {
+        self.log.relocate();
+        self.groups.relocate(|group| *group = group.clone());
+    }
+
     fn audit(&self) {
         self.log.audit();
         self.groups.audit();

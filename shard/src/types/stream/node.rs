@@ -39,7 +39,7 @@ impl Default for NodeLimits {
 
 #[derive(Clone)]
 pub struct Node {
-    block: SharedBlock,
+    pub(super) block: SharedBlock,
     /// How much of the block is in use.
     end: usize,
     /// The id of the first entry that it was given.

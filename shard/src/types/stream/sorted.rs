@@ -173,6 +173,16 @@ impl<K: Ord + Weigh, V: Weigh> SortedMap<K, V> {
         Some(value)
     }
 
+    /// Moves its buffers to new memory, and lets `relocate` move what the values own.
+    pub fn relocate(&mut self, relocate: impl Fn(&mut V)) {
+        self.chunks = self.chunks.clone();
+        for pairs in &mut self.chunks.0 {
+            let mut moved = Ring::clone(pairs);
+            moved.0.iter_mut().for_each(|(_, value)| relocate(value));
+            *pairs = Arc::new(moved);
+        }
+    }
+
     /// Panics unless the running totals agree with a recount.
     pub fn audit(&self) {
         let buffers: usize = self.chunks.iter().map(|pairs| buffer_bytes(pairs)).sum();

@@ -16,6 +16,7 @@ pub type Zset = Members<WithScore<true>>;
 impl<const IS_ORDERED: bool> Format for WithScore<IS_ORDERED> {
     const KIND: Kind = Kind::Zset;
     const ENCODING: &'static str = "skiplist";
+    const TIES_GO_BY_NAME: bool = true;
 
     #[inline(always)]
     fn name(record: &[u8]) -> &[u8] {

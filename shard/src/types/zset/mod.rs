@@ -134,16 +134,19 @@ impl<'a> View<'a, Zset> {
         }
     }
 
-    /// Any member, with a number that no other has. There must be one.
+    /// Any member. There must be one.
     #[inline]
-    pub fn random(self, rng: &mut impl Rng) -> (u32, Scored<'a>) {
+    pub fn random(self, rng: &mut impl Rng) -> Scored<'a> {
         match self {
-            Self::Packed(bytes) => pick(small::iter(bytes), small::len(bytes), rng),
-            Self::Large(zset) => {
-                let (handle, record) = zset.random(rng);
-                (handle, Scored::of(record))
-            }
+            Self::Packed(bytes) => pick(small::iter(bytes), small::len(bytes), rng).1,
+            Self::Large(zset) => Scored::of(zset.random(rng).1),
         }
+    }
+
+    /// Members of a large set at random, each with a number that no other has.
+    #[inline]
+    pub fn picks(self, rng: impl Rng) -> Option<impl Iterator<Item = (u32, Scored<'a>)>> {
+        Some(self.large()?.picks(rng).map(|(handle, record)| (handle, Scored::of(record))))
     }
 
     /// One step of a scan, and the next cursor. A small set takes one step.
