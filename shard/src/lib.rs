@@ -8,6 +8,7 @@
 //!              shards)      └────▶ store: table, slab, heap
 //! ```
 
+mod block;
 mod budget;
 pub mod command;
 pub mod commands;
@@ -28,6 +29,7 @@ mod store;
 pub mod types;
 mod value;
 
+pub use block::release_spare_pages;
 pub use budget::{Debtor, Pool};
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
 pub use garbage::Garbage;

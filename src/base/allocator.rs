@@ -1,6 +1,6 @@
 //! The heap, kept near the memory limit.
 //!
-//! Small values live in slabs that compact themselves. Large ones live here and cannot move, so
+//! Small values and collections compact themselves. Large strings live here and cannot move, so
 //! when their sizes shift, freed blocks stay resident between the ones still in use. While the
 //! process is above its ceiling, a large block therefore gives its pages back as it is freed.
 //! Below the ceiling nothing is given back, since faulting pages in again is slow.
@@ -39,6 +39,41 @@ pub(crate) fn follow(maxmemory: u64) {
     STATM.get_or_init(|| File::open("/proc/self/statm").ok());
     let ceiling = maxmemory.saturating_add(maxmemory / 32 + BASE_BYTES);
     CEILING_BYTES.store(if maxmemory == 0 { 0 } else { ceiling }, Relaxed);
+}
+
+/// Gives back what this thread has no use for, which includes what other threads have freed of its
+/// blocks. Nothing else does that for a size that it has stopped allocating.
+pub(crate) fn collect() {
+    shard::release_spare_pages();
+    mimalloc::collect(true);
+}
+
+/// Has one thread [`collect`] whenever the process grows while it is above its ceiling.
+#[derive(Default)]
+pub(crate) struct GrowthWatch {
+    checked_at_ms: u64,
+    /// The least that was resident since the last collection.
+    least_bytes: u64,
+}
+
+impl GrowthWatch {
+    const PERIOD_MS: u64 = 5;
+    const TOLERATED_BYTES: u64 = 2 << 20;
+
+    #[inline]
+    pub fn check(&mut self, now_ms: u64) {
+        let ceiling = CEILING_BYTES.load(Relaxed);
+        if ceiling == 0 || now_ms.abs_diff(self.checked_at_ms) < Self::PERIOD_MS {
+            return;
+        }
+        self.checked_at_ms = now_ms;
+        let resident = resident_bytes().unwrap_or(0);
+        self.least_bytes = self.least_bytes.min(resident);
+        if resident > ceiling.max(self.least_bytes + Self::TOLERATED_BYTES) {
+            collect();
+            self.least_bytes = resident_bytes().unwrap_or(0);
+        }
+    }
 }
 
 pub struct Allocator;

@@ -3,7 +3,7 @@
 //! When many small collections have gone and have left the allocator's memory sparse, a sweep moves
 //! the rest together. Each removal takes the sweep further, so it keeps up with eviction.
 
-use crate::types::block::is_heap_sparse;
+use crate::block::is_heap_sparse;
 use crate::value::Object;
 
 /// A larger collection is not moved. Most of it is whole pages, which keep nothing else resident.

@@ -4,7 +4,6 @@
 //! is a structure on the heap that keeps a running byte count. Each type implements
 //! [`Collection`] for its large structure, and its operations on [`View`] and [`Owned`].
 
-pub(crate) mod block;
 pub mod hash;
 pub mod list;
 pub mod members;

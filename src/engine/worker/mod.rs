@@ -18,6 +18,7 @@ use super::connection::{Connection, Context};
 use super::holder::Holder;
 use super::intake::Intake;
 use super::round::Round;
+use crate::base::allocator::{self, GrowthWatch};
 use crate::base::clock;
 use crate::config::ConfigView;
 use crate::handoff::{Errand, Message};
@@ -55,6 +56,7 @@ pub struct Worker {
     /// How much of large values the unsent replies have come to point at since they were counted.
     uncounted_pin_bytes: usize,
     swept_at_ms: u64,
+    growth: GrowthWatch,
     stopping: bool,
 }
 
@@ -81,6 +83,7 @@ impl Worker {
         Self {
             number,
             swept_at_ms: context.now,
+            growth: GrowthWatch::default(),
             context,
             poll,
             intake,
@@ -144,6 +147,7 @@ impl Worker {
         if events.is_empty() && due.is_some_and(|due| due <= self.context.now) {
             std::thread::yield_now();
         }
+        self.growth.check(self.context.now);
         // The clock may have been set back.
         if self.context.now.abs_diff(self.swept_at_ms) >= self.sweep_period_ms() {
             self.sweep();
@@ -208,6 +212,6 @@ impl Worker {
         self.check_connections();
         self.spare_rounds.clear();
         self.output.clear(0);
-        mimalloc::collect(true);
+        allocator::collect();
     }
 }

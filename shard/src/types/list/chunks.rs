@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::run::{Framed, Run};
 use super::{CHUNK_BYTES, End};
-use crate::types::block::{Block, SharedBlock, growth_step, relocate_all};
+use crate::block::{Block, SharedBlock, growth_step, relocate_all};
 use crate::types::packed::Element;
 use crate::types::{Collection, Kind, Upkeep};
 

@@ -14,9 +14,9 @@ use rand::Rng;
 use wide::u8x16;
 
 use super::records::Handle;
+use crate::block::{Block, PAGE_BYTES, relocate_all};
 use crate::hashing::hash_bytes;
 use crate::prefetch::prefetch;
-use crate::types::block::{Block, PAGE_BYTES, relocate_all};
 
 const SLOTS: usize = 12;
 const MAX_BUCKETS: usize = PAGE_BYTES / size_of::<Bucket>();

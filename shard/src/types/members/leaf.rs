@@ -10,7 +10,7 @@ use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
 
 use super::records::Handle;
-use crate::types::block::{Block, PAGE_BYTES, relocate_all};
+use crate::block::{Block, PAGE_BYTES, relocate_all};
 
 pub const CAPACITY: usize = 82;
 const LEAVES_PER_BLOCK: usize = PAGE_BYTES / size_of::<Leaf>();

@@ -7,7 +7,7 @@
 //! | 254 | nothing: a hole of one unit |
 //! | 255 | a hole, whose number of units is in the next 2 bytes |
 
-use crate::types::block::{Block, SharedBlock};
+use crate::block::{Block, SharedBlock};
 
 /// The most units that a page has.
 pub const UNITS: usize = 1 << 14;

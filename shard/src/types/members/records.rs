@@ -9,8 +9,8 @@
 use arrayvec::ArrayVec;
 
 use super::page::{Page, UNITS, framed};
+use crate::block::{Block, growth_step, relocate_all};
 use crate::prefetch::prefetch;
-use crate::types::block::{Block, growth_step, relocate_all};
 
 /// A page's number, then the offset in it.
 pub type Handle = u32;

@@ -14,7 +14,7 @@ use std::ops::Range;
 use proto::Reply;
 
 use super::{Id, Weigh};
-use crate::types::block::{Block, SharedBlock};
+use crate::block::{Block, SharedBlock};
 use crate::types::packed::Element;
 
 /// A node is copied when it grows or loses an entry, which must stay quick under any setting.

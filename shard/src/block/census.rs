@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicIsize, AtomicU32};
 const STRETCH_BYTES: usize = 64 << 10;
 const EIGHTH_BYTES: u32 = STRETCH_BYTES as u32 / 8;
 /// Each thread has a part-used stretch for each size of block, so this much waste means nothing.
-const TOLERATED_BYTES: isize = 4 << 20;
+const TOLERATED_BYTES: isize = 2 << 20;
 
 /// The bytes of the blocks that start in each stretch. Stretches 64 GB apart share a count.
 static STRETCHES: [AtomicU32; 1 << 20] = [const { AtomicU32::new(0) }; _];

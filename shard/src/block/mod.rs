@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 pub use self::census::is_heap_sparse;
+pub use self::pool::release_spare_pages;
 use crate::prefetch::CACHE_LINE_BYTES;
 
 pub const PAGE_BYTES: usize = 4096;

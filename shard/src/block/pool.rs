@@ -79,6 +79,12 @@ pub unsafe fn give_back(start: Start, len: usize) {
     free(excess);
 }
 
+/// Returns to the system the pages that were kept for collections to use again.
+pub fn release_spare_pages() {
+    let spares = pool().take_spares_over(0);
+    free(spares);
+}
+
 /// Returns to the system some runs that have left the spares.
 fn free(mut excess: Vec<(Start, usize)>) {
     if excess.is_empty() {
