@@ -41,6 +41,7 @@ const LISTS: Data = Data { template: "RPUSH {key} {member}", ..SETS };
 const SHORT_SORTED_SETS: Data = Data { template: "ZADD {key} {other} {member}", ..SETS };
 const SORTED_SETS: Data =
     Data { template: "ZADD {key} {other} {member}", keys: 100, members: 10_000 };
+const HUGE_SORTED_SET: Data = Data { keys: 1, members: 3_000_000, ..SORTED_SETS };
 
 pub fn scenarios() -> Vec<Scenario> {
     let mut scenarios = Vec::new();
@@ -56,7 +57,15 @@ pub fn scenarios() -> Vec<Scenario> {
         let name = format!("persistence/save-and-load/{name}");
         scenarios.push(Scenario::new(&name, move |contender| save_and_load(contender, data)));
     }
-    scenarios.push(Scenario::new("persistence/save-while-overwritten", save_while_overwritten));
+    scenarios.extend([
+        Scenario::new("persistence/save-while-overwritten/strings", |contender| {
+            save_while_overwritten(contender, STRINGS, STRINGS, false)
+        }),
+        Scenario::new("persistence/save-while-overwritten/sorted-set", |contender| {
+            let rescored = Data { template: "ZINCRBY {key} {other} {member}", ..HUGE_SORTED_SET };
+            save_while_overwritten(contender, HUGE_SORTED_SET, rescored, true)
+        }),
+    ]);
     scenarios
 }
 
@@ -114,18 +123,26 @@ fn save_and_load(contender: &Contender, data: Data) -> Figures {
     ])
 }
 
-/// One connection goes over the keys in a random order, as fast as it can.
-fn save_while_overwritten(contender: &Contender) -> Figures {
+/// One connection goes over the members in a random order, as fast as it can. The waits meanwhile are
+/// judged by their p99.9, or by the longest.
+fn save_while_overwritten(
+    contender: &Contender,
+    data: Data,
+    written: Data,
+    by_longest: bool,
+) -> Figures {
     const DEPTH: usize = 256;
-    let server = STRINGS.load_into_new_server(contender)?;
-    let ids = Ids::shuffled((0..STRINGS.keys).collect());
-    let mut writer = Generator::connect(server.port, STRINGS.template()?, ids, 1, DEPTH)?;
+    let server = data.load_into_new_server(contender)?;
+    let ids = Ids::shuffled((0..data.keys * data.members).collect());
+    let mut writer = Generator::connect(server.port, written.template()?, ids, 1, DEPTH)?;
     let (before, mut writes) = (server.rss_bytes()?, 0);
     let overwrite = || {
         writes += writer.run(Until::Operations(16 * DEPTH))?.without_errors()?.operations;
         Ok(())
     };
-    let (time, latency) = probe::during(&server, || save(&server, overwrite))?;
+    let work = || save(&server, overwrite);
+    let (time, latency) =
+        if by_longest { probe::longest_wait(&server, work) } else { probe::during(&server, work) }?;
 
     // A peer's own RSS does not show the pages that its child has had to itself.
     let mut client = server.connect()?;

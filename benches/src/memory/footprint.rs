@@ -12,6 +12,8 @@ use crate::speed::SET;
 
 /// Time for a server to finish starting, or to release the buffers of a load.
 const SETTLE: Duration = Duration::from_millis(300);
+/// Time for every thread to give back the smaller blocks that growing collections have left.
+const SWEEP: Duration = Duration::from_secs(6);
 
 pub fn per_key(
     contender: &Contender,
@@ -47,7 +49,7 @@ pub fn per_member(
     let ids = Ids::shuffled((0..keys * members).collect());
     let tally = load::sweep_over(server.port, template, ids, (keys * members) as usize)?
         .without_errors()?;
-    thread::sleep(SETTLE);
+    thread::sleep(SWEEP);
     let overhead = (server.rss_bytes()? - empty) / tally.operations as f64 - bytes as f64;
     Ok(vec![Figure::new("RSS per member beyond its bytes, B", overhead).at_most(target)])
 }

@@ -30,6 +30,7 @@ FILLERS = {
     "sorted-set": ("ZADD", "{n} {n}"),
     "geo": ("GEOADD", "13.{n}1 38.{n}1 {n}"),
 }
+PAGED_TYPES = ("hash", "list", "set", "sorted-set")
 SCRIPTS = ["return redis.pcall(unpack(ARGV))", "return redis.call(unpack(ARGV))"]
 
 
@@ -110,8 +111,12 @@ class Generator:
                 ],
             ]
         name, element = FILLERS[self.type]
-        numbers = range(self.random.choice([1, 4, 4, 4, 12, 12, 140, 600]))
-        return [[name, key, *" ".join(element.format(n=n) for n in numbers).split()]]
+        is_large = self.chance(0.3)
+        count = self.random.choice(values.LARGE_SIZES if is_large else values.SIZES)
+        words = " ".join(element.format(n=n) for n in range(count)).split()
+        if self.type in PAGED_TYPES and self.chance(0.3):
+            words[-1] = self.random.choice(values.LONG_MEMBERS)
+        return [[name, key, *words]]
 
     def transaction(self):
         before = self.commands()

@@ -9,6 +9,19 @@ ODD = [
 ]
 
 MEMBERS = [*"a b c d e ab 1 2 3 -7 10 70000 5000000000 1.5".split(), "", "long" * 20]
+# On both sides of the lengths at which a member is no longer packed, has a longer prefix, or goes
+# to another kind of page.
+LONG_MEMBERS = [
+    "x" * length
+    for edge in (64, 125, 243, 251, 501, 509, 8181, 8189, 65535)
+    for length in (edge, edge + 1)
+]
+SIZES = [1, 4, 4, 4, 12, 12]
+# On both sides of the most members that fit a leaf, a packed value, a segment of the index and a
+# branch, and the most elements that fit a packed list.
+LARGE_SIZES = [
+    size for edge in (81, 128, 512, 672, 2130, 2764) for size in (edge, edge + 1)
+]
 COUNTS = "0 1 1 2 2 3 5 100 -1 -3".split()
 INDEXES = "0 0 0 1 2 3 7 40 200 -1 -1 -1 -2 -5 -200".split()
 SCORES = "0 0 1 1 2 3 -1 1.5 -0.25 100 1e20 inf -inf".split()
@@ -56,7 +69,8 @@ BY_NAME = {
     "width": LENGTHS,
     **dict.fromkeys(["start", "stop", "end"], INDEXES),
     **dict.fromkeys(
-        "value field member member1 member2 element pivot".split(), MEMBERS
+        "value field member member1 member2 element pivot".split(),
+        MEMBERS * 8 + LONG_MEMBERS[:12],
     ),
 }
 
