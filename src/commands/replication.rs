@@ -175,10 +175,9 @@ fn wait(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 
 fn waitaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let local = zero_or_one(&args[1])?;
-    let replicas = integer(&args[2])?;
-    if replicas < 0 {
+    let Ok(replicas @ 0..) = integer(&args[2]) else {
         return Err(Error::fixed("ERR value is out of range, must be positive"));
-    }
+    };
     let timeout_ms = parse::timeout_ms(&args[3], clock::unix_ms())?;
     refuse_on_replica(call, "WAITAOF", "")?;
     if local > 0 && !call.config.appendonly {

@@ -111,10 +111,11 @@ class Generator:
                 ],
             ]
         name, element = FILLERS[self.type]
-        is_large = self.chance(0.3)
+        is_paged = self.type in PAGED_TYPES
+        is_large = is_paged and self.chance(0.3)
         count = self.random.choice(values.LARGE_SIZES if is_large else values.SIZES)
         words = " ".join(element.format(n=n) for n in range(count)).split()
-        if self.type in PAGED_TYPES and self.chance(0.3):
+        if is_paged and self.chance(0.3):
             words[-1] = self.random.choice(values.LONG_MEMBERS)
         return [[name, key, *words]]
 

@@ -16,7 +16,7 @@ LONG_MEMBERS = [
     for edge in (64, 125, 243, 251, 501, 509, 8181, 8189, 65535)
     for length in (edge, edge + 1)
 ]
-SIZES = [1, 4, 4, 4, 12, 12]
+SIZES = [1, 4, 4, 4, 12, 12, 140, 600]
 # On both sides of the most members that fit a leaf, a packed value, a segment of the index and a
 # branch, and the most elements that fit a packed list.
 LARGE_SIZES = [
