@@ -29,6 +29,9 @@ impl Operation {
     ) -> Result<Vec<Element<'a>>> {
         let (scratch, values) = (Scratch::of(keys), keys.views(names));
         let mut sets = as_sets(&values)?;
+        if let Self::Union = self {
+            refuse_huge_union(&values)?;
+        }
         let bytes = values.iter().map(working_bytes);
         scratch.take(match self {
             Self::Intersection => bytes.min().unwrap_or(0),
@@ -37,10 +40,7 @@ impl Operation {
         })?;
         Ok(match self {
             Self::Intersection => intersection(&mut sets).collect(),
-            Self::Union => {
-                refuse_huge_union(&values)?;
-                unseen(&[], &sets)
-            }
+            Self::Union => unseen(&[], &sets),
             Self::Difference => difference(&sets),
         })
     }
