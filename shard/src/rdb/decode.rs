@@ -4,7 +4,7 @@ use super::compact::Layout::{Listpack, Ziplist};
 use super::compact::{Elements, Layout, PACKED_NODE, PLAIN_NODE};
 use super::{Error, Form, Limit, Reader, Result, ensure, stream, unpack};
 use crate::types::hash::{Hash, MAX_DEADLINE};
-use crate::types::list::{End, List};
+use crate::types::list::List;
 use crate::types::packed::Element;
 use crate::types::set::Set;
 use crate::types::sieve::Sieve;
@@ -68,9 +68,7 @@ fn take_all(mut elements: Elements, mut take: impl FnMut(&mut Elements) -> Resul
 fn list(form: Form, input: &mut Reader) -> Result<Owned<List>> {
     let (mut list, limit) = (Owned::<List>::default(), input.limit);
     let mut append = |elements: &[Element]| {
-        for element in elements {
-            list.push(End::Right, element.text(&mut itoa::Buffer::new()));
-        }
+        list.append(elements);
         check_size(&list, limit)
     };
     for _ in 0..input.length()? {
@@ -165,6 +163,9 @@ fn zset(input: &mut Reader) -> Result<Owned<Zset>> {
 
 fn compact_zset(layout: Layout, input: &mut Reader) -> Result<Owned<Zset>> {
     let bytes = input.string()?;
+    if let Some(zset) = unpack::zset(Elements::new(layout, &bytes)?)? {
+        return Ok(zset);
+    }
     let (mut zset, limit) = (Builder::default(), input.limit);
     take_all(Elements::new(layout, &bytes)?, |elements| {
         let (member, score) = (elements.element()?, unpack::score(elements.element()?)?);
@@ -209,6 +210,9 @@ fn compact_hash(form: Form, input: &mut Reader) -> Result<Owned<Hash>> {
         let _earliest = input.array::<8>()?;
     }
     let (bytes, limit) = (input.string()?, input.limit);
+    if !has_deadlines && let Some(hash) = unpack::hash(Elements::new(layout, &bytes)?)? {
+        return Ok(hash);
+    }
     let (mut hash, sieve) = (Owned::<Hash>::default(), &mut Sieve::default());
     let [name_digits, value_digits] = &mut [itoa::Buffer::new(); 2];
     take_all(Elements::new(layout, &bytes)?, |elements| {

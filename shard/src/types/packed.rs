@@ -67,6 +67,15 @@ impl<'a> Element<'a> {
         }
     }
 
+    /// The length of the string, counting an integer as the longest.
+    #[inline]
+    pub(super) fn max_text_len(self) -> usize {
+        match self {
+            Self::Integer(_) => <i64 as itoa::Integer>::MAX_STR_LEN,
+            Self::Bytes(bytes) => bytes.len(),
+        }
+    }
+
     pub fn to_vec(self) -> Vec<u8> {
         self.text(&mut itoa::Buffer::new()).to_vec()
     }
@@ -176,6 +185,14 @@ pub fn len(packed: &[u8]) -> usize {
 #[inline]
 pub fn iter(packed: &[u8]) -> Cursor<'_> {
     Cursor { packed, offset: COUNT_BYTES }
+}
+
+/// The sequence of these short elements, in one allocation.
+pub(super) fn of(elements: &[Element]) -> Vec<u8> {
+    let most_bytes: usize = elements.iter().map(|element| 1 + element.max_text_len()).sum();
+    let mut packed = Vec::with_capacity(COUNT_BYTES + most_bytes);
+    extend(&mut packed, elements.iter().copied());
+    packed
 }
 
 /// Replaces the `removed` elements that lie between two [offsets](Cursor::offset).

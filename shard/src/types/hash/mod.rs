@@ -13,7 +13,7 @@ use either::Either::{Left, Right};
 pub use self::large::Hash;
 pub use self::live::Live;
 pub(crate) use self::small::{has_deadlines, without_expired};
-use super::packed::Element;
+use super::packed::{self, Element};
 use super::sieve::Sieve;
 use super::{Owned, View};
 use crate::Deadline;
@@ -105,6 +105,14 @@ impl<'a> View<'a, Hash> {
 
 /// A deadline given here is from 1 to [`MAX_DEADLINE`].
 impl Owned<Hash> {
+    /// A packed hash of these [normal](Element::normal) names and values, if one can hold them.
+    pub fn packed_from_distinct(fields: &[[Element; 2]]) -> Option<Self> {
+        let elements = fields.as_flattened();
+        let fits = fields.len() <= MAX_PACKED_FIELDS
+            && elements.iter().all(|element| element.max_text_len() <= MAX_PACKED_TEXT_BYTES);
+        fits.then(|| Self::Packed(packed::of(elements)))
+    }
+
     /// Says whether the field is new.
     #[inline]
     pub fn set(&mut self, name: &[u8], value: &[u8], deadline: Deadline) -> bool {

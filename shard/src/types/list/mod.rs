@@ -110,6 +110,29 @@ impl Owned<List> {
         }
     }
 
+    /// Pushes [normal](Element::normal) elements on the right.
+    pub fn append(&mut self, elements: &[Element]) {
+        if let Self::Packed(packed) = self {
+            let Run { bytes, len } = packed_run(packed);
+            let (mut end, len) = (bytes.len(), len + elements.len());
+            let bytes = end + elements.iter().map(|&it| Framed::of(it).bytes).sum::<usize>();
+            if bytes > CHUNK_BYTES {
+                *self = Self::Large(Box::new(List::of(packed_run(packed))));
+            } else {
+                packed.reserve(bytes + size_of::<u16>() - packed.len());
+                packed.resize(bytes, 0);
+                for framed in elements.iter().copied().map(Framed::of) {
+                    framed.write(&mut packed[end..end + framed.bytes]);
+                    end += framed.bytes;
+                }
+                seal(packed, len);
+            }
+        }
+        if let Self::Large(list) = self {
+            elements.iter().for_each(|&element| list.push(End::Right, &Framed::of(element)));
+        }
+    }
+
     /// Puts `element` before the one at `index`, which may be the length.
     pub fn insert(&mut self, index: usize, element: &[u8]) {
         self.splice(index, 0, element);

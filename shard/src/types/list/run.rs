@@ -15,7 +15,13 @@ pub struct Framed<'a> {
 impl<'a> Framed<'a> {
     #[inline]
     pub fn new(element: &'a [u8]) -> Self {
-        let encoded = Element::of(element).encode();
+        Self::of(Element::of(element))
+    }
+
+    /// The element is [normal](Element::normal).
+    #[inline]
+    pub fn of(element: Element<'a>) -> Self {
+        let encoded = element.encode();
         Self { bytes: encoded.bytes() + trailer_bytes(encoded.bytes()), encoded }
     }
 

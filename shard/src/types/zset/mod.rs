@@ -162,6 +162,19 @@ impl<'a> View<'a, Zset> {
 }
 
 impl Owned<Zset> {
+    /// A packed sorted set of these members, if they are in order and one can hold them.
+    pub fn packed_from_distinct(members: &[Scored]) -> Option<Self> {
+        let fits = members.len() <= small::MAX_MEMBERS
+            && members.iter().all(|it| it.member.max_text_len() <= small::MAX_MEMBER_BYTES);
+        let is_before = |a: &Scored, b: &Scored| {
+            let [a_digits, b_digits] = &mut [itoa::Buffer::new(); 2];
+            a.score < b.score
+                || (a.score == b.score && a.member.text(a_digits) < b.member.text(b_digits))
+        };
+        (fits && members.is_sorted_by(is_before))
+            .then(|| Self::Packed(small::pack(members.iter().copied())))
+    }
+
     /// Gives a member the score that `rescore` makes of its old one, unless that is `None`.
     #[inline]
     pub fn update(&mut self, member: &[u8], rescore: impl FnOnce(Option<f64>) -> Option<f64>) {

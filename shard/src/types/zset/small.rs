@@ -105,10 +105,10 @@ pub fn remove_ranks(bytes: &mut Vec<u8>, ranks: Range<usize>) {
 }
 
 pub fn pack<'a>(sorted: impl Iterator<Item = Scored<'a>>) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    const USUAL_MEMBER_BYTES: usize = 24;
+    let mut bytes = Vec::with_capacity(sorted.size_hint().0 * USUAL_MEMBER_BYTES);
     for Scored { member, score } in sorted {
-        let digits = &mut itoa::Buffer::new();
-        packed::extend(&mut bytes, [Element::of(member.text(digits)), encode(score, &mut [0; 8])]);
+        packed::extend(&mut bytes, [member.normal(), encode(score, &mut [0; 8])]);
     }
     bytes
 }
