@@ -1,9 +1,9 @@
 //! A system that has little more memory to give, as under `ulimit -v`.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
-use crate::harness::{Client, KB, MB, Server, binary, request, show};
+use crate::harness::{Client, KB, MB, Server, binary, eventually, request, show};
 
 const LARGE_BYTES: usize = 40 * MB;
 
@@ -75,14 +75,26 @@ fn it_starts_under_a_limit_that_leaves_little_beside_a_gigabyte() {
 }
 
 #[test]
+fn a_string_is_not_changed_while_the_system_could_not_hold_the_copy_that_this_takes() {
+    let server = Server::start_on_faulty_machine("--shards 16 --save ''");
+    let (mut client, mut reader) = (server.client(), server.client());
+    client.talk("SETRANGE text 299999999 x => 300000000");
+    server.limit_address_space_to(128 * MB);
+    reader.send(request("GET text"));
+    reader.socket().read_exact(&mut [0]).unwrap();
+    client.talk("SETRANGE text 5 x => -OOM...\n SETBIT text 5 1 => -OOM...");
+    drop(reader);
+    eventually("it is no longer shared", || client.ask("SETBIT text 5 1") == "0");
+}
+
+#[test]
 fn a_script_that_needs_more_than_the_system_has_fails() {
     let (_server, mut client) = starved_server();
     for script in [
         "return #('x'):rep(3e8)",
         "local all = {} for n = 1, 3000 do all[n] = n .. ('x'):rep(1e5) end",
-        "return #redis.call('get', 'text')",
         "return #redis.call('mget', 'text', 'text', 'text', 'text', 'text', 'text')",
-        "return #redis.call('smembers', 'set')",
+        "return #redis.call('srandmember', 'set', -10000)",
     ] {
         let reply = client.ask(&format!("EVAL \"{script}\" 0"));
         assert!(reply.starts_with('-') && reply.contains("memory"), "{script}: {reply}");
