@@ -3,7 +3,7 @@
 //! Nothing here knows about sockets, threads or the wall clock: time and seeds are passed in.
 //!
 //! ```text
-//! commands ─▶ Keyspace ─▶ Shard ─▶ evict, budget
+//! commands ─▶ Keyspace ─▶ Shard ─▶ evict, budget, compress
 //!             (the held     │
 //!              shards)      └────▶ store: table, slab, heap
 //! ```
@@ -12,6 +12,7 @@ mod block;
 mod budget;
 pub mod command;
 pub mod commands;
+mod compress;
 mod evict;
 mod forecast;
 mod garbage;
@@ -31,6 +32,7 @@ mod value;
 
 pub use block::release_spare_pages;
 pub use budget::{Debtor, Pool};
+pub use compress::{Compressed, Trainer, train_dictionary};
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
 pub use garbage::Garbage;
 pub use journal::{Atomicity, Effect, Journal};
@@ -38,11 +40,11 @@ pub use keyspace::{Caller, Keyspace, Nesting, prefetch_across};
 pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
-    DatabaseReport, Deadline, Draft, LoadError, Loaded, Removal, Report, Role, Shard, Taken,
-    configure_all,
+    CompressionEstimate, CompressionReport, DatabaseReport, Deadline, Draft, LoadError, Loaded,
+    Removal, Report, Role, Shard, Taken, configure_all,
 };
 pub use stats::Stats;
 pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};
-pub use value::{Entry, Object, Stored, Text, Value};
+pub use value::{Entry, Metadata, Object, Stored, Text, Value};
 
 const _: () = assert!(usize::BITS == 64, "slotcache runs on 64-bit targets only");

@@ -13,6 +13,8 @@ pub struct Settings {
     /// Whether the budget is pooled with those of the other shards that lend.
     pub lends: bool,
     pub policy: Policy,
+    /// Whether cold values are compressed before any is evicted.
+    pub compresses: bool,
     /// Keys examined for each eviction.
     pub samples: u32,
     /// Whether a shard with a limit estimates its hit ratio under other settings.
@@ -50,6 +52,7 @@ impl Default for Settings {
             maxmemory: None,
             lends: false,
             policy: Policy::Noeviction,
+            compresses: false,
             samples: 5,
             forecast: true,
             lfu_log_factor: 10,

@@ -1,5 +1,7 @@
 //! A shard's counters.
 
+use std::time::Duration;
+
 /// Counters since the start, or since they were last reset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stats {
@@ -18,4 +20,12 @@ pub struct Stats {
     pub forwarded_commands: u64,
     /// How long the latest evicted keys had been unused: a moving average of a sample of them.
     pub evicted_idle_ms: u64,
+    pub compressions: u64,
+    /// Tries that saved too little to be kept.
+    pub failed_compressions: u64,
+    pub decompressions: u64,
+    pub dictionary_trainings: u64,
+    /// Choosing and compressing values, and training dictionaries.
+    pub compression_time: Duration,
+    pub decompression_time: Duration,
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use proto::{Args, Blob, Reply, parse_i64};
 
 use crate::command::{Error, Result};
+use crate::compress::Compressed;
 use crate::store::{MAX_INLINE_VALUE_BYTES, Usage};
 use crate::types::hash::{self, Hash};
 use crate::types::set::{self, Set};
@@ -25,6 +26,23 @@ pub struct Entry<'a> {
     pub bytes: usize,
 }
 
+/// What is known of a key without a look at its value's contents.
+#[derive(Clone, Copy)]
+pub struct Metadata {
+    /// What `TYPE` says.
+    pub type_name: &'static str,
+    pub deadline: Option<u64>,
+    pub usage: Usage,
+    pub bytes: usize,
+}
+
+impl From<Entry<'_>> for Metadata {
+    #[inline]
+    fn from(Entry { value, deadline, usage, bytes, .. }: Entry) -> Self {
+        Self { type_name: value.type_name(), deadline, usage, bytes }
+    }
+}
+
 /// A value borrowed from the keyspace.
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
@@ -33,6 +51,9 @@ pub enum Value<'a> {
     /// A small collection, followed by its [`Kind`].
     Packed(&'a [u8]),
     Heap(&'a Object),
+    /// A string or a small collection that tells only its type and its length. A scan may show one,
+    /// but a lookup expands it.
+    Compressed(Compressed<'a>),
 }
 
 impl<'a> Value<'a> {
@@ -41,6 +62,7 @@ impl<'a> Value<'a> {
         match self {
             Self::Packed([.., kind]) => Kind::from_repr(*kind),
             Self::Heap(Object::Collection(large)) => Some(large.kind()),
+            Self::Compressed(value) => value.kind(),
             _ => None,
         }
     }
@@ -71,6 +93,7 @@ impl<'a> Value<'a> {
         match self {
             Self::Inline(bytes) | Self::Packed(bytes) => bytes.len(),
             Self::Heap(object) => object.bytes(),
+            Self::Compressed(value) => value.raw_len(),
         }
     }
 
@@ -109,6 +132,7 @@ impl<'a> Value<'a> {
             Self::Inline(bytes) => Stored::Inline(bytes.to_vec().into()),
             Self::Packed(bytes) => Stored::Packed(bytes.to_vec().into()),
             Self::Heap(object) => Stored::Heap(object.clone()),
+            Self::Compressed(_) => unreachable!("a lookup expands its value"),
         }
     }
 }
@@ -180,7 +204,8 @@ impl Deref for Text<'_> {
 pub enum Object {
     String(Blob),
     Collection(Box<dyn AnyCollection>),
-    /// A packed collection that is too long for a record, or whose key is.
+    /// A packed collection that is too long for a record, or whose key is. Compressed bytes are
+    /// kept in this way too, and their record says so.
     Packed(Box<[u8]>),
 }
 

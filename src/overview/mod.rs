@@ -235,6 +235,16 @@ impl<'a> Scope<'a> {
         ]
     }
 
+    /// What compression has gained and cost, by the names in `INFO`.
+    pub fn compression(self) -> [(&'static str, u64); 3] {
+        let time = |of: &Report| of.stats.compression_time + of.stats.decompression_time;
+        [
+            ("compressed_keys", self.sum(|of| of.compression.keys as u64)),
+            ("compression_saved_bytes", self.sum(|of| of.compression.saved_bytes as u64)),
+            ("compression_cpu_usec", self.sum(|of| time(of).as_micros() as u64)),
+        ]
+    }
+
     /// The databases that hold keys, in order.
     pub fn databases(self) -> Vec<DatabaseReport> {
         let mut totals = BTreeMap::new();

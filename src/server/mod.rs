@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use mio::Poll;
-use shard::{Shard, configure_all};
+use shard::{Shard, Trainer, configure_all};
 
 use self::persistence::Persistence;
 pub use self::persistence::{Job, Progress, RETRY_PAUSE, SaveWaiter, Stakes, Status};
@@ -76,6 +76,9 @@ impl Server {
         let settings = config.shard_settings();
         let shard = |number| Box::new(Shard::new(number, settings[number], rand::random(), now));
         let mut shards: Vec<_> = (0..config.shards).map(shard).collect();
+        let executor = Executor::start("trainer");
+        let trainer: Trainer = Arc::new(move |job| executor.run(job));
+        shards.iter_mut().for_each(|shard| shard.set_trainer(trainer.clone()));
         configure_all(&mut shards, &settings);
         shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
         let stations = shards.into_iter().map(Station::new).collect();

@@ -45,7 +45,7 @@ fn it_takes_shards_that_lend_as_one() {
     assert_says(&mut client, &["No memory problems"]);
     client.fill(&tag, 0..1800, KB);
     assert_says(&mut client, &["The pool of 16 shards:", "of its limit of 2.00M under noeviction"]);
-    assert_eq!(client.text("MEMORY DOCTOR").lines().count(), 1);
+    assert_eq!(client.text("MEMORY DOCTOR").matches("of its limit").count(), 1);
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod pool;
 mod worth;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use self::pool::{Cause, Evicted};
 pub use self::pool::{Debtor, Pool};
@@ -28,6 +29,15 @@ const VICTIMS_PER_APPRAISAL: u32 = 8;
 /// Small writes may borrow this share of a pool that is not repaid. Then their shard evicts.
 const OVERDRAFT_SHARE: usize = 16;
 
+/// How a shard can free memory for its pool.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Offer {
+    Nothing,
+    Victims,
+    /// It loses no key, so it counts as victims that are worth nothing.
+    Compression,
+}
+
 pub(crate) struct Budget {
     pub pool: Arc<Pool>,
     /// The shard's place among the pool's members.
@@ -42,7 +52,7 @@ pub(crate) struct Budget {
     pinned: usize,
     /// A moving average of the victims' worth.
     typical: Option<Worth>,
-    has_victims: bool,
+    offer: Offer,
     /// The cheapest victims of the other shards, and the appraisals until that is read again.
     cheapest_elsewhere: Worth,
     appraisals_until_review: usize,
@@ -66,7 +76,7 @@ impl Budget {
             ceiling: 0,
             pinned: 0,
             typical: None,
-            has_victims: false,
+            offer: Offer::Nothing,
             cheapest_elsewhere: Worth::LEAST,
             appraisals_until_review: 0,
             victims_until_appraisal: 0,
@@ -212,15 +222,18 @@ impl Budget {
 
 /// Choosing which shard evicts.
 impl Budget {
-    /// Tells the pool whether the shard has anything to evict. Returns whether that is news.
+    /// Tells the pool how the shard can free memory. Returns whether that is news.
     #[inline]
-    pub fn report_victims(&mut self, has_victims: bool) -> bool {
-        let is_news = std::mem::replace(&mut self.has_victims, has_victims) != has_victims;
+    pub fn report_offer(&mut self, offer: Offer) -> bool {
+        let old = std::mem::replace(&mut self.offer, offer);
+        let is_news = old != offer;
         if is_news {
+            let count = |offer| usize::from(offer == Offer::Compression);
+            self.pool.compressing.fetch_add(count(offer).wrapping_sub(count(old)), Relaxed);
             // Seeming cheapest gets the shard summoned, and it then finds out what they are worth.
             self.typical = None;
-            self.pool
-                .publish(self.seat, if has_victims { Worth::LEAST } else { Worth::NO_VICTIMS });
+            let worth = if offer == Offer::Nothing { Worth::NO_VICTIMS } else { Worth::LEAST };
+            self.pool.publish(self.seat, worth);
         }
         is_news
     }

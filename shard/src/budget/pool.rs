@@ -43,6 +43,8 @@ pub struct Pool {
     shrinking: Mutex<Option<(Cause, Evicted)>>,
     /// A load goes on evicting after each repayment, so only its end concludes the shrinking.
     is_loading: AtomicBool,
+    /// How many members have values that wait to be compressed.
+    pub(super) compressing: AtomicUsize,
 }
 
 struct Member {
@@ -126,6 +128,7 @@ impl Pool {
             borrower: NOBODY.into(),
             shrinking: Mutex::default(),
             is_loading: false.into(),
+            compressing: 0.into(),
         }
     }
 
@@ -219,6 +222,14 @@ impl Pool {
 
 /// Repaying.
 impl Pool {
+    /// Whether a member is yet to free memory by compressing, so that none should evict. Only a load
+    /// is sure to wait for that, so otherwise the debt must be moderate.
+    #[inline]
+    pub(crate) fn awaits_compression(&self) -> bool {
+        self.compressing.load(Relaxed) > 0
+            && (self.is_loading.load(Relaxed) || self.unclaimed() > -((self.total / 4) as isize))
+    }
+
     pub(super) fn publish(&self, seat: usize, worth: Worth) {
         self.members[seat].at.store(worth.at, Relaxed);
         self.members[seat].weight.store(worth.weight.to_bits(), SeqCst);

@@ -14,7 +14,8 @@ mod tracker;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 
-use self::candidates::{Candidates, MAX_CANDIDATES};
+pub(crate) use self::candidates::Candidates;
+use self::candidates::MAX_CANDIDATES;
 pub(crate) use self::tracker::history::History;
 pub(crate) use self::tracker::{Access, Tracker};
 use crate::settings::Victims;

@@ -188,6 +188,15 @@ impl Tracker {
         }
     }
 
+    /// Lower ones are compressed first. Unlike [`rank`](Self::rank), this teaches the policy nothing.
+    #[inline]
+    pub fn warmth(&self, usage: Usage) -> u64 {
+        match self.ranking {
+            Ranking::LeastFrequentlyUsed => self.frequency(usage).into(),
+            _ => self.last_tick(usage),
+        }
+    }
+
     /// Keys to rank for each eviction.
     #[inline]
     pub fn samples(&self) -> u32 {

@@ -138,7 +138,7 @@ impl Keyspace<'_> {
     ) -> Result {
         let present = |keys: &mut Self| {
             let sources = sources.clone();
-            keys.is_recording().then(|| sources.filter(|key| keys.peek(key).is_some()).count())
+            keys.is_recording().then(|| sources.filter(|key| keys.metadata(key).is_some()).count())
         };
         let present_before = present(self);
         self.admit_built(key, text.len())?;

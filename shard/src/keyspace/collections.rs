@@ -30,6 +30,9 @@ impl Keyspace<'_> {
         for key in keys.clone() {
             self.read(key);
         }
+        self.shards.iter_mut().for_each(|shard| shard.forget_expanded());
+        let db = self.caller.db;
+        keys.clone().for_each(|key| self.shard(key).keep_expanded(db, key));
         keys.map(|key| self.shards[self.position_of(key)].value(self.caller.db, key)).collect()
     }
 

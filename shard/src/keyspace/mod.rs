@@ -14,7 +14,7 @@ use crate::layout::Layout;
 use crate::observe::{Class, Wait};
 use crate::settings::Settings;
 use crate::shard::{Deadline, Removal, Role, Shard, Taken};
-use crate::value::{Entry, Stored, Text};
+use crate::value::{Entry, Metadata, Stored, Text};
 
 /// Who a command runs for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -128,15 +128,15 @@ impl<'a> Keyspace<'a> {
 
     /// For commands that ask about a key: counts a hit or a miss, but no use.
     #[inline]
-    pub fn inspect(&mut self, key: &[u8]) -> Option<Entry<'_>> {
+    pub fn inspect(&mut self, key: &[u8]) -> Option<Metadata> {
         let db = self.caller.db;
-        self.shard(key).read(db, key, false)
+        self.shard(key).inspect(db, key, false)
     }
 
     /// Counts a hit or a miss, and a use even for a `NO-TOUCH` caller. Says whether the key exists.
     pub fn touch(&mut self, key: &[u8]) -> bool {
         let db = self.caller.db;
-        self.shard(key).read(db, key, true).is_some()
+        self.shard(key).inspect(db, key, true).is_some()
     }
 
     /// For commands about to write: counts nothing.
@@ -144,6 +144,13 @@ impl<'a> Keyspace<'a> {
     pub fn peek(&mut self, key: &[u8]) -> Option<Entry<'_>> {
         let db = self.caller.db;
         self.shard(key).peek(db, key)
+    }
+
+    /// [`peek`](Self::peek) for commands that need not see the value's contents.
+    #[inline]
+    pub fn metadata(&mut self, key: &[u8]) -> Option<Metadata> {
+        let db = self.caller.db;
+        self.shard(key).metadata(db, key)
     }
 
     /// [`peek`](Self::peek) for a string, which is empty if the key is absent.

@@ -1,6 +1,7 @@
-//! Admission: before a write the shard claims room, reclaims expired keys, evicts or borrows. It
-//! refuses only what no eviction anywhere in its pool could make room for.
+//! Admission: before a write the shard claims room, reclaims expired keys, compresses, evicts or
+//! borrows. It refuses only what none of that, anywhere in its pool, could make room for.
 
+use super::compression::Room;
 use super::{Role, Shard};
 use crate::command::{Error, Result};
 use crate::settings::Victims;
@@ -98,7 +99,8 @@ impl Shard {
 
     #[inline(never)]
     fn is_within_claim(&self, db: usize, key: &[u8], value_len: usize) -> bool {
-        self.limit().is_none_or(|budget| {
+        let minds_claim = self.is_limited || self.settings.compresses;
+        self.budget.as_ref().filter(|_| minds_claim).is_none_or(|budget| {
             // The headroom covers a small value, with whatever the table grows by for it.
             let is_small = (key.len() + value_len) * 2 + TABLE_GROWTH_BYTES < budget.headroom;
             let size = if is_small { 0 } else { self.size_in(db, Demand::of(key, value_len)) };
@@ -112,6 +114,7 @@ impl Shard {
         if let Some((_, key)) = write.keys.first() {
             self.tracker.prefetch(|| self.databases.hash(key).0);
         }
+        self.compressor.count_write(write.demand.bytes);
         let existing = self.existing(write);
         if let Err(refusal) = self.check_beside(write, existing) {
             if let (Some((_, key)), Change::Replace) = (write.keys.first(), write.change) {
@@ -187,13 +190,19 @@ impl Shard {
         }
     }
 
-    /// What the policy may not evict.
+    /// What the policy may not evict, less what compressing will save of that.
     #[inline]
     pub(super) fn pinned_bytes(&self) -> usize {
-        match self.settings.policy.victims() {
+        let pinned = match self.settings.policy.victims() {
             Victims::None => self.used_memory(),
             Victims::Volatile => self.used_memory() - self.databases.summary().volatile_bytes,
-            Victims::All => 0,
+            Victims::All => return 0,
+        };
+        match self.compression_backlog() {
+            0 => pinned,
+            savings => {
+                pinned - (savings as f64 * pinned as f64 / self.used_memory() as f64) as usize
+            }
         }
     }
 
@@ -244,6 +253,10 @@ impl Shard {
     fn make_room_beside(&mut self, write: &Write, existing: Existing) {
         let used = self.used_memory();
         let Some(budget) = self.budget.as_mut().filter(|_| self.is_limited) else {
+            if self.settings.compresses {
+                let needed = write.demand.bytes.saturating_sub(replaced_bytes(write, existing));
+                self.compress_for(needed, self.raw_floor());
+            }
             return;
         };
         // While the pool is in debt, a write pays for exactly what it takes.
@@ -262,15 +275,33 @@ impl Shard {
         loop {
             let wanted = self.used_memory() + needed(self);
             let budget = self.budget_mut();
-            let shortfall = wanted.saturating_sub(budget.claimed());
+            let mut shortfall = wanted.saturating_sub(budget.claimed());
             if shortfall == 0 {
                 return;
             }
             if budget.claim(shortfall) {
                 self.follow_limit();
+                if self.settings.compresses {
+                    self.report_victims();
+                }
                 continue;
             }
             let is_forced = is_evicting && budget.is_overdrawn();
+            if self.settings.compresses {
+                if evictions > 0 && self.reclaim() {
+                    evictions -= 1;
+                    continue;
+                }
+                match self.compress_for(needed(self), self.raw_floor()) {
+                    Room::Made => continue,
+                    Room::Pending(rest) => {
+                        return self.borrow(rest, keys.first().copied().unwrap_or_default());
+                    }
+                    Room::Lacking(rest) => shortfall = rest,
+                }
+                self.report_victims();
+            }
+            let is_forced = is_forced && !self.budget_mut().pool.awaits_compression();
             if !((evictions > 0 || is_forced) && (self.reclaim() || self.evict(keys, is_forced))) {
                 return self.borrow(shortfall, keys.first().copied().unwrap_or_default());
             }
@@ -313,7 +344,7 @@ impl Shard {
     fn look_up(&mut self, write: &Write) -> Existing {
         let victims = self.settings.policy.victims();
         let mut found = write.keys.iter().map(|&(db, key)| {
-            self.peek(db, key).map(|entry| (entry.bytes, victims.includes(entry.deadline)))
+            self.metadata(db, key).map(|entry| (entry.bytes, victims.includes(entry.deadline)))
         });
         let (bytes, is_evictable) = found.next().flatten().unwrap_or_default();
         let sources = found.flatten().filter(|&(_, is_evictable)| is_evictable);

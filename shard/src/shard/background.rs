@@ -1,4 +1,5 @@
-//! Work that no command waits for: active expiry, repaying the pool, and compaction.
+//! Work that no command waits for: active expiry, repaying the pool, dictionaries, and
+//! compaction.
 //!
 //! It comes in steps of some tens of microseconds. The caller owns the clock, and decides how many
 //! steps make a slice.
@@ -16,8 +17,9 @@ const SLICE: Duration = Duration::from_micros(250);
 impl Shard {
     /// When [`background_step`](Self::background_step) will next have work, if nothing changes.
     pub fn background_due(&self) -> Option<u64> {
+        let dictionaries_due = self.dictionaries_due();
         if self.is_summoned() {
-            return Some(self.now);
+            return dictionaries_due.filter(|_| self.awaits_dictionary()).or(Some(self.now));
         }
         let summary = self.databases.summary();
         let deadline = summary.earliest_deadline.min(summary.earliest_field_deadline);
@@ -30,7 +32,8 @@ impl Shard {
         }
         // Cycles start on a grid of `hz` a second, so nearby deadlines share a wake-up.
         let period = || 1000 / u64::from(self.settings.hz.clamp(1, 1000));
-        (due != u64::MAX).then(|| (due / period() + 1) * period())
+        let cycle = (due != u64::MAX).then(|| (due / period() + 1) * period());
+        cycle.into_iter().chain(dictionaries_due).min()
     }
 
     /// How long background steps may run before commands get a turn.
@@ -45,8 +48,8 @@ impl Shard {
         if self.reclaim_expired() {
             return true;
         }
-        if self.is_summoned() {
-            self.repay();
+        // Each gets a step, since under load there may always be more to repay.
+        if self.tend_dictionaries() | (self.is_summoned() && self.repay()) {
             return true;
         }
         let is_fragmented = self.databases.is_fragmented(1);

@@ -11,6 +11,7 @@ use super::{Deadline, Removal, Shard};
 use crate::command::{Error, Result};
 use crate::evict::Access;
 use crate::observe::Class;
+use crate::store::Located;
 use crate::types::{Collection, Owned, Shape};
 use crate::value::{Object, Stored, Value};
 
@@ -57,11 +58,12 @@ impl<T> DerefMut for Draft<T> {
 }
 
 impl Shard {
-    /// The value of a key that has just been looked up.
+    /// The value of a key that has just been looked up. It may be compressed, unless it has been
+    /// [kept](Self::keep_expanded).
     pub(crate) fn value(&self, db: usize, key: &[u8]) -> Option<Value<'_>> {
         let database = self.databases.get(db)?;
         let entry = database.entry_at(&database.find(key, self.databases.hash(key))?);
-        (!database.is_expired(&entry, self.horizon)).then_some(entry.value)
+        (!database.is_expired(&entry, self.horizon)).then(|| self.kept_or(key, entry.value))
     }
 
     #[inline]
@@ -115,6 +117,8 @@ impl Shard {
         }
         if is_large {
             self.borrow_for_growth((db, key));
+        } else if target.existing.is_some_and(|old| old.is_compressed()) {
+            self.compress_after_expansion();
         }
         if changed && was_large {
             self.observers.changed(db, key);
@@ -131,6 +135,14 @@ impl Shard {
     #[inline(never)]
     fn check_out<T: Collection>(&mut self, target: &Target) -> Result<Owned<T>> {
         self.scratch.clear();
+        if let Some(located) = target.existing.filter(Located::is_compressed) {
+            let Shape::Packed(bytes) =
+                self.expand(target.db, located.found).value.collection::<T>()?
+            else {
+                unreachable!("no large collection is compressed")
+            };
+            return Ok(Shape::Packed(bytes.to_vec()));
+        }
         if let Some(located) = &target.existing {
             match self.databases.get_mut(target.db).entry_at(located).value.collection::<T>()? {
                 Shape::Packed(bytes) => self.scratch.extend_from_slice(bytes),

@@ -31,7 +31,9 @@ impl Shard {
         self.tracker.shrink_to(|| self.databases.key_count());
         if self.databases.key_count() == 0 {
             self.forecaster.restart(self.now);
+            self.stop_compressing();
         }
+        self.prune_dictionaries();
     }
 
     /// Records a [`flush`](Self::flush) as the deletion of each key that it is about to remove.

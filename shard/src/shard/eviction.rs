@@ -3,7 +3,7 @@
 use log::warn;
 
 use super::{Removal, Role, Shard};
-use crate::budget::{Cause, Evicted, Fit};
+use crate::budget::{Cause, Evicted, Fit, Offer};
 use crate::evict::{Choice, eligible_len};
 use crate::store::{Database, KeyName, ScanCursor};
 
@@ -17,6 +17,7 @@ impl Shard {
     /// it has freed, and says what it could evict.
     #[inline]
     pub fn balance(&mut self) {
+        self.buffers.trim();
         if self.budget.is_none() {
             return;
         }
@@ -39,8 +40,12 @@ impl Shard {
         let spares_all = self.has_only_spared_keys.take_if(|&mut keys| keys < eligible).is_none()
             && self.has_only_spared_keys.is_some()
             && self.budget_mut().spared_key().is_some();
-        let has_victims = self.is_limited && eligible > 0 && !spares_all;
-        self.budget_mut().report_victims(has_victims)
+        let offer = match self.is_limited && eligible > 0 && !spares_all {
+            _ if self.compression_backlog() > 0 => Offer::Compression,
+            true => Offer::Victims,
+            false => Offer::Nothing,
+        };
+        self.budget_mut().report_offer(offer)
     }
 
     /// Frees something that no client can miss. Returns whether it could.
@@ -74,6 +79,9 @@ impl Shard {
                 let worth = self.tracker.worth(choice.usage, choice.footprint, budget.pool.scale);
                 budget.appraise(worth, self.now)
             })
+            // This comes last: a shard that never said what its victims are worth would be summoned
+            // again and again, instead of the one that can compress.
+            && !budget.pool.awaits_compression()
     }
 
     #[inline]
@@ -93,21 +101,34 @@ impl Shard {
         self.budget.as_ref().is_some_and(|budget| budget.is_summoned())
     }
 
-    /// Evicts a few keys for the pool, for as long as it is short and they are its cheapest.
-    pub(super) fn repay(&mut self) {
+    /// Compresses or evicts a few keys for the pool, for as long as it is short and they are its
+    /// cheapest. Returns false if it has to wait for a dictionary.
+    pub(super) fn repay(&mut self) -> bool {
         let (used, evicted_keys, now) = (self.used_memory(), self.stats.evicted_keys, self.now);
-        let shortage = self.limit().map_or(0, |budget| budget.pool.shortage());
-        let goes_on = shortage > 0 && (self.evict_oversized() || self.evict_towards(shortage));
+        let shortage = self.budget_mut().pool.shortage();
+        let mut is_waiting = false;
+        let goes_on = shortage > 0
+            && ((self.is_limited && self.evict_oversized())
+                || self
+                    .compress_towards(shortage)
+                    .inspect(|went_on| is_waiting = !went_on)
+                    .is_some()
+                || (self.is_limited && self.evict_towards(shortage)));
         let freed = used.saturating_sub(self.used_memory());
         let evicted = Evicted { keys: self.stats.evicted_keys - evicted_keys, bytes: freed };
         self.report_victims();
+        let pinned = self.pinned_bytes();
         let budget = self.budget_mut();
-        budget.pool.count_shrinking(evicted);
+        budget.report_pinned(pinned);
+        if evicted.keys > 0 {
+            budget.pool.count_shrinking(evicted);
+        }
         budget.give_back(freed);
         if !goes_on || budget.pool.shortage() == 0 {
             budget.end_summons(now);
         }
         self.follow_limit();
+        !is_waiting
     }
 
     /// Takes one step towards freeing `bytes`. Returns false if no more of its keys should go.

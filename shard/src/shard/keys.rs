@@ -10,7 +10,7 @@ use crate::journal::Atomicity;
 use crate::observe::{Class, NO_CLIENT, Observers};
 use crate::settings::Settings;
 use crate::store::{Found, Hash, KeyName, Located, Usage};
-use crate::value::{Entry, Object, Stored, Text, Value};
+use crate::value::{Entry, Metadata, Object, Stored, Text, Value};
 
 /// What a write does to the key's deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,7 +129,26 @@ impl Shard {
     #[inline]
     pub(crate) fn peek(&mut self, db: usize, key: &[u8]) -> Option<Entry<'_>> {
         let located = self.find_key(db, key)?;
-        Some(self.databases.get_mut(db).entry_at(&located))
+        Some(self.open(db, &located))
+    }
+
+    /// [`peek`](Self::peek) for what does not depend on the value's contents.
+    #[inline]
+    pub(crate) fn metadata(&mut self, db: usize, key: &[u8]) -> Option<Metadata> {
+        let located = self.find_key(db, key)?;
+        Some(self.databases.get_mut(db).entry_at(&located).into())
+    }
+
+    /// [`read`](Self::read) for the same.
+    #[inline(never)]
+    pub(crate) fn inspect(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Metadata> {
+        self.find((db, key), Intent::Read, |shard, hash, located| match located {
+            Some(located) => Some(shard.count_hit(db, hash, located, touch).into()),
+            None => {
+                shard.count_miss(db, key, hash);
+                None
+            }
+        })
     }
 
     /// Looks a key up, counting a hit or a miss, and a use if `touch`.
@@ -140,6 +159,9 @@ impl Shard {
             Intent::Read,
             #[inline(always)]
             |shard, hash, located| match located {
+                Some(located) if located.is_compressed() => {
+                    Some(shard.read_compressed(db, key, hash, located.found, touch))
+                }
                 Some(located) => Some(shard.count_hit(db, hash, located, touch)),
                 None => {
                     shard.count_miss(db, key, hash);
@@ -147,6 +169,25 @@ impl Shard {
                 }
             },
         )
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn read_compressed(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        hash: Hash,
+        found: Found,
+        touch: bool,
+    ) -> Entry<'_> {
+        self.stats.keyspace_hits += 1;
+        self.sample_read(db, hash, Some(found));
+        if !touch {
+            return self.expand(db, found);
+        }
+        self.note_access(db, found, Access::Read);
+        self.expand_for_use(db, key, hash, found)
     }
 
     #[inline(always)]
@@ -193,8 +234,7 @@ impl Shard {
         make: impl FnOnce(Option<Text>) -> Result<Stored<'v>>,
     ) -> Result {
         let target = self.target(db, key);
-        let old =
-            target.existing.as_ref().map(|old| self.databases.get_mut(db).entry_at(old).value);
+        let old = target.existing.as_ref().map(|old| self.open(db, old).value);
         let value = make(old.map(Value::string).transpose()?)?;
         self.store(&target, value, Deadline::Keep, None);
         Ok(())
@@ -226,8 +266,8 @@ impl Shard {
     ) -> Result<R> {
         let target = self.target(db, key);
         let mut bytes = Vec::new();
-        if let Some(Located { found, .. }) = target.existing {
-            let text = self.databases.get_mut(db).entry(found).value.string()?;
+        if let Some(located @ Located { found, .. }) = target.existing {
+            let text = self.open(db, &located).value.string()?;
             let capacity = text.padded_capacity(min_len);
             if let Text::Shared(_) = text {
                 self.note_access(db, found, Access::Write);
@@ -239,7 +279,7 @@ impl Shard {
                     })
                 });
             }
-            if text.len() >= min_len {
+            if text.len() >= min_len && !located.is_compressed() {
                 self.note_access(db, found, Access::Write);
                 self.observers.changed(db, key);
                 return Ok(edit(self.databases.change_in_place(db).inline_mut(found)));
@@ -260,8 +300,8 @@ impl Shard {
     }
 
     pub(crate) fn take(&mut self, db: usize, key: &[u8]) -> Option<Taken> {
-        let found = self.find_key(db, key)?.found;
-        let Entry { value, deadline, usage, .. } = self.databases.get_mut(db).entry(found);
+        let located @ Located { found, .. } = self.find_key(db, key)?;
+        let Entry { value, deadline, usage, .. } = self.open(db, &located);
         let inline = (!matches!(value, Value::Heap(_))).then(|| value.to_stored());
         self.observers.changed(db, key);
         let object = self.databases.change(db, |database| database.remove(found));

@@ -40,6 +40,9 @@ impl Shard {
         if settings.replica_ignores_limit != old.replica_ignores_limit {
             self.shrink(Cause::LoweredLimit);
         }
+        if old.compresses && !settings.compresses {
+            self.stop_compressing();
+        }
         if settings.policy != old.policy {
             self.evictor.forget_candidates();
         }

@@ -3,8 +3,10 @@
 mod admission;
 mod background;
 mod collections;
+mod compression;
 mod databases;
 mod eviction;
+mod expansion;
 mod fields;
 mod history;
 mod keys;
@@ -20,12 +22,16 @@ use rand::{RngExt, SeedableRng};
 
 pub(crate) use self::admission::{Change, Demand, Strictness, Write};
 pub use self::collections::Draft;
+pub use self::compression::CompressionEstimate;
+use self::compression::Worklist;
+use self::expansion::Buffers;
 pub use self::keys::{Deadline, Removal, Taken};
 pub use self::limits::configure_all;
 pub use self::loading::{LoadError, Loaded};
-pub use self::report::{DatabaseReport, Report};
+pub use self::report::{CompressionReport, DatabaseReport, Report};
 use self::saving::Saving;
 use crate::budget::{Budget, Cause};
+use crate::compress::Compressor;
 use crate::evict::{Evictor, Tracker};
 use crate::forecast::Forecaster;
 use crate::garbage::{Bin, Garbage};
@@ -81,6 +87,9 @@ pub struct Shard {
     databases: Databases,
     tracker: Tracker,
     evictor: Evictor,
+    compressor: Compressor,
+    worklist: Worklist,
+    buffers: Buffers,
     forecaster: Forecaster,
     rng: SmallRng,
     garbage: Bin,
@@ -116,6 +125,9 @@ impl Shard {
             databases: Databases::new(RandomState::with_seeds(a, b, c, d)),
             tracker: Tracker::new(settings, SmallRng::from_rng(&mut rng), now),
             evictor: Evictor::new(SmallRng::from_rng(&mut rng)),
+            compressor: Compressor::default(),
+            worklist: Worklist::default(),
+            buffers: Buffers::default(),
             forecaster: Forecaster::new(settings, now),
             rng,
             garbage: Bin::default(),
@@ -235,7 +247,7 @@ impl Shard {
     /// Exact, and O(1).
     #[inline]
     pub fn used_memory(&self) -> usize {
-        self.databases.used_bytes() + self.tracker.bytes()
+        self.databases.used_bytes() + self.tracker.bytes() + self.compressor.bytes()
     }
 
     /// Starts loading the buckets, then the records, of up to [`PREFETCH_WINDOW`](crate::PREFETCH_WINDOW) keys, each given
@@ -286,5 +298,7 @@ impl Shard {
     /// Checks every running total against a recount, and panics if one is off.
     pub fn audit(&self) {
         self.databases.audit();
+        self.compressor
+            .audit(self.databases.iter().flat_map(|(_, database)| database.dictionaries()));
     }
 }

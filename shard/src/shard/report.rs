@@ -23,8 +23,19 @@ pub struct Report {
     pub expiry_lag_ms: u64,
     pub observed: ObservedKeys,
     pub forecast: Forecast,
+    pub compression: CompressionReport,
     /// The databases that hold keys, in order.
     pub databases: Vec<DatabaseReport>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CompressionReport {
+    pub keys: usize,
+    /// How much longer their values really are.
+    pub saved_bytes: usize,
+    pub dictionaries: usize,
+    /// The share of `used_memory` that those and the contexts have.
+    pub overhead_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -99,6 +110,12 @@ impl Shard {
             used_memory: self.used_memory(),
             changes: self.changes(),
             forecast: self.forecast(),
+            compression: CompressionReport {
+                keys: self.census().compressed_keys,
+                saved_bytes: self.census().saved_bytes,
+                dictionaries: self.compressor.dictionaries(),
+                overhead_bytes: self.compressor.bytes(),
+            },
             databases,
         }
     }

@@ -6,6 +6,7 @@ use super::Shard;
 use crate::evict::{Access, Footprint};
 use crate::forecast::Event;
 use crate::store::{Found, Hash};
+use crate::{Entry, Value};
 
 impl Shard {
     #[inline(always)]
@@ -17,7 +18,7 @@ impl Shard {
 
     #[cold]
     fn record_read(&mut self, db: usize, hash: Hash, found: Option<Found>) {
-        let footprint = found.map(|found| Footprint::of(self.databases.get_mut(db), found));
+        let footprint = found.and_then(|found| self.forecast_footprint(db, found));
         self.forecaster.record(db, hash, Event::Read(footprint), &self.stats, self.now);
     }
 
@@ -31,10 +32,20 @@ impl Shard {
 
     #[cold]
     fn record_change(&mut self, db: usize, key: &[u8], hash: Hash, access: Access) {
-        let database = self.databases.get(db);
-        let footprint = database.and_then(|of| Some(Footprint::of(of, of.find(key, hash)?.found)));
+        let located = self.databases.get(db).and_then(|database| database.find(key, hash));
+        let footprint = located.and_then(|located| self.forecast_footprint(db, located.found));
         let event = footprint.map_or(Event::Delete, |footprint| Event::Write(footprint, access));
         self.forecaster.record(db, hash, event, &self.stats, self.now);
+    }
+
+    /// The forecast compresses nothing, so it is given each key at the shard's average saving.
+    fn forecast_footprint(&self, db: usize, found: Found) -> Option<Footprint> {
+        let Entry { value, deadline, mut bytes, .. } = self.databases.get(db)?.entry(found);
+        if let Value::Compressed(value) = value {
+            bytes += value.saved_bytes();
+        }
+        let (used, saved) = (self.used_memory() as f64, self.census().saved_bytes as f64);
+        Some(Footprint { bytes: (bytes as f64 * (used / (used + saved))) as usize, deadline })
     }
 
     /// A shard with other settings might have taken the write.

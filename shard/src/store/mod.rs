@@ -15,8 +15,9 @@ mod slab;
 mod summary;
 mod table;
 
-pub(crate) use database::{Database, Found, Located};
+pub(crate) use database::{Census, Database, Found, Located, compressible_bytes};
 pub(crate) use databases::{Databases, KeyName};
+pub(crate) use record::Generation;
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};
 pub use sightings::PREFETCH_WINDOW;
 pub(crate) use summary::Summary;

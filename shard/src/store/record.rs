@@ -5,10 +5,13 @@
 //! ```
 //!
 //! The header is six flag bits and the policy's [`Usage`]. The payload is the value itself, or
-//! the index of a heap object. So a small key costs 6 bytes here, and 12 with a deadline.
+//! the index of a heap object. So a small key costs 6 bytes here, and 12 with a deadline. The top
+//! bits of a long key length are the [`Generation`] of a dictionary that failed to shrink the value.
 
+use std::num::NonZeroU8;
 use std::ops::Range;
 
+use super::heap::HeapIndex;
 use super::slab::{MAX_SLOT_BYTES, VACANT};
 
 const HEADER_BYTES: usize = 4;
@@ -21,6 +24,7 @@ const FORM_MASK: u32 = 3 << FORM_SHIFT;
 /// See [`Database::begin_capture`](super::Database::begin_capture).
 const EPOCH: u32 = 1 << 5;
 const USAGE_SHIFT: u32 = 6;
+const KEY_LEN_BITS: u32 = 12;
 /// Six bytes of milliseconds reach the year 10889.
 const SHORT_DEADLINE_BYTES: usize = 6;
 
@@ -30,6 +34,7 @@ pub const MAX_INLINE_VALUE_BYTES: usize = 16 << 10;
 pub const MAX_INLINE_KEY_BYTES: usize = 2 << 10;
 
 const _: () = assert!(MAX_INLINE_KEY_BYTES + MAX_INLINE_VALUE_BYTES + 16 <= MAX_SLOT_BYTES);
+const _: () = assert!(MAX_INLINE_KEY_BYTES < 1 << KEY_LEN_BITS);
 // No record has both deadline flags, so none can be taken for a free slot.
 const _: () = assert!(VACANT as u32 & DEADLINE_MASK == DEADLINE_MASK);
 
@@ -37,12 +42,31 @@ const _: () = assert!(VACANT as u32 & DEADLINE_MASK == DEADLINE_MASK);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage(pub(crate) u32);
 
+/// Tells a shard's recent dictionaries apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation(NonZeroU8);
+
+impl Default for Generation {
+    fn default() -> Self {
+        Self(NonZeroU8::MIN)
+    }
+}
+
+impl Generation {
+    pub fn next(self) -> Self {
+        let next = (self.0.get() + 1) % (1 << (u16::BITS - KEY_LEN_BITS));
+        NonZeroU8::new(next).map_or_else(Self::default, Self)
+    }
+}
+
 /// What a record's payload is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     String = 0,
     HeapIndex = 1,
     Packed = 2,
+    /// A compressed value, or the index of a heap object that has one. No value is that short.
+    Compressed = 3,
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +75,7 @@ pub struct Record<'a> {
     pub epoch: bool,
     pub usage: Usage,
     pub deadline: Option<u64>,
+    pub rejected_by: Option<Generation>,
     pub key: &'a [u8],
     pub payload: &'a [u8],
 }
@@ -62,6 +87,7 @@ pub struct Header {
     key_start: u8,
     key_len: u16,
     pub payload_len: u16,
+    pub rejected_by: Option<Generation>,
     pub deadline: Option<u64>,
 }
 
@@ -72,10 +98,11 @@ impl Header {
         let front: &[u8; 16] = slot.first_chunk().expect("slots hold 16 bytes or more");
         let bits = header(slot);
         let pair = |at: usize| u16::from_le_bytes([front[at], front[at + 1]]);
-        let (key_len, payload_len, lengths_end) = match bits & LONG_LENGTHS {
-            0 => (front[4].into(), front[5].into(), 6),
-            _ => (pair(4), pair(6), 8),
+        let (key_len, mark, payload_len, lengths_end) = match bits & LONG_LENGTHS {
+            0 => (front[4].into(), 0, front[5].into(), 6),
+            _ => (pair(4) % (1 << KEY_LEN_BITS), pair(4) >> KEY_LEN_BITS, pair(6), 8),
         };
+        let rejected_by = NonZeroU8::new(mark as u8).map(Generation);
         let stamp = || u64::from_le_bytes(*front[lengths_end..].first_chunk().expect("in range"));
         let (deadline, deadline_len) = match bits & DEADLINE_MASK {
             0 => (None, 0),
@@ -84,7 +111,8 @@ impl Header {
             }
             _ => (Some(stamp()), 8),
         };
-        Self { bits, key_start: (lengths_end + deadline_len) as u8, key_len, payload_len, deadline }
+        let key_start = (lengths_end + deadline_len) as u8;
+        Self { bits, key_start, key_len, payload_len, rejected_by, deadline }
     }
 
     #[inline(always)]
@@ -92,7 +120,8 @@ impl Header {
         match (self.bits & FORM_MASK) >> FORM_SHIFT {
             0 => Form::String,
             1 => Form::HeapIndex,
-            _ => Form::Packed,
+            2 => Form::Packed,
+            _ => Form::Compressed,
         }
     }
 
@@ -123,12 +152,26 @@ impl<'a> Record<'a> {
     pub fn with_header(header: Header, slot: &'a [u8]) -> Self {
         let (payload, key) = (&slot[header.payload()], &slot[header.key()]);
         let (form, epoch) = (header.form(), header.bits & EPOCH != 0);
-        Self { form, epoch, usage: header.usage(), deadline: header.deadline, key, payload }
+        let Header { deadline, rejected_by, .. } = header;
+        Self { form, epoch, usage: header.usage(), deadline, rejected_by, key, payload }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        record_len(self.key.len(), self.payload.len(), self.deadline)
+        let marked_key_len = self.marked_key_len();
+        record_len(marked_key_len, self.payload.len(), self.deadline) - marked_key_len
+            + self.key.len()
+    }
+
+    #[inline(always)]
+    pub fn is_on_heap(&self) -> bool {
+        self.form == Form::HeapIndex
+            || (self.form == Form::Compressed && self.payload.len() == size_of::<HeapIndex>())
+    }
+
+    #[inline(always)]
+    fn marked_key_len(&self) -> usize {
+        self.key.len() | usize::from(self.rejected_by.map_or(0, |by| by.0.get())) << KEY_LEN_BITS
     }
 
     #[inline]
@@ -141,9 +184,9 @@ impl<'a> Record<'a> {
             self.usage.0 << USAGE_SHIFT | (self.form as u32) << FORM_SHIFT | deadline_flag;
         header |= u32::from(self.epoch) * EPOCH;
         // The deadline goes in at full width; the key and payload overwrite what is too much.
-        let lengths_end = if has_long_lengths(key_len, payload_len) {
+        let lengths_end = if has_long_lengths(self.marked_key_len(), payload_len) {
             header |= LONG_LENGTHS;
-            front[4..6].copy_from_slice(&(key_len as u16).to_le_bytes());
+            front[4..6].copy_from_slice(&(self.marked_key_len() as u16).to_le_bytes());
             front[6..8].copy_from_slice(&(payload_len as u16).to_le_bytes());
             front[8..16].copy_from_slice(&stamp);
             8

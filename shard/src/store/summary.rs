@@ -1,6 +1,6 @@
 //! Figures over many databases, so that no command has to visit them all.
 
-use super::Database;
+use super::{Census, Database};
 
 /// What one database holds, or several together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,6 +8,7 @@ pub struct Summary {
     pub keys: usize,
     pub volatile_keys: usize,
     pub volatile_bytes: usize,
+    pub census: Census,
     /// The holes that compaction would close: all of them, and those of the worst database.
     pub hole_bytes: usize,
     pub most_hole_bytes: usize,
@@ -27,6 +28,7 @@ impl Summary {
         keys: 0,
         volatile_keys: 0,
         volatile_bytes: 0,
+        census: Census::NONE,
         hole_bytes: 0,
         most_hole_bytes: 0,
         earliest_deadline: u64::MAX,
@@ -44,6 +46,7 @@ impl Summary {
             keys: database.len(),
             volatile_keys: database.volatile_len(),
             volatile_bytes: database.volatile_bytes(),
+            census: *database.census(),
             hole_bytes: database.excess_hole_bytes(),
             most_hole_bytes: database.excess_hole_bytes(),
             earliest_deadline: database.earliest_deadline().unwrap_or(u64::MAX),
@@ -62,6 +65,7 @@ impl Summary {
             keys: self.keys + other.keys,
             volatile_keys: self.volatile_keys + other.volatile_keys,
             volatile_bytes: self.volatile_bytes + other.volatile_bytes,
+            census: self.census.and(&other.census),
             hole_bytes: self.hole_bytes + other.hole_bytes,
             most_hole_bytes: self.most_hole_bytes.max(other.most_hole_bytes),
             earliest_deadline: self.earliest_deadline.min(other.earliest_deadline),

@@ -4,6 +4,7 @@ mod adaptive;
 mod bitmaps;
 mod budget;
 mod cache;
+mod compression;
 mod dump;
 mod eviction;
 mod expiry;

@@ -12,6 +12,7 @@ use rand::{RngExt, SeedableRng};
 use slotcache_shard::{Caller, Entry, Keyspace, Policy, Victims};
 
 use crate::cache::{Cache, KB, MB, OOM};
+use crate::compression::document;
 
 const DATABASES: usize = 3;
 const PHASES: usize = 12;
@@ -125,6 +126,8 @@ struct Run {
     model: BTreeMap<Name, Item>,
     /// Evictions that have been matched with a missing key.
     explained: u64,
+    /// Whether values are mostly of a kind that compresses, and large enough to.
+    has_documents: bool,
 }
 
 /// Making up commands.
@@ -136,10 +139,18 @@ impl Run {
     }
 
     fn value(&mut self, large_share: f64) -> Vec<u8> {
+        let large_share = if self.has_documents { 0.6 } else { large_share };
         let len = match self.rng.random_bool(large_share) {
             true => VALUE_EDGES.choose(&mut self.rng).unwrap() + self.rng.random_range(0..=16) - 8,
             false => self.rng.random_range(0..60),
         };
+        if self.has_documents && self.rng.random_ratio(7, 8) {
+            return document(
+                self.cache.stat(|stats| stats.compressions) / 700,
+                self.rng.random_range(0..1 << 30),
+                len,
+            );
+        }
         let mut value = vec![0; len];
         self.rng.fill(&mut value[..]);
         value
@@ -256,11 +267,16 @@ impl Run {
             let settings = shard.settings();
             // These are never refused, so only a policy that can always evict pays for them.
             let unchecked = matches!(action, Action::Expire(_) | Action::Rename(_));
+            // Savings that were counted on may not come about, and a dictionary takes room first.
+            let overshoot = if self.has_documents { MB + 100 * KB } else { 0 };
             if let Some(limit) = settings.maxmemory
                 && (!unchecked || settings.policy.victims() == Victims::All)
             {
                 let (used, policy) = (shard.used_memory(), settings.policy);
-                assert!(used <= before.max(limit as usize), "{used} of {limit} under {policy}");
+                assert!(
+                    used <= before.max(limit as usize + overshoot),
+                    "{used} of {limit} under {policy}"
+                );
             }
         }
     }
@@ -268,9 +284,12 @@ impl Run {
     fn check_everything(&mut self) {
         let mut stored = BTreeMap::new();
         for db in 0..DATABASES {
-            self.keyspace(db).scan(0, usize::MAX, |entry| {
-                assert!(stored.insert((db, entry.key.to_vec()), Item::of(entry)).is_none());
-            });
+            let mut names = Vec::new();
+            self.keyspace(db).scan(0, usize::MAX, |entry| names.push((db, entry.key.to_vec())));
+            for name in names {
+                let item = self.stored(&name).unwrap();
+                assert!(stored.insert(name, item).is_none());
+            }
         }
         let names: Vec<_> =
             self.model.keys().filter(|name| !stored.contains_key(*name)).cloned().collect();
@@ -289,6 +308,12 @@ impl Run {
         for step in 0..STEPS_PER_PHASE {
             let db = self.rng.random_range(0..4 * DATABASES).saturating_sub(3 * DATABASES);
             let (name, action) = ((db, self.key(key_count)), self.action(key_count, large_share));
+            // A client that has borrowed for a compression would wait for it.
+            for shard in self.cache.shards.iter_mut().filter(|_| self.has_documents) {
+                while shard.pool().is_some_and(|pool| pool.is_in_arrears())
+                    && shard.background_step()
+                {}
+            }
             self.perform(name, &action);
             self.cache.advance(self.rng.random_range(0..3));
             if self.rng.random_bool(background_share) {
@@ -331,16 +356,25 @@ impl Run {
 }
 
 /// `reconfigure` is called before each phase.
-fn run(seed: u64, mut reconfigure: impl FnMut(&mut Cache, &mut SmallRng)) {
+fn run(seed: u64, reconfigure: impl FnMut(&mut Cache, &mut SmallRng)) {
+    run_with(seed, false, reconfigure);
+}
+
+fn run_with(
+    seed: u64,
+    has_documents: bool,
+    mut reconfigure: impl FnMut(&mut Cache, &mut SmallRng),
+) -> Cache {
     println!("seed {seed}");
     let cache = Cache::seeded(1 + usize::from(seed % 3 == 2), seed);
     let rng = SmallRng::seed_from_u64(seed);
-    let mut run = Run { cache, rng, model: BTreeMap::new(), explained: 0 };
+    let mut run = Run { cache, rng, model: BTreeMap::new(), explained: 0, has_documents };
     for _ in 0..PHASES {
         reconfigure(&mut run.cache, &mut run.rng);
         run.phase();
     }
     run.cache.settle();
+    run.cache
 }
 
 #[test]
@@ -364,5 +398,19 @@ fn while_policies_and_limits_change() {
             let samples = *[1, 5, 64].choose(rng).unwrap();
             cache.configure(|settings| settings.samples = samples);
         });
+    }
+}
+
+#[test]
+fn while_values_are_compressed_and_their_kind_changes() {
+    for (seed, policy) in
+        (300..).zip([Policy::AllkeysAdaptive, Policy::VolatileLru, Policy::Noeviction])
+    {
+        let cache = run_with(seed, true, |cache, rng| {
+            cache.limit(*[3 * MB, 5 * MB].choose(rng).unwrap(), policy);
+            let compresses = rng.random_ratio(4, 5);
+            cache.configure(|settings| settings.compresses = compresses);
+        });
+        assert!(cache.stat(|stats| stats.decompressions.min(stats.compressions)) > 500);
     }
 }

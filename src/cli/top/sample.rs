@@ -22,6 +22,9 @@ pub struct Sample {
     pub uptime_seconds: u64,
     pub clients: u64,
     pub resident_bytes: u64,
+    pub compressed_keys: u64,
+    pub compression_saved_bytes: u64,
+    pub compression_time: Duration,
     /// The whole server, then each shard.
     pub rows: Vec<Figures>,
 }
@@ -60,6 +63,9 @@ impl Sample {
             uptime_seconds: info.get("uptime_in_seconds")?,
             clients: info.get("connected_clients")?,
             resident_bytes: info.get("used_memory_rss")?,
+            compressed_keys: info.get("compressed_keys").unwrap_or(0),
+            compression_saved_bytes: info.get("compression_saved_bytes").unwrap_or(0),
+            compression_time: Duration::from_micros(info.get("compression_cpu_usec").unwrap_or(0)),
             rows,
         })
     }

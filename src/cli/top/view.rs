@@ -157,7 +157,7 @@ impl View {
     fn draw_table(&mut self, area: Rect, buffer: &mut Buffer) {
         let [heading, area] =
             area.layout(&Layout::vertical([Constraint::Length(2), Constraint::Fill(1)]));
-        self.heading().render(heading, buffer);
+        Text::from_iter([self.heading(), self.compression()]).render(heading, buffer);
         let columns: Vec<_> = COLUMNS.iter().filter(|of| of.shown_from <= area.width).collect();
         let spare = area.width.saturating_sub(columns.iter().map(|of| of.width + 1).sum());
         let width = |column: &Column| if column.width == 0 { spare } else { column.width };
@@ -175,6 +175,17 @@ impl View {
             .row_highlight_style(Style::new().bold())
             .style(if self.failure.is_some() { Style::new().dim() } else { Style::new() });
         StatefulWidget::render(table, area, buffer, &mut self.rows);
+    }
+
+    /// Blank while no key is compressed.
+    fn compression(&self) -> Line<'static> {
+        let Sample { compressed_keys, compression_saved_bytes, compression_time, .. } =
+            self.history.latest;
+        if compressed_keys == 0 {
+            return Line::default();
+        }
+        let (keys, saved) = (count(compressed_keys as f64), human_bytes(compression_saved_bytes));
+        format!(" compressed {keys} keys   saved {saved}   CPU spent {compression_time:.1?}").into()
     }
 
     fn heading(&self) -> Line<'static> {

@@ -29,6 +29,10 @@ pub fn stats(scope: Scope, text: &mut Text) {
     text.field("keyspace_misses", scope.sum(|of| of.stats.keyspace_misses));
     scope.overview.table_sizes.iter().for_each(|(name, size)| text.field(name, size));
     text.field("oom_rejections", scope.sum(|of| of.stats.oom_rejections));
+    text.field("total_compressions", scope.sum(|of| of.stats.compressions));
+    text.field("total_failed_compressions", scope.sum(|of| of.stats.failed_compressions));
+    text.field("total_decompressions", scope.sum(|of| of.stats.decompressions));
+    text.field("total_dictionary_trainings", scope.sum(|of| of.stats.dictionary_trainings));
     scope.insights().iter().for_each(|(name, value)| text.field(name, value));
     let Overview { rates, command_stats, .. } = scope.overview;
     text.field("total_error_replies", command_stats.errors().total);

@@ -3,7 +3,7 @@
 
 use proto::{Args, Reply};
 use shard::command::Result;
-use shard::{Estimates, Report, Shard, Stats, Victims};
+use shard::{CompressionEstimate, Estimates, Report, Shard, Stats, Victims};
 
 use crate::base::{human_bytes, percent};
 use crate::call::Call;
@@ -17,6 +17,8 @@ const NEAR_LIMIT: f64 = 0.8;
 const POLICY_GAIN: f64 = 0.02;
 const LIMIT_GAIN: f64 = 0.05;
 const NEGLIGIBLE_LOSS: f64 = 0.005;
+/// The times as many keys that are worth turning compression on.
+const COMPRESSION_GAIN: f64 = 1.2;
 
 const CHECKS: &[fn(&Patient) -> Option<String>] = &[
     few_volatile_keys,
@@ -26,6 +28,7 @@ const CHECKS: &[fn(&Patient) -> Option<String>] = &[
     fuller_than_the_rest,
     better_policy,
     better_limit,
+    compressible_values,
 ];
 
 struct Patient<'a> {
@@ -42,6 +45,8 @@ struct Patient<'a> {
     estimates: Option<Estimates>,
     /// The milliseconds left to those of about [`SAMPLED_KEYS`] random keys that expire, in order.
     ttls: Vec<u64>,
+    /// For those of its shards that have compression off.
+    compression: Option<CompressionEstimate>,
 }
 
 impl<'a> Patient<'a> {
@@ -55,6 +60,10 @@ impl<'a> Patient<'a> {
         };
         let mut ttls: Vec<_> = reports.iter().flat_map(sample).collect();
         ttls.sort_unstable();
+        let is_off =
+            |number| reports.iter().any(|of| of.number == number && !of.settings.compresses);
+        let mut raw: Vec<_> =
+            shards.iter_mut().map(Box::as_mut).filter(|shard| is_off(shard.number())).collect();
         Self {
             report: reports[0],
             shards: reports.len(),
@@ -75,6 +84,7 @@ impl<'a> Patient<'a> {
                 Some((of.forecast.estimates()?, of.stats.keyspace_hits + of.stats.keyspace_misses))
             })),
             ttls,
+            compression: Shard::estimate_compression(&mut raw),
         }
     }
 
@@ -230,6 +240,22 @@ fn better_limit(patient @ Patient { report, .. }: &Patient) -> Option<String> {
         human_bytes(limit),
         patient.setting("maxmemory"),
     ))
+}
+
+fn compressible_values(patient: &Patient) -> Option<String> {
+    let CompressionEstimate { ratio, saved_bytes } = patient.compression?;
+    let gain = patient.used_bytes as f64 / (patient.used_bytes - saved_bytes as u64) as f64;
+    (gain >= COMPRESSION_GAIN).then(|| {
+        format!(
+            "a sample of its values compresses {ratio:.1} times, which would save about {} of {}, or \
+             hold {gain:.1} times the keys at its limit. Unless a value mixes a secret with text that \
+             others choose, set {} to yes{}.",
+            human_bytes(saved_bytes as u64),
+            human_bytes(patient.used_bytes),
+            patient.setting("compression"),
+            if patient.limit.is_some() { "" } else { ", and set maxmemory" },
+        )
+    })
 }
 
 fn fullness(report: &Report) -> Option<f64> {

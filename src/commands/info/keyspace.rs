@@ -15,6 +15,8 @@ pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {
         let (used, limit, policy) = (report.used_memory, shard.maxmemory(), report.settings.policy);
         let Stats { evicted_keys, expired_keys, keyspace_hits, keyspace_misses, .. } = report.stats;
         let Stats { oom_rejections, commands, .. } = report.stats;
+        let compression =
+            shard.compression().map(|(name, value)| format!(",{name}={value}")).concat();
         let lends = u8::from(report.settings.lends);
         let port = overview.config.shard_port(report.number);
         let port = port.map(|port| format!(",port={port}")).unwrap_or_default();
@@ -25,7 +27,7 @@ pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {
                  maxmemory={limit},maxmemory_policy={policy},evicted_keys={evicted_keys},\
                  expired_keys={expired_keys},keyspace_hits={keyspace_hits},\
                  keyspace_misses={keyspace_misses},oom_rejections={oom_rejections},\
-                 commands={commands}{insights}{port},lends={lends}"
+                 commands={commands}{insights}{port},lends={lends}{compression}"
             ),
         );
     }

@@ -27,6 +27,9 @@ pub fn section(scope: Scope, text: &mut Text) {
     let (ratio, bytes) = fragmentation(overview);
     text.field("mem_fragmentation_ratio", format_args!("{ratio:.2}"));
     text.field("mem_fragmentation_bytes", bytes);
+    scope.compression().iter().for_each(|(name, value)| text.field(name, value));
+    text.field("compression_dictionaries", scope.sum(|of| of.compression.dictionaries as u64));
+    text.field("mem_compression", scope.sum(|of| of.compression.overhead_bytes as u64));
     text.field("mem_slab_holes", scope.sum_databases(|of| of.hole_bytes));
     text.field(
         "mem_not_counted_for_evict",

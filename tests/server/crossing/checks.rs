@@ -148,7 +148,7 @@ fn check_memory(stage: &Stage, master: &mut Client) {
     let shards = master.info("shards");
     let limit =
         |shard| Fields::parse(&shards[&format!("shard{shard}")], ",", '=').number("maxmemory");
-    assert_eq!((0..SHARDS).map(limit).sum::<usize>(), MAXMEMORY, "{shards:?}");
+    assert_eq!((0..stage.shards()).map(limit).sum::<usize>(), MAXMEMORY, "{shards:?}");
 }
 
 /// No transfer is half done, and none that was acknowledged is lost.

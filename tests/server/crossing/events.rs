@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use rustix::process::{Signal, kill_process};
 
 use super::stage::Role::{Master, Replica};
-use super::stage::{MAXMEMORY, MAXMEMORY_CLIENTS, Role, Script, Visit, lines};
+use super::stage::{MAXMEMORY, MAXMEMORY_CLIENTS, Role, Script, Visit, lines, yes_or_no};
 use super::{PAUSE, Row};
 
 pub type Event = Script;
@@ -32,6 +32,10 @@ pub const EVENTS: &[Row<Event>] = &[
     ("another policy", |visit| {
         let policy = ["noeviction", "volatile-lfu", "volatile-ttl"].choose(&mut visit.rng)?;
         set_for_a_while(visit, "maxmemory-policy", policy, &visit.stage.policy)
+    }),
+    ("compression switched", |visit| {
+        let is_on = visit.stage.compresses;
+        set_for_a_while(visit, "compression", yes_or_no(!is_on), yes_or_no(is_on))
     }),
     ("notifications", |visit| set_for_a_while(visit, "notify-keyspace-events", "KEA", "''")),
     ("no AOF", |visit| {

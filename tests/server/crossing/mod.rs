@@ -38,12 +38,17 @@ const PAUSE: Duration = Duration::from_millis(20);
 
 #[test]
 fn features_cross_while_keys_are_evicted() {
-    run(1, "allkeys-adaptive", 1);
+    run(1, "allkeys-adaptive", false, 1);
 }
 
 #[test]
 fn features_cross_while_writes_are_refused() {
-    run(2, "noeviction", 1);
+    run(2, "noeviction", false, 1);
+}
+
+#[test]
+fn features_cross_while_values_are_compressed() {
+    run(3, "allkeys-lru", true, 1);
 }
 
 #[test]
@@ -53,7 +58,7 @@ fn at_length() {
     let length = Duration::from_secs(number("CROSSING_SECONDS").unwrap_or(600));
     let (started, policies) = (Instant::now(), Policy::VARIANTS);
     for seed in number("CROSSING_SEED").unwrap_or_else(|| rand::random::<u32>().into()).. {
-        run(seed, &policies[seed as usize % policies.len()].to_string(), 3);
+        run(seed, &policies[seed as usize % policies.len()].to_string(), seed % 5 < 2, 3);
         if started.elapsed() >= length {
             break;
         }
@@ -88,15 +93,17 @@ struct Act {
 }
 
 /// In each lap the master meets every outage, and every event and ending happens.
-fn run(seed: u64, policy: &str, laps: usize) {
-    println!("seed {seed}, {policy}");
+fn run(seed: u64, policy: &str, compresses: bool, laps: usize) {
+    println!("seed {seed}, {policy}, compression {compresses}");
     let rng = &mut SmallRng::seed_from_u64(seed);
-    let mut stage = Stage::new(policy);
+    let mut stage = Stage::new(policy, compresses);
+    let mut compressed_keys = 0;
     for act in Vec::from_iter((0..laps).flat_map(|_| plan_lap(rng))) {
         let outages = Vec::from_iter(act.outages.iter().map(|((name, _), role)| (name, role)));
         let events = Vec::from_iter(act.events.iter().map(|(name, _)| name));
         println!("  {outages:?}, {events:?}, {:?}", act.ending);
         stage.fill();
+        compressed_keys += stage.server(Role::Master).client().figure("compressed_keys");
         play(&stage, &act, rng);
         match act.ending {
             Ending::Calm => {}
@@ -111,6 +118,7 @@ fn run(seed: u64, policy: &str, laps: usize) {
         }
         checks::at_rest(&mut stage, rng);
     }
+    assert!(!compresses || compressed_keys > 0);
 }
 
 fn plan_lap(rng: &mut SmallRng) -> Vec<Act> {

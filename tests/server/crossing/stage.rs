@@ -12,6 +12,8 @@ use crate::harness::faults::{Fault, Outage};
 use crate::harness::{Client, KB, MB, PATIENCE, Server, data};
 
 pub const SHARDS: usize = 16;
+/// With more, none would have enough values to pay for a dictionary.
+const COMPRESSING_SHARDS: usize = 3;
 pub const MAXMEMORY: usize = 8 * MB;
 pub const MAXMEMORY_CLIENTS: usize = 24 * MB;
 
@@ -23,6 +25,7 @@ pub enum Role {
 
 pub struct Stage {
     pub policy: String,
+    pub compresses: bool,
     pub ledger: Ledger,
     _crowding: [Outage; 2],
     servers: [Server; 2],
@@ -49,13 +52,13 @@ impl Ledger {
 }
 
 impl Stage {
-    pub fn new(policy: &str) -> Self {
-        let master = Server::start_on_faulty_machine(&flags(policy, None));
-        let replica = Server::start_on_faulty_machine(&flags(policy, Some(&master)));
+    pub fn new(policy: &str, compresses: bool) -> Self {
+        let master = Server::start_on_faulty_machine(&flags(policy, compresses, None));
+        let replica = Server::start_on_faulty_machine(&flags(policy, compresses, Some(&master)));
         data::populate(&mut master.client());
         let servers = [master, replica];
         let _crowding = servers.each_ref().map(|server| server.inflict(Fault::CrowdedCpus));
-        Self { policy: policy.into(), ledger: Ledger::default(), _crowding, servers }
+        Self { policy: policy.into(), compresses, ledger: Ledger::default(), _crowding, servers }
     }
 
     /// Brings the master to its limit, with large values at the keys that are read most.
@@ -66,6 +69,17 @@ impl Stage {
         client.pipeline((1..=9).map(|id| format!("HSET h{id} ballast {value}")));
         let count = MAXMEMORY.saturating_sub(client.figure("used_memory")) / BULK_BYTES;
         client.pipeline((0..count).map(|id| format!("SET bulk{} {value} EX 9000", id + 111)));
+        if self.compresses {
+            let mut ids = 0..MAXMEMORY / (4 * KB);
+            let document = |id| format!("SET doc{id} {} EX 9000", data::document(id, 6 * KB));
+            while !ids.is_empty() {
+                client.pipeline(ids.by_ref().take(200).map(document));
+            }
+        }
+    }
+
+    pub fn shards(&self) -> usize {
+        shards(self.compresses)
     }
 
     pub fn server(&self, role: Role) -> &Server {
@@ -78,7 +92,7 @@ impl Stage {
 
     pub fn restart(&mut self, role: Role) {
         let master = (role == Role::Replica).then(|| self.server(Role::Master));
-        let flags = flags(&self.policy, master);
+        let flags = flags(&self.policy, self.compresses, master);
         self.server_mut(role).restart_on_faulty_machine(&flags);
     }
 
@@ -87,14 +101,24 @@ impl Stage {
     }
 }
 
-fn flags(policy: &str, master: Option<&Server>) -> String {
+fn shards(compresses: bool) -> usize {
+    if compresses { COMPRESSING_SHARDS } else { SHARDS }
+}
+
+pub fn yes_or_no(flag: bool) -> &'static str {
+    if flag { "yes" } else { "no" }
+}
+
+fn flags(policy: &str, compresses: bool, master: Option<&Server>) -> String {
     let role = match master {
         Some(master) => format!("--replicaof 127.0.0.1 {}", master.port),
         None => "--appendonly yes".into(),
     };
+    let (shards, compression) = (shards(compresses), yes_or_no(compresses));
     format!(
-        "cache.conf --logfile log --shards {SHARDS} --maxmemory {MAXMEMORY} --maxmemory-policy {policy} \
-         --maxmemory-clients {MAXMEMORY_CLIENTS} {role}"
+        "cache.conf --logfile log --shards {shards} --maxmemory {MAXMEMORY} \
+         --maxmemory-policy {policy} --maxmemory-clients {MAXMEMORY_CLIENTS} \
+         --compression {compression} {role}"
     )
 }
 

@@ -176,3 +176,14 @@ pub fn check_books(client: &mut Client, writers: usize) -> Vec<usize> {
     assert!(marks.chunks(2).all(|pair| pair[0] >= pair[1]), "{}", show(&reply));
     marks.chunks(2).map(|pair| pair[1].map_or(0, |last| last as usize + 1)).collect()
 }
+
+/// A word of `len` bytes that is unlike that of any other `id`, and compresses to about a fifth.
+pub fn document(id: usize, len: usize) -> String {
+    let field = |number: usize| {
+        let name = (number as u64 % 16 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        format!("{name:x}-{name:o}={},", (id + 1) * (number + 7) % 99_991)
+    };
+    let mut text: String = (0..len / 32 + 1).map(field).collect();
+    text.truncate(len);
+    text
+}

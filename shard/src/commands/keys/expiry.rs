@@ -52,7 +52,8 @@ impl Conditions {
 pub fn expire(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm) -> Result {
     let conditions = Conditions::parse(Options::new(args, 3))?;
     let deadline = form.instant(integer(&args[2])?, keys.now(), &args[0])?.max(0) as u64;
-    let allowed = keys.peek(&args[1]).is_some_and(|old| conditions.allow(old.deadline, deadline));
+    let allowed =
+        keys.metadata(&args[1]).is_some_and(|old| conditions.allow(old.deadline, deadline));
     if allowed {
         keys.expire_at(&args[1], deadline);
     }
@@ -70,7 +71,7 @@ pub fn ttl(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm) -> 
 }
 
 pub fn persist(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    let volatile = keys.peek(&args[1]).is_some_and(|entry| entry.deadline.is_some());
+    let volatile = keys.metadata(&args[1]).is_some_and(|entry| entry.deadline.is_some());
     if volatile {
         keys.persist(&args[1]);
     }

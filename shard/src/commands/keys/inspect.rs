@@ -8,12 +8,12 @@ use crate::store::TABLE_BYTES_PER_KEY;
 use crate::{Keyspace, Ranking, Shard, Usage};
 
 pub fn type_name(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    out.status(keys.inspect(&args[1]).map_or("none", |entry| entry.value.type_name()));
+    out.status(keys.inspect(&args[1]).map_or("none", |key| key.type_name));
     Ok(())
 }
 
 pub fn encoding(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    match keys.inspect(&args[2]) {
+    match keys.inspect(&args[2]).and_then(|_| keys.peek(&args[2])) {
         Some(entry) => out.bulk(entry.value.encoding_name()),
         None => out.null(),
     }
@@ -46,7 +46,7 @@ pub fn memory_usage(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result 
             return Err(Error::SYNTAX);
         }
     }
-    match keys.peek(&args[2]) {
+    match keys.metadata(&args[2]) {
         Some(entry) => out.integer(entry.bytes + TABLE_BYTES_PER_KEY),
         None => out.null(),
     }

@@ -30,7 +30,7 @@ pub fn move_to_database(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Res
         return Err(SAME_OBJECT);
     }
     let (source_db, mut taken) = (keys.caller.db, None);
-    if keys.peek(key).is_some() && keys.in_db(db, |keys| keys.peek(key).is_none()) {
+    if keys.metadata(key).is_some() && keys.in_db(db, |keys| keys.metadata(key).is_none()) {
         keys.in_db(db, |keys| keys.admit_move((source_db, key), key, 0))?;
         taken = keys.take(key);
     }
@@ -64,7 +64,8 @@ pub fn copy(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     }
 
     let bytes = keys.read(from).map(|source| source.value.bytes());
-    let Some(bytes) = bytes.filter(|_| replace || keys.in_db(db, |keys| keys.peek(to).is_none()))
+    let Some(bytes) =
+        bytes.filter(|_| replace || keys.in_db(db, |keys| keys.metadata(to).is_none()))
     else {
         keys.in_db(db, |keys| keys.refuse_if_full(to))?;
         out.flag(false);
@@ -84,7 +85,7 @@ pub fn copy(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 fn change_name(keys: &mut Keyspace, args: Args, replace: bool) -> Result<bool> {
     let (from, to) = (&args[1], &args[2]);
     let bytes = keys.peek(from).ok_or(Error::NO_SUCH_KEY)?.value.bytes();
-    if from == to || (!replace && keys.peek(to).is_some()) {
+    if from == to || (!replace && keys.metadata(to).is_some()) {
         return Ok(false);
     }
     if to.len() > from.len() || keys.layout().shard_of(from) != keys.layout().shard_of(to) {

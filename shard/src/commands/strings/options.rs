@@ -63,19 +63,19 @@ impl Condition<'_> {
         if self.is_trivial() {
             return Ok(true);
         }
-        match (keys.peek(key), self.comparison) {
-            (entry, _) if self.exists == Some(entry.is_none()) => Ok(false),
-            (_, None) => Ok(true),
-            (None, Some((comparison, _))) => Ok(!comparison.equal),
-            (Some(entry), Some((comparison, operand))) => {
-                comparison.holds(&entry.value.string()?, operand)
-            }
+        let Some((comparison, operand)) = self.comparison else {
+            return Ok(self.exists == Some(keys.metadata(key).is_some()));
+        };
+        match keys.peek(key) {
+            entry if self.exists == Some(entry.is_none()) => Ok(false),
+            None => Ok(!comparison.equal),
+            Some(entry) => comparison.holds(&entry.value.string()?, operand),
         }
     }
 
     /// [`holds`](Self::holds), with a comparison counted as a read of the string it looks at.
     pub fn test(self, keys: &mut Keyspace, key: &[u8]) -> Result<bool> {
-        if self.comparison.is_some() && self.exists != Some(false) && keys.peek(key).is_some() {
+        if self.comparison.is_some() && self.exists != Some(false) && keys.metadata(key).is_some() {
             keys.read(key);
         }
         self.holds(keys, key)

@@ -30,6 +30,7 @@ impl Database {
                 }
             }
         }
+        self.audit_compression();
         assert_eq!(indexed, self.fields.len());
         assert_eq!((len, volatile), (self.len(), self.volatile_len()));
         assert_eq!(bytes + self.table_bytes(), self.used_bytes());

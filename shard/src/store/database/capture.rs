@@ -6,6 +6,7 @@
 //! must run to its end even if nobody wants it any more.
 
 use super::Database;
+use crate::Value;
 use crate::prefetch::prefetch_bytes;
 use crate::rdb::{Image, Piece};
 use crate::store::record;
@@ -20,6 +21,8 @@ pub(super) struct Capture {
     image: Option<Image>,
     /// Absent once the walk is done.
     cursor: Option<ScanCursor>,
+    /// Where a compressed value is on its way into the image.
+    expanded: Vec<u8>,
 }
 
 impl Database {
@@ -27,7 +30,7 @@ impl Database {
         assert!(self.capture.is_none(), "one bit serves one capture at a time");
         self.epoch = !self.epoch;
         let cursor = Some(ScanCursor::default());
-        self.capture = Some(Box::new(Capture { image: Some(image), cursor }));
+        self.capture = Some(Box::new(Capture { image: Some(image), cursor, expanded: Vec::new() }));
     }
 
     /// Whether the walk of a capture has further to go.
@@ -93,9 +96,13 @@ impl Database {
     #[inline(never)]
     fn save_if_unsaved(&mut self, handle: Handle) {
         if record::swap_epoch(self.records.slab.get_mut(handle), self.epoch) != self.epoch
-            && let Some(Capture { image: Some(image), .. }) = self.capture.as_deref_mut()
+            && let Some(Capture { image: Some(image), expanded, .. }) = self.capture.as_deref_mut()
         {
-            image.add(self.records.entry(handle));
+            let mut entry = self.records.entry(handle);
+            if let Value::Compressed(value) = entry.value {
+                entry.value = self.dictionaries.expand(value, expanded);
+            }
+            image.add(entry);
         }
     }
 }

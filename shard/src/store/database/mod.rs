@@ -3,6 +3,7 @@
 mod audit;
 mod capture;
 mod compaction;
+mod compression;
 mod write;
 
 use ahash::RandomState;
@@ -10,6 +11,8 @@ use indexmap::IndexSet;
 use rand::Rng;
 
 use self::capture::Capture;
+use self::compression::Dictionaries;
+pub use self::compression::{Census, compressible_bytes};
 use super::field_index::FieldIndex;
 use super::heap::{Heap, HeapIndex};
 use super::record::{
@@ -17,6 +20,7 @@ use super::record::{
 };
 use super::slab::{self, Extent, Handle, Slab};
 use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Spot, Table};
+use crate::compress::Compressed;
 use crate::hashing::{are_equal, hash_bytes};
 use crate::value::{Entry, Value, resident_bytes};
 
@@ -47,7 +51,7 @@ impl Located {
     }
 }
 
-/// Where the evictor's sweep of a database has got to.
+/// Where a sweep of a database has got to.
 #[derive(Clone, Copy, Default)]
 struct Hand {
     segment: usize,
@@ -62,6 +66,9 @@ pub struct Database {
     /// Keys whose collections had holes to close when they were last written.
     fragmented: IndexSet<Box<[u8]>, RandomState>,
     hand: Hand,
+    compression_hand: Hand,
+    census: Census,
+    dictionaries: Dictionaries,
     volatile_bytes: usize,
     deadline_sum: u128,
     epoch: bool,
@@ -83,7 +90,7 @@ impl Records {
 
     fn heap_index(&self, handle: Handle) -> Option<HeapIndex> {
         let record = Record::read(self.slab.get(handle));
-        record.payload.try_into().ok().filter(|_| record.form == Form::HeapIndex)
+        record.payload.try_into().ok().filter(|_| record.is_on_heap())
     }
 }
 
@@ -96,6 +103,9 @@ impl Database {
             records: Records::default(),
             fields: FieldIndex::EMPTY,
             hand: Hand::default(),
+            compression_hand: Hand::default(),
+            census: Census::NONE,
+            dictionaries: Dictionaries::default(),
             volatile_bytes: 0,
             deadline_sum: 0,
             epoch: false,
@@ -283,13 +293,21 @@ impl Database {
 
     /// Shows `visit` the entries of the next bucket under the hand, and fetches those after it.
     #[inline]
-    pub fn sweep_bucket(&mut self, volatile_only: bool, mut visit: impl FnMut(Found, &Self)) {
-        if self.hand.segment >= self.table.segment_count() {
-            self.hand = Hand::default();
-        }
-        let here = self.hand;
-        self.hand = self.hand_after(here, volatile_only);
-        let (next, beyond) = (self.hand, self.hand_after(self.hand, volatile_only));
+    pub fn sweep_bucket(&mut self, volatile_only: bool, visit: impl FnMut(Found, &Self)) {
+        self.hand = self.sweep_at(self.hand, volatile_only, visit);
+    }
+
+    /// Returns where the hand is afterwards.
+    #[inline(always)]
+    fn sweep_at(
+        &self,
+        hand: Hand,
+        volatile_only: bool,
+        mut visit: impl FnMut(Found, &Self),
+    ) -> Hand {
+        let here = if hand.segment < self.table.segment_count() { hand } else { Hand::default() };
+        let next = self.hand_after(here, volatile_only);
+        let beyond = self.hand_after(next, volatile_only);
         self.table.prefetch_bucket(beyond.segment, beyond.bucket);
         for (_, handle) in self.table.bucket_entries(next.segment, next.bucket, volatile_only) {
             self.records.slab.prefetch_header(handle);
@@ -297,6 +315,7 @@ impl Database {
         for (place, handle) in self.table.bucket_entries(here.segment, here.bucket, volatile_only) {
             visit(Found { place, handle }, self);
         }
+        next
     }
 
     #[inline]
@@ -314,18 +333,25 @@ impl Database {
 
 #[inline(always)]
 fn entry_in<'a>(slot: &'a [u8], header: Header, heap: &'a Heap) -> Entry<'a> {
-    let Record { form, usage, deadline, mut key, payload, .. } = Record::with_header(header, slot);
+    let record @ Record { form, usage, deadline, mut key, payload, .. } =
+        Record::with_header(header, slot);
     let mut bytes = slot.len();
     let value = match form {
         Form::String => Value::Inline(payload),
         Form::Packed => Value::Packed(payload),
-        Form::HeapIndex => {
+        Form::Compressed if !record.is_on_heap() => Value::Compressed(Compressed(payload)),
+        Form::HeapIndex | Form::Compressed => {
             let resident = heap.get(payload);
             bytes += resident.bytes();
             if key.is_empty() {
                 key = &resident.long_key;
             }
-            resident.object.as_value()
+            match resident.object.as_value() {
+                Value::Packed(bytes) if form == Form::Compressed => {
+                    Value::Compressed(Compressed(bytes))
+                }
+                value => value,
+            }
         }
     };
     Entry { key, value, deadline, usage, bytes }

@@ -1,6 +1,8 @@
 //! Changing a database. Whatever displaces a heap object returns it, so that the caller chooses
 //! who frees it.
 
+use std::ops::{Add, Sub};
+
 use super::compaction::note_holes;
 use super::{Database, Found, Located, entry_in, fits_record, hash_key};
 use crate::store::heap::Resident;
@@ -41,8 +43,15 @@ impl Database {
             None => existing.into_iter().for_each(|found| self.unindex(found.handle)),
         }
         let displaced = existing.and_then(|found| self.retire(found.handle));
-        let record =
-            Record { form: Form::String, epoch: self.epoch, usage, deadline, key, payload: &[] };
+        let record = Record {
+            form: Form::HeapIndex,
+            epoch: self.epoch,
+            usage,
+            deadline,
+            rejected_by: None,
+            key,
+            payload: &[],
+        };
         if let Stored::Inline(payload) | Stored::Packed(payload) = &value
             && fits_record(key.len(), payload.len())
         {
@@ -51,17 +60,25 @@ impl Database {
         } else {
             let object = value.into_object();
             note_holes(&mut self.fragmented, key, &object);
-            let (key, long_key) = match key.len() > MAX_INLINE_KEY_BYTES {
-                true => (&[][..], key.into()),
-                false => (key, Box::default()),
-            };
-            let index = self.records.heap.insert(Resident { long_key, object });
-            self.write(
-                (Record { form: Form::HeapIndex, key, payload: &index, ..record }, hash),
-                existing,
-            );
+            self.write_on_heap((record, hash), object, existing);
         }
         displaced
+    }
+
+    /// [`write`](Self::write) with the index of `object` as the payload.
+    #[inline(never)]
+    pub(super) fn write_on_heap(
+        &mut self,
+        (record, hash): (Record, Hash),
+        object: Object,
+        existing: Option<Found>,
+    ) {
+        let (key, long_key) = match record.key.len() > MAX_INLINE_KEY_BYTES {
+            true => (&[][..], record.key.into()),
+            false => (record.key, Box::default()),
+        };
+        let index = self.records.heap.insert(Resident { long_key, object });
+        self.write((Record { key, payload: &index, ..record }, hash), existing);
     }
 
     pub fn set_deadline(&mut self, found: Found, deadline: Option<u64>) {
@@ -162,7 +179,7 @@ impl Database {
 
     /// Puts `record` in the slab and the table. `hash` is needed only for a new key.
     #[inline(always)]
-    fn write(&mut self, (record, hash): (Record, Hash), existing: Option<Found>) {
+    pub(super) fn write(&mut self, (record, hash): (Record, Hash), existing: Option<Found>) {
         let slab = &mut self.records.slab;
         let handle = match existing {
             Some(found) if slab.get(found.handle).len() == slab::slot_bytes(record.len()) => {
@@ -214,16 +231,20 @@ impl Database {
         }
     }
 
-    /// Takes a record out of the totals and detaches its heap object.
+    /// Takes a record out of the totals and detaches its heap object and its dictionary.
     #[inline(always)]
-    fn retire(&mut self, handle: Handle) -> Option<Object> {
+    pub(super) fn retire(&mut self, handle: Handle) -> Option<Object> {
         self.uncount(handle);
+        if self.has_dictionary(handle) {
+            self.release_dictionary(handle);
+        }
         let index = self.records.heap_index(handle)?;
         Some(self.records.heap.remove(&index))
     }
 
     #[inline(always)]
     fn count(&mut self, handle: Handle, deadline: Option<u64>) {
+        self.update_census(handle, Add::add);
         if let Some(deadline) = deadline {
             self.volatile_bytes += self.records.entry(handle).bytes;
             self.deadline_sum += u128::from(deadline);
@@ -231,7 +252,8 @@ impl Database {
     }
 
     #[inline(always)]
-    fn uncount(&mut self, handle: Handle) -> Option<u64> {
+    pub(super) fn uncount(&mut self, handle: Handle) -> Option<u64> {
+        self.update_census(handle, Sub::sub);
         let entry = self.records.entry(handle);
         let deadline = entry.deadline?;
         self.volatile_bytes -= entry.bytes;

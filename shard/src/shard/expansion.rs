@@ -1,0 +1,218 @@
+//! Reading compressed values, and storing them as they were again.
+//!
+//! Lookups expand a value into a buffer, so no command sees a compressed one.
+
+use std::time::{Duration, Instant};
+
+use ahash::HashMap;
+use rand::RngExt;
+
+use super::Shard;
+use super::compression::{EFFORT_PER_BUCKET, EFFORT_PER_STEP, Room};
+use crate::compress::{BLOCK_BYTES, MAX_VALUE_BYTES};
+use crate::store::{Found, Hash, Located};
+use crate::value::{Entry, Value};
+
+/// One hit in so many stores its value raw again. A hot value soon is, and one that is read once
+/// is seldom compressed twice.
+const HITS_PER_PROMOTION: u32 = 8;
+/// Reading the clock costs a tenth of expanding a small value, so only one in so many is timed.
+const EXPANSIONS_PER_TIMING: u32 = 16;
+/// With compression off, values are expanded for as long as this share of the pool stays free.
+const FREE_SHARE: usize = 16;
+/// How often a shard looks whether its dictionary is ready.
+const TRAINING_POLL_MS: u64 = 2;
+
+/// Where expanded values are while a command reads them.
+#[derive(Default)]
+pub(super) struct Buffers {
+    one: Vec<u8>,
+    /// By key, for a command that reads several values at once.
+    several: HashMap<Box<[u8]>, Vec<u8>>,
+    /// Whether they hold more than is kept between commands.
+    are_swollen: bool,
+}
+
+impl Buffers {
+    #[inline(always)]
+    pub fn trim(&mut self) {
+        if self.are_swollen {
+            *self = Self::default();
+        }
+    }
+}
+
+impl Shard {
+    /// The entry with its real value.
+    #[inline(always)]
+    pub(super) fn open(&mut self, db: usize, located: &Located) -> Entry<'_> {
+        if located.is_compressed() {
+            return self.expand(db, located.found);
+        }
+        self.databases.get_mut(db).entry_at(located)
+    }
+
+    #[inline(never)]
+    pub(super) fn expand(&mut self, db: usize, found: Found) -> Entry<'_> {
+        let len = self.databases.get_mut(db).entry(found).value.bytes();
+        self.buffers.are_swollen |= len > BLOCK_BYTES;
+        self.databases.has_changed |= len > BLOCK_BYTES;
+        self.stats.decompressions += 1;
+        let is_timed = self.stats.decompressions.is_multiple_of(EXPANSIONS_PER_TIMING.into());
+        let started = is_timed.then(Instant::now);
+        let entry = self.databases.get_mut(db).expanded_entry(found, &mut self.buffers.one);
+        if let Some(started) = started {
+            self.stats.decompression_time += started.elapsed() * EXPANSIONS_PER_TIMING;
+        }
+        entry
+    }
+
+    /// [`expand`](Self::expand) for a hit, which may store the value raw again.
+    #[inline(never)]
+    pub(super) fn expand_for_use(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        hash: Hash,
+        mut found: Found,
+    ) -> Entry<'_> {
+        // A snapshot would have to save the value first.
+        if !self.is_saving() && self.rng.random_ratio(1, HITS_PER_PROMOTION) {
+            let len = self.databases.get_mut(db).entry(found).value.bytes();
+            let headroom = self.budget.as_ref().map_or(0, |budget| budget.headroom);
+            // It changes places with colder values, so the floor must not keep those as they are.
+            let room = self.compress_for(len + headroom, self.raw_floor() / 2);
+            found =
+                self.databases.get_mut(db).find(key, hash).expect("compressing keeps keys").found;
+            if room == Room::Made {
+                found = self.decompress(db, found);
+                return self.databases.get_mut(db).entry(found);
+            }
+        }
+        self.expand(db, found)
+    }
+
+    /// Lets [`value`](Self::value) give the real value of `key`, beside those of other keys, until
+    /// [`forget_expanded`](Self::forget_expanded). Meanwhile no key may change.
+    pub(crate) fn keep_expanded(&mut self, db: usize, key: &[u8]) {
+        if self.compressor.bytes() > 0
+            && let Some(Value::Compressed(_)) = self.value(db, key)
+            && let Some(located) = self.databases.locate(db, key).1
+        {
+            self.expand(db, located.found);
+            self.buffers.several.insert(key.into(), std::mem::take(&mut self.buffers.one));
+            (self.buffers.are_swollen, self.databases.has_changed) = (true, true);
+        }
+    }
+
+    pub(crate) fn forget_expanded(&mut self) {
+        self.buffers.trim();
+    }
+
+    /// `value` as it was stored, if it has been [kept](Self::keep_expanded).
+    pub(super) fn kept_or<'a>(&'a self, key: &[u8], value: Value<'a>) -> Value<'a> {
+        let Value::Compressed(compressed) = value else { return value };
+        self.buffers.several.get(key).map_or(value, |bytes| compressed.as_value(bytes))
+    }
+
+    fn decompress(&mut self, db: usize, found: Found) -> Found {
+        let started = Instant::now();
+        let buffer = &mut self.buffers.one;
+        let found = self.databases.change(db, |database| database.decompress(found, buffer));
+        self.buffers.are_swollen |= buffer.len() > BLOCK_BYTES;
+        self.stats.decompressions += 1;
+        self.stats.decompression_time += started.elapsed();
+        found
+    }
+}
+
+/// Background work on dictionaries.
+impl Shard {
+    /// When [`tend_dictionaries`](Self::tend_dictionaries) next has work.
+    #[inline]
+    pub(super) fn dictionaries_due(&self) -> Option<u64> {
+        if !self.settings.compresses && self.compressor.bytes() == 0 {
+            return None;
+        }
+        let has_work = self.wants_sample()
+            || self.is_compressing_large()
+            || self.compressor.has_unused_dictionary()
+            || self.compressor.is_oversized(&self.census())
+            || self.should_vacate();
+        has_work
+            .then_some(self.now)
+            .or(self.compressor.is_training().then_some(self.now + TRAINING_POLL_MS))
+    }
+
+    /// Returns false if there was nothing to do.
+    pub(super) fn tend_dictionaries(&mut self) -> bool {
+        if self.dictionaries_due().is_none() {
+            return false;
+        }
+        if self.compressor.is_oversized(&self.census()) {
+            self.stop_compressing();
+        } else if self.compressor.has_unused_dictionary() {
+            self.prune_dictionaries();
+        } else {
+            return self.conclude_study(Duration::ZERO)
+                || self.continue_large().is_some()
+                || (self.wants_sample() && self.study())
+                || self.vacate();
+        }
+        true
+    }
+
+    /// Whether values should leave their dictionary: all, when compression is off and they fit, and
+    /// otherwise those of the oldest, when there is no slot for another.
+    fn should_vacate(&self) -> bool {
+        let pool = self.budget.as_ref().map(|budget| &budget.pool);
+        let has_room = match self.settings.compresses {
+            true => self.compressor.dictionary_in_the_way().is_some() && !self.is_full(),
+            false => pool.is_none_or(|pool| {
+                pool.unclaimed() > (pool.total() / FREE_SHARE).max(MAX_VALUE_BYTES) as isize
+            }),
+        };
+        has_room && self.compressor.bytes() > 0 && !self.is_starved
+    }
+
+    /// Expands a few such values, and compresses them anew if it can.
+    fn vacate(&mut self) -> bool {
+        if !self.should_vacate() {
+            return false;
+        }
+        let oldest =
+            self.compressor.dictionary_in_the_way().filter(|_| self.settings.compresses).cloned();
+        let holder = match &oldest {
+            Some(oldest) => self.databases.iter().find(|(_, it)| it.uses(oldest)).map(|(db, _)| db),
+            None => self.databases.find(|summary| summary.census.compressed_keys > 0),
+        };
+        let Some(db) = holder else {
+            self.prune_dictionaries();
+            return true;
+        };
+        let (mut effort, mut leaving) = (0, Vec::new());
+        while effort < EFFORT_PER_STEP && leaving.is_empty() {
+            effort += EFFORT_PER_BUCKET;
+            self.databases.get_mut(db).sweep_for_compression(|found, database| {
+                let is_leaving =
+                    |own| oldest.as_ref().is_none_or(|it| std::sync::Arc::ptr_eq(it, own));
+                leaving.extend(
+                    database.dictionary_of(found).filter(|own| is_leaving(own)).map(|_| found),
+                );
+            });
+        }
+        // Those that are passed over, or that have moved meanwhile, are met on a later lap.
+        for found in leaving {
+            let database = self.databases.get_mut(db);
+            if effort < 2 * EFFORT_PER_STEP
+                && database.is_current(found)
+                && !self.is_compressing_large()
+            {
+                effort += self.databases.get_mut(db).entry(found).value.bytes();
+                let found = self.decompress(db, found);
+                self.try_compressing(db, found);
+            }
+        }
+        true
+    }
+}
