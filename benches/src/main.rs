@@ -2,6 +2,7 @@
 
 mod client;
 mod cluster;
+mod compression;
 mod cpus;
 mod instructions;
 mod load;
@@ -72,6 +73,8 @@ struct Options {
     /// With --port: the server already holds the case's keys
     #[arg(long, requires = "port")]
     no_preload: bool,
+    #[command(flatten)]
+    compression: compression::Options,
 }
 
 fn main() -> ExitCode {
@@ -81,6 +84,10 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
+    if options.compression.values.is_some() {
+        let contenders = options.contenders(Cpus::first_allowed()?)?;
+        return compression::run(&options.compression, &contenders, &options.filters);
+    }
     let mut cases = speed::cases()?;
     let mut scenarios: Vec<_> = [
         instructions::scenarios(),
