@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use proto::Value;
 use tempfile::TempDir;
 
 use super::corpus::{DOCUMENTS, INCOMPRESSIBLE, PAGES, ROWS, SESSIONS, Values, key};
@@ -193,7 +194,13 @@ fn pipeline(
         let mut batch = start..ids.end.min(start + PIPELINE);
         batch.clone().try_for_each(|id| queue(&mut client, id))?;
         client.flush()?;
-        batch.try_for_each(|_| client.receive_success().map(drop))?;
+        batch.try_for_each(|_| match client.receive()? {
+            // A peer may refuse a few writes while its table grows.
+            Value::Error(error) if !error.starts_with("OOM") => {
+                bail!("the server answered: {error}")
+            }
+            _ => Ok(()),
+        })?;
     }
     Ok(())
 }
