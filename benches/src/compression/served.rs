@@ -167,7 +167,7 @@ pub fn reload(bench: &Bench) -> Result<()> {
         fs::create_dir(&files)?;
         for file in fs::read_dir(master.path("appendonlydir"))? {
             let file = file?;
-            fs::hard_link(file.path(), files.join(file.file_name()))?;
+            fs::copy(file.path(), files.join(file.file_name()))?;
         }
         report("an AOF load", &start(directory, AOF)?)?;
 
