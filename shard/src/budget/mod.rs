@@ -26,7 +26,7 @@ const CLEAR_DIFFERENCE: f32 = 1.25;
 const OUTLIER_DIFFERENCE: f32 = 4.0;
 /// Where victims are many and small, one in so many is appraised.
 const VICTIMS_PER_APPRAISAL: u32 = 8;
-/// Small writes may borrow this share of a pool that is not repaid. Then their shard evicts.
+/// Writes that do not wait may borrow this share of an unpaid pool. Then their shard evicts.
 const OVERDRAFT_SHARE: usize = 16;
 
 /// How a shard can free memory for its pool.
@@ -57,7 +57,7 @@ pub(crate) struct Budget {
     cheapest_elsewhere: Worth,
     appraisals_until_review: usize,
     victims_until_appraisal: u32,
-    /// What small writes have borrowed since the pool was last seen within its limit.
+    /// What writes have borrowed without a wait since the pool was last seen within its limit.
     overdraft: usize,
     /// The key for which the shard last borrowed.
     borrowed_for: (usize, Vec<u8>),
@@ -131,19 +131,21 @@ impl Budget {
 
     /// Claims `bytes` for a write to `key` that evicts no more. Repaying them spares that key.
     pub fn borrow(&mut self, bytes: usize, (db, key): KeyName, client: u64, now: u64) {
-        let is_small = bytes <= self.headroom + self.pool.step;
+        let is_repeated = self.debtors.last().is_some_and(|last| last.client == client);
+        // A large write of its own is bounded by its client's wait. Those of one script are not.
+        let is_unchecked = is_repeated || bytes <= self.headroom + self.pool.step;
         let bytes = if self.pool.is_shared() { bytes.max(self.pool.step) } else { bytes };
         let before = self.claim_regardless(bytes);
         let is_past_limit = before < bytes as isize;
         self.overdraft =
-            if before < 0 { self.overdraft + usize::from(is_small) * bytes } else { 0 };
+            if before < 0 { self.overdraft + usize::from(is_unchecked) * bytes } else { 0 };
         if self.pool.is_low() {
             self.borrowed_for.0 = db;
             key.clone_into(&mut self.borrowed_for.1);
             self.pool.name_borrower(Some(self.seat), &mut self.summoned);
             self.summon_cheapest(now);
         }
-        if is_past_limit && self.debtors.last().is_none_or(|last| last.client != client) {
+        if is_past_limit && !is_repeated {
             self.debtors.push(Debtor::new(client, self.pool.clone(), before.min(0)));
         }
     }

@@ -1,6 +1,8 @@
 //! Admission: before a write the shard claims room, reclaims expired keys, compresses, evicts or
 //! borrows. It refuses only what none of that, anywhere in its pool, could make room for.
 
+use proto::memory;
+
 use super::compression::Room;
 use super::{Role, Shard};
 use crate::command::{Error, Result};
@@ -11,8 +13,6 @@ use crate::store::{Database, KeyName, MAX_INLINE_VALUE_BYTES, SEGMENT_BYTES};
 const TABLE_GROWTH_BYTES: usize = SEGMENT_BYTES + 256;
 /// A write evicts this many keys at most. It borrows the rest, so that nobody else waits for it.
 const EVICTIONS_PER_WRITE: usize = 2048;
-/// What the system must still be able to give after a write, for replies and for other shards.
-const SYSTEM_RESERVE_BYTES: usize = 64 << 20;
 /// About what a small key takes beyond its own bytes and its value's.
 const KEY_OVERHEAD_BYTES: usize = 64;
 
@@ -384,17 +384,13 @@ impl Shard {
 
     #[cold]
     fn probe_system(&mut self, bytes: usize, strictness: Strictness) -> bool {
-        let can_allocate = |reserve: usize| {
-            std::hint::black_box(&mut Vec::<u8>::new())
-                .try_reserve_exact(bytes.saturating_add(reserve))
-                .is_ok()
-        };
+        let can_allocate = |reserve: usize| memory::can_allocate(bytes.saturating_add(reserve));
         self.is_starved =
-            self.databases.summary().has_exhausted_database || !can_allocate(SYSTEM_RESERVE_BYTES);
+            self.databases.summary().has_exhausted_database || !can_allocate(memory::RESERVE_BYTES);
         self.system_allowance = if self.is_starved { 0 } else { self.settings.unprobed_bytes };
         !self.is_starved
             || self.role == Role::Replaying
-            || (strictness == Strictness::Admitted && can_allocate(SYSTEM_RESERVE_BYTES / 2))
+            || (strictness == Strictness::Admitted && can_allocate(memory::RESERVE_BYTES / 2))
     }
 
     #[cold]

@@ -174,6 +174,17 @@ fn short_requests_cannot_borrow_without_bound() {
 }
 
 #[test]
+fn a_script_of_large_writes_cannot_borrow_without_bound() {
+    let mut cache = Cache::pooled(SHARDS, TOTAL, Policy::AllkeysLru);
+    fill_with_old_keys(&mut cache);
+    (cache.repays, cache.caller.admitted) = (false, true);
+    for key in 0..200 {
+        assert!(cache.try_set(format_args!("{{tag}}{key}"), 200 * KB, ""));
+        assert!(cache.used_memory() < TOTAL * 5 / 4);
+    }
+}
+
+#[test]
 fn a_large_key_moves_between_shards_without_room_for_two() {
     for policy in [Policy::Noeviction, Policy::AllkeysLru] {
         let mut cache = Cache::pooled(SHARDS, TOTAL, policy);
