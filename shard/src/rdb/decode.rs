@@ -2,7 +2,7 @@
 
 use super::compact::Layout::{Listpack, Ziplist};
 use super::compact::{Elements, Layout, PACKED_NODE, PLAIN_NODE};
-use super::{Error, Form, Limit, Reader, Result, ensure, stream, unpack};
+use super::{Error, Form, Limit, Reader, Result, ensure, stream, unpack, zipmap};
 use crate::types::hash::{Hash, MAX_DEADLINE};
 use crate::types::list::List;
 use crate::types::packed::Element;
@@ -19,16 +19,20 @@ const MAX_MEMBERS: u64 = u32::MAX as u64 - 1;
 pub fn decode<'a>(form: Form, input: &mut Reader<'a>) -> Result<Stored<'a>> {
     match form {
         Form::String => input.string().map(Stored::Inline),
-        Form::List | Form::ListZiplists | Form::ListListpacks => filled(list(form, input)?),
+        Form::List | Form::ListZiplist | Form::ListZiplists | Form::ListListpacks => {
+            filled(list(form, input)?)
+        }
         Form::Set => filled(set(input)?),
         Form::SetIntset => filled(intset(input)?),
         Form::SetListpack => filled(compact_set(input)?),
-        Form::Zset => filled(zset(input)?),
+        Form::Zset => filled(zset(input, |input| input.array().map(f64::from_le_bytes))?),
+        Form::ZsetWithTextScores => filled(zset(input, text_score)?),
         Form::ZsetZiplist => filled(compact_zset(Ziplist, input)?),
         Form::ZsetListpack => filled(compact_zset(Listpack, input)?),
         Form::Hash | Form::HashWithDeadlines | Form::ValkeyHashWithDeadlines => {
             filled(hash(form, input)?)
         }
+        Form::HashZipmap => filled(zipmap_hash(input)?),
         Form::HashZiplist | Form::HashListpack | Form::HashListpackWithDeadlines => {
             filled(compact_hash(form, input)?)
         }
@@ -71,10 +75,11 @@ fn list(form: Form, input: &mut Reader) -> Result<Owned<List>> {
         list.append(elements);
         check_size(&list, limit)
     };
-    for _ in 0..input.length()? {
+    let nodes = if form == Form::ListZiplist { 1 } else { input.length()? };
+    for _ in 0..nodes {
         let layout = match form {
             Form::List => None,
-            Form::ListZiplists => Some(Ziplist),
+            Form::ListZiplist | Form::ListZiplists => Some(Ziplist),
             _ => match input.length()? {
                 PLAIN_NODE => None,
                 PACKED_NODE => Some(Listpack),
@@ -148,17 +153,27 @@ fn intset(input: &mut Reader) -> Result<Owned<Set>> {
     Ok(builder.set)
 }
 
-fn zset(input: &mut Reader) -> Result<Owned<Zset>> {
+fn zset(input: &mut Reader, score: impl Fn(&mut Reader) -> Result<f64>) -> Result<Owned<Zset>> {
     /// The count is only a claim, so it gets no more room than this.
     const MAX_EXPECTED: u64 = 1024;
     let len = member_count(input)?;
     let mut zset = Builder::expecting(len.min(MAX_EXPECTED) as usize);
     for _ in 0..len {
         let member = input.string()?;
-        add_scored(&mut zset, Element::Bytes(&member), f64::from_le_bytes(input.array()?))?;
+        add_scored(&mut zset, Element::Bytes(&member), score(input)?)?;
         input.limit.check(zset.heap_bytes())?;
     }
     Ok(zset.finish())
+}
+
+/// A length and digits. The three highest lengths stand for the scores that have no digits.
+pub(super) fn text_score(input: &mut Reader) -> Result<f64> {
+    match input.byte()? {
+        253 => Ok(f64::NAN),
+        254 => Ok(f64::INFINITY),
+        255 => Ok(f64::NEG_INFINITY),
+        len => unpack::score(Element::Bytes(input.bytes(len.into())?)),
+    }
 }
 
 fn compact_zset(layout: Layout, input: &mut Reader) -> Result<Owned<Zset>> {
@@ -200,6 +215,15 @@ fn hash(form: Form, input: &mut Reader) -> Result<Owned<Hash>> {
         add_field(&mut hash, sieve, &name, &value, deadline)?;
         check_size(&hash, input.limit)?;
     }
+    Ok(hash)
+}
+
+fn zipmap_hash(input: &mut Reader) -> Result<Owned<Hash>> {
+    let (mut hash, sieve) = (Owned::<Hash>::default(), &mut Sieve::default());
+    zipmap::read(&input.string()?, |name, value| {
+        add_field(&mut hash, sieve, name, value, None)?;
+        check_size(&hash, input.limit)
+    })?;
     Ok(hash)
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::payload::{COMMON_VERSION, FIELD_DEADLINES_VERSION, VALKEY_VERSION, is_known};
+use super::payload::{COMMON_VERSION, FIELD_DEADLINES_VERSION, is_valkeys};
 use super::{Error, Form, Reader, Result, Writer, ensure};
 
 pub const HEADER_BYTES: usize = 9;
@@ -66,8 +66,7 @@ pub fn read_header(input: &mut Reader) -> Result<u16> {
     let digits = header.strip_prefix(b"REDIS").or(header.strip_prefix(b"VALKEY"));
     let version = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
     let version = version.ok_or(Error::NotRdb)?;
-    let is_valkey = header.starts_with(b"VALKEY");
-    if is_known(version) && is_valkey == (version == VALKEY_VERSION) {
+    if header.starts_with(b"VALKEY") == is_valkeys(version) {
         Ok(version)
     } else {
         Err(Error::Version(version))

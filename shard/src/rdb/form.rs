@@ -2,20 +2,23 @@
 
 use strum::FromRepr;
 
-use super::payload::VALKEY_VERSION;
+use super::payload::is_valkeys;
 use super::{Error, Result};
 use crate::Value;
 use crate::types::{Kind, set};
 
-/// The RDB types that Redis 6 to 8.8 and Valkey 9 write, for the values that slotcache has.
+/// The RDB types that Redis 2 to 8.8 and Valkey 9 write, for the values that slotcache has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromRepr)]
 #[repr(u8)]
 pub enum Form {
     String = 0,
     List = 1,
     Set = 2,
+    ZsetWithTextScores = 3,
     Hash = 4,
     Zset = 5,
+    HashZipmap = 9,
+    ListZiplist = 10,
     SetIntset = 11,
     ZsetZiplist = 12,
     HashZiplist = 13,
@@ -59,8 +62,8 @@ impl Form {
     /// Redis and Valkey have numbered their forms apart since their common version.
     pub fn numbered(number: u8, version: u16) -> Result<Self> {
         let belongs = |form: &Self| match form {
-            Self::ValkeyHashWithDeadlines => version == VALKEY_VERSION,
-            _ => *form <= Self::StreamWithActiveTimes || version != VALKEY_VERSION,
+            Self::ValkeyHashWithDeadlines => is_valkeys(version),
+            _ => *form <= Self::StreamWithActiveTimes || !is_valkeys(version),
         };
         Self::from_repr(number).filter(belongs).ok_or(Error::Unsupported(number))
     }

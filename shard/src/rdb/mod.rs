@@ -10,7 +10,7 @@
 //! skip              one value, after its [`Form`]
 //! pack, unpack      packed collections and lists, to and from the compact forms
 //! stream            the forms of streams, in both directions
-//! compact           listpacks and ziplists, which travel inside strings
+//! compact, zipmap   listpacks, ziplists and zipmaps, which travel inside strings
 //! Writer, Reader    lengths and strings
 //! ```
 //!
@@ -35,6 +35,7 @@ mod skip;
 mod stream;
 mod unpack;
 mod writer;
+mod zipmap;
 
 pub use self::compression::Compressor;
 pub use self::decode::decode;

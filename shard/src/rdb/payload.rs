@@ -13,7 +13,7 @@ pub(super) const FIELD_DEADLINES_VERSION: u16 = 12;
 /// The format of Redis 8.8.
 pub(super) const LATEST_REDIS_VERSION: u16 = 14;
 /// The format of Valkey 9.
-pub(super) const VALKEY_VERSION: u16 = 80;
+const VALKEY_VERSION: u16 = 80;
 
 /// For the checksum of a file.
 pub fn digest() -> Digest {
@@ -33,12 +33,19 @@ pub fn open(payload: &[u8]) -> Result<(u16, Reader<'_>)> {
     let (summed, checksum) = payload.split_last_chunk().ok_or(Error::Footer)?;
     let (body, version) = summed.split_last_chunk().ok_or(Error::Footer)?;
     let version = u16::from_le_bytes(*version);
-    if !is_known(version) || crc_fast::checksum(CRC64, summed) != u64::from_le_bytes(*checksum) {
+    if crc_fast::checksum(CRC64, summed) != u64::from_le_bytes(*checksum) {
         return Err(Error::Footer);
     }
     Ok((version, Reader::new(body)))
 }
 
-pub(super) fn is_known(version: u16) -> bool {
-    version <= LATEST_REDIS_VERSION || version == VALKEY_VERSION
+/// Valkey leaves the numbers below its own to Redis.
+pub(super) fn is_valkeys(version: u16) -> bool {
+    version >= VALKEY_VERSION
+}
+
+/// Whether a later server than any known here wrote this version. What it wrote can still be read,
+/// as far as its forms are known: servers give each new encoding a new number.
+pub fn is_newer_than_known(version: u16) -> bool {
+    version > if is_valkeys(version) { VALKEY_VERSION } else { LATEST_REDIS_VERSION }
 }

@@ -105,6 +105,17 @@ pub fn foreign_payloads() -> Vec<(Vec<u8>, &'static str)> {
     let old_group = [1, 1, b'g', 5, 0, 0, 1, 1, b'c', 1, 0, 0, 0, 0, 0, 0, 0, 0];
     vec![
         (build(Form::String, &[Raw(b"\xc3\x05\x0a\x00a\xe0\x00\x00")]), "GET k -> \"aaaaaaaaaa\""),
+        (sealed(b"\x00\x01v", 15), r#"GET k -> "v""#),
+        (sealed(b"\x00\x01v", 81), r#"GET k -> "v""#),
+        (build(Form::ListZiplist, &[Text(&pairs)]), r#"LRANGE k 0 -1 -> ["a", "1.5", "b", "1"]"#),
+        (
+            build(Form::HashZipmap, &[Text(b"\x02\x01a\x01\x02x..\xfe\x01\0\0\0b\0\0\xff")]),
+            r#"HGETALL k -> ["a", "x", "b", ""]"#,
+        ),
+        (
+            build(Form::ZsetWithTextScores, &[Raw(b"\x03\x01a\xfe\x01b\x031.5\x01c\xff")]),
+            r#"ZRANGE k 0 -1 WITHSCORES -> ["c", "-inf", "b", "1.5", "a", "inf"]"#,
+        ),
         (
             build(Form::ListZiplists, &[Length(1), Text(&ziplist(&integers))]),
             r#"LRANGE k 0 -1 -> ["2", "-1", "-32768", "-8388608", "16777216", "4294967296"]"#,
