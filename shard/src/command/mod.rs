@@ -57,9 +57,21 @@ pub struct Spec {
     /// The command tips that the reach does not imply.
     pub tips: &'static [&'static str],
     pub reach: Reach,
+    pub databases: DatabaseUse,
     /// The arguments, as in `key seconds [NX | XX]`.
     pub syntax: &'static str,
     pub summary: &'static str,
+}
+
+/// Which databases a command uses, for users who are kept to some.
+#[derive(Clone, Copy)]
+pub enum DatabaseUse {
+    /// The selected one, if it has to do with keys at all.
+    Selected,
+    /// Those that the arguments name, at the indexes for which the function holds. A command with
+    /// keys uses the selected one as well.
+    Named(fn(Args, usize) -> bool),
+    All,
 }
 
 /// Which shards a command needs, and whether it needs them all at once.
@@ -184,6 +196,7 @@ impl<H: Copy> Command<H> {
             categories: Categories::empty(),
             keys: &[],
             reach: Reach::Keys,
+            databases: DatabaseUse::Selected,
             syntax: "",
             summary: "",
         };
@@ -236,6 +249,11 @@ impl<H: Copy> Command<H> {
 
     pub const fn reach(mut self, reach: Reach) -> Self {
         self.spec.reach = reach;
+        self
+    }
+
+    pub const fn databases(mut self, databases: DatabaseUse) -> Self {
+        self.spec.databases = databases;
         self
     }
 

@@ -7,8 +7,8 @@ use super::keys::memory_usage;
 use super::parse::{Word, small_integer};
 use crate::Keyspace;
 use crate::command::{
-    ALL_SUCCEEDED, Categories, DataHandler, Error, Family, KeySpec, Reach, Result, SUM_OF_REPLIES,
-    TO_ALL_SHARDS,
+    ALL_SUCCEEDED, Categories, DataHandler, DatabaseUse, Error, Family, KeySpec, Reach, Result,
+    SUM_OF_REPLIES, TO_ALL_SHARDS,
 };
 
 pub static FAMILY: Family<DataHandler> = Family {
@@ -32,12 +32,14 @@ pub static FAMILY: Family<DataHandler> = Family {
             .categories("keyspace dangerous")
             .reach(Reach::AllShards)
             .tips(&[TO_ALL_SHARDS, ALL_SUCCEEDED])
+            .databases(DatabaseUse::All)
             .doc("[ASYNC | SYNC]", "Deletes every key of every database."),
         Command::new("swapdb", 3, swapdb)
             .flags("write fast")
             .categories("keyspace dangerous")
             .reach(Reach::AllShards)
             .traits("no_cluster")
+            .databases(DatabaseUse::Named(|_, _| true))
             .doc("index1 index2", "Exchanges the contents of two databases, for all clients."),
         Command::new("memory|usage", -3, memory_usage)
             .flags("readonly")

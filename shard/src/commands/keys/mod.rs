@@ -12,7 +12,7 @@ pub(super) use self::inspect::memory_usage;
 use super::Command;
 use super::parse::TimeForm::{Ex, ExAt, Px, PxAt};
 use crate::command::{
-    Categories, DataHandler, Family, KeySpec, Merge, Reach, Result, TO_ALL_SHARDS,
+    Categories, DataHandler, DatabaseUse, Family, KeySpec, Merge, Reach, Result, TO_ALL_SHARDS,
 };
 use crate::{Keyspace, Removal};
 
@@ -106,11 +106,15 @@ pub static FAMILY: Family<DataHandler> = Family {
         Command::new("copy", -3, moving::copy)
             .flags("write denyoom")
             .keys(&[KeySpec::one(1, "RO access"), KeySpec::one(2, "OW update")])
+            .databases(DatabaseUse::Named(|args, at| {
+                at > 3 && args[at - 1].eq_ignore_ascii_case(b"db")
+            }))
             .doc("source destination [DB db] [REPLACE]", "Copies a key's value and its expiry."),
         Command::new("move", 3, moving::move_to_database)
             .flags("write fast")
             .keys(&[KeySpec::one(1, "RW access update")])
             .traits("no_cluster")
+            .databases(DatabaseUse::Named(|_, at| at == 2))
             .doc("key db", "Moves a key to another database unless its name is taken there."),
         Command::new("dump", 2, dump::dump)
             .flags("readonly")
