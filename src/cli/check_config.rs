@@ -4,19 +4,27 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
+use clap::{Arg, ValueHint};
 use shard::Layout;
 
 use crate::base::human_bytes;
 use crate::config::Config;
 
-const USAGE: &str = "Usage: slotcache check-config FILE [--directive value ...]";
+const USAGE: &str = "slotcache check-config FILE [--directive value ...]";
+
+/// Its arguments are the server's, so this only describes them.
+pub fn describe() -> clap::Command {
+    let file = Arg::new("FILE").value_hint(ValueHint::FilePath).help("The config file");
+    let about = "Checks a config without starting a server";
+    clap::Command::new("slotcache check-config").about(about).override_usage(USAGE).arg(file)
+}
 
 /// Loads the settings as the server would, and prints what they come to.
 pub fn run(args: &[OsString]) -> Result<()> {
-    ensure!(!args.is_empty(), "which file? {USAGE}");
+    ensure!(!args.is_empty(), "which file? Usage: {USAGE}");
     let mut out = io::stdout();
     if args[0] == "--help" || args[0] == "-h" {
-        return Ok(writeln!(out, "Checks a config without starting a server.\n\n{USAGE}")?);
+        return Ok(describe().print_help()?);
     }
     let config = Config::load(args)?;
     let layout = config.layout();

@@ -1,43 +1,102 @@
-//! The command line.
+//! The command line. To add a subcommand, give it a row in [`SUBCOMMANDS`]: the help, the man page
+//! and the shells' completions all read that table.
 
 mod check_config;
 mod replay;
 mod top;
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use clap::CommandFactory;
 
 use crate::base::{REDIS_VERSION, VERSION};
 use crate::commands;
 use crate::config;
 use crate::process::startup;
 
+struct Subcommand {
+    name: &'static str,
+    /// Its summary and its options.
+    describe: fn() -> clap::Command,
+    /// Takes the arguments after the name.
+    run: fn(&[OsString]) -> Result<()>,
+}
+
+static SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand { name: "check-config", describe: check_config::describe, run: check_config::run },
+    Subcommand { name: "top", describe: top::options::Options::command, run: top::options::run },
+    Subcommand { name: "replay", describe: replay::Options::command, run: replay::run },
+];
+
+/// A container's command often starts with one of these, after an entry point that is the server.
+const SERVER_NAMES: [&str; 3] = ["slotcache", "redis-server", "valkey-server"];
+
+const ABOUT: &str = "A sharded, multi-threaded cache server that drops in for Redis";
+
 const USAGE: &str = "\
-A sharded, multi-threaded cache server that drops in for Redis.
+slotcache [FILE] [--directive value ...]
+       slotcache COMMAND [options]
+       slotcache help [COMMAND] | --version";
 
-Usage: slotcache [FILE] [--directive value ...]
-       slotcache check-config FILE [--directive value ...]
-       slotcache replay TRACE [options]    (see slotcache replay --help)
-       slotcache top [options]             (see slotcache top --help)
-       slotcache --help | --version
-
+const SOURCES: &str = "\
 FILE is in redis.conf syntax, or - for standard input. Flags override it.
 
-Example: slotcache --port 7000 --maxmemory 1gb --maxmemory-policy allkeys-lru
-";
+Example: slotcache --port 7000 --maxmemory 1gb --maxmemory-policy allkeys-lru";
 
-pub fn run(args: &[OsString]) -> anyhow::Result<()> {
+pub fn run(args: &[OsString]) -> Result<()> {
     commands::install();
-    let mut stdout = std::io::stdout();
-    match args.first().and_then(|arg| arg.to_str()) {
-        Some("-h" | "--help") => write!(stdout, "{USAGE}\n{}", config::help())?,
-        Some("-v" | "--version") => {
-            writeln!(stdout, "slotcache {VERSION} (Redis {REDIS_VERSION} commands)")?
+    let first = args.first().and_then(|arg| arg.to_str()).unwrap_or_default();
+    match (first, args.get(1..).unwrap_or_default()) {
+        (_, rest) if let Some(subcommand) = subcommand(first) => (subcommand.run)(rest),
+        _ if Path::new(first).is_file() => startup::serve(args),
+        (_, rest) if SERVER_NAMES.contains(&first) => run(rest),
+        ("help", [topic, ..]) if let Some(subcommand) = topic.to_str().and_then(subcommand) => {
+            (subcommand.run)(&["--help".into()])
         }
-        Some("check-config") => check_config::run(&args[1..])?,
-        Some("replay") => replay::run(&args[1..])?,
-        Some("top") => top::options::run(&args[1..])?,
-        _ => startup::serve(args)?,
+        ("help" | "-h" | "--help", _) => print(help()),
+        // Tools take the first number, or the one after `v=`, for the version of Redis.
+        ("version" | "-v" | "-V" | "--version", _) => print(format!(
+            "slotcache server v={REDIS_VERSION} slotcache_version={VERSION} malloc=mimalloc bits={}\n",
+            usize::BITS
+        )),
+        _ if let Some(meant) = mistyped_subcommand(first) => {
+            bail!("there is no such config file or command; did you mean 'slotcache {meant}'?")
+        }
+        _ => startup::serve(args),
     }
-    Ok(())
+}
+
+fn subcommand(name: &str) -> Option<&'static Subcommand> {
+    SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name)
+}
+
+fn mistyped_subcommand(word: &str) -> Option<&'static str> {
+    let is_near = |name: &&str| {
+        let is_short_for_it = word.len() >= 4 && name.starts_with(word);
+        is_short_for_it || strsim::osa_distance(word, name) <= name.len().div_ceil(5)
+    };
+    let names = SUBCOMMANDS.iter().map(|subcommand| subcommand.name);
+    names.chain(["help"]).find(is_near).filter(|_| !word.starts_with(['-', '/']))
+}
+
+fn help() -> String {
+    let summary = |Subcommand { name, describe, .. }: &Subcommand| {
+        format!("  {name:<14}{}\n", describe().get_about().unwrap_or_default())
+    };
+    let commands: String = SUBCOMMANDS.iter().map(summary).collect();
+    let directives = config::help();
+    format!(
+        "{ABOUT}.\n\nUsage: {USAGE}\n\n{SOURCES}\n\nCommands:\n{commands}\nDirectives:\n{directives}"
+    )
+}
+
+/// A reader that has seen enough, as `head` does, is no error.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
 }

@@ -38,7 +38,7 @@ const MAX_COUNT: u64 = 1 << 48;
     group = ArgGroup::new("source").required(true),
     after_help = "Example: slotcache replay trace.csv.gz --maxmemory 64mb,128mb --plot hits.svg"
 )]
-struct Options {
+pub struct Options {
     /// Keys, one per line; CSV or TSV with a header; a Twitter cache trace; or the output of
     /// MONITOR. Plain, gzip, xz or zstd; - is standard input
     #[arg(group = "source")]

@@ -9,7 +9,8 @@ use crate::harness::{Server, request, run_to_end};
 #[test]
 fn help_and_version_start_nothing() {
     assert!(run_to_end("--help").contains("--maxmemory-policy"));
-    assert!(run_to_end("--version").starts_with(concat!("slotcache ", env!("CARGO_PKG_VERSION"))));
+    let version = concat!("slotcache server v=7.4.0 slotcache_version=", env!("CARGO_PKG_VERSION"));
+    assert!(run_to_end("--version").starts_with(version));
 }
 
 #[test]

@@ -17,7 +17,7 @@ use super::link::Target;
     no_binary_name = true,
     disable_help_flag = true
 )]
-struct Options {
+pub struct Options {
     #[command(flatten)]
     target: Target,
     /// Time between updates
