@@ -28,6 +28,7 @@ mod net;
 mod overview;
 mod persistence;
 mod process;
+mod reconfigure;
 mod replay;
 mod replication;
 mod scripting;

@@ -10,6 +10,7 @@ const LAYERS: &[&str] = &[
     "engine",
     "commands",
     "overview",
+    "reconfigure",
     "shutdown",
     "replication",
     "persistence",

@@ -37,11 +37,11 @@ pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};
 pub use garbage::Garbage;
 pub use journal::{Atomicity, Effect, Journal};
 pub use keyspace::{Caller, Keyspace, Nesting, prefetch_across};
-pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS};
+pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS, Misfit, Sizing};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
     CompressionEstimate, CompressionReport, DatabaseReport, Deadline, Draft, LoadError, Loaded,
-    Removal, Report, Role, Shard, Taken, configure_all,
+    Removal, Report, Role, Shard, Taken, Walk, begin_move, configure_all, end_move, move_step,
 };
 pub use stats::Stats;
 pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};

@@ -28,4 +28,23 @@ pub struct Stats {
     /// Choosing and compressing values, and training dictionaries.
     pub compression_time: Duration,
     pub decompression_time: Duration,
+    /// Keys given to other shards as the layout changed.
+    pub moved_keys: u64,
+}
+
+impl Stats {
+    /// Takes over the counts of a shard that has left.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        macro_rules! sum {
+            ($($count:ident)*) => {
+                Self { $($count: self.$count + other.$count,)* evicted_idle_ms: self.evicted_idle_ms }
+            };
+        }
+        *self = sum!(
+            commands keyspace_hits keyspace_misses expired_keys expired_subkeys evicted_keys
+            evicted_volatile_keys evicted_ttl_seconds oom_rejections forwarded_commands compressions
+            failed_compressions decompressions dictionary_trainings compression_time
+            decompression_time moved_keys
+        );
+    }
 }

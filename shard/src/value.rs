@@ -128,9 +128,18 @@ impl<'a> Value<'a> {
     }
 
     pub fn to_stored(self) -> Stored<'static> {
+        match self.as_stored() {
+            Stored::Inline(bytes) => Stored::Inline(bytes.into_owned().into()),
+            Stored::Packed(bytes) => Stored::Packed(bytes.into_owned().into()),
+            Stored::Heap(object) => Stored::Heap(object),
+        }
+    }
+
+    /// A copy that borrows what it can.
+    pub(crate) fn as_stored(self) -> Stored<'a> {
         match self {
-            Self::Inline(bytes) => Stored::Inline(bytes.to_vec().into()),
-            Self::Packed(bytes) => Stored::Packed(bytes.to_vec().into()),
+            Self::Inline(bytes) => Stored::Inline(bytes.into()),
+            Self::Packed(bytes) => Stored::Packed(bytes.into()),
             Self::Heap(object) => Stored::Heap(object.clone()),
             Self::Compressed(_) => unreachable!("a lookup expands its value"),
         }

@@ -9,7 +9,9 @@ pub mod files;
 mod mailbox;
 #[cfg(test)]
 pub mod manual;
+mod per_thread;
 pub mod primitives;
+mod published;
 mod stats;
 pub mod systemd;
 mod threads;
@@ -17,6 +19,8 @@ mod units;
 
 pub use self::answer::{Answer, Answers};
 pub use self::mailbox::Mailbox;
+pub use self::per_thread::PerThread;
+pub use self::published::{Published, View};
 pub use self::stats::{Counter, ServerStats, ThreadStats};
 pub use self::threads::{Doorbell, Executor, Locked, spawn, try_spawn};
 pub use self::units::{human_bytes, percent};

@@ -30,7 +30,7 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     pub fn keyspace(&mut self) -> Keyspace<'_> {
-        Keyspace::new(self.loan.shards, &self.server.shards.layout, self.caller)
+        Keyspace::new(self.loan.shards, self.loan.layout, self.caller)
     }
 
     /// Whether the command is part of a transaction, a script or a replayed run.
@@ -110,7 +110,7 @@ impl Call<'_> {
     ) -> Result {
         match command.handler {
             Handler::Data(handler) => {
-                let layout = &self.server.shards.layout;
+                let layout = self.loan.layout;
                 let only = confining_shard(command, args, layout, self.config, self.session)?;
                 let mut keyspace =
                     Keyspace::new(visible_shards(self.loan.shards, only), layout, self.caller);

@@ -1,7 +1,7 @@
 //! Borrowed shards, and the steps before and after each command that runs on them.
 
-use shard::Shard;
 use shard::observe::serve_waiters;
+use shard::{Layout, Shard};
 
 use crate::clients::events;
 use crate::handoff::AllShards;
@@ -10,6 +10,7 @@ use crate::server::Server;
 
 pub struct Loan<'a> {
     server: &'static Server,
+    pub layout: &'a Layout,
     /// The borrowed shards, in ascending order.
     pub shards: &'a mut [Box<Shard>],
     /// What the round adds to the log.
@@ -20,15 +21,16 @@ impl<'a> Loan<'a> {
     #[inline]
     pub fn new(
         server: &'static Server,
+        layout: &'a Layout,
         shards: &'a mut [Box<Shard>],
         log: &'a mut LogEntry,
     ) -> Self {
-        Self { server, shards, log }
+        Self { server, layout, shards, log }
     }
 
     /// Panics unless the loan is of every shard, as it is for a command with that reach.
     pub fn all(&mut self) -> AllShards<'_> {
-        AllShards::new(&self.server.shards.layout, self.shards, self.log)
+        AllShards::new(self.layout, self.shards, self.log)
     }
 
     /// Gives the effects that follow their place in the round.
@@ -43,7 +45,7 @@ impl<'a> Loan<'a> {
     /// Follows each atomic command. A transaction, a script and a replayed run are one each.
     #[inline]
     pub fn end_command(&mut self) {
-        serve_waiters(self.shards, &self.server.shards.layout);
+        serve_waiters(self.shards, self.layout);
         self.collect_effects();
         self.deliver_events();
     }

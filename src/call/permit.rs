@@ -4,6 +4,7 @@
 //! others. The router's fast path goes by the same set, so it cannot miss a check.
 
 use proto::Args;
+use shard::Layout;
 use shard::command::{Error, Flags, Result, Spec, Traits};
 
 use super::describe::describe;
@@ -80,7 +81,13 @@ pub struct Applicant<'a> {
 
 impl Applicant<'_> {
     /// Checks a command that a client has just sent, whether it is to run or to be queued.
-    pub fn when_parsed(self, checks: Checks, command: &CommandInfo, args: Args) -> Result {
+    pub fn when_parsed(
+        self,
+        checks: Checks,
+        layout: &Layout,
+        command: &CommandInfo,
+        args: Args,
+    ) -> Result {
         let Self { server, session, .. } = self;
         let transaction = session.transaction.as_ref().filter(|_| checks.contains(Checks::SESSION));
         if checks.contains(Checks::SESSION) {
@@ -99,7 +106,7 @@ impl Applicant<'_> {
             if spec.flags.contains(Flags::NO_MULTI) {
                 return Err(Error::fixed("ERR Command not allowed inside a transaction"));
             }
-            let is_full = |key| shards.stations[shards.layout.shard_of(key)].is_full();
+            let is_full = |key| shards.stations[layout.shard_of(session.db, key)].is_full();
             if spec.flags.contains(Flags::DENYOOM) && spec.written_keys(args).any(is_full) {
                 return Err(Error::OOM);
             }

@@ -1,7 +1,7 @@
 //! A connection's queued commands and watched keys.
 
 use std::collections::{BTreeMap, BTreeSet, btree_set};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use proto::{Args, RequestId, Requests};
 use shard::Keyspace;
@@ -71,13 +71,15 @@ impl Watches {
         self.bytes
     }
 
-    pub fn keys(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.keys.iter().map(|(_, key)| &key[..])
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = (usize, &[u8])> {
+        self.keys.iter().map(|(db, key)| (*db, &key[..]))
     }
 
     /// Has the shards forget them, in their own time.
     pub fn release(&mut self, server: &'static Server) {
         if let Self { tripped: Some(watch), keys, .. } = std::mem::take(self) {
+            // A watch that is set does not follow its key to another shard.
+            watch.store(true, SeqCst);
             unwatch_in_steps(server, watch, keys.into_iter());
         }
     }
@@ -88,8 +90,10 @@ impl Watches {
 
         for (db, key) in &self.keys {
             // A key whose time has passed trips the watch as it is looked up.
-            keyspace.in_db(*db, |keyspace| keyspace.peek(key).is_some());
-            keyspace.shard(key).observers.unwatch(*db, key, watch);
+            keyspace.in_db(*db, |keyspace| {
+                keyspace.peek(key);
+                keyspace.shard(key).observers.unwatch(*db, key, watch);
+            });
         }
         watch.load(Relaxed)
     }
@@ -102,8 +106,9 @@ fn unwatch_in_steps(
     mut keys: btree_set::IntoIter<(usize, Vec<u8>)>,
 ) {
     let mut by_shard = BTreeMap::<_, Vec<_>>::new();
+    let layout = server.shards.layout.get();
     for (db, key) in keys.by_ref().take(UNWATCHED_PER_STEP) {
-        by_shard.entry(server.shards.layout.shard_of(&key)).or_default().push((db, key));
+        by_shard.entry(layout.shard_of(db, &key)).or_default().push((db, key));
     }
     let mut rest = (keys.len() > 0).then_some(keys);
     for (shard, step) in by_shard {

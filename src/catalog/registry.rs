@@ -152,8 +152,9 @@ impl CommandInfo {
     fn new<H>(family: &Family<H>, spec: Spec, handler: Handler) -> Self {
         let first =
             spec.keys.first().filter(|keys| matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
-        let is_only =
-            spec.reach == Reach::Keys && matches!(spec.keys, [keys] if keys.run == KeyRun::One);
+        let is_only = spec.reach == Reach::Keys
+            && matches!(spec.keys, [keys] if keys.run == KeyRun::One)
+            && !spec.names_database();
         let mut checks = Checks::SESSION | Checks::STATE | Checks::WAIT;
         checks.set(Checks::REACH, !(is_only && matches!(handler, Handler::Data(_))));
         checks.set(Checks::WRITE, spec.flags.contains(Flags::WRITE));

@@ -56,6 +56,9 @@ fn keys_of(config: &Config, layout: &Layout, shard: usize) -> String {
     if let Some(prefixes) = config.prefixes(shard) {
         return format!("none; prefixes {}", prefixes.escape_ascii());
     }
+    if let Some(databases) = config.reserved_databases(shard) {
+        return format!("none; databases {}", databases.escape_ascii());
+    }
     let owned = layout.slot_ranges().filter(|(_, owner)| *owner == shard);
     let ranges = owned.map(|(slots, _)| format!("{}-{}", slots.start(), slots.end()));
     ranges.collect::<Vec<_>>().join(" ")

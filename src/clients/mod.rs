@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use dashmap::DashMap;
+use shard::MAX_SHARDS;
 
 pub use self::blocker::{Blocker, Deferred};
 pub use self::client::{Activity, Client, Peer};
@@ -36,7 +37,7 @@ pub struct Clients {
     config: &'static SharedConfig,
     by_id: DashMap<u64, Arc<Client>>,
     last_id: AtomicU64,
-    per_thread: Vec<AtomicUsize>,
+    per_thread: [AtomicUsize; MAX_SHARDS],
     /// The sums over all clients.
     pub memory: MemoryCounts,
     /// Locked while clients are chosen for eviction.
@@ -59,7 +60,7 @@ impl Clients {
             config,
             by_id: DashMap::new(),
             last_id: AtomicU64::new(0),
-            per_thread: mailboxes.iter().map(|_| AtomicUsize::new(0)).collect(),
+            per_thread: [const { AtomicUsize::new(0) }; _],
             memory: MemoryCounts::default(),
             evicting: Locked::default(),
             memory_step: AtomicUsize::new(0),
@@ -71,7 +72,7 @@ impl Clients {
     }
 
     pub fn len(&self) -> usize {
-        (0..self.per_thread.len()).map(|thread| self.on_thread(thread)).sum()
+        (0..self.mailboxes.len()).map(|thread| self.on_thread(thread)).sum()
     }
 
     pub fn on_thread(&self, thread: usize) -> usize {

@@ -84,7 +84,7 @@ impl Tracking {
             }
         }
         if tracker.mode == Mode::Broadcast && followers.is_empty() {
-            for shard in 0..shards.layout.shards() {
+            for shard in 0..shards.mailboxes.len() {
                 shards.send_errand(shard, |shard| {
                     shard.observers.set_broadcast(self.prefix_count() > 0)
                 });

@@ -9,6 +9,7 @@ use super::{ServerHandler, at_once, in_order};
 use crate::base::{REDIS_VERSION, VERSION, clock};
 use crate::call::Call;
 use crate::config::{self, Config, oom_score};
+use crate::reconfigure::{self, Failure};
 use crate::shutdown;
 
 const ADMIN: &str = "admin noscript loading stale";
@@ -74,15 +75,29 @@ fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         return Err(Error::SYNTAX);
     }
     let changes: Vec<_> = args.iter_from(2).zip(args.iter_from(3)).step_by(2).collect();
-    let config = call.server.config().with(&changes, call.session.own_shard).map_err(refusal)?;
+    let running = call.server.config();
+    let config = running.with(&changes, call.session.own_shard).map_err(refusal)?;
     if changes.iter().any(|(name, _)| name.to_ascii_lowercase().starts_with(b"oom-score-adj")) {
         oom_score::follow(&config).map_err(|error| {
             let reason = format!("Failed to set current oom_score_adj: {error}");
             refusal(config::Error::Set { name: "oom-score-adj".into(), reason })
         })?;
     }
-    call.server.reconfigure(config, &mut call.loan.all());
-    out.ok();
+    if config.has_layout_of(&running) {
+        call.server.reconfigure(config, &mut call.loan.all());
+        out.ok();
+        return Ok(());
+    }
+    if call.is_nested() {
+        return Err(Error::fixed("ERR the layout cannot change inside a transaction"));
+    }
+    let own_shard = call.session.own_shard;
+    let changes: Vec<_> =
+        changes.iter().map(|(name, text)| (name.to_vec(), text.to_vec())).collect();
+    reconfigure_later(call, move |running| {
+        let changes: Vec<_> = changes.iter().map(|(name, text)| (&name[..], &text[..])).collect();
+        running.with(&changes, own_shard).map_err(refusal)
+    });
     Ok(())
 }
 
@@ -103,15 +118,23 @@ pub(super) fn write_files(
         out.ok();
         return Ok(());
     }
-    let reply = call.defer(None);
+    reconfigure_later(call, write);
+    Ok(())
+}
+
+/// Replies once the config that `derive` makes is in effect.
+fn reconfigure_later(call: &mut Call, derive: impl Fn(&Config) -> Result<Config> + Send + 'static) {
+    let (server, reply) = (call.server, call.defer(None));
     server.config_writer.run(move || {
-        let written = server.reconfigure_with_files(|running| write(running).map(|new| (new, ())));
-        reply.set(true, |out| match written {
+        let applied = reconfigure::apply(server, |running| derive(running).map(|new| (new, ())));
+        reply.set(true, |out| match applied {
             Ok(()) => out.ok(),
-            Err(error) => out.error(error),
+            Err(Failure::Config(error)) => out.error(error),
+            Err(Failure::Layout(why)) => {
+                out.error(Error::new(format!("ERR CONFIG SET failed - {why}")))
+            }
         });
     });
-    Ok(())
 }
 
 fn refusal(error: config::Error) -> Error {
@@ -176,15 +199,17 @@ fn shutdown(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn shard_of(call: &mut Call, args: Args, out: &mut Reply) -> Result {
-    out.integer(call.server.shards.layout.shard_of(&args[2]));
+    out.integer(call.loan.layout.shard_of(call.caller.db, &args[2]));
     Ok(())
 }
 
 fn shard_flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    if call.loan.layout.is_moving() {
+        return Err(Error::fixed("TRYAGAIN keys are moving between the shards"));
+    }
     let shard = usize::try_from(integer(&args[2])?).ok().and_then(|n| call.loan.shards.get_mut(n));
     let shard = shard.ok_or(Error::fixed("ERR shard number is out of range"))?;
-    Keyspace::new(std::slice::from_mut(shard), &call.server.shards.layout, call.caller)
-        .flush(None, None);
+    Keyspace::new(std::slice::from_mut(shard), call.loan.layout, call.caller).flush(None, None);
     out.ok();
     Ok(())
 }

@@ -161,7 +161,7 @@ fn select(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if call.config.cluster_enabled && db != Some(0) {
         return Err(Error::fixed("ERR SELECT is not allowed in cluster mode"));
     }
-    let db = db.filter(|&db| db < call.server.shards.layout.databases());
+    let db = db.filter(|&db| db < call.loan.layout.databases());
     call.session.db = db.ok_or(Error::DB_OUT_OF_RANGE)?;
     out.ok();
     Ok(())

@@ -122,7 +122,7 @@ fn prefetch(call: &mut Call, first: &Transaction) {
     let keys = commands.flat_map(|(command, args)| {
         command.spec.key_indexes(args).map(move |index| (db, args.at(index)))
     });
-    shard::prefetch_across(call.loan.shards, &call.server.shards.layout, keys);
+    shard::prefetch_across(call.loan.shards, call.loan.layout, keys);
 }
 
 /// Memory is checked once: a transaction that starts runs to its end.

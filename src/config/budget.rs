@@ -20,7 +20,7 @@ const MIN_CLIENT_BUDGET: u64 = 128 * KB;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Lending {
-    /// Those that are not shown as nodes, and have no limit, policy or prefixes of their own.
+    /// Those that are not shown as nodes, and have no limit, policy or reservation of their own.
     Auto,
     /// Those that have no limit of their own.
     Yes,
@@ -82,6 +82,7 @@ impl Config {
         let is_set_apart = |shard: usize| {
             self.shard_port(shard).is_some()
                 || self.prefixes(shard).is_some()
+                || self.reserved_databases(shard).is_some()
                 || !self.inherits(Key::known(&format!("shard.{shard}.maxmemory-policy")))
         };
         let lends = |&shard: &usize| match self.lending {

@@ -65,7 +65,9 @@ impl Config {
             let key = key.seen_from(own_shard);
             let refusal = match key {
                 _ if let Some(reason) = key.refusal() => Some(reason.into()),
-                Key::Shard(shard, ..) if shard >= self.shards => Some(self.no_such_shard(shard)),
+                Key::Claim(..) if self.cluster_enabled => {
+                    Some("a cluster's slots move with CLUSTER SETSLOT and MIGRATE".into())
+                }
                 _ if resolved.iter().any(|change| change.0 == key) => {
                     Some("duplicate parameter".into())
                 }
@@ -85,7 +87,11 @@ impl Config {
         for &(key, text) in changes {
             config.set(key, text).map_err(|reason| Conflict { key, reason })?;
         }
-        config.follow_shard_limits(self, changes)?;
+        if config.shards == self.shards {
+            config.follow_shard_limits(self, changes)?;
+        } else {
+            config.check_open_files()?;
+        }
         config.check()?;
         let sets =
             |prefix: &str| changes.iter().any(|(key, _)| key.to_string().starts_with(prefix));

@@ -5,7 +5,7 @@ use shard::Settings;
 use super::Config;
 use super::kinds::Syntax;
 
-pub const IMMUTABLE: &str = "can't set immutable config";
+const IMMUTABLE: &str = "can't set immutable config";
 
 pub struct Directive {
     /// The name, then any aliases, separated by `|`.

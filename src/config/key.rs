@@ -9,7 +9,7 @@ use shard::Settings;
 
 use shard::MAX_SHARDS;
 
-use super::directive::{Directive, Field, IMMUTABLE};
+use super::directive::{Directive, Field};
 use super::ignored::{IGNORED, Ignored};
 use super::kinds::{Syntax, parse_memory, with_unit};
 use super::syntax;
@@ -88,8 +88,7 @@ impl Key {
     pub fn refusal(self) -> Option<&'static str> {
         match self {
             Self::Server(directive) => directive.fixed,
-            Self::Claim(..) => Some(IMMUTABLE),
-            Self::Shard(..) | Self::Ignored(_) => None,
+            Self::Shard(..) | Self::Claim(..) | Self::Ignored(_) => None,
         }
     }
 

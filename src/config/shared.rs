@@ -1,35 +1,32 @@
 //! The config in effect, and each thread's view of it.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 
 use super::table::Config;
+use crate::base::{Published, View};
 
-/// One thread's copy of the config, which it can read without a lock.
+pub type SharedConfig = Published<Config>;
+
+/// One thread's copy of the config, with what it would otherwise work out again and again.
 pub struct ConfigView {
-    source: &'static SharedConfig,
-    config: Arc<Config>,
-    version: u64,
+    view: View<Config>,
     pub client_budget: usize,
 }
 
 impl ConfigView {
     pub fn new(source: &'static SharedConfig) -> Self {
-        let version = source.version.load(Ordering::Acquire);
-        let config = source.get();
-        let client_budget =
-            config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize);
-        Self { source, config, version, client_budget }
+        let view = View::new(source);
+        Self { client_budget: client_budget(&view), view }
     }
 
     pub fn shared(&self) -> Arc<Config> {
-        self.config.clone()
+        self.view.shared()
     }
 
     #[inline]
     pub fn refresh(&mut self) {
-        if self.version != self.source.version.load(Ordering::Acquire) {
-            *self = Self::new(self.source);
+        if self.view.refresh() {
+            self.client_budget = client_budget(&self.view);
         }
     }
 }
@@ -39,27 +36,10 @@ impl std::ops::Deref for ConfigView {
 
     #[inline]
     fn deref(&self) -> &Config {
-        &self.config
+        &self.view
     }
 }
 
-/// The config in effect. Its version tells a [`ConfigView`] when to take the lock.
-pub struct SharedConfig {
-    config: RwLock<Arc<Config>>,
-    version: AtomicU64,
-}
-
-impl SharedConfig {
-    pub fn new(config: Config) -> Self {
-        Self { config: RwLock::new(Arc::new(config)), version: AtomicU64::new(0) }
-    }
-
-    pub fn get(&self) -> Arc<Config> {
-        self.config.read().expect("a panic aborts the process").clone()
-    }
-
-    pub(crate) fn set(&self, config: Arc<Config>) {
-        *self.config.write().expect("a panic aborts the process") = config;
-        self.version.fetch_add(1, Ordering::Release);
-    }
+fn client_budget(config: &Config) -> usize {
+    config.client_memory_budget().map_or(usize::MAX, |bytes| bytes as usize)
 }

@@ -108,7 +108,7 @@ directives! {
 
         /// Shards, each with its own thread.
         "shards" => pub shards: usize = default_shards(machine.cpus), Integer(1, MAX_SHARDS as i64),
-            start_up_only(), default_is("the CPUs, at most 16");
+            default_is("the CPUs, at most 16");
         /// Pin each shard's thread to a CPU.
         "pin-shards" => pub pin_shards: bool = true, YesNo, start_up_only();
         /// The CPUs that all threads keep to; empty for those that the process was given.

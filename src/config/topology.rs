@@ -19,7 +19,7 @@ pub enum EndpointType {
     UnknownEndpoint,
 }
 
-/// A start-up directive that exists only as `shard.N.<name>`. Its value is a list of words.
+/// A directive that exists only as `shard.N.<name>`. Its value is a list of words.
 pub struct ClaimDirective {
     pub name: &'static str,
     pub value: &'static str,
@@ -27,13 +27,24 @@ pub struct ClaimDirective {
     pub read: fn(&[u8]) -> Result<Claim, String>,
 }
 
-pub static CLAIMS: [&ClaimDirective; 2] = [&PREFIXES, &SLOTS];
+pub static CLAIMS: [&ClaimDirective; 3] = [&PREFIXES, &DATABASES, &SLOTS];
 
 static PREFIXES: ClaimDirective = ClaimDirective {
     name: "prefixes",
     value: "key prefixes",
-    doc: "Reserve the shard for keys that start with any of these.",
-    read: |text| Ok(Claim::Prefixes(words(text).map(<[u8]>::to_vec).collect())),
+    doc: "Reserve the shard for keys that start with any of these. A trailing * means the same.",
+    read: |text| words(text).map(prefix).collect::<Result<_, _>>().map(Claim::Prefixes),
+};
+
+static DATABASES: ClaimDirective = ClaimDirective {
+    name: "databases",
+    value: "database numbers",
+    doc: "Reserve the shard for all the keys of these databases.",
+    read: |text| {
+        let numbers =
+            words(text).map(|word| parse_i64(word)?.try_into().ok()).collect::<Option<_>>();
+        numbers.map(Claim::Databases).ok_or("argument must be numbers of databases".into())
+    },
 };
 
 static SLOTS: ClaimDirective = ClaimDirective {
@@ -47,6 +58,13 @@ static SLOTS: ClaimDirective = ClaimDirective {
         })
     },
 };
+
+fn prefix(word: &[u8]) -> Result<Vec<u8>, String> {
+    match word.strip_suffix(b"*").unwrap_or(word) {
+        [] => Err("'*' would reserve every key".into()),
+        prefix => Ok(prefix.to_vec()),
+    }
+}
 
 fn slot_range(word: &[u8]) -> Option<RangeInclusive<usize>> {
     let slot = |text| usize::try_from(parse_i64(text)?).ok().filter(|&slot| slot < SLOT_COUNT);
@@ -63,6 +81,17 @@ impl Config {
     /// The prefixes that a shard is reserved for, separated by spaces.
     pub fn prefixes(&self, shard: usize) -> Option<&[u8]> {
         self.own.get(&(shard, PREFIXES.name)).map(Vec::as_slice)
+    }
+
+    /// The databases that a shard is reserved for, separated by spaces.
+    pub fn reserved_databases(&self, shard: usize) -> Option<&[u8]> {
+        self.own.get(&(shard, DATABASES.name)).map(Vec::as_slice)
+    }
+
+    /// Whether both give the same keys to the same shards.
+    pub fn has_layout_of(&self, other: &Self) -> bool {
+        self.shards == other.shards
+            && (0..self.shards).all(|shard| self.claim(shard).ok() == other.claim(shard).ok())
     }
 
     /// The port that is a shard's own, if shards have ports.
@@ -141,6 +170,7 @@ impl Config {
             let key = match error {
                 LayoutError::AllReserved => Key::Claim(self.shards - 1, &PREFIXES),
                 LayoutError::Overlap { second, .. } => Key::Claim(second.into(), &SLOTS),
+                LayoutError::NoDatabase { shard, .. } => Key::Claim(shard, &DATABASES),
                 _ => Key::Claim(last_with_slots.unwrap_or_default(), &SLOTS),
             };
             Conflict { key, reason: error.to_string() }
@@ -148,14 +178,21 @@ impl Config {
     }
 
     fn claim(&self, shard: usize) -> Result<Claim, Conflict> {
-        let given = |of: &ClaimDirective| (of.read)(self.own.get(&(shard, of.name))?).ok();
-        let reason = match (given(&PREFIXES), given(&SLOTS)) {
-            (Some(_), _) if self.cluster_enabled => {
-                "cluster clients route by slot alone; use hash tags and shard.N.slots instead"
-            }
-            (Some(_), Some(_)) => "a shard that is reserved by prefix takes no slots",
-            (prefixes, slots) => return Ok(prefixes.or(slots).unwrap_or(Claim::Share)),
+        let read = |of: &'static ClaimDirective| {
+            Some((of, (of.read)(self.own.get(&(shard, of.name))?).ok()?))
         };
-        Err(Conflict { key: Key::Claim(shard, &PREFIXES), reason: reason.into() })
+        let mut given = CLAIMS.into_iter().filter_map(read);
+        let Some((first, claim)) = given.next() else { return Ok(Claim::Share) };
+        let reason = match given.next() {
+            _ if self.cluster_enabled && !matches!(claim, Claim::Slots(_)) => {
+                "cluster clients route by slot alone; use hash tags and shard.N.slots instead"
+                    .into()
+            }
+            Some((second, _)) => {
+                format!("a shard that is reserved by {} takes no {}", first.name, second.name)
+            }
+            None => return Ok(claim),
+        };
+        Err(Conflict { key: Key::Claim(shard, first), reason })
     }
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use mio::{Registry, Token};
 use proto::{Limits, Reply};
+use shard::Layout;
 use shard::command::Error;
 
 use super::output::Output;
 use super::pace::Pace;
 use super::round::Round;
 use super::route::Router;
-use crate::base::ThreadStats;
+use crate::base::{ThreadStats, View};
 use crate::call::{Session, log_in_by_certificate};
 use crate::clients::{Blocker, Client, MemoryUse};
 use crate::config::ConfigView;
@@ -44,6 +45,8 @@ pub struct Context {
     pub server: &'static Server,
     pub stats: &'static ThreadStats,
     pub config: ConfigView,
+    /// As of the start of the round that is being routed.
+    pub layout: View<Layout>,
     pub spare_reader: SpareReader,
     /// Unix milliseconds, as of the start of the thread's turn.
     pub now: u64,
@@ -208,11 +211,11 @@ impl Connection {
         quota: usize,
         context: &mut Context,
     ) -> io::Result<usize> {
-        let Context { server, stats, config, spare_reader, .. } = context;
+        let Context { server, stats, config, layout, spare_reader, .. } = context;
         config.refresh();
         let mut received = 0;
         let Some(session) = &mut self.session else { return Ok(0) };
-        let mut router = Router::new(server, config, session, round);
+        let mut router = Router::new(server, config, layout, session, round);
         let mut commands = 0;
         self.has_more = loop {
             let limits = Limits {

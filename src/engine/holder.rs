@@ -7,7 +7,7 @@ use std::time::Instant;
 use shard::observe::serve_waiters;
 use shard::{Caller, Debtor, Keyspace, Layout, Shard};
 
-use crate::base::clock;
+use crate::base::{View, clock};
 use crate::catalog::Handler;
 use crate::clients::events;
 use crate::handoff::gate::{self, Arrival};
@@ -26,6 +26,7 @@ const MIN_SHARED_OPS: usize = 16;
 pub struct Holder {
     server: &'static Server,
     thread: usize,
+    layout: View<Layout>,
     run_now: Vec<(Box<Shard>, Box<Batch>)>,
     /// This thread's batches that have run and are not yet back in their rounds.
     pub finished: Vec<Box<Batch>>,
@@ -33,7 +34,13 @@ pub struct Holder {
 
 impl Holder {
     pub fn new(server: &'static Server, thread: usize) -> Self {
-        Self { server, thread, run_now: Vec::new(), finished: Vec::new() }
+        Self {
+            server,
+            thread,
+            layout: View::new(&server.shards.layout),
+            run_now: Vec::new(),
+            finished: Vec::new(),
+        }
     }
 
     /// Puts a round's batches in line, and runs those whose shard was on the shelf.
@@ -105,10 +112,11 @@ impl Holder {
     #[inline]
     fn run(&mut self, mut shard: Box<Shard>, mut batch: Box<Batch>) -> Option<Box<Shard>> {
         let has_only_commands = batch.errands.is_empty() && !batch.background;
+        self.layout.refresh();
         run_batch(
             &mut batch,
             &mut shard,
-            &self.server.shards.layout,
+            &self.layout,
             CommandTimer::new(&self.server.command_stats, self.thread),
         );
         if batch.background {
@@ -121,7 +129,7 @@ impl Holder {
             self.server.shards.stations[batch.shard].background_due.store(due, Relaxed);
         }
         if !batch.borrows && shard.observers.has_ready_keys() {
-            serve_waiters(std::slice::from_mut(&mut shard), &self.server.shards.layout);
+            serve_waiters(std::slice::from_mut(&mut shard), &self.layout);
         }
         shard.take_effects(&mut batch.journal);
         if shard.take_has_changed() || !has_only_commands {

@@ -4,6 +4,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use shard::MAX_SHARDS;
+
 use super::connection::Connection;
 use crate::base::Locked;
 use crate::clients::Client;
@@ -24,7 +26,7 @@ pub struct Intake {
 
 impl Intake {
     pub fn new(mailboxes: Mailboxes) -> Self {
-        Self { queues: mailboxes.iter().map(|_| Locked::default()).collect(), mailboxes }
+        Self { queues: (0..MAX_SHARDS).map(|_| Locked::default()).collect(), mailboxes }
     }
 
     pub fn send(&self, thread: usize, incoming: Incoming) {

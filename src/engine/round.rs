@@ -85,8 +85,12 @@ pub struct Round {
 
 /// Building.
 impl Round {
-    pub fn new(shards: usize) -> Self {
-        Self { batches: (0..shards).map(|_| None).collect(), ..Self::default() }
+    /// Lets it have batches for at least so many shards.
+    #[inline]
+    pub fn make_room_for(&mut self, shards: usize) {
+        if self.batches.len() < shards {
+            self.batches.resize_with(shards, || None);
+        }
     }
 
     #[inline(always)]

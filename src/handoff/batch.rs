@@ -15,8 +15,13 @@ pub const AFTER_BATCHES: u32 = 1 << 31;
 
 /// Something that the server itself does with a shard.
 pub type Errand = Box<dyn FnOnce(&mut Shard) + Send>;
-/// Work that the server does while it holds every shard.
-pub type Exclusive = Box<dyn FnOnce(&mut AllShards) + Send>;
+
+/// Work that the server does under a loan.
+pub enum Exclusive {
+    All(Box<dyn FnOnce(&mut AllShards) + Send>),
+    /// These shards, for work that has no effects.
+    Some(Vec<usize>, Box<dyn FnOnce(&mut [Box<Shard>]) + Send>),
+}
 
 /// One command, or one key's part of a command that was split.
 #[derive(Clone, Copy)]

@@ -10,10 +10,10 @@ use shard::Shard;
 pub use self::batch::{AFTER_BATCHES, Batch, Errand, Exclusive, Extent, Op, Origin, Replies, Work};
 pub use self::shards::{AllShards, Shards};
 pub use self::station::{NEVER, Station};
-use crate::base::Mailbox;
+use crate::base::{Mailbox, PerThread};
 
 /// One for each shard thread.
-pub type Mailboxes = &'static [Mailbox<Message>];
+pub type Mailboxes = &'static PerThread<Mailbox<Message>>;
 
 pub enum Message {
     /// A connection waits in the thread's intake.
@@ -31,7 +31,7 @@ pub enum Message {
     Shard(Box<Shard>, Option<Box<Batch>>),
     /// Something to do with this thread's shard.
     Errand(Errand),
-    /// Something to do with every shard at once.
+    /// Something to do with several shards at once.
     Exclusive(Exclusive),
     /// The log has this one of the thread's parked rounds.
     Logged(usize),

@@ -5,31 +5,33 @@ use std::sync::Arc;
 use shard::{Layout, Shard};
 
 use super::station::Station;
-use super::{Mailboxes, Message};
-use crate::base::{Answer, Answers, Locked};
+use super::{Exclusive, Mailboxes, Message};
+use crate::base::{Answer, Answers, Locked, PerThread, Published};
 use crate::log::{LogEntry, ReplicationStream};
 
 /// Every shard at one point in the order of rounds, and that point in the log. A function that
 /// must hold every shard takes one of these.
 pub struct AllShards<'a> {
+    /// By number. Around a change of layout, empty shards that are not in use may follow.
     pub shards: &'a mut [Box<Shard>],
+    pub layout: &'a Layout,
     pub log: &'a mut LogEntry,
     /// Keeps other modules from making one without the check in [`new`](Self::new).
     _is_checked: (),
 }
 
 impl<'a> AllShards<'a> {
-    pub fn new(layout: &Layout, shards: &'a mut [Box<Shard>], log: &'a mut LogEntry) -> Self {
-        assert_eq!(shards.len(), layout.shards(), "a command's reach must be all shards for this");
-        Self { shards, log, _is_checked: () }
+    pub fn new(layout: &'a Layout, shards: &'a mut [Box<Shard>], log: &'a mut LogEntry) -> Self {
+        assert!(layout.is_all_in(shards), "a command's reach must be all shards for this");
+        Self { shards, layout, log, _is_checked: () }
     }
 }
 
 /// What every thread can reach of the shards and their threads.
 pub struct Shards {
-    pub layout: Layout,
-    /// For each shard.
-    pub stations: Vec<Station>,
+    /// Keys change their shards in it only while every shard is held.
+    pub layout: Published<Layout>,
+    pub stations: PerThread<Station>,
     pub mailboxes: Mailboxes,
 }
 
@@ -56,7 +58,7 @@ impl Shards {
     /// Asks each shard on its own.
     pub fn ask_shards<T: Send + 'static>(&self, question: fn(&mut Shard) -> T) -> Answers<T> {
         Answers::new(
-            (0..self.layout.shards()).map(|shard| self.ask_shard(shard, question)).collect(),
+            (0..self.layout.get().shards()).map(|shard| self.ask_shard(shard, question)).collect(),
         )
     }
 
@@ -65,7 +67,7 @@ impl Shards {
     /// each has run an errand.
     pub fn after_quiescing(&self, then: impl FnOnce() + Send + 'static) {
         let then = Arc::new(Locked::new(then));
-        for (shard, then) in vec![then; self.layout.shards()].into_iter().enumerate() {
+        for (shard, then) in vec![then; self.mailboxes.len()].into_iter().enumerate() {
             self.send_errand(shard, |_| {
                 if let Some(last) = Arc::into_inner(then) {
                     last.into_inner()();
@@ -88,7 +90,20 @@ impl Shards {
     ) -> Answer<T> {
         let (answer, give) = Answer::new();
         self.mailboxes[Self::EXCLUSIVE_THREAD]
-            .send(Message::Exclusive(Box::new(move |all| give(work(all)))));
+            .send(Message::Exclusive(Exclusive::All(Box::new(move |all| give(work(all))))));
+        answer
+    }
+
+    /// Has `thread` run `work` under a loan of some `shards`, which it gets in ascending order.
+    pub fn borrow<T: Send + 'static>(
+        &self,
+        thread: usize,
+        shards: Vec<usize>,
+        work: impl FnOnce(&mut [Box<Shard>]) -> T + Send + 'static,
+    ) -> Answer<T> {
+        let (answer, give) = Answer::new();
+        let work = Exclusive::Some(shards, Box::new(move |held| give(work(held))));
+        self.mailboxes[thread].send(Message::Exclusive(work));
         answer
     }
 

@@ -96,6 +96,14 @@ pub fn listen(config: &Config, inherited: Vec<Socket>) -> anyhow::Result<Listene
     Ok(listeners)
 }
 
+/// Opens a shard's own port, if it has one.
+pub fn listen_for_shard(config: &Config, shard: usize) -> anyhow::Result<Vec<Listener>> {
+    let port = config.shard_port(shard).map(|port| (port, Use::Shard(shard)));
+    let mut listeners = Listeners::default();
+    listeners.open_ports(port.as_slice(), config)?;
+    Ok(listeners.clients)
+}
+
 impl Listeners {
     fn open_ports(&mut self, ports: &[(u16, Use)], config: &Config) -> anyhow::Result<()> {
         for bind in &config.bind {

@@ -11,6 +11,6 @@ pub use self::address::{Address, Endpoints};
 pub use self::listener::Listener;
 pub use self::tls::Tls;
 pub use input::{Input, SpareReader};
-pub use listener::{Listeners, describe, listen};
+pub use listener::{Listeners, describe, listen, listen_for_shard};
 pub use outbox::Outbox;
 pub use stream::Stream;

@@ -16,7 +16,7 @@ use crate::clients::MemoryUse;
 use crate::clients::pubsub::Space;
 use crate::config::Config;
 use crate::handoff::AllShards;
-use crate::server::Server;
+use crate::server::{Move, Server};
 use crate::telemetry::CommandStats;
 use crate::telemetry::rates::Rates;
 
@@ -49,6 +49,8 @@ pub struct Overview {
     pub rates: Rates,
     pub durability: Durability,
     pub shards: Vec<ShardFigures>,
+    /// Present while the layout changes.
+    pub moving: Option<Move>,
     /// For the commands' figures, which are summed only if they are wanted.
     pub command_stats: &'static CommandStats,
 }
@@ -95,7 +97,10 @@ impl Overview {
     }
 
     pub fn take(server: &'static Server, all: &AllShards) -> Self {
-        Self::new(server, all.shards.iter().map(|shard| shard.report()).collect())
+        Self::new(
+            server,
+            all.shards[..all.layout.shards()].iter().map(|shard| shard.report()).collect(),
+        )
     }
 
     pub fn new(server: &'static Server, mut reports: Vec<Report>) -> Self {
@@ -107,7 +112,11 @@ impl Overview {
         let config = server.config();
         let durability = Durability::of(server, reports.iter().map(|of| of.changes));
         let mut slots = vec![0; reports.len()];
-        server.shards.layout.slot_ranges().for_each(|(range, shard)| slots[shard] += range.count());
+        let layout = server.shards.layout.get();
+        // A shard may have been added since the reports were made.
+        for (range, shard) in layout.slot_ranges().filter(|&(_, shard)| shard < reports.len()) {
+            slots[shard] += range.count();
+        }
         let shards = reports.into_iter().enumerate().map(|(number, report)| ShardFigures {
             report,
             slots: slots[number],
@@ -117,6 +126,7 @@ impl Overview {
         });
         Self {
             config,
+            moving: layout.is_moving().then(|| *server.moving.lock()),
             run_id: server.run_id.clone(),
             since_epoch: clock::since_epoch(),
             uptime: server.started.elapsed(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use log::warn;
-use shard::{LoadError, Loaded, Pool, Role};
+use shard::{Layout, LoadError, Loaded, Pool, Role};
 
 use super::scan::Key;
 use super::{Contents, JobGuard, scan};
@@ -80,8 +80,12 @@ pub fn load(
         heartbeat();
         Ok(())
     };
-    let scanned =
-        scan(source, server.shards.layout.databases(), |key| distributor.distribute(key), advance);
+    let scanned = scan(
+        source,
+        server.shards.layout.get().databases(),
+        |key| distributor.distribute(key),
+        advance,
+    );
     // The parcels are awaited even after an error, so that none arrives late.
     let distributed = distributor.finish();
     let mut contents = scanned.and_then(|contents| distributed.map(|()| contents))?;
@@ -101,6 +105,7 @@ pub fn load(
 
 struct Distributor {
     server: &'static Server,
+    layout: Arc<Layout>,
     /// For each shard.
     parcels: Vec<Parcel>,
     in_flight: VecDeque<Answer<Result<Delivered, LoadError>>>,
@@ -119,13 +124,14 @@ struct Parcel {
 
 impl Distributor {
     fn new(server: &'static Server) -> Self {
-        let parcels = vec![Parcel::default(); server.shards.layout.shards()];
-        Self { server, parcels, in_flight: VecDeque::new() }
+        let layout = server.shards.layout.get();
+        let parcels = vec![Parcel::default(); layout.shards()];
+        Self { server, layout, parcels, in_flight: VecDeque::new() }
     }
 
     #[inline]
     fn distribute(&mut self, Key { version, db, name, item }: Key) -> anyhow::Result<()> {
-        let shard = self.server.shards.layout.shard_of(name);
+        let shard = self.layout.shard_of(db, name);
         let open = &self.parcels[shard];
         if open.db != db || open.items.len() + item.len() > open.items.capacity() {
             self.send(shard)?;

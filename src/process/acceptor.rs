@@ -11,15 +11,19 @@ use mio::{Events, Interest, Poll, Token};
 use rustix::io::Errno;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook_mio::v1_0::Signals;
+use slab::Slab;
 use socket2::{SockAddr, Socket, TcpKeepalive};
 
+use super::shard_threads::ShardThreads;
 use crate::base::descriptors;
 use crate::config::{Config, ConfigView};
 use crate::engine::{Incoming, Intake};
-use crate::net::{Address, Endpoints, Listener, Stream, Tls};
-use crate::server::Server;
+use crate::net::{self, Address, Endpoints, Listener, Stream, Tls};
+use crate::server::{Control, Server};
 use crate::shutdown;
 
+/// No listener has this token, nor has the mailbox.
+const SIGNALS: Token = Token(usize::MAX - 1);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
 const PROTECTED: &str = "-DENIED slotcache is running in protected mode: no password is set, so \
@@ -31,7 +35,7 @@ pub struct Acceptor {
     intake: &'static Intake,
     config: ConfigView,
     poll: Poll,
-    listeners: Vec<Listener>,
+    listeners: Slab<Listener>,
     signals: Signals,
     /// Given up when descriptors run out, to accept a client for long enough to refuse it.
     spare_descriptor: Option<File>,
@@ -45,26 +49,35 @@ impl Acceptor {
         listeners: Vec<Listener>,
     ) -> io::Result<Self> {
         let mut signals = Signals::new([SIGTERM, SIGINT])?;
-        poll.registry().register(&mut signals, Token(listeners.len()), Interest::READABLE)?;
-        for (index, listener) in listeners.iter().enumerate() {
-            let source = &mut SourceFd(&listener.socket.as_raw_fd());
-            poll.registry().register(source, Token(index), Interest::READABLE)?;
-        }
-        Ok(Self {
+        poll.registry().register(&mut signals, SIGNALS, Interest::READABLE)?;
+        let mut acceptor = Self {
             server,
             intake,
             config: ConfigView::new(server.config),
             poll,
-            listeners,
+            listeners: Slab::new(),
             signals,
             spare_descriptor: spare_descriptor(),
-        })
+        };
+        listeners.into_iter().try_for_each(|listener| acceptor.add(listener))?;
+        Ok(acceptor)
+    }
+
+    fn add(&mut self, listener: Listener) -> io::Result<()> {
+        let (source, token) = (listener.socket.as_raw_fd(), Token(self.listeners.vacant_key()));
+        self.poll.registry().register(&mut SourceFd(&source), token, Interest::READABLE)?;
+        self.listeners.insert(listener);
+        Ok(())
     }
 
     /// Returns when the server should stop. `on_start` runs first, unless start-up has failed.
-    pub fn run(&mut self, on_start: impl FnOnce() -> io::Result<()>) -> anyhow::Result<()> {
-        if let Some(control) = self.server.acceptor.receive() {
-            return control.outcome();
+    pub fn run(
+        &mut self,
+        threads: &mut ShardThreads,
+        on_start: impl FnOnce() -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        if let Some(outcome) = self.obey(threads) {
+            return outcome;
         }
         on_start()?;
         let mut events = Events::with_capacity(64);
@@ -84,18 +97,50 @@ impl Acceptor {
                 };
                 shutdown::begin(self.server, cause, terms, None);
             }
-            if let Some(control) = self.server.acceptor.receive() {
-                return control.outcome();
+            if let Some(outcome) = self.obey(threads) {
+                return outcome;
             }
             for Token(index) in events.iter().map(|event| event.token()) {
-                if index < self.listeners.len() && !ready.contains(&index) {
+                if !ready.contains(&index) {
                     ready.push(index);
                 }
             }
-            ready.retain(|&index| {
-                self.drain(index).inspect_err(|error| warn!("cannot accept: {error}")).is_err()
+            self.config.refresh();
+            ready.retain(|&index| match self.listeners.get(index) {
+                None => false,
+                // The port of a new shard opens a moment before the shard is in use.
+                Some(listener) if listener.shard >= Some(self.config.shards) => true,
+                Some(_) => {
+                    self.drain(index).inspect_err(|error| warn!("cannot accept: {error}")).is_err()
+                }
             });
         }
+    }
+
+    /// Does what other threads have asked. Returns how the server ends, if it is to.
+    fn obey(&mut self, threads: &mut ShardThreads) -> Option<anyhow::Result<()>> {
+        loop {
+            match self.server.acceptor.receive()? {
+                Control::Stop => return Some(Ok(())),
+                Control::Fail(error) => return Some(Err(error)),
+                Control::Equip(config, give) => {
+                    give(threads.keep(config.shards).and_then(|()| self.follow_shards(&config)));
+                }
+            }
+        }
+    }
+
+    /// Opens the ports of the shards that `config` adds, and closes those that it removes.
+    fn follow_shards(&mut self, config: &Config) -> anyhow::Result<()> {
+        let is_surplus = |shard: Option<usize>| shard >= Some(config.shards);
+        self.listeners.retain(|_, listener| !is_surplus(listener.shard));
+        let clients = self.server.clients.list();
+        clients.iter().filter(|it| is_surplus(it.endpoints.shard)).for_each(|it| _ = it.kill());
+        let open = self.listeners.iter().filter_map(|(_, listener)| listener.shard).max();
+        for shard in open.map_or(0, |last| last + 1)..config.shards {
+            net::listen_for_shard(config, shard)?.into_iter().try_for_each(|it| self.add(it))?;
+        }
+        Ok(())
     }
 
     fn drain(&mut self, listener: usize) -> io::Result<()> {

@@ -37,13 +37,17 @@ pub fn start(server: &'static Server) {
 
 fn watch(server: &Server) {
     let placement = &server.placement;
-    let threads = 0..placement.serving.len();
-    let sample = || -> Vec<_> {
-        threads.clone().map(|n| placement.cpu_times(n).unwrap_or_default()).collect()
-    };
     let commands = || server.total(|stats| &stats.commands);
     let (mut policy, mut period, mut last_busy) = (Policy::default(), BUSY_PERIOD, Instant::now());
     loop {
+        let threads = 0..placement.candidates();
+        if threads.len() < 2 {
+            thread::sleep(MAX_REST);
+            continue;
+        }
+        let sample = || -> Vec<_> {
+            threads.clone().map(|n| placement.cpu_times(n).unwrap_or_default()).collect()
+        };
         let (began, before, commands_before) = (Instant::now(), sample(), commands());
         thread::sleep(period);
         let (after, elapsed) = (sample(), began.elapsed());
@@ -69,11 +73,11 @@ fn watch(server: &Server) {
 }
 
 /// Evens the connections out over the serving threads.
-fn spread_connections(server: &Server) {
+pub fn spread_connections(server: &Server) {
     let serving: Vec<_> = server.placement.serving().collect();
     let mut counts: Vec<_> =
-        (0..server.placement.serving.len()).map(|n| server.clients.on_thread(n)).collect();
-    let fair = counts.iter().sum::<usize>().div_ceil(serving.len());
+        (0..server.shards.mailboxes.len()).map(|n| server.clients.on_thread(n)).collect();
+    let fair = counts.iter().sum::<usize>().div_ceil(serving.len().max(1));
     for from in 0..counts.len() {
         let keeps = if serving.contains(&from) { fair } else { 0 };
         for &to in &serving {

@@ -6,5 +6,6 @@ mod daemon;
 mod metrics;
 mod rate_meter;
 mod reload;
+mod shard_threads;
 pub mod startup;
 mod watchdog;

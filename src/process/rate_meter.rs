@@ -39,6 +39,6 @@ fn totals(server: &Server) -> Rates {
         commands: server.total(|of| &of.commands) as f64,
         input_bytes: server.total(|of| &of.net_input_bytes) as f64,
         output_bytes: server.total(|of| &of.net_output_bytes) as f64,
-        thread_loads: (0..server.shards.layout.shards()).map(cpu_seconds).collect(),
+        thread_loads: (0..server.shards.mailboxes.len()).map(cpu_seconds).collect(),
     }
 }

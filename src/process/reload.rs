@@ -1,12 +1,19 @@
 //! `SIGHUP`: reopening the log, and applying what has changed in the files.
 
+use std::thread;
+use std::time::Duration;
+
 use log::{error, info, warn};
 use signal_hook::iterator::Signals;
 
 use crate::base::spawn;
 use crate::base::systemd::{self, State};
 use crate::config::{Config, Reloaded, logging};
+use crate::reconfigure::{self, Failure};
 use crate::server::Server;
+
+/// A reload that changes the layout waits for the last such change to end.
+const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 /// Starts the thread that reloads.
 pub fn start(server: &'static Server, mut hangups: Signals) {
@@ -20,7 +27,15 @@ fn reload(server: &'static Server) {
         error!("{error:#}");
     }
     let read = |running: &Config| running.reloaded().map(|it| (it.config.clone(), it));
-    match server.reconfigure_with_files(read) {
+    let outcome = loop {
+        match reconfigure::apply(server, read) {
+            Err(Failure::Layout(refusal)) if refusal.is_passing() => thread::sleep(RETRY_AFTER),
+            Err(Failure::Layout(refusal)) => break Err(refusal.to_string()),
+            Err(Failure::Config(error)) => break Err(error.to_string()),
+            Ok(reloaded) => break Ok(reloaded),
+        }
+    };
+    match outcome {
         Ok(Reloaded { config, changed, need_restart }) => {
             if !need_restart.is_empty() {
                 warn!("these changes need a restart: {}", need_restart.join(", "));

@@ -1,8 +1,8 @@
 //! From a config to a running server, and back down.
 
 use std::ffi::OsString;
+use std::fs;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use anyhow::Context;
 use log::{error, info, warn};
@@ -10,21 +10,22 @@ use mio::Poll;
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 use rand::seq::IndexedRandom;
+use shard::MAX_SHARDS;
 use signal_hook::consts::{SIGHUP, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::acceptor::Acceptor;
+use super::shard_threads::ShardThreads;
 use super::{connection_balancer, daemon, metrics, rate_meter, reload, watchdog};
 use crate::base::systemd::{self, State};
 use crate::base::{Answer, VERSION, spawn};
 use crate::config::{Config, logging, oom_score};
-use crate::engine::{Intake, Worker};
-use crate::handoff::Message;
+use crate::engine::Intake;
+use crate::handoff::AllShards;
 use crate::net::{self, Listeners};
 use crate::overview::Overview;
 use crate::persistence::{self, aof, scheduler};
 use crate::replication;
-use crate::scripting;
 use crate::server::{Control, Server};
 
 const QUICK_LOAD: Duration = Duration::from_millis(100);
@@ -49,23 +50,20 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         net::listen(&config, inherited)?;
     let addresses = net::describe(&listeners);
 
-    let polls = (0..config.shards).map(|_| Poll::new()).collect::<Result<Vec<_>, _>>();
-    let polls = polls.context("cannot create the shard threads' event loops")?;
     let acceptor_poll = Poll::new()?;
-    let server = Server::new(config.clone(), choose_cpus(&config), &polls, &acceptor_poll)?;
+    let server = Server::new(config.clone(), choose_cpus(&config), &acceptor_poll)?;
     // It lives as long as the process, and exiting is faster than freeing every key.
     let server: &'static Server = Box::leak(Box::new(server));
     let intake = &*Box::leak(Box::new(Intake::new(server.shards.mailboxes)));
+    let mut threads = ShardThreads::new(server, intake);
+    threads.keep(config.shards)?;
+    let configure = move |all: &mut AllShards| {
+        let config = server.config();
+        server.configure_shards(&config, all.shards);
+        all.shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
+    };
+    server.shards.borrow_all(configure).wait();
     let mut acceptor = Acceptor::new(server, intake, acceptor_poll, listeners)?;
-
-    let mut threads = Vec::new();
-    for (number, poll) in polls.into_iter().enumerate() {
-        let builder = thread::Builder::new()
-            .name(format!("shard-{number}"))
-            .stack_size(scripting::STACK_BYTES);
-        let thread = builder.spawn(move || Worker::new(server, intake, number, poll).run());
-        threads.push(thread.context("cannot start a shard's thread")?);
-    }
     connection_balancer::start(server);
     rate_meter::start(server);
     metrics::start(server, metrics_sockets)?;
@@ -90,7 +88,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     }
 
     let is_detached = parent.is_some();
-    let stopped = acceptor.run(|| parent.map_or(Ok(()), daemon::Parent::release));
+    let stopped = acceptor.run(&mut threads, || parent.map_or(Ok(()), daemon::Parent::release));
     if let Err(error) = &stopped
         && is_detached
     {
@@ -100,10 +98,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     systemd::notify(&[State::Stopping]);
     drop(acceptor);
     server.scripting.overruns.stop_all();
-    server.shards.mailboxes.iter().for_each(|mailbox| mailbox.send(Message::Stop));
-    for thread in threads {
-        thread.join().expect("a panic aborts the process");
-    }
+    threads.stop();
     if let Some(path) = &config.pidfile {
         let _ = fs::remove_file(path);
     }
@@ -141,7 +136,7 @@ fn choose_cpus(config: &Config) -> Vec<Option<usize>> {
     let first = allowed.choose(&mut rand::rng()).filter(|_| config.shards < allowed.len());
     let mut cpus =
         allowed.iter().cycle().skip_while(|cpu| first.is_some_and(|first| first != *cpu));
-    (0..config.shards).map(|_| cpus.next().map(|cpu| cpu.id)).collect()
+    (0..MAX_SHARDS).map(|_| cpus.next().map(|cpu| cpu.id)).collect()
 }
 
 /// Threads that start later inherit the CPUs, and the shards are pinned among them.

@@ -107,7 +107,7 @@ fn apply(
     }
     let mut session = Session::new(client, &config);
     let caller = Caller { admitted: true, nesting: Nesting::Replay, ..session.caller() };
-    let loan = Loan::new(server, all.shards, all.log);
+    let loan = Loan::new(server, all.layout, all.shards, all.log);
     let (session, serve_others) = (&mut session, &mut || {});
     let mut call = Call { server, config: &config, session, caller, loan, serve_others };
     let (mut reply, mut failures) = (Reply::default(), Vec::new());
@@ -115,11 +115,7 @@ fn apply(
         let first_key = |command: &framer::Command| {
             Some((command.db, run.args(command).get(command.info.first_key?)?))
         };
-        prefetch_across(
-            call.loan.shards,
-            &server.shards.layout,
-            window.iter().filter_map(first_key),
-        );
+        prefetch_across(call.loan.shards, call.loan.layout, window.iter().filter_map(first_key));
         for command in window {
             let (info, args): (_, Args) = (command.info, run.args(command));
             call.loan.begin_command(command.order);

@@ -25,7 +25,7 @@ use self::cache::Cache;
 pub use self::cache::Script;
 pub use self::flags::ScriptFlags;
 pub use self::functions::{Functions, Policy};
-use crate::base::Locked;
+use crate::base::{Locked, PerThread};
 use crate::handoff::AllShards;
 
 /// What the threads share.
@@ -39,15 +39,10 @@ pub struct Scripting {
     pub library_count: AtomicUsize,
     function_heap_bytes: AtomicUsize,
     /// The heap of each thread's interpreter for scripts.
-    pub script_heap_bytes: Vec<CachePadded<AtomicUsize>>,
+    pub script_heap_bytes: PerThread<CachePadded<AtomicUsize>>,
 }
 
 impl Scripting {
-    pub fn new(threads: usize) -> Self {
-        let script_heap_bytes = (0..threads).map(|_| CachePadded::default()).collect();
-        Self { script_heap_bytes, ..Self::default() }
-    }
-
     /// Whoever asks holds every shard, and so never waits for the lock.
     pub fn functions(&self, _: &AllShards) -> FunctionsGuard<'_> {
         FunctionsGuard { scripting: self, functions: self.functions.lock() }

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use mio::Poll;
-use shard::{Shard, Trainer, configure_all};
+use shard::{Settings, Shard, Trainer, configure_all};
 
 use self::persistence::Persistence;
 pub use self::persistence::{Job, Progress, RETRY_PAUSE, SaveWaiter, Stakes, Status};
@@ -25,11 +25,12 @@ use self::shutdown::Shutdown;
 pub use self::shutdown::ShutdownState;
 use crate::acl;
 use crate::base::{
-    Counter, Executor, Locked, Mailbox, ServerStats, ThreadStats, allocator, clock, random_id,
+    Answer, Counter, Executor, Locked, Mailbox, PerThread, Published, ServerStats, ThreadStats,
+    allocator, clock, random_id,
 };
 use crate::clients::{Clients, Debtors, Pause, PauseMode, revocation};
 use crate::config::{Config, SharedConfig, logging, oom_score};
-use crate::handoff::{AllShards, Shards, Station};
+use crate::handoff::{AllShards, Message, Shards, Station};
 use crate::log::Log;
 use crate::scripting::Scripting;
 use crate::telemetry::CommandStats;
@@ -38,8 +39,8 @@ pub struct Server {
     pub shards: Shards,
     pub config: &'static SharedConfig,
     /// For each shard's thread.
-    pub thread_stats: Vec<CachePadded<ThreadStats>>,
-    /// The CPU that each shard's thread is pinned to.
+    pub thread_stats: PerThread<CachePadded<ThreadStats>>,
+    /// The CPU that each shard's thread is pinned to, or will be if it starts.
     pub cpus: Vec<Option<usize>>,
     pub acceptor: Mailbox<Control>,
     pub clients: &'static Clients,
@@ -52,8 +53,12 @@ pub struct Server {
     pub reaper: Reaper,
     /// Writes the config and ACL files.
     pub config_writer: Executor,
-    /// Held from reading or writing those files until the outcome is in effect.
-    config_files: Locked<()>,
+    /// Held from reading or writing those files, or planning a layout, until that is in effect.
+    pub reconfiguring: Locked<()>,
+    /// Moves keys when the layout changes.
+    pub mover: Executor,
+    pub moving: Locked<Move>,
+    trainer: Trainer,
     pub debtors: &'static Debtors,
     pub log: Log,
     pub persistence: Persistence,
@@ -65,45 +70,38 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(
-        config: Config,
-        cpus: Vec<Option<usize>>,
-        shard_polls: &[Poll],
-        acceptor_poll: &Poll,
-    ) -> io::Result<Self> {
+    /// It has no shards until they are [added](Self::add_shard) and configured.
+    pub fn new(config: Config, cpus: Vec<Option<usize>>, acceptor_poll: &Poll) -> io::Result<Self> {
         allocator::follow(config.maxmemory());
-        let now = clock::unix_ms();
-        let settings = config.shard_settings();
-        let shard = |number| Box::new(Shard::new(number, settings[number], rand::random(), now));
-        let mut shards: Vec<_> = (0..config.shards).map(shard).collect();
         let executor = Executor::start("trainer");
-        let trainer: Trainer = Arc::new(move |job| executor.run(job));
-        shards.iter_mut().for_each(|shard| shard.set_trainer(trainer.clone()));
-        configure_all(&mut shards, &settings);
-        shards.iter_mut().for_each(|shard| shard.set_role(config.role()));
-        let stations = shards.into_iter().map(Station::new).collect();
         // These parts are shared by other parts, and last as long as the process.
-        let mailboxes =
-            &*shard_polls.iter().map(Mailbox::new).collect::<io::Result<Vec<_>>>()?.leak();
+        let mailboxes = &*Box::leak(Box::default());
         let shared_config = &*Box::leak(Box::new(SharedConfig::new(config.clone())));
         let clients = &*Box::leak(Box::new(Clients::new(mailboxes, shared_config)));
         let debtors = &*Box::leak(Box::default());
         Ok(Self {
-            shards: Shards { layout: config.layout(), stations, mailboxes },
+            shards: Shards {
+                layout: Published::new(config.layout()),
+                stations: PerThread::default(),
+                mailboxes,
+            },
             config: shared_config,
-            thread_stats: shard_polls.iter().map(|_| CachePadded::default()).collect(),
+            thread_stats: PerThread::default(),
             cpus,
             acceptor: Mailbox::new(acceptor_poll)?,
             clients,
-            placement: Placement::new(config.shards)?,
+            placement: Placement::new()?,
             acl_log: acl::Log::default(),
-            scripting: Scripting::new(config.shards),
+            scripting: Scripting::default(),
             stats: ServerStats::default(),
             command_stats: CommandStats::new(shared_config, clients),
             pause: Pause::new(mailboxes, debtors),
             reaper: Reaper::start(),
             config_writer: Executor::start("config-writer"),
-            config_files: Locked::default(),
+            reconfiguring: Locked::default(),
+            mover: Executor::start("mover"),
+            moving: Locked::default(),
+            trainer: Arc::new(move |job| executor.run(job)),
             debtors,
             log: Log::new(&config),
             persistence: Persistence::new(),
@@ -115,13 +113,32 @@ impl Server {
         })
     }
 
+    /// Adds an empty shard, and all that its thread needs.
+    pub fn add_shard(&self, mailbox: Mailbox<Message>) {
+        let number = self.shards.stations.len();
+        let mut shard = Shard::new(number, Settings::default(), rand::random(), clock::unix_ms());
+        shard.set_trainer(self.trainer.clone());
+        self.shards.stations.push(Station::new(Box::new(shard)));
+        self.thread_stats.push(CachePadded::default());
+        self.command_stats.add_thread();
+        self.scripting.script_heap_bytes.push(CachePadded::default());
+        self.shards.mailboxes.push(mailbox);
+    }
+
+    /// Has the threads and ports follow the shards of `config`.
+    pub fn equip(&self, config: &Config) -> anyhow::Result<()> {
+        let (answer, give) = Answer::new();
+        self.acceptor.send(Control::Equip(Box::new(config.clone()), Box::new(give)));
+        answer.wait()
+    }
+
     pub fn config(&self) -> Arc<Config> {
         self.config.get()
     }
 
     /// Puts a new config into effect. Holding every shard orders it among the commands.
     pub fn reconfigure(&self, config: Config, all: &mut AllShards) {
-        configure_all(all.shards, &config.shard_settings());
+        self.configure_shards(&config, all.shards);
         logging::follow(&config);
         oom_score::follow_or_warn(&config);
         allocator::follow(config.maxmemory());
@@ -135,27 +152,9 @@ impl Server {
         }
     }
 
-    /// Puts into effect the config that `derive` makes from the running one and its files. The
-    /// shards serve while it waits for the disk, so a change that comes meanwhile means another try.
-    pub fn reconfigure_with_files<T, E>(
-        &'static self,
-        derive: impl Fn(&Config) -> Result<(Config, T), E>,
-    ) -> Result<T, E> {
-        let _files = self.config_files.lock();
-        loop {
-            let running = self.config();
-            let (config, outcome) = derive(&running)?;
-            let applied = self.shards.borrow_all(move |all| {
-                let is_current = Arc::ptr_eq(&running, &self.config());
-                if is_current {
-                    self.reconfigure(config, all);
-                }
-                is_current
-            });
-            if applied.wait() {
-                return Ok(outcome);
-            }
-        }
+    pub fn configure_shards(&self, config: &Config, all: &mut [Box<Shard>]) {
+        let settings = self.shards.layout.get().settings(&config.shard_settings(), all.len());
+        configure_all(all, &settings);
     }
 
     /// Whether a command has held its shards for so long that others are refused.
@@ -176,18 +175,19 @@ impl Server {
     }
 }
 
+/// How far the last change of layout has come.
+#[derive(Clone, Copy, Default)]
+pub struct Move {
+    /// What the shards that give keys had at its start.
+    pub keys_to_check: u64,
+    pub keys_checked: u64,
+}
+
 /// What other threads ask of the acceptor.
 pub enum Control {
     Stop,
     /// The server cannot go on.
     Fail(anyhow::Error),
-}
-
-impl Control {
-    pub fn outcome(self) -> anyhow::Result<()> {
-        match self {
-            Self::Stop => Ok(()),
-            Self::Fail(error) => Err(error),
-        }
-    }
+    /// See [`Server::equip`].
+    Equip(Box<Config>, Box<dyn FnOnce(anyhow::Result<()>) + Send>),
 }

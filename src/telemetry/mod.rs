@@ -27,7 +27,7 @@ use self::rates::Rates;
 use self::slowlog::{SlowCall, Slowlog};
 pub use self::tally::Totals;
 use self::tally::{Errors, Tally};
-use crate::base::{Locked, clock};
+use crate::base::{Locked, PerThread, clock};
 use crate::catalog::CommandInfo;
 use crate::clients::Clients;
 use crate::config::{Config, SharedConfig};
@@ -41,7 +41,7 @@ pub struct CommandStats {
     config: &'static SharedConfig,
     clients: &'static Clients,
     /// One for each shard thread.
-    tallies: Vec<Tally>,
+    tallies: PerThread<Tally>,
     limits: Limits,
     pub monitors: Monitors,
     pub slowlog: Locked<Slowlog>,
@@ -63,7 +63,7 @@ impl CommandStats {
         let command_stats = Self {
             config: shared,
             clients,
-            tallies: (0..config.shards).map(|_| Tally::new()).collect(),
+            tallies: PerThread::default(),
             limits: Limits::default(),
             monitors: Monitors::default(),
             slowlog: Locked::default(),
@@ -72,6 +72,10 @@ impl CommandStats {
         };
         command_stats.configure(config);
         command_stats
+    }
+
+    pub fn add_thread(&self) {
+        self.tallies.push(Tally::new());
     }
 
     pub fn configure(&self, config: &Config) {

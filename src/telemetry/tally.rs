@@ -8,7 +8,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use shard::command::Error;
 
-use crate::base::{Counter, Locked};
+use crate::base::{Counter, Locked, PerThread};
 use crate::catalog::{self, CommandInfo};
 
 /// A sampled command is timed at least this often, and more often while it has had few calls.
@@ -180,7 +180,7 @@ impl Errors {
 }
 
 /// The commands that have been used, by name.
-pub fn commands(tallies: &[Tally]) -> Vec<(&'static CommandInfo, Totals)> {
+pub fn commands(tallies: &PerThread<Tally>) -> Vec<(&'static CommandInfo, Totals)> {
     let totals = catalog::every_command().map(|command| {
         let mut sum = Totals::default();
         for tally in tallies.iter().map(|tally| &tally.commands[command.id]) {
@@ -194,7 +194,7 @@ pub fn commands(tallies: &[Tally]) -> Vec<(&'static CommandInfo, Totals)> {
     totals.filter(|(_, totals)| totals.calls + totals.rejected > 0).collect()
 }
 
-pub fn errors(tallies: &[Tally]) -> Errors {
+pub fn errors(tallies: &PerThread<Tally>) -> Errors {
     let mut sum = Errors::default();
     for errors in tallies.iter().map(|tally| tally.errors.lock()) {
         sum.total += errors.total;

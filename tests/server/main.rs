@@ -24,6 +24,7 @@ mod harness;
 mod info;
 mod introspection;
 mod keyspace;
+mod layout;
 mod lending;
 mod lifecycle;
 mod metrics;

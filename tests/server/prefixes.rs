@@ -16,7 +16,7 @@ fn the_longest_prefix_wins_and_other_keys_keep_out() {
          SHARD OF session => 1
          SHARD OF {session:1} => 1
          SHARD OF '' => 1
-         CONFIG SET shard.0.prefixes x => -ERR CONFIG SET failed...",
+         CONFIG SET shard.0.prefixes * => -ERR CONFIG SET failed...",
     );
     client.fill("page:", 0..500, 1);
     assert_eq!([0, 1, 2].map(|shard| client.shard(shard).number("keys")), [0, 500, 0]);

@@ -28,7 +28,7 @@ impl Routed {
     pub fn new(chunk: Chunk, layout: &Layout) -> Self {
         let mut by_shard = vec![Vec::new(); layout.shards()];
         for ((key, _), index) in chunk.iter().zip(0..) {
-            by_shard[layout.shard_of(key)].push(index);
+            by_shard[layout.shard_of(0, key)].push(index);
         }
         Self { chunk, by_shard }
     }

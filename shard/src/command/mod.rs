@@ -272,6 +272,11 @@ impl Spec {
     }
 
     #[inline]
+    pub fn names_database(&self) -> bool {
+        matches!(self.databases, DatabaseUse::Named(_))
+    }
+
+    #[inline]
     pub fn is(&self, traits: Traits) -> bool {
         self.traits.intersects(traits)
     }

@@ -15,6 +15,7 @@ const REMEMBERED_MILLISECONDS: usize = 64;
 /// Seconds tell apart ticks that are older than this.
 const PRECISE_FOR_MS: u64 = 30_000;
 
+#[derive(Clone)]
 pub struct RecencyClock {
     /// Starts one full turn in, so that the tick of any stamp can be worked out.
     tick: u64,
@@ -90,6 +91,23 @@ impl RecencyClock {
     /// A tick that fell in about this Unix second.
     pub fn tick_at(&self, second: u64) -> u64 {
         self.seconds.tick_at(second)
+    }
+
+    /// The inverse of [`millisecond_of`](Self::millisecond_of).
+    pub fn tick_at_millisecond(&self, time: u64, now: u64) -> u64 {
+        let (second, next_second) = self.seconds.around_time(time / 1000);
+        if time + PRECISE_FOR_MS < now || time < self.milliseconds.first().time {
+            return second.tick;
+        }
+        let guess = match self.milliseconds.around_time(time) {
+            (before, Some(after)) if after.time > before.time => {
+                let share =
+                    |ticks| ticks * time.saturating_sub(before.time) / (after.time - before.time);
+                before.tick + share(after.tick - before.tick)
+            }
+            (latest, _) => latest.tick,
+        };
+        guess.min(next_second.map_or(self.tick, |next| next.tick - 1)).max(second.tick)
     }
 
     /// [`tick_at`](Self::tick_at), where each second before the clock's start has a tick too. It is

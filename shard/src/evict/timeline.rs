@@ -8,6 +8,7 @@ pub struct Checkpoint {
 }
 
 /// At least one checkpoint and at most `MOST`, in ascending order.
+#[derive(Clone)]
 pub struct Timeline<const MOST: usize>(Vec<Checkpoint>);
 
 impl<const MOST: usize> Timeline<MOST> {
@@ -48,9 +49,14 @@ impl<const MOST: usize> Timeline<MOST> {
         (self.0[after - 1], self.0.get(after).copied())
     }
 
+    /// [`around`](Self::around) for a time.
+    pub fn around_time(&self, time: u64) -> (Checkpoint, Option<Checkpoint>) {
+        let after = self.0.partition_point(|checkpoint| checkpoint.time <= time).max(1);
+        (self.0[after - 1], self.0.get(after).copied())
+    }
+
     /// A tick that fell at about this time.
     pub fn tick_at(&self, time: u64) -> u64 {
-        let after = self.0.partition_point(|checkpoint| checkpoint.time <= time);
-        self.0[after.saturating_sub(1)].tick
+        self.around_time(time).0.tick
     }
 }

@@ -4,6 +4,7 @@
 //! its old format until it is next used, and is translated when it is ranked.
 
 pub mod history;
+mod moving;
 mod worth;
 
 use rand::RngExt;

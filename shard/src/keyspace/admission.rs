@@ -38,7 +38,7 @@ impl Keyspace<'_> {
     /// [`admit`](Self::admit) for `bytes` that move from `source` to `key`. If the two share a limit,
     /// that takes no room, and is accepted for as long as the limit itself holds.
     pub fn admit_move(&mut self, source: KeyName, key: &[u8], bytes: usize) -> Result {
-        if !self.share_limit(source.1, key) {
+        if !self.share_limit(source, key) {
             return self.admit(key, bytes);
         }
         let keys = [(self.caller.db, key), source];
@@ -49,10 +49,10 @@ impl Keyspace<'_> {
         self.shard(key).admit(&write)
     }
 
-    /// Whether memory that one of the keys frees is room for the other.
-    pub fn share_limit(&mut self, first: &[u8], second: &[u8]) -> bool {
-        self.position_of(first) == self.position_of(second)
-            || (self.shard(first).settings().lends && self.shard(second).settings().lends)
+    /// Whether memory that `source` frees is room for `key`.
+    pub fn share_limit(&mut self, (db, source): KeyName, key: &[u8]) -> bool {
+        let both = [self.position_of(db, source), self.position_of(self.caller.db, key)];
+        both[0] == both[1] || both.iter().all(|&position| self.shards[position].settings().lends)
     }
 
     /// For a command that may add members to the collection at `key`.
@@ -178,7 +178,9 @@ impl Keyspace<'_> {
         let mut demands = vec![None::<Demand>; self.shards.len()];
         let mut pooled = Demand::default();
         for (key, value_len) in writes {
-            demands[self.position_of(key)].get_or_insert_default().add(key, value_len);
+            demands[self.position_of(self.caller.db, key)]
+                .get_or_insert_default()
+                .add(key, value_len);
             if self.shard(key).settings().lends {
                 pooled.add(key, value_len);
             }

@@ -33,7 +33,7 @@ impl Keyspace<'_> {
         self.shards.iter_mut().for_each(|shard| shard.forget_expanded());
         let db = self.caller.db;
         keys.clone().for_each(|key| self.shard(key).keep_expanded(db, key));
-        keys.map(|key| self.shards[self.position_of(key)].value(self.caller.db, key)).collect()
+        keys.map(|key| self.shards[self.position_of(db, key)].value(db, key)).collect()
     }
 
     /// Random numbers for one command, seeded from the shard's.

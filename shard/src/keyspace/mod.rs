@@ -4,6 +4,7 @@ mod admission;
 mod collections;
 mod recording;
 mod running;
+mod scan;
 mod whole;
 
 use self::recording::Recording;
@@ -13,7 +14,7 @@ use crate::command::{Error, Result};
 use crate::layout::Layout;
 use crate::observe::{Class, Wait};
 use crate::settings::Settings;
-use crate::shard::{Deadline, Removal, Role, Shard, Taken};
+use crate::shard::{Deadline, Removal, Role, Shard, Taken, fetch, position_of};
 use crate::value::{Entry, Metadata, Stored, Text};
 
 /// Who a command runs for.
@@ -99,7 +100,7 @@ impl<'a> Keyspace<'a> {
 
     #[inline(always)]
     pub fn shard(&mut self, key: &[u8]) -> &mut Shard {
-        let position = self.position_of(key);
+        let position = if self.shards.len() == 1 { 0 } else { self.fetch(key) };
         let shard = &mut self.shards[position];
         shard.observers.actor = self.caller.client;
         shard
@@ -256,17 +257,21 @@ impl<'a> Keyspace<'a> {
     }
 
     #[inline(always)]
-    fn position_of(&self, key: &[u8]) -> usize {
-        if self.shards.len() == 1 { 0 } else { self.position_among_several(key) }
+    fn position_of(&self, db: usize, key: &[u8]) -> usize {
+        if self.shards.len() == 1 {
+            return 0;
+        }
+        let position = position_of(self.shards, self.layout.shard_of(db, key));
+        position.expect("a command holds the shards of the keys it declares")
     }
 
+    /// The position of a key's shard, which then has the key if it exists.
     #[inline(never)]
-    fn position_among_several(&self, key: &[u8]) -> usize {
-        let number = self.layout.shard_of(key);
-        if self.shards.len() == self.layout.shards() {
-            return number;
+    fn fetch(&mut self, key: &[u8]) -> usize {
+        let position = self.position_of(self.caller.db, key);
+        if self.layout.is_moving() {
+            fetch(self.shards, self.layout, position, self.caller.db, key);
         }
-        let position = self.shards.binary_search_by_key(&number, |shard| shard.number());
-        position.expect("a command holds the shards of the keys it declares")
+        position
     }
 }

@@ -94,7 +94,7 @@ impl<'a> Keyspace<'a> {
     #[inline]
     pub fn is_offered(&self, key: &[u8]) -> bool {
         !self.is_resumed || {
-            let number = self.layout.shard_of(key);
+            let number = self.layout.shard_of(self.caller.db, key);
             self.shards.iter().any(|shard| shard.number() == number)
         }
     }
@@ -136,7 +136,7 @@ pub fn prefetch_across<'k>(
     keys: impl Iterator<Item = (usize, &'k [u8])>,
 ) {
     const MOST_KEYS: usize = 2 * PREFETCH_WINDOW;
-    let routed = keys.take(MOST_KEYS).map(|(db, key)| (layout.shard_of(key), db, key));
+    let routed = keys.take(MOST_KEYS).map(|(db, key)| (layout.shard_of(db, key), db, key));
     let routed: ArrayVec<_, MOST_KEYS> = routed.collect();
     if routed.len() < 2 {
         return;

@@ -1,9 +1,8 @@
 //! The selected database as a whole, for commands that hold every shard.
 
 use super::Keyspace;
-use crate::layout::MAX_SHARDS;
-use crate::store::ScanCursor;
-use crate::{Entry, Shard};
+use crate::Shard;
+use crate::shard::sort_out;
 
 impl Keyspace<'_> {
     pub fn shards(&mut self) -> impl Iterator<Item = &mut Shard> {
@@ -16,8 +15,28 @@ impl Keyspace<'_> {
 
     pub fn swap_databases(&mut self, first: usize, second: usize) {
         self.shards().for_each(|shard| shard.swap_databases(first, second));
+        if first != second {
+            self.follow_swap([first, second]);
+        }
         self.shards[0].observers.changes += 1;
         self.shards[0].observers.announce_flush();
+    }
+
+    /// Brings swapped keys to their own shards, where their observers then learn of them.
+    fn follow_swap(&mut self, both: [usize; 2]) {
+        if !self.layout.routes_alike(both[0], both[1]) {
+            sort_out(self.shards, self.layout, both);
+        } else if self.layout.is_moving() {
+            let observed = self.shards.iter().flat_map(|it| it.observers.watched_and_awaited());
+            for (db, key) in observed.collect::<Vec<_>>() {
+                self.in_db(db, |keys| keys.fetch(&key));
+            }
+        } else {
+            return;
+        }
+        for db in both {
+            self.shards().for_each(|shard| shard.announce_replacement(db, &both));
+        }
     }
 
     /// Empties one database, or all. `lazily` overrides `lazyfree-lazy-user-flush`.
@@ -33,35 +52,13 @@ impl Keyspace<'_> {
     }
 
     fn record_flush(&mut self, db: Option<usize>, lazily: Option<bool>) {
-        if self.shards.len() < self.layout.shards() {
+        if !self.layout.is_all_in(self.shards) {
             self.shards().for_each(|shard| shard.record_deletions(db));
             return self.record_nothing();
         }
         let words = [if db.is_some() { "FLUSHDB" } else { "FLUSHALL" }, "ASYNC"];
         let words = &words[..if lazily == Some(true) { 2 } else { 1 }];
         self.append_effect(db.unwrap_or(self.caller.db), words);
-    }
-
-    /// Visits about `count` keys from `cursor` on, and returns the next cursor, or 0 at the end.
-    /// A key that exists from a scan's start to its end is visited at least once; exactly once if
-    /// the keyspace does not change. Cursors stay below 2^53, which any client can hold.
-    pub fn scan<'s>(&'s self, cursor: u64, count: usize, mut visit: impl FnMut(Entry<'s>)) -> u64 {
-        const RADIX: u64 = MAX_SHARDS as u64;
-        let first = (cursor % RADIX) as usize;
-        let mut wanted = count.max(1);
-        for shard in self.shards.iter().skip_while(|shard| shard.number() < first) {
-            let resumed = if shard.number() == first { cursor / RADIX } else { 0 };
-            let mut next = Some(ScanCursor::from_bits(resumed));
-            while let Some(at) = next {
-                if wanted == 0 && shard.len(self.caller.db) > 0 {
-                    return at.to_bits() * RADIX + shard.number() as u64;
-                }
-                let passed;
-                (passed, next) = shard.scan(self.caller.db, at, wanted, &mut visit);
-                wanted = wanted.saturating_sub(passed);
-            }
-        }
-        0
     }
 
     pub fn random_key(&mut self) -> Option<Vec<u8>> {

@@ -53,7 +53,7 @@ pub struct Waiter {
     keys: Range<usize>,
     kind: Kind,
     interests: Vec<Interest>,
-    /// The shards of the keys that it only writes to.
+    /// Where the keys that it only writes to are among its arguments.
     destinations: Vec<usize>,
     /// How many queues it is in.
     queued: AtomicUsize,
@@ -100,7 +100,7 @@ impl Waiter {
             needs_loan: false.into(),
             was_passed_over: false.into(),
             is_at_rest: Box::new(is_at_rest),
-            destinations: written.map(|index| keyspace.layout().shard_of(&args[index])).collect(),
+            destinations: written.collect(),
             keys: wait.keys,
             kind: wait.kind,
             interests: wait.interests,
@@ -128,7 +128,13 @@ impl Waiter {
 
     /// Every shard that running it may need.
     pub fn shards(&self, layout: &Layout) -> impl Iterator<Item = usize> {
-        self.keys().map(|key| layout.shard_of(key)).chain(self.destinations.iter().copied())
+        let awaited = self.keys().flat_map(|key| layout.shards_for(self.caller.db, key));
+        awaited.chain(self.destination_shards(layout))
+    }
+
+    fn destination_shards(&self, layout: &Layout) -> impl Iterator<Item = usize> {
+        let keys = self.destinations.iter().map(|&index| self.args().at(index));
+        keys.flat_map(|key| layout.shards_for(self.caller.db, key))
     }
 
     /// Answers with the timeout's reply, or with `error`. Returns false if it was too late.
@@ -195,8 +201,9 @@ impl Waiter {
         let is_held = |number| shards.iter().any(|shard| shard.number() == number);
         let is_empty = |number| (self.is_at_rest)(number) && !self.was_passed_over.load(SeqCst);
         let preferred = self.keys().take_while(|&other| other != key || self.kind == Kind::Stream);
-        self.destinations.iter().copied().all(is_held)
-            && preferred.map(|key| layout.shard_of(key)).all(|it| is_held(it) || is_empty(it))
+        let mut preferred = preferred.map(|key| layout.shard_of(self.caller.db, key));
+        self.destination_shards(layout).all(is_held)
+            && preferred.all(|it| is_held(it) || is_empty(it))
     }
 
     /// Runs the command for `key`. Returns whether it is done waiting.

@@ -17,6 +17,19 @@ impl<T: Default> KeyTable<T> {
         self.0.get(&db).into_iter().flat_map(|keys| keys.keys().map(AsRef::as_ref))
     }
 
+    pub fn names(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.0.keys().flat_map(|&db| self.keys(db).map(move |key| (db, key)))
+    }
+
+    pub fn take(&mut self, db: usize, key: &[u8]) -> Option<T> {
+        let mut taken = None;
+        self.retain_at(db, key, |value| {
+            taken = Some(std::mem::take(value));
+            false
+        });
+        taken
+    }
+
     pub fn get(&self, db: usize, key: &[u8]) -> Option<&T> {
         self.0.get(&db)?.get(key)
     }

@@ -6,6 +6,7 @@
 mod blocking;
 mod class;
 mod key_table;
+mod moving;
 mod queue;
 
 use std::collections::VecDeque;

@@ -15,6 +15,11 @@ impl Shard {
         self.databases.get(db).map_or(0, |database| database.len())
     }
 
+    /// The same in all databases.
+    pub fn key_count(&self) -> usize {
+        self.databases.key_count()
+    }
+
     /// Empties one database, or all. `lazily` overrides `lazyfree-lazy-user-flush`.
     pub fn flush(&mut self, db: Option<usize>, lazily: Option<bool>) {
         let lazily = lazily.unwrap_or(self.settings.lazyfree.user_flush);
@@ -52,7 +57,7 @@ impl Shard {
     }
 
     /// `None` stands for all.
-    fn existing_databases(&self, db: Option<usize>) -> Vec<usize> {
+    pub(super) fn existing_databases(&self, db: Option<usize>) -> Vec<usize> {
         match db {
             Some(db) => self.databases.get(db).map(|_| db).into_iter().collect(),
             None => self.databases.iter().map(|(number, _)| number).collect(),
@@ -64,11 +69,14 @@ impl Shard {
             self.announce_replacement(first, &[first, second]);
             self.announce_replacement(second, &[first, second]);
             self.databases.swap(first, second);
+            if let Some(departure) = &mut self.departure {
+                departure.walk.swap(first, second);
+            }
         }
     }
 
     /// Tells those who observe keys of `db` about the ones that are in any of `involved`.
-    fn announce_replacement(&mut self, db: usize, involved: &[usize]) {
+    pub(crate) fn announce_replacement(&mut self, db: usize, involved: &[usize]) {
         let databases = &self.databases;
         self.observers.replaced_database(db, |key| {
             let mut involved = involved.iter().filter_map(|&db| databases.get(db));

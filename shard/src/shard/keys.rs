@@ -378,7 +378,7 @@ impl Shard {
     }
 
     #[inline(never)]
-    fn put_record(
+    pub(super) fn put_record(
         &mut self,
         db: usize,
         (key, hash): (&[u8], Hash),

@@ -12,9 +12,11 @@ mod history;
 mod keys;
 mod limits;
 mod loading;
+mod moving;
 mod report;
 mod sampling;
 mod saving;
+mod walk;
 
 use ahash::RandomState;
 use rand::rngs::SmallRng;
@@ -28,8 +30,12 @@ use self::expansion::Buffers;
 pub use self::keys::{Deadline, Removal, Taken};
 pub use self::limits::configure_all;
 pub use self::loading::{LoadError, Loaded};
+use self::moving::Departure;
+pub use self::moving::{begin_move, end_move, move_step};
+pub(crate) use self::moving::{fetch, position_of, sort_out};
 pub use self::report::{CompressionReport, DatabaseReport, Report};
 use self::saving::Saving;
+pub use self::walk::Walk;
 use crate::budget::{Budget, Cause};
 use crate::compress::Compressor;
 use crate::evict::{Evictor, Tracker};
@@ -96,6 +102,8 @@ pub struct Shard {
     /// Where a packed collection is changed.
     scratch: Vec<u8>,
     saving: Option<Saving>,
+    /// Present while it has keys to give to other shards.
+    departure: Option<Departure>,
     pub observers: Observers,
     pub(crate) journal: Journal,
     pub stats: Stats,
@@ -133,6 +141,7 @@ impl Shard {
             garbage: Bin::default(),
             scratch: Vec::new(),
             saving: None,
+            departure: None,
             observers: Observers::default(),
             journal: Journal::default(),
             stats: Stats::default(),

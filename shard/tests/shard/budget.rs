@@ -12,7 +12,7 @@ fn evicting_policies() -> impl Iterator<Item = Policy> {
 /// Two shards: the one of `{b}` is full, and the one of `{a}` has room.
 fn half_full() -> Cache {
     let mut cache = Cache::new(2);
-    assert_eq!([b"b", b"a"].map(|tag| cache.layout.shard_of(tag)), [0, 1]);
+    assert_eq!([b"b", b"a"].map(|tag| cache.layout.shard_of(0, tag)), [0, 1]);
     cache.limit(256 * KB, Policy::Noeviction);
     cache.check("MSET a 1 b 1 -> OK");
     cache.fill("{b}", 50, "");

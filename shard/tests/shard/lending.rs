@@ -38,7 +38,7 @@ fn one_key_can_take_nearly_all_the_room_under_every_policy() {
             Some(push(&mut cache, "queue", KB)).filter(|reply| *reply != len.to_string())
         });
         let refusal = refusal.unwrap();
-        let shard = format!("on shard {}", cache.layout.shard_of(b"queue"));
+        let shard = format!("on shard {}", cache.layout.shard_of(0, b"queue"));
         assert!(refusal.starts_with(OOM) && refusal.contains(&shard), "{refusal}");
         assert!(refusal.contains(&format!("16 shards share is {TOTAL} bytes")), "{refusal}");
         cache.settle();
@@ -54,7 +54,7 @@ fn limits_are_even_until_a_shard_needs_more() {
     cache.set_many("key", 1000, KB, "");
     assert_eq!(limits(&cache), [MB as u64; 4]);
     assert!(cache.try_set("large", 2 * MB, ""));
-    assert!(limits(&cache)[cache.layout.shard_of(b"large")] > 2 * MB as u64);
+    assert!(limits(&cache)[cache.layout.shard_of(0, b"large")] > 2 * MB as u64);
     assert_eq!(limits(&cache).iter().sum::<u64>(), TOTAL as u64);
 }
 
@@ -138,7 +138,7 @@ fn a_large_write_evicts_little_itself_and_its_client_waits_for_the_rest() {
         cache.repays = false;
         assert!(cache.try_set("large", 3 * MB, ""));
         assert!(cache.evicted() - evicted <= 2048);
-        let summons = cache.shards[cache.layout.shard_of(b"large")].take_summons();
+        let summons = cache.shards[cache.layout.shard_of(0, b"large")].take_summons();
         let (_, debtors) = summons.unwrap();
         assert!(debtors[0].must_wait());
         cache.settle();

@@ -92,7 +92,7 @@ fn a_stored_result_that_could_never_fit_evicts_nothing() {
     let mut cache = Cache::new(2);
     let members = String::from_iter((0..20_000).map(|n| format!(" 0 member{n}")));
     cache.check(&format!("ZADD {{a}}source{members} -> 20000\nSET {{b}}kept 1 -> OK"));
-    let small = &mut cache.shards[cache.layout.shard_of(b"{b}")];
+    let small = &mut cache.shards[cache.layout.shard_of(0, b"{b}")];
     small.configure(Settings {
         maxmemory: Some(128 << 10),
         policy: Policy::AllkeysLru,

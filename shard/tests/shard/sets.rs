@@ -160,7 +160,7 @@ fn a_full_shard_refuses_growth_and_loses_no_member() {
     let mut cache = Cache::new(2);
     let keys = ["a", "b", "c", "d"];
     let [from, to] = [0, 1]
-        .map(|n| *keys.iter().find(|key| cache.layout.shard_of(key.as_bytes()) == n).unwrap());
+        .map(|n| *keys.iter().find(|key| cache.layout.shard_of(0, key.as_bytes()) == n).unwrap());
     add(&mut cache, from, 0..2);
     cache.limit(MB, Policy::Noeviction);
     cache.fill(&format!("{{{to}}}"), 100, "");

@@ -130,7 +130,7 @@ fn visit_slot(
     mut visit: impl FnMut(&[u8]),
 ) -> usize {
     const KEYS_PER_STEP: usize = 1024;
-    let layout = &call.server.shards.layout;
+    let layout = call.loan.layout;
     if layout.owner_of(slot) != node {
         return 0;
     }

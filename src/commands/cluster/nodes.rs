@@ -26,12 +26,8 @@ fn all_nodes(call: &Call) -> Result<Vec<Node>> {
         port: call.config.announced_port(shard),
         slots: Vec::new(),
     };
-    let mut nodes: Vec<_> = (0..call.config.shards).map(node).collect();
-    call.server
-        .shards
-        .layout
-        .slot_ranges()
-        .for_each(|(range, shard)| nodes[shard].slots.push(range));
+    let mut nodes: Vec<_> = (0..call.loan.layout.shards()).map(node).collect();
+    call.loan.layout.slot_ranges().for_each(|(range, shard)| nodes[shard].slots.push(range));
     Ok(nodes)
 }
 
@@ -98,7 +94,7 @@ pub fn info(call: &mut Call, _: Args, out: &mut Reply) -> Result {
 
 pub fn slots(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let nodes = all_nodes(call)?;
-    let ranges: Vec<_> = call.server.shards.layout.slot_ranges().collect();
+    let ranges: Vec<_> = call.loan.layout.slot_ranges().collect();
     let (config, preferred) = (call.config, call.config.cluster_endpoint_type);
     let (ip, endpoint) = (announced_ip(config, call.session), endpoint(config, call.session));
     let other_names = [

@@ -11,7 +11,7 @@ use proto::{Args, DoubleText, Protocol, Reply, RequestId};
 use shard::command::{Error, Flags, Reach, Result, Traits};
 use shard::{Caller, Nesting, Role};
 
-use crate::call::{Call, permit};
+use crate::call::{Call, Loan, permit};
 use crate::catalog::{self, CommandInfo, Handler};
 use crate::scripting::{Buffers, Kind, Overrun, ScriptFlags};
 use crate::telemetry::CommandTimer;
@@ -311,12 +311,9 @@ impl<'a, 'c> Run<'a, 'c> {
 
     /// Whether the loan has every shard that a command needs. A mistake in the proof must not crash.
     fn holds_shards_for(&self, command: &CommandInfo, args: Args) -> bool {
-        let (held, layout) = (&*self.call.loan.shards, &self.call.server.shards.layout);
-        let is_held = |index: usize| {
-            let number = layout.shard_of(&args[index]);
-            held.iter().any(|shard| shard.number() == number)
-        };
-        held.len() == layout.shards()
+        let Loan { shards: held, layout, .. } = &self.call.loan;
+        let is_held = |index: usize| layout.has_key_in(held, self.call.caller.db, &args[index]);
+        layout.is_all_in(held)
             || (command.spec.reach_for(args) != Reach::AllShards
                 && !(held.is_empty() && matches!(command.handler, Handler::Data(_)))
                 && command.spec.key_indexes(args).all(is_held))

@@ -3,7 +3,8 @@
 mod split;
 
 use proto::{Args, Reply};
-use shard::command::{Error, Flags, Reach, Result};
+use shard::Layout;
+use shard::command::{Error, Flags, Reach, Result, Traits};
 
 use super::round::{MergeStep, Round, Source};
 use crate::call::{self, Call, Loan, Session, Transaction, permit};
@@ -17,6 +18,7 @@ use crate::telemetry::CommandTimer;
 pub struct Router<'a> {
     server: &'static Server,
     config: &'a Config,
+    layout: &'a Layout,
     session: &'a mut Session,
     round: &'a mut Round,
     /// What the connection, its port and the state of the server call for. Usually it is empty.
@@ -39,12 +41,14 @@ impl<'a> Router<'a> {
     pub fn new(
         server: &'static Server,
         config: &'a Config,
+        layout: &'a Layout,
         session: &'a mut Session,
         round: &'a mut Round,
     ) -> Self {
         let mut router = Self {
             server,
             config,
+            layout,
             steady_origin: origin_of(session, round),
             node: session.own_shard.filter(|_| config.cluster_enabled),
             session,
@@ -91,8 +95,8 @@ impl<'a> Router<'a> {
             return false;
         }
         let Some(key) = command.only_key else { return false };
-        let layout = &self.server.shards.layout;
-        let shard = if layout.shards() == 1 { 0 } else { layout.shard_of(&args[key]) };
+        let only_shard = self.layout.only_shard_of(self.steady_origin.caller.db, || args.at(key));
+        let Some(shard) = only_shard else { return false };
         if self.node.is_some_and(|node| node != shard) {
             return false;
         }
@@ -122,8 +126,12 @@ impl<'a> Router<'a> {
             return;
         }
         match (command.handler, command.only_key) {
-            (Handler::Data(_), Some(index)) if !self.in_tail => {
-                self.send_to(self.server.shards.layout.shard_of(&args[index]), command, args);
+            (Handler::Data(_), Some(index))
+                if !self.in_tail
+                    && let Some(shard) =
+                        self.layout.only_shard_of(self.session.db, || args.at(index)) =>
+            {
+                self.send_to(shard, command, args);
             }
             (Handler::Data(_), _) => self.route_by_reach(command, args),
             (Handler::Server(Timing::AtOnce), _) => {
@@ -195,12 +203,11 @@ impl<'a> Router<'a> {
     /// false if none of that makes a difference to this command.
     #[inline(never)]
     fn route_specially(&mut self, command: &'static CommandInfo, args: Args) -> bool {
-        let Self { server, config, .. } = *self;
+        let Self { server, config, layout, .. } = *self;
         let applicant = permit::Applicant { server, config, session: self.session };
-        let permitted = applicant.when_parsed(self.needed, command, args);
-        let only_shard = permitted.and_then(|()| {
-            call::confining_shard(command, args, &server.shards.layout, config, self.session)
-        });
+        let permitted = applicant.when_parsed(self.needed, layout, command, args);
+        let only_shard = permitted
+            .and_then(|()| call::confining_shard(command, args, layout, config, self.session));
         match (only_shard, &mut self.session.transaction) {
             (Err(error), _) => self.refuse(Some(command), error),
             (Ok(_), Some(transaction)) if Transaction::queues(command) => {
@@ -239,17 +246,22 @@ impl<'a> Router<'a> {
             return self.split_transaction(&transaction);
         }
         transaction.watches = std::mem::take(&mut self.session.watches);
-        for key in transaction.watches.keys() {
-            self.round.batch(self.server.shards.layout.shard_of(key)).borrows = true;
+        for (db, key) in transaction.watches.keys() {
+            self.layout
+                .shards_for(db, key)
+                .for_each(|shard| self.round.batch(shard).borrows = true);
         }
-        transaction.commands().for_each(|(command, args)| self.borrow_for(command, args));
         self.halted = transaction.touches_session();
+        // One of its commands may then select another database.
+        let in_any_database = self.halted;
+        transaction
+            .commands()
+            .for_each(|(command, args)| self.borrow_for(command, args, in_any_database));
         self.session.committed.push_back(transaction);
         self.push_to_tail(exec, args, Extent::Whole);
     }
 
     fn route_by_reach(&mut self, command: &'static CommandInfo, args: Args) {
-        let layout = &self.server.shards.layout;
         match command.spec.reach_for(args) {
             // A listing can be as large as the data, so a client has one under way at a time.
             // Without arguments it is a count or a single key.
@@ -265,11 +277,13 @@ impl<'a> Router<'a> {
                 return self.split(command, args, merge);
             }
             _ => {
-                let mut shards =
-                    command.spec.key_indexes(args).map(|index| layout.shard_of(&args[index]));
-                // With no keys the arguments are malformed, and any shard can say so.
-                let first = shards.next().unwrap_or(self.session.client.thread());
-                if shards.all(|shard| shard == first) {
+                let mut only = None;
+                let is_on_one_shard = self.each_shard(command, args, false, |_, shard| {
+                    *only.get_or_insert(shard) == shard
+                });
+                if is_on_one_shard {
+                    // With no keys the arguments are malformed, and any shard can say so.
+                    let first = only.unwrap_or_else(|| self.any_shard());
                     return self.send_to(first, command, args);
                 }
             }
@@ -286,21 +300,47 @@ impl<'a> Router<'a> {
 
     /// Puts a command in the tail, and borrows the shards that it needs.
     fn defer(&mut self, command: &'static CommandInfo, args: Args) {
-        self.borrow_for(command, args);
+        self.borrow_for(command, args, false);
         self.push_to_tail(command, args, Extent::Whole);
     }
 
-    fn borrow_for(&mut self, command: &CommandInfo, args: Args) {
-        let layout = &self.server.shards.layout;
-        let mut borrow = |shard| self.round.batch(shard).borrows = true;
+    fn borrow_for(&mut self, command: &CommandInfo, args: Args, in_any_database: bool) {
         if command.spec.reach_for(args) == Reach::AllShards {
-            return (0..layout.shards()).for_each(borrow);
+            return (0..self.layout.reach())
+                .for_each(|shard| self.round.batch(shard).borrows = true);
         }
-        let mut keys = command.spec.key_indexes(args).peekable();
-        if keys.peek().is_none() && matches!(command.handler, Handler::Data(_)) {
-            borrow(self.session.client.thread());
+        let mut has_keys = false;
+        self.each_shard(command, args, in_any_database, |round, shard| {
+            round.batch(shard).borrows = true;
+            has_keys = true;
+            true
+        });
+        if !has_keys && matches!(command.handler, Handler::Data(_)) {
+            self.round.batch(self.any_shard()).borrows = true;
         }
-        keys.for_each(|index| borrow(layout.shard_of(&args[index])));
+    }
+
+    /// Shows `visit` every shard that a command needs for its keys, for as long as it returns true.
+    #[inline]
+    fn each_shard(
+        &mut self,
+        command: &CommandInfo,
+        args: Args,
+        in_any_database: bool,
+        mut visit: impl FnMut(&mut Round, usize) -> bool,
+    ) -> bool {
+        let (layout, selected) = (self.layout, [self.session.db]);
+        let may_leave = command.spec.names_database() || command.spec.is(Traits::RUNS_SCRIPT);
+        let databases =
+            if in_any_database || may_leave { layout.distinct_databases() } else { &selected };
+        command.spec.key_indexes(args).all(|index| {
+            let mut shards = databases.iter().flat_map(|&db| layout.shards_for(db, &args[index]));
+            shards.all(|shard| visit(self.round, shard))
+        })
+    }
+
+    fn any_shard(&self) -> usize {
+        self.session.client.thread().min(self.layout.shards() - 1)
     }
 
     fn push_to_tail(&mut self, command: &'static CommandInfo, args: Args, extent: Extent) {
@@ -319,7 +359,7 @@ impl<'a> Router<'a> {
             config: self.config,
             caller: self.session.caller(),
             session: self.session,
-            loan: Loan::new(self.server, &mut [], &mut self.round.entry),
+            loan: Loan::new(self.server, self.layout, &mut [], &mut self.round.entry),
             serve_others: &mut || {},
         };
         self.round.immediate.push(protocol, |out| write(&mut call, out));

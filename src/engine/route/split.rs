@@ -21,7 +21,7 @@ impl Router<'_> {
     pub(super) fn can_split(&self, command: &CommandInfo, args: Args, merge: Merge) -> bool {
         let step = key_step(command);
         let keys = (args.len() - 1) / step;
-        if keys < 2 || !(args.len() - 1).is_multiple_of(step) {
+        if keys < 2 || self.layout.is_changing() || !(args.len() - 1).is_multiple_of(step) {
             return false;
         }
         merge != Merge::Ok
@@ -39,7 +39,7 @@ impl Router<'_> {
         let mut origin = Origin { extent: Extent::Part, ..self.origin() };
         origin.caller.admitted = true;
         for key in (1..args.len()).step_by(step) {
-            let shard = self.server.shards.layout.shard_of(&args[key]);
+            let shard = self.layout.shard_of(self.session.db, &args[key]);
             self.round.batch(shard).work.push_part(command, args, key..key + step, origin);
             let action = match (merge, key + step == args.len()) {
                 (Merge::Array, _) => MergeStep::Unwrap,
@@ -58,7 +58,7 @@ impl Router<'_> {
         let commands = || transaction.commands.iter().map(|&(command, _)| command);
         let may_grow = || commands().any(|command| command.spec.flags.contains(Flags::DENYOOM));
         let most_bytes = transaction.bytes + commands().len() * KEY_OVERHEAD_BYTES;
-        !(self.in_tail || transaction.failed)
+        !(self.in_tail || transaction.failed || self.layout.is_changing())
             && self.needed.is_empty()
             && self.session.watches.tripped.is_none()
             && commands().all(|command| !command.checks.contains(Checks::REACH))
@@ -71,7 +71,7 @@ impl Router<'_> {
         (origin.caller.admitted, origin.caller.nesting) = (true, Nesting::Transaction);
         for (command, args) in transaction.commands() {
             let key = command.only_key.expect("only commands on one key are split off");
-            let shard = self.server.shards.layout.shard_of(&args[key]);
+            let shard = self.layout.shard_of(self.session.db, &args[key]);
             self.round.batch(shard).work.push(command, args, origin);
             self.expect(Source::Shard(shard as u8), MergeStep::Send);
         }

@@ -85,7 +85,7 @@ impl Worker {
     /// Has the waiter's shards look at its keys again, on their own or all under one loan.
     fn revisit(&mut self, waiter: &Arc<Waiter>, borrows: bool) {
         let mut round = self.new_round();
-        for shard in waiter.shards(&self.context.server.shards.layout) {
+        for shard in waiter.shards(&self.context.layout) {
             let (batch, waiter) = (round.batch(shard), waiter.clone());
             if batch.errands.is_empty() {
                 batch.borrows = borrows;

@@ -19,7 +19,7 @@ use super::holder::Holder;
 use super::intake::Intake;
 use super::round::Round;
 use crate::base::allocator::{self, GrowthWatch};
-use crate::base::clock;
+use crate::base::{View, clock};
 use crate::config::ConfigView;
 use crate::handoff::{Errand, Message};
 use crate::net::SpareReader;
@@ -77,6 +77,7 @@ impl Worker {
             server,
             stats: &server.thread_stats[number],
             config: ConfigView::new(server.config),
+            layout: View::new(&server.shards.layout),
             spare_reader: SpareReader::default(),
             now: clock::unix_ms(),
         };

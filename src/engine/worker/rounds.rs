@@ -20,7 +20,7 @@ impl Worker {
     /// Makes a round of the next few of the `waiting` connections.
     pub(super) fn start_round(&mut self, waiting: &mut usize) {
         let mut round = self.new_round();
-        let scale = self.context.server.shards.layout.shards().isqrt().min(MAX_ROUND_SCALE);
+        let scale = self.context.layout.shards().isqrt().min(MAX_ROUND_SCALE);
         let (quota, mut weight) = (OPS_PER_ROUND * scale, 0);
         while *waiting > 0
             && weight < quota
@@ -65,15 +65,22 @@ impl Worker {
 
     pub(super) fn start_exclusive(&mut self, work: Exclusive) {
         let mut round = self.new_round();
+        let borrow = |shard| round.batch(shard).borrows = true;
+        match &work {
+            Exclusive::All(_) => (0..self.context.layout.reach()).for_each(borrow),
+            Exclusive::Some(shards, _) => shards.iter().copied().for_each(borrow),
+        }
         round.exclusive = Some(work);
-        let shards = self.context.server.shards.layout.shards();
-        (0..shards).for_each(|shard| round.batch(shard).borrows = true);
         self.submit(round);
     }
 
+    /// The round must be submitted before the thread takes another message.
     pub(super) fn new_round(&mut self) -> Box<Round> {
-        let shards = self.context.server.shards.layout.shards();
-        self.spare_rounds.pop().unwrap_or_else(|| Box::new(Round::new(shards)))
+        self.context.layout.refresh();
+        let mut round = self.spare_rounds.pop().unwrap_or_default();
+        // A thread's shard may be out of use.
+        round.make_room_for(self.context.layout.reach().max(self.number + 1));
+        round
     }
 
     /// [`finish_rounds`](Self::finish_rounds) must follow before the thread sleeps.

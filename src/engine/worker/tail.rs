@@ -5,28 +5,32 @@ use std::mem::take;
 use proto::{Args, Reply};
 use shard::command::{DataHandler, Result};
 use shard::observe::Waiter;
-use shard::{Keyspace, Shard, prefetch_across};
+use shard::{Keyspace, prefetch_across};
 
 use super::Worker;
 use crate::call::{Call, Loan, visible_shards};
 use crate::catalog::Handler;
 use crate::clients::Blocker;
 use crate::engine::round::Round;
-use crate::handoff::{AFTER_BATCHES, Extent, Op};
+use crate::handoff::{AFTER_BATCHES, Exclusive, Extent, Op};
 use crate::telemetry::CommandTimer;
 
 impl Worker {
     pub(super) fn run_tail(&mut self, round: &mut Round) {
         let server = self.context.server;
-        let layout = &server.shards.layout;
+        self.context.layout.refresh();
+        let layout = &*self.context.layout.shared();
         round.gather_loans();
         // These leave the round, so that a long command can answer the rest of it.
         let (mut tail, mut loans) = (take(&mut round.tail), take(&mut round.loans));
         let mut entry = take(&mut round.entry);
         entry.journal.is_on = round.ticket.is_some();
-        let mut loan = Loan::new(server, &mut loans, &mut entry);
+        let mut loan = Loan::new(server, layout, &mut loans, &mut entry);
         if let Some(work) = round.exclusive.take() {
-            work(&mut loan.all());
+            match work {
+                Exclusive::All(work) => work(&mut loan.all()),
+                Exclusive::Some(_, work) => work(loan.shards),
+            }
             loan.begin_command(AFTER_BATCHES);
         }
         loan.end_command();
@@ -41,7 +45,7 @@ impl Worker {
                 let result =
                     timer.run(op.command, &op.origin.caller, args, || match op.command.handler {
                         Handler::Data(handler) => {
-                            self.run_data(slot, loan.shards, (op, handler), args, out)
+                            self.run_data(slot, &mut loan, (op, handler), args, out)
                         }
                         Handler::Server(_) => {
                             self.run_server(slot, round, &mut loan, op, args, out)
@@ -61,7 +65,7 @@ impl Worker {
     fn run_data(
         &mut self,
         slot: usize,
-        shards: &mut [Box<Shard>],
+        loan: &mut Loan,
         (op, handler): (&Op, DataHandler),
         args: Args,
         out: &mut Reply,
@@ -69,9 +73,8 @@ impl Worker {
         let (spec, start) = (&op.command.spec, out.mark());
         let own_shard = self.connections[slot].client.endpoints.shard;
         let shards =
-            visible_shards(shards, own_shard.filter(|_| op.origin.extent == Extent::OwnShard));
-        let mut keyspace =
-            Keyspace::new(shards, &self.context.server.shards.layout, op.origin.caller);
+            visible_shards(loan.shards, own_shard.filter(|_| op.origin.extent == Extent::OwnShard));
+        let mut keyspace = Keyspace::new(shards, loan.layout, op.origin.caller);
         keyspace.count_command(spec, args);
         keyspace.execute(spec, handler, args, out)?;
         if let Some(wait) = keyspace.take_wait() {
@@ -105,7 +108,7 @@ impl Worker {
             config: &config,
             session: &mut session,
             caller: op.origin.caller,
-            loan: Loan::new(server, loan.shards, loan.log),
+            loan: Loan::new(server, loan.layout, loan.shards, loan.log),
             serve_others: &mut || self.nested_turn(round),
         };
         let result = call.run_handler(op.command, args, out);

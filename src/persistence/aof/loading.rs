@@ -120,7 +120,7 @@ fn replay(
     let endpoints = Endpoints { peer: address.clone(), local: address, fd: -1, shard: None };
     let mut replayer =
         Replayer::new(server, Client::new(0, 0, endpoints, server.shards.mailboxes), false);
-    let mut framer = Framer::new(Source::File, start, 0, server.shards.layout.databases());
+    let mut framer = Framer::new(Source::File, start, 0, server.shards.layout.get().databases());
     let mut garbled = None;
     while garbled.is_none()
         && let mut block @ [_, ..] = file.fill_buf()?

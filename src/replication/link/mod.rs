@@ -103,8 +103,12 @@ fn follow(link: &Arc<Link>, server: &'static Server) -> anyhow::Result<Infallibl
     let client = socket.get_mut().begin_stream(position.offset)?;
     let mut replayer = Replayer::new(server, client, server.config().replica_read_only);
     link.status.lock().state = LinkState::Connected;
-    let framer =
-        Framer::new(Source::Master, position.offset, position.db, server.shards.layout.databases());
+    let framer = Framer::new(
+        Source::Master,
+        position.offset,
+        position.db,
+        server.shards.layout.get().databases(),
+    );
     let Err(error) = apply_stream(link, &mut socket, framer, &mut replayer);
     let error = replayer.finish().err().map_or(error, Into::into);
     if error.is::<Damage>() {

@@ -83,7 +83,7 @@ impl Resync<'_> {
         spool.rewind()?;
         persistence::scan(
             &mut spool,
-            self.server.shards.layout.databases(),
+            self.server.shards.layout.get().databases(),
             |_| Ok(()),
             keep_alive,
         )

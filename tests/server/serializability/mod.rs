@@ -7,16 +7,19 @@ mod record;
 mod search;
 mod workload;
 
-use std::{env, slice};
+use std::{env, slice, thread};
 
 use self::model::Request;
 use self::record::{Answer, Exchange, Link, answer, history};
 use crate::harness::{Server, eventually};
 
 fn is_strictly_serializable(flags: &str) {
-    let server = Server::start(flags);
+    check_histories(&Server::start(flags));
+}
+
+fn check_histories(server: &Server) {
     for seed in 0..env::var("HISTORIES").map_or(18, |count| count.parse().unwrap()) {
-        if let Err(why) = search::check(&history(&server, seed, Link::exchange)) {
+        if let Err(why) = search::check(&history(server, seed, Link::exchange)) {
             panic!("in history {seed}, {why}");
         }
     }
@@ -46,6 +49,22 @@ fn on_32_shards() {
 #[test]
 fn on_7_shards_with_a_limit_and_a_log() {
     is_strictly_serializable("--shards 7 --maxmemory 1gb --appendonly yes");
+}
+
+#[test]
+fn while_the_layout_changes() {
+    let server = Server::start("--shards 4 --appendonly yes");
+    let mut operator = server.client();
+    // Keys to move make each change last.
+    operator.talk("SELECT 9 => OK");
+    thread::scope(|scope| {
+        let checker = scope.spawn(|| check_histories(&server));
+        for shards in [7, 2, 16, 1, 5].into_iter().cycle().take_while(|_| !checker.is_finished()) {
+            operator.fill("ballast:", 0..300, 1);
+            assert_eq!(operator.ask(&format!("CONFIG SET shards {shards}")), "OK");
+            while operator.figure("layout_changing") == 1 {}
+        }
+    });
 }
 
 fn is_caught(faulty: Exchange) {

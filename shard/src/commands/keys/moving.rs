@@ -30,8 +30,11 @@ pub fn move_to_database(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Res
         return Err(SAME_OBJECT);
     }
     let (source_db, mut taken) = (keys.caller.db, None);
-    if keys.metadata(key).is_some() && keys.in_db(db, |keys| keys.metadata(key).is_none()) {
-        keys.in_db(db, |keys| keys.admit_move((source_db, key), key, 0))?;
+    if let Some(source) = keys.metadata(key)
+        && keys.in_db(db, |keys| keys.metadata(key).is_none())
+    {
+        let bytes = if keys.layout().routes_alike(source_db, db) { 0 } else { source.bytes };
+        keys.in_db(db, |keys| keys.admit_move((source_db, key), key, bytes))?;
         taken = keys.take(key);
     }
     out.flag(taken.is_some());
@@ -88,8 +91,9 @@ fn change_name(keys: &mut Keyspace, args: Args, replace: bool) -> Result<bool> {
     if from == to || (!replace && keys.metadata(to).is_some()) {
         return Ok(false);
     }
-    if to.len() > from.len() || keys.layout().shard_of(from) != keys.layout().shard_of(to) {
-        keys.admit_move((keys.caller.db, from), to, bytes)?;
+    let (layout, db) = (keys.layout(), keys.caller.db);
+    if to.len() > from.len() || layout.shard_of(db, from) != layout.shard_of(db, to) {
+        keys.admit_move((db, from), to, bytes)?;
     }
     let taken = keys.take(from).ok_or(Error::NO_SUCH_KEY)?;
     keys.grow_unadmitted(to, |keys| {

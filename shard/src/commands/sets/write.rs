@@ -36,7 +36,7 @@ pub fn smove(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         return Ok(());
     }
     let members = [member].into_iter();
-    if keys.share_limit(from, to) {
+    if keys.share_limit((keys.caller.db, from), to) {
         keys.refuse_if_crowded(to)?;
         keys.admit_move((keys.caller.db, from), to, 0)?;
     } else {

@@ -11,6 +11,7 @@ pub const BIN_EDGES: [usize; BINS + 1] = [
 ];
 const REMEMBERED_EPOCHS: usize = BIN_EDGES[BINS - 1];
 
+#[derive(Clone)]
 pub struct Ages {
     /// The first tick of each epoch, as a ring. Ticks are cut to 32 bits, and compared with wrapping.
     starts: [u32; REMEMBERED_EPOCHS],

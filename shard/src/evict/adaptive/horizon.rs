@@ -9,7 +9,7 @@ use super::ages::{BIN_EDGES, BINS};
 const SMOOTHING: f32 = 0.25;
 const MAX_EPOCHS: usize = 128;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Horizon {
     /// Shares of the memory that are hit in an epoch, by the age at which they are hit.
     reused: [f32; BINS],

@@ -89,6 +89,12 @@ impl Adaptive {
         }
     }
 
+    /// What it has learnt, for a shard that has no keys yet.
+    pub fn without_keys(&self) -> Self {
+        let (ages, model, horizon) = (self.ages.clone(), self.model.clone(), self.horizon.clone());
+        Self { ages, model, horizon, ghost: Ghost::default(), allowance: 0, ..*self }
+    }
+
     pub fn bytes(&self) -> usize {
         self.allowance
     }

@@ -56,6 +56,7 @@ pub struct Sizes {
     pub hit_bytes: [f32; BINS],
 }
 
+#[derive(Clone)]
 pub struct Model {
     history: [[Cell; BINS]; CLASSES],
     recent: [[Tally; BINS]; CLASSES],

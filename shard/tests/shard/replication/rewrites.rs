@@ -202,7 +202,7 @@ fn an_eviction_comes_before_the_write_that_needs_it() {
 #[test]
 fn a_flush_of_one_shard_deletes_its_keys() {
     let mut cache = Cache::journalled(2, 1);
-    assert_eq!([b"b", b"a"].map(|key| cache.layout.shard_of(key)), [0, 1]);
+    assert_eq!([b"b", b"a"].map(|key| cache.layout.shard_of(0, key)), [0, 1]);
     cache.check_effects("MSET a 1 b 2\n COPY a a DB 1");
     let changes = cache.shards[1].changes();
     Keyspace::new(&mut cache.shards[1..], &cache.layout, Caller::default()).flush(None, None);

@@ -59,7 +59,7 @@ impl Cache {
                 Item::Key { key, form, .. } => {
                     rdb::skip(form, &mut input).unwrap();
                     let bytes = &file[start..file.len() - input.remaining()];
-                    let shard = &mut self.shards[self.layout.shard_of(&key)];
+                    let shard = &mut self.shards[self.layout.shard_of(0, &key)];
                     let loaded = shard.load(db.unwrap(), bytes, VERSION).unwrap();
                     total.keys += loaded.keys;
                     total.expired += loaded.expired;
