@@ -3,7 +3,7 @@
 //! Nothing here knows about sockets, threads or the wall clock: time and seeds are passed in.
 //!
 //! ```text
-//! commands ─▶ Keyspace ─▶ Shard ─▶ evict, budget, compress
+//! commands ─▶ Keyspace ─▶ Shard ─▶ evict, budget, compress, explain
 //!             (the held     │
 //!              shards)      └────▶ store: table, slab, heap
 //! ```
@@ -14,6 +14,7 @@ pub mod command;
 pub mod commands;
 mod compress;
 mod evict;
+pub mod explain;
 mod forecast;
 mod garbage;
 mod hashing;

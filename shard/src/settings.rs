@@ -19,6 +19,8 @@ pub struct Settings {
     pub samples: u32,
     /// Whether a shard with a limit estimates its hit ratio under other settings.
     pub forecast: bool,
+    /// Whether it notes which keys are busy, what befalls each prefix, and why keys leave.
+    pub explains: bool,
     pub lfu_log_factor: u32,
     pub lfu_decay_minutes: u32,
     /// Expiry cycles a second, from 1 to 500.
@@ -55,6 +57,7 @@ impl Default for Settings {
             compresses: false,
             samples: 5,
             forecast: true,
+            explains: true,
             lfu_log_factor: 10,
             lfu_decay_minutes: 1,
             hz: 10,

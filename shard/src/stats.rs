@@ -12,6 +12,7 @@ pub struct Stats {
     /// Fields of hashes.
     pub expired_subkeys: u64,
     pub evicted_keys: u64,
+    pub evicted_bytes: u64,
     /// The evicted keys that had a deadline, and the sum of the times that they had left.
     pub evicted_volatile_keys: u64,
     pub evicted_ttl_seconds: u64,

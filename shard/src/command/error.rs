@@ -43,6 +43,11 @@ impl Error {
         ))
     }
 
+    /// Whether it is a refusal for lack of memory.
+    pub fn is_oom(&self) -> bool {
+        self.0.starts_with("OOM ")
+    }
+
     pub fn text(&self) -> &str {
         &self.0
     }

@@ -153,6 +153,10 @@ bitflags! {
         const SELECTS_DATABASE = 1 << 15;
         /// From a master, it asks how much of the stream has been applied.
         const ASKS_FOR_ACK = 1 << 16;
+        /// Tools send it for every key, to learn about them. It makes none of them hot.
+        const DIAGNOSTIC = 1 << 17;
+        /// The log tells of each call that succeeds, and of who sent it. It must name no key.
+        const AUDITED = 1 << 18;
     }
 
     /// Redis's ACL categories.

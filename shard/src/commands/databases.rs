@@ -25,12 +25,14 @@ pub static FAMILY: Family<DataHandler> = Family {
             .flags("write")
             .categories("keyspace dangerous")
             .reach(Reach::AllShards)
+            .traits("audited")
             .tips(&[TO_ALL_SHARDS, ALL_SUCCEEDED])
             .doc("[ASYNC | SYNC]", "Deletes every key of the selected database."),
         Command::new("flushall", -1, |keys, args, out| flush(keys, args, out, None))
             .flags("write")
             .categories("keyspace dangerous")
             .reach(Reach::AllShards)
+            .traits("audited")
             .tips(&[TO_ALL_SHARDS, ALL_SUCCEEDED])
             .databases(DatabaseUse::All)
             .doc("[ASYNC | SYNC]", "Deletes every key of every database."),
@@ -43,6 +45,7 @@ pub static FAMILY: Family<DataHandler> = Family {
             .doc("index1 index2", "Exchanges the contents of two databases, for all clients."),
         Command::new("memory|usage", -3, memory_usage)
             .flags("readonly")
+            .traits("diagnostic")
             .keys(&[KeySpec::one(2, "RO")])
             .doc(
                 "key [SAMPLES count]",

@@ -61,6 +61,11 @@ impl Miniature {
         self.residents.len()
     }
 
+    /// The share of its limit that its keys take.
+    pub fn fullness(&self) -> f64 {
+        self.used_bytes as f64 / self.limit.max(1) as f64
+    }
+
     pub fn retain(&mut self, is_kept: impl Fn(u64) -> bool) {
         for place in (0..self.len()).rev() {
             if !is_kept(self.residents[place].key) {

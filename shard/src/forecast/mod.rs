@@ -19,6 +19,7 @@ use crate::store::Hash;
 /// The multiples of its limit that a shard makes forecasts for.
 pub const LIMIT_FACTORS: [f64; 5] = [0.25, 0.5, 1.0, 2.0, 4.0];
 const PRESENT: usize = 2;
+const DOUBLED: usize = 3;
 const POLICIES: usize = 3;
 
 /// Sampling rates, as one key in so many.
@@ -36,6 +37,10 @@ const HALF_LIFE_READS: u64 = 32 << 10;
 const CALIBRATION_MISSES: f64 = 20.0;
 /// When the limit changes by this factor at once, the past is dropped; in small steps, it fades.
 const MAX_LIMIT_DRIFT: f64 = 1.2;
+/// A miniature is warming up while it is not this full, and grows by this factor in
+/// [`MIN_SAMPLED_READS`].
+const WARM_FULLNESS: f64 = 0.9;
+const WARMING_GROWTH: f64 = 1.01;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Forecast {
@@ -55,6 +60,8 @@ pub struct Estimates {
     pub sampled_reads: u64,
     /// One key in this many is sampled.
     pub one_in: u32,
+    /// Whether a cache of twice the limit would still be filling, so that larger limits read low.
+    pub is_warming: bool,
 }
 
 impl Forecast {
@@ -78,6 +85,7 @@ impl Estimates {
             let next_ratios = next.by_limit.into_iter().chain(next.by_policy.map(|of| of.1));
             ratios.zip(next_ratios).for_each(|(mean, next)| *mean += share * (next - *mean));
             mean.sampled_reads += next.sampled_reads;
+            mean.is_warming |= next.is_warming;
         }
         Some(mean)
     }
@@ -109,6 +117,9 @@ struct Counts {
     simulated_misses: [f64; LIMIT_FACTORS.len() + POLICIES],
     /// The limit under which most of this was counted.
     limit: u64,
+    /// How full the miniature of twice the limit was when it was last looked at.
+    fullness: f64,
+    is_warming: bool,
 }
 
 pub(crate) struct Forecaster {
@@ -184,6 +195,9 @@ impl Forecaster {
         }
         if let Event::Read(_) = event {
             self.counts.count_read(stats);
+            if self.counts.sampled_reads.is_multiple_of(MIN_SAMPLED_READS) {
+                self.counts.note_fullness(self.miniatures[DOUBLED].fullness());
+            }
         }
         self.burst = (now / 100, if self.burst.0 == now / 100 { self.burst.1 + 1 } else { 0 });
         let is_busy = self.burst.1 > BUSY_EVENTS && self.one_in < BUSY_ONE_IN;
@@ -219,6 +233,7 @@ impl Forecaster {
             by_policy: std::array::from_fn(|n| (policies[n], hit_ratio(LIMIT_FACTORS.len() + n))),
             sampled_reads,
             one_in: self.one_in,
+            is_warming: self.counts.is_warming,
         })
     }
 }
@@ -235,6 +250,11 @@ impl Counts {
         if self.sampled_reads.is_multiple_of(HALF_LIFE_READS) {
             self.fade();
         }
+    }
+
+    fn note_fullness(&mut self, fullness: f64) {
+        let before = std::mem::replace(&mut self.fullness, fullness);
+        self.is_warming = fullness < WARM_FULLNESS && fullness > WARMING_GROWTH * before;
     }
 
     fn fade(&mut self) {

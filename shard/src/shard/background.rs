@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::keys::announce_removal;
 use super::{Removal, Role, Shard};
+use crate::explain::Reason;
 use crate::journal::Atomicity;
 use crate::store::Database;
 
@@ -44,6 +45,7 @@ impl Shard {
     /// Does a little of the most urgent work. Returns false if there was none.
     pub fn background_step(&mut self) -> bool {
         self.tracker.shrink_to(|| self.databases.key_count());
+        self.fit_explainer();
         self.balance();
         if self.reclaim_expired() {
             return true;
@@ -83,6 +85,7 @@ impl Shard {
                 now,
                 |entry| {
                     self.stats.expired_keys += 1;
+                    self.explainer.note_departure((db, entry.key), Reason::Expired, now);
                     self.journal.record(Atomicity::Loose, db, [b"DEL", entry.key]);
                     announce_removal(
                         &mut self.observers,

@@ -27,6 +27,7 @@ impl Shard {
         for number in self.existing_databases(db) {
             self.observers.changes += self.len(number) as u64;
             self.announce_replacement(number, &[number]);
+            self.note_flush(number);
             let Some(database) = self.remove_database(number) else { continue };
             if lazily && database.used_bytes() >= LAZY_FLUSH_BYTES {
                 self.garbage.add(database.used_bytes(), database);
@@ -39,6 +40,7 @@ impl Shard {
             self.stop_compressing();
         }
         self.prune_dictionaries();
+        self.fit_explainer();
     }
 
     /// Records a [`flush`](Self::flush) as the deletion of each key that it is about to remove.
@@ -68,6 +70,8 @@ impl Shard {
         if first != second {
             self.announce_replacement(first, &[first, second]);
             self.announce_replacement(second, &[first, second]);
+            self.note_flush(first);
+            self.note_flush(second);
             self.databases.swap(first, second);
             if let Some(departure) = &mut self.departure {
                 departure.walk.swap(first, second);

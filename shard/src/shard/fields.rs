@@ -9,6 +9,7 @@
 use std::any::Any;
 
 use super::Shard;
+use crate::explain::Reason;
 use crate::journal::{Atomicity, joined};
 use crate::observe::{Class, NO_CLIENT};
 use crate::store::Found;
@@ -157,6 +158,7 @@ impl Shard {
         }
         self.notify(Class::HASH, "hexpired", db, key);
         if is_deleted {
+            self.note_departure(db, key, Reason::Expired);
             self.notify(Class::GENERIC, "del", db, key);
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Shard;
 use crate::command::{Error, Result};
 use crate::evict::{Access, Footprint};
+use crate::explain::Reason;
 use crate::journal::Atomicity;
 use crate::observe::{Class, NO_CLIENT, Observers};
 use crate::settings::Settings;
@@ -181,7 +182,7 @@ impl Shard {
         found: Found,
         touch: bool,
     ) -> Entry<'_> {
-        self.stats.keyspace_hits += 1;
+        self.note_hit(db, found);
         self.sample_read(db, hash, Some(found));
         if !touch {
             return self.expand(db, found);
@@ -192,7 +193,7 @@ impl Shard {
 
     #[inline(always)]
     fn count_hit(&mut self, db: usize, hash: Hash, located: Located, touch: bool) -> Entry<'_> {
-        self.stats.keyspace_hits += 1;
+        self.note_hit(db, located.found);
         self.sample_read(db, hash, Some(located.found));
         let database = self.databases.get_mut(db);
         let mut usage = located.usage();
@@ -205,7 +206,7 @@ impl Shard {
 
     #[inline(never)]
     fn count_miss(&mut self, db: usize, key: &[u8], hash: Hash) {
-        self.stats.keyspace_misses += 1;
+        self.note_miss(db, key);
         self.sample_read(db, hash, None);
         self.notify(Class::KEY_MISS, "keymiss", db, key);
     }
@@ -213,7 +214,10 @@ impl Shard {
     #[inline(never)]
     pub(crate) fn set(&mut self, db: usize, key: &[u8], value: Stored, deadline: Deadline) {
         if matches!(deadline, Deadline::At(at) if at < self.horizon) {
-            self.observers.changes += u64::from(self.remove(db, key, Removal::Expired));
+            match self.remove(db, key, Removal::Expired) {
+                true => self.observers.changes += 1,
+                false => self.note_departure(db, key, Reason::Expired),
+            }
             return;
         }
         self.find(
@@ -404,15 +408,10 @@ impl Shard {
             Removal::Del => lazyfree.user_del,
             Removal::Unlink => true,
             Removal::Implicit => lazyfree.server_del,
-            Removal::Expired => {
-                self.stats.expired_keys += 1;
-                lazyfree.expire
-            }
-            Removal::Evicted => {
-                self.count_eviction(db, found);
-                lazyfree.eviction
-            }
+            Removal::Expired => lazyfree.expire,
+            Removal::Evicted => lazyfree.eviction,
         };
+        self.note_removal(db, found, removal);
         if !matches!(removal, Removal::Expired | Removal::Evicted) {
             self.observers.changes += 1;
         } else if self.journal.is_on {

@@ -43,6 +43,9 @@ impl Shard {
         if old.compresses && !settings.compresses {
             self.stop_compressing();
         }
+        if settings.explains != old.explains {
+            self.forget_past();
+        }
         if settings.policy != old.policy {
             self.evictor.forget_candidates();
         }
@@ -103,6 +106,7 @@ impl Shard {
         let settings = Settings { maxmemory, ..self.settings };
         self.tracker.configure(settings);
         self.forecaster.configure(settings, self.now);
+        self.fit_explainer();
     }
 
     fn join(&mut self, budget: Option<Budget>) {

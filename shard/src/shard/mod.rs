@@ -7,6 +7,7 @@ mod compression;
 mod databases;
 mod eviction;
 mod expansion;
+mod explaining;
 mod fields;
 mod history;
 mod keys;
@@ -39,6 +40,7 @@ pub use self::walk::Walk;
 use crate::budget::{Budget, Cause};
 use crate::compress::Compressor;
 use crate::evict::{Evictor, Tracker};
+use crate::explain::Explainer;
 use crate::forecast::Forecaster;
 use crate::garbage::{Bin, Garbage};
 use crate::journal::{Atomicity, Journal};
@@ -97,6 +99,7 @@ pub struct Shard {
     worklist: Worklist,
     buffers: Buffers,
     forecaster: Forecaster,
+    explainer: Explainer,
     rng: SmallRng,
     garbage: Bin,
     /// Where a packed collection is changed.
@@ -137,6 +140,7 @@ impl Shard {
             worklist: Worklist::default(),
             buffers: Buffers::default(),
             forecaster: Forecaster::new(settings, now),
+            explainer: Explainer::new(settings.explains, seed, now),
             rng,
             garbage: Bin::default(),
             scratch: Vec::new(),
@@ -148,6 +152,7 @@ impl Shard {
         };
         shard.follow_role();
         shard.take_own_limit();
+        shard.fit_explainer();
         shard
     }
 

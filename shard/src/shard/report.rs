@@ -5,11 +5,7 @@ use crate::forecast::Forecast;
 use crate::observe::ObservedKeys;
 use crate::settings::Settings;
 use crate::stats::Stats;
-use crate::store::{Found, Usage};
-
-const EVICTIONS_PER_IDLE_SAMPLE: u64 = 16;
-/// About how many samples the moving average spans.
-const IDLE_SAMPLES: u64 = 32;
+use crate::store::Usage;
 
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -24,6 +20,8 @@ pub struct Report {
     pub observed: ObservedKeys,
     pub forecast: Forecast,
     pub compression: CompressionReport,
+    /// What its notes on keys take. That is not in `used_memory`.
+    pub explainer_bytes: usize,
     /// The databases that hold keys, in order.
     pub databases: Vec<DatabaseReport>,
 }
@@ -116,19 +114,15 @@ impl Shard {
                 dictionaries: self.compressor.dictionaries(),
                 overhead_bytes: self.compressor.bytes(),
             },
+            explainer_bytes: self.explainer.bytes(),
             databases,
         }
     }
 
-    #[inline]
-    pub(super) fn count_eviction(&mut self, db: usize, found: Found) {
-        if self.stats.evicted_keys.is_multiple_of(EVICTIONS_PER_IDLE_SAMPLE) {
-            let usage = self.databases.get_mut(db).usage(found);
-            let earlier = (self.stats.evicted_keys / EVICTIONS_PER_IDLE_SAMPLE).min(IDLE_SAMPLES);
-            let total = self.stats.evicted_idle_ms * earlier + self.idle_seconds(usage) * 1000;
-            self.stats.evicted_idle_ms = total / (earlier + 1);
-        }
-        self.stats.evicted_keys += 1;
+    /// Sets the counters to zero, with those of each prefix.
+    pub fn reset_stats(&mut self) {
+        self.stats = Stats::default();
+        self.explainer.reset_prefixes();
     }
 
     pub fn forecast(&self) -> Forecast {

@@ -3,6 +3,7 @@
 //! When many small collections have gone and have left the allocator's memory sparse, a sweep moves
 //! the rest together. Each removal takes the sweep further, so it keeps up with eviction.
 
+use super::table::Hash;
 use crate::block::is_heap_sparse;
 use crate::value::Object;
 
@@ -17,12 +18,15 @@ const VISITS_PER_STEP: usize = 32;
 pub struct Resident {
     /// Empty unless the key is too long for its record.
     pub long_key: Box<[u8]>,
+    /// Leads back to the record, wherever that has moved.
+    pub key_hash: Hash,
     pub object: Object,
 }
 
 impl Resident {
+    /// With its entry in the heap's sizes.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.long_key.len() + self.object.bytes()
+        size_of::<(Self, usize)>() + self.long_key.len() + self.object.bytes()
     }
 }
 
@@ -32,6 +36,8 @@ pub type HeapIndex = [u8; 4];
 #[derive(Default)]
 pub struct Heap {
     residents: slab::Slab<Resident>,
+    /// What the resident at each place takes, or zero. To ask each would be a cache miss.
+    sizes: Vec<usize>,
     bytes: usize,
     /// Of collections, since a sweep was last considered.
     removed_bytes: usize,
@@ -44,9 +50,19 @@ impl Heap {
         self.bytes
     }
 
-    /// The size of the largest resident, by a visit to each.
+    /// The size of the largest resident, by a look at each size.
     pub fn largest_bytes(&self) -> usize {
-        self.residents.iter().map(|(_, resident)| resident.bytes()).max().unwrap_or(0)
+        self.sizes.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The place and the size of each resident.
+    pub fn sizes(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.sizes.iter().copied().enumerate().filter(|&(_, bytes)| bytes > 0)
+    }
+
+    /// The payload of the record that has the resident at `place`, and the hash of its key.
+    pub fn owner(&self, place: usize) -> (HeapIndex, Hash) {
+        (encode(place), self.residents[place].key_hash)
     }
 
     pub fn get(&self, index: &[u8]) -> &Resident {
@@ -54,15 +70,17 @@ impl Heap {
     }
 
     pub fn insert(&mut self, resident: Resident) -> HeapIndex {
-        self.bytes += resident.bytes();
-        (self.residents.insert(resident) as u32).to_le_bytes()
+        let (bytes, place) = (resident.bytes(), self.residents.insert(resident));
+        self.sizes.resize(self.sizes.len().max(place + 1), 0);
+        self.set_size(place, bytes);
+        encode(place)
     }
 
     pub fn remove(&mut self, index: &[u8]) -> Object {
         let resident = self.residents.remove(decode(index));
-        self.bytes -= resident.bytes();
+        self.set_size(decode(index), 0);
         if self.residents.is_empty() && self.residents.capacity() > 1024 {
-            self.residents = slab::Slab::new();
+            (self.residents, self.sizes) = Default::default();
         }
         if let Object::Collection(removed) = &resident.object {
             self.note_removal(removed.bytes());
@@ -105,12 +123,21 @@ impl Heap {
     }
 
     pub fn change<R>(&mut self, index: &[u8], change: impl FnOnce(&mut Object) -> R) -> R {
-        let object = &mut self.residents[decode(index)].object;
-        self.bytes -= object.bytes();
-        let result = change(object);
-        self.bytes += object.bytes();
+        let resident = &mut self.residents[decode(index)];
+        let result = change(&mut resident.object);
+        let bytes = resident.bytes();
+        self.set_size(decode(index), bytes);
         result
     }
+
+    #[inline]
+    fn set_size(&mut self, place: usize, bytes: usize) {
+        self.bytes = self.bytes + bytes - std::mem::replace(&mut self.sizes[place], bytes);
+    }
+}
+
+fn encode(place: usize) -> HeapIndex {
+    (place as u32).to_le_bytes()
 }
 
 fn decode(index: &[u8]) -> usize {

@@ -15,7 +15,7 @@ mod slab;
 mod summary;
 mod table;
 
-pub(crate) use database::{Census, Database, Found, Located, compressible_bytes};
+pub(crate) use database::{Census, Database, Found, Located, Run, compressible_bytes};
 pub(crate) use databases::{Databases, KeyName};
 pub(crate) use record::Generation;
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};

@@ -46,3 +46,15 @@ fn a_shard_says_why_it_has_no_forecast() {
     cache.configure(|settings| settings.forecast = false);
     assert_eq!(cache.shards[0].forecast(), Forecast::Off);
 }
+
+#[test]
+fn a_forecast_warms_up_for_as_long_as_twice_the_limit_would_be_filling() {
+    let (mut cache, mut rng) = (Cache::limited(4 * MB, AllkeysLru), SmallRng::seed_from_u64(1));
+    for (requests, is_warming) in [(25_000, true), (250_000, false)] {
+        for _ in 0..requests {
+            cache.advance(1);
+            cache.fetch(&rng.random_range(0..20_000).to_string(), 250, "");
+        }
+        assert_eq!(cache.shards[0].forecast().estimates().unwrap().is_warming, is_warming);
+    }
+}

@@ -8,6 +8,7 @@ mod compression;
 mod dump;
 mod eviction;
 mod expiry;
+mod explain;
 mod footprint;
 mod forecast;
 mod geo;

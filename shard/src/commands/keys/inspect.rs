@@ -21,16 +21,18 @@ pub fn encoding(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 }
 
 pub fn frequency(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    describe_usage(keys, &args[2], out, |shard, usage| match tracks_frequency(shard) {
-        true => Ok(shard.frequency(usage).into()),
-        false => Err(untracked("not selected, access frequency")),
+    let (db, key) = (keys.caller.db, &args[2]);
+    describe_usage(keys, key, out, |shard, usage| match shard.settings().policy.ranking() {
+        Ranking::LeastFrequentlyUsed => Ok(shard.frequency(usage).into()),
+        Ranking::Adaptive => Ok(shard.refined_frequency(db, key, usage).into()),
+        _ => Err(untracked("not selected, access frequency")),
     })
 }
 
 pub fn idle_time(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    describe_usage(keys, &args[2], out, |shard, usage| match tracks_frequency(shard) {
-        true => Err(untracked("selected, idle time")),
-        false => Ok(shard.idle_seconds(usage)),
+    describe_usage(keys, &args[2], out, |shard, usage| match shard.settings().policy.ranking() {
+        Ranking::LeastFrequentlyUsed => Err(untracked("selected, idle time")),
+        _ => Ok(shard.idle_seconds(usage)),
     })
 }
 
@@ -64,10 +66,6 @@ fn describe_usage(
         None => out.null(),
     }
     Ok(())
-}
-
-fn tracks_frequency(shard: &Shard) -> bool {
-    shard.settings().policy.ranking() == Ranking::LeastFrequentlyUsed
 }
 
 fn untracked(what: &str) -> Error {

@@ -145,18 +145,25 @@ pub static FAMILY: Family<DataHandler> = Family {
             .doc("", "Returns the name of a key picked at random."),
         Command::new("object|encoding", 3, inspect::encoding)
             .flags("readonly")
+            .traits("diagnostic")
             .keys(INSPECTED)
             .doc("key", "Names the encoding that Redis would give a key's value."),
         Command::new("object|freq", 3, inspect::frequency)
             .flags("readonly")
+            .traits("diagnostic")
             .keys(INSPECTED)
-            .doc("key", "Returns a key's logarithmic use counter, under an LFU policy."),
+            .doc(
+                "key",
+                "Returns a key's logarithmic use counter, under an LFU or adaptive policy.",
+            ),
         Command::new("object|idletime", 3, inspect::idle_time)
             .flags("readonly")
+            .traits("diagnostic")
             .keys(INSPECTED)
             .doc("key", "Returns the seconds since a key was used, unless the policy is LFU."),
         Command::new("object|refcount", 3, inspect::reference_count)
             .flags("readonly")
+            .traits("diagnostic")
             .keys(INSPECTED)
             .doc("key", "Returns 1 for any key, since each is charged for its whole value."),
     ],

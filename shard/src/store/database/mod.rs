@@ -4,6 +4,7 @@ mod audit;
 mod capture;
 mod compaction;
 mod compression;
+mod runs;
 mod write;
 
 use ahash::RandomState;
@@ -13,6 +14,7 @@ use rand::Rng;
 use self::capture::Capture;
 use self::compression::Dictionaries;
 pub use self::compression::{Census, compressible_bytes};
+pub use self::runs::Run;
 use super::field_index::FieldIndex;
 use super::heap::{Heap, HeapIndex};
 use super::record::{
@@ -137,7 +139,7 @@ impl Database {
         self.records.heap.bytes()
     }
 
-    /// The largest of the values on the heap, by a visit to each.
+    /// The largest of the values on the heap, by a look at the size of each.
     pub fn largest_value_bytes(&self) -> usize {
         self.records.heap.largest_bytes()
     }

@@ -73,11 +73,12 @@ impl Database {
         object: Object,
         existing: Option<Found>,
     ) {
+        let key_hash = hash_key(&self.hasher, record.key);
         let (key, long_key) = match record.key.len() > MAX_INLINE_KEY_BYTES {
             true => (&[][..], record.key.into()),
             false => (record.key, Box::default()),
         };
-        let index = self.records.heap.insert(Resident { long_key, object });
+        let index = self.records.heap.insert(Resident { long_key, key_hash, object });
         self.write((Record { key, payload: &index, ..record }, hash), existing);
     }
 

@@ -115,14 +115,14 @@ impl Slab {
         let worst = self.mixed.hole_units_by_page.iter().max_by_key(|(_, units)| **units);
         let Some((&page, _)) = worst else { return };
         self.mixed.last_page.take_if(|last| *last == page);
-        let (mut at, end) =
-            (Handle::new(page, 0).0, Handle::new(page, self.pages[page as usize].len).0);
         let mut records = Vec::new();
-        while at < end {
-            at += self.mixed.remove_hole(at).unwrap_or_else(|| {
-                records.push(Handle(at));
-                units_of(self.get(Handle(at)).len())
-            });
+        self.visit_blocks(page, |block, _| records.push(block));
+        let holes = self
+            .mixed
+            .holes
+            .range(Handle::new(page, 0).0..Handle::new(page, UNITS_PER_PAGE as u16).0);
+        for start in Vec::from_iter(holes.map(|(&start, _)| start)) {
+            self.mixed.remove_hole(start);
         }
         for from in records {
             let (offset, bytes) = self.locate(from);
@@ -136,6 +136,23 @@ impl Slab {
         self.pages[page as usize] = Page::default();
         self.free_pages.push(page);
         self.arena.release(page as usize * PAGE_BYTES..(page as usize + 1) * PAGE_BYTES);
+    }
+
+    /// Shows each record of a mixed page, with the size of its slot.
+    pub(super) fn visit_blocks(&self, page: u32, mut visit: impl FnMut(Handle, usize)) {
+        let (mut at, end) =
+            (Handle::new(page, 0).0, Handle::new(page, self.pages[page as usize].len).0);
+        let mut holes = self.mixed.holes.range(at..end).peekable();
+        while at < end {
+            at += holes.next_if(|(start, _)| **start == at).map_or_else(
+                || {
+                    let (_, bytes) = self.locate(Handle(at));
+                    visit(Handle(at), bytes);
+                    units_of(bytes)
+                },
+                |(_, units)| *units,
+            );
+        }
     }
 
     fn append_block(&mut self, units: u32) -> Handle {

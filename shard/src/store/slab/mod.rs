@@ -37,6 +37,11 @@ impl Handle {
         Self(page << SLOT_BITS | u32::from(slot))
     }
 
+    /// A later slot of the same [run](Slab::visit_runs).
+    pub fn after(self, slots: usize) -> Self {
+        Self(self.0 + slots as u32)
+    }
+
     fn page(self) -> usize {
         (self.0 >> SLOT_BITS) as usize
     }
@@ -163,6 +168,17 @@ impl Slab {
     pub fn prefetch_header(&self, handle: Handle) {
         let stride = usize::from(self.pages[handle.page()].slot_bytes);
         prefetch(self.arena.address(handle.page() * PAGE_BYTES + handle.slot() * stride));
+    }
+
+    /// Shows all slots as runs: the first one's handle, the size of each, and how many there are.
+    pub fn visit_runs(&self, mut visit: impl FnMut(Handle, usize, usize)) {
+        for (page, &Page { slot_bytes, len }) in (0..).zip(&self.pages) {
+            match usize::from(slot_bytes) {
+                0 => {}
+                mixed::UNIT_BYTES => self.visit_blocks(page, |block, bytes| visit(block, bytes, 1)),
+                bytes => visit(Handle::new(page, 0), bytes, len.into()),
+            }
+        }
     }
 
     /// A slot for a record of `len` bytes, with unspecified contents.
