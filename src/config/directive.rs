@@ -104,6 +104,8 @@ macro_rules! directives {
             pub tls: Option<std::sync::Arc<rustls::ServerConfig>>,
             /// Present while `tls-replication` is on.
             pub tls_client: Option<std::sync::Arc<rustls::ClientConfig>>,
+            /// The client that has sent `CLIENT IMPORT ON`.
+            pub importer: Option<u64>,
         }
 
         impl Config {
@@ -121,6 +123,7 @@ macro_rules! directives {
                     users: Default::default(),
                     tls: None,
                     tls_client: None,
+                    importer: None,
                 }
             }
         }

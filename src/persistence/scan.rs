@@ -1,12 +1,13 @@
 //! Reading through an RDB file, and cutting out its keys without building their values.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io::Read;
 
 use anyhow::{anyhow, bail, ensure};
 use shard::rdb::file::{Item, read_header, read_item};
 use shard::rdb::payload::digest;
-use shard::rdb::{self, Reader};
+use shard::rdb::{self, Foreign, Form, History, Reader};
 
 use crate::log::Position;
 
@@ -33,12 +34,57 @@ pub struct Key<'a> {
     pub item: &'a [u8],
 }
 
+/// What a key's item holds besides its name.
+pub struct Parts<'a> {
+    pub form: Form,
+    /// Still encoded, for [`rdb::decode`].
+    pub value: &'a [u8],
+    pub deadline: Option<u64>,
+    pub history: History,
+}
+
+impl<'a> Key<'a> {
+    pub fn parts(&self) -> Parts<'a> {
+        let mut input = Reader::new(self.item);
+        let Ok(Item::Key { form, deadline, history, .. }) = read_item(&mut input, self.version)
+        else {
+            unreachable!("it has been read as a key before")
+        };
+        Parts { form, value: &self.item[self.item.len() - input.remaining()..], deadline, history }
+    }
+}
+
+pub enum Found<'a> {
+    Key(Key<'a>),
+    /// A key of a type that slotcache lacks.
+    Foreign {
+        db: usize,
+        name: &'a [u8],
+        kind: &'a Foreign,
+    },
+}
+
 /// Shows `visit` every key, and tells `advance` of each block's length. Fails on whatever could not
 /// be loaded, short of damage inside a value.
 pub fn scan(
-    mut source: impl Read,
+    source: impl Read,
     databases: usize,
     mut visit: impl FnMut(Key) -> anyhow::Result<()>,
+    advance: impl FnMut(usize) -> anyhow::Result<()>,
+) -> anyhow::Result<Contents> {
+    let visit = |found: Found| match found {
+        Found::Key(key) => visit(key),
+        Found::Foreign { name, kind, .. } => Err(lacking(name, kind)),
+    };
+    scan_all(source, databases, visit, advance)
+}
+
+/// [`scan`], for a caller that may do without keys of foreign types. It can be shown one of those
+/// more than once.
+pub fn scan_all(
+    mut source: impl Read,
+    databases: usize,
+    mut visit: impl FnMut(Found) -> anyhow::Result<()>,
     mut advance: impl FnMut(usize) -> anyhow::Result<()>,
 ) -> anyhow::Result<Contents> {
     let mut scan = Scan { contents: Contents::default(), version: None, db: 0, databases };
@@ -74,6 +120,14 @@ pub fn scan(
     }
 }
 
+fn shown(key: &[u8]) -> impl Display {
+    key[..key.len().min(128)].escape_ascii()
+}
+
+fn lacking(key: &[u8], kind: &Foreign) -> anyhow::Error {
+    anyhow!("the key '{}' has the type {kind}, which slotcache does not have", shown(key))
+}
+
 struct Scan {
     contents: Contents,
     version: Option<u16>,
@@ -93,25 +147,23 @@ impl Scan {
         &mut self,
         bytes: &[u8],
         input: &mut Reader,
-        visit: &mut impl FnMut(Key) -> anyhow::Result<()>,
+        visit: &mut impl FnMut(Found) -> anyhow::Result<()>,
     ) -> anyhow::Result<Step> {
         let Some(version) = self.version else {
             self.version = Some(read_header(input)?);
             return Ok(Step::Item);
         };
-        let shown = |key: &[u8]| key[..key.len().min(128)].escape_ascii().to_string();
         match read_item(input, version)? {
             Item::Key { key, form, .. } => {
                 rdb::skip(form, input)
                     .map_err(|error| anyhow!("the key '{}': {error}", shown(&key)))?;
                 let item = &bytes[..bytes.len() - input.remaining()];
-                visit(Key { version, db: self.db, name: &key, item })?;
+                visit(Found::Key(Key { version, db: self.db, name: &key, item }))?;
             }
             Item::ForeignKey { key, kind } => {
-                bail!(
-                    "the key '{}' has the type {kind}, which slotcache does not have",
-                    shown(&key)
-                )
+                visit(Found::Foreign { db: self.db, name: &key, kind: &kind })?;
+                kind.skip(input)
+                    .map_err(|_| lacking(&key, &kind).context("cannot pass over a key"))?;
             }
             Item::Select(db) => self.db = self.existing(db as usize)?,
             Item::Aux { name, value } => {

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::foreign::skip_module_settings;
 use super::payload::{COMMON_VERSION, FIELD_DEADLINES_VERSION, is_valkeys};
-use super::{Error, Form, Reader, Result, Writer, ensure};
+use super::{Error, Foreign, Form, History, Reader, Result, Writer};
 
 pub const HEADER_BYTES: usize = 9;
 
@@ -22,8 +23,6 @@ pub(super) mod opcode {
     pub const END: u8 = 255;
 }
 
-const MODULE_VALUE: u8 = 7;
-const ARRAY_VALUE: u8 = 28;
 /// Numbers from here up are opcodes, and no key follows them.
 const FIRST_OPCODE: u8 = 240;
 
@@ -33,11 +32,12 @@ pub enum Item<'a> {
         key: Cow<'a, [u8]>,
         form: Form,
         deadline: Option<u64>,
+        history: History,
     },
-    /// A key whose value slotcache has no type for, and the name of that type.
+    /// A key whose value slotcache has no type for. The rest of the value follows.
     ForeignKey {
         key: Cow<'a, [u8]>,
-        kind: String,
+        kind: Foreign,
     },
     /// The database of the keys that follow.
     Select(u64),
@@ -74,24 +74,23 @@ pub fn read_header(input: &mut Reader) -> Result<u16> {
 }
 
 pub fn read_item<'a>(input: &mut Reader<'a>, version: u16) -> Result<Item<'a>> {
-    let mut deadline = None;
+    let (mut deadline, mut history) = (None, History::default());
     loop {
         match input.byte()? {
             opcode::DEADLINE_MS => deadline = Some(input.signed(8)?.max(0).cast_unsigned()),
             opcode::DEADLINE_SECONDS => {
                 deadline = Some(input.signed(4)?.max(0).cast_unsigned() * 1000);
             }
-            opcode::IDLE => _ = input.length()?,
-            opcode::FREQUENCY => _ = input.byte()?,
+            opcode::IDLE => history.read_idle(input)?,
+            opcode::FREQUENCY => history.frequency = Some(input.byte()?),
             number @ ..FIRST_OPCODE => {
                 let key = input.string()?;
-                let kind = match Form::numbered(number, version) {
-                    Ok(form) => return Ok(Item::Key { key, form, deadline }),
-                    Err(_) if number == MODULE_VALUE => module_name(input.length()?),
-                    Err(_) if number == ARRAY_VALUE => "array".into(),
-                    Err(_) => "unknown".into(),
-                };
-                return Ok(Item::ForeignKey { key, kind: format!("{kind} (RDB type {number})") });
+                return Ok(match Form::numbered(number, version) {
+                    Ok(form) => Item::Key { key, form, deadline, history },
+                    Err(_) => {
+                        Item::ForeignKey { key, kind: Foreign::read(number, version, input)? }
+                    }
+                });
             }
             opcode => return read_other(opcode, input),
         }
@@ -110,26 +109,6 @@ fn read_other<'a>(opcode: u8, input: &mut Reader<'a>) -> Result<Item<'a>> {
         opcode::END => Item::End,
         _ => return Err(Error::Unsupported(opcode)),
     })
-}
-
-/// Each field has a tag that says what it is, so they can be passed without the module.
-fn skip_module_settings(input: &mut Reader) -> Result<String> {
-    let name = module_name(input.length()?);
-    loop {
-        match input.length()? {
-            0 => return Ok(name),
-            1 | 2 => _ = input.length()?,
-            3 => _ = input.bytes(size_of::<f32>())?,
-            4 => _ = input.bytes(size_of::<f64>())?,
-            tag => ensure(tag == 5).and_then(|()| input.skip_string())?,
-        }
-    }
-}
-
-/// An id is nine letters of six bits, then ten bits of version.
-fn module_name(id: u64) -> String {
-    let letters: Vec<_> = ('A'..='Z').chain('a'..='z').chain('0'..='9').chain(['-', '_']).collect();
-    (0..9).map(|place| letters[(id >> (58 - 6 * place)) as usize % 64]).collect()
 }
 
 impl Writer<'_> {

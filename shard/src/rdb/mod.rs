@@ -2,6 +2,8 @@
 //!
 //! ```text
 //! file              the items of a file, around its values
+//! history           how a key has been used, which comes before it
+//! foreign           passing over values of other types
 //! image             keys on their way into a file
 //! shared            large collections among them
 //! compression, lzf  their strings, compressed on the way out
@@ -23,7 +25,9 @@ mod compression;
 mod decode;
 mod encode;
 pub mod file;
+mod foreign;
 mod form;
+mod history;
 mod image;
 mod limit;
 mod lzf;
@@ -40,7 +44,9 @@ mod zipmap;
 pub use self::compression::Compressor;
 pub use self::decode::decode;
 pub use self::encode::{encode, version_for};
+pub use self::foreign::Foreign;
 pub use self::form::Form;
+pub use self::history::{History, PRECISE_IDLE_MS};
 pub(crate) use self::image::Image;
 pub use self::image::Piece;
 pub use self::limit::Limit;

@@ -108,7 +108,7 @@ impl Shard {
 }
 
 fn read_key<'a>(input: &mut Reader<'a>, version: u16) -> Result<Key<'a>, LoadError> {
-    let Ok(Item::Key { key: name, form, deadline }) = read_item(input, version) else {
+    let Ok(Item::Key { key: name, form, deadline, .. }) = read_item(input, version) else {
         unreachable!("only whole keys are cut from a file")
     };
     match rdb::decode(form, input) {

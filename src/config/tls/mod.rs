@@ -24,6 +24,7 @@ use self::any_name::AnyName;
 pub use self::client_names::UserField;
 use self::sessions::ExpiringSessions;
 use super::error::printable_path;
+use super::machine::Machine;
 use super::{Config, Conflict, Key};
 
 /// `tls-auth-clients`.
@@ -44,6 +45,18 @@ impl Config {
     /// Reads the certificates and the keys, for whichever side has TLS on.
     pub(super) fn load_tls(&self) -> Result<Sides, Conflict> {
         Ok((self.server_side()?, self.tls_replication.then(|| self.client_side()).transpose()?))
+    }
+
+    /// For a tool that connects to servers as a replica would, and perhaps shows them a certificate.
+    pub fn tls_for_tool(
+        authorities: PathBuf,
+        cert: Option<PathBuf>,
+        key: Option<PathBuf>,
+    ) -> anyhow::Result<Arc<ClientConfig>> {
+        let mut config = Self::defaults(Machine::detect()?);
+        config.tls_ca_cert_file = Some(authorities);
+        (config.tls_cert_file, config.tls_key_file) = (cert, key);
+        config.client_side().map_err(|conflict| anyhow::Error::msg(conflict.reason))
     }
 
     fn server_side(&self) -> Result<Option<Arc<ServerConfig>>, Conflict> {
