@@ -43,8 +43,8 @@ impl Stats {
         }
         *self = sum!(
             commands keyspace_hits keyspace_misses expired_keys expired_subkeys evicted_keys
-            evicted_volatile_keys evicted_ttl_seconds oom_rejections forwarded_commands compressions
-            failed_compressions decompressions dictionary_trainings compression_time
+            evicted_bytes evicted_volatile_keys evicted_ttl_seconds oom_rejections forwarded_commands
+            compressions failed_compressions decompressions dictionary_trainings compression_time
             decompression_time moved_keys
         );
     }

@@ -57,10 +57,6 @@ impl Shard {
         &self.explainer
     }
 
-    pub(crate) fn key_count(&self) -> usize {
-        self.databases.key_count()
-    }
-
     /// Each with the number of its database.
     pub(crate) fn visit_runs(&self, mut visit: impl FnMut(usize, Run)) {
         for (db, database) in self.databases.iter() {

@@ -12,7 +12,8 @@ const UNKNOWN: Fate = Fate::Unknown { since: START };
 
 impl Cache {
     fn fate(&self, key: &str) -> Fate {
-        self.shards[self.layout.shard_of(key.as_bytes())].fate(self.caller.db, key.as_bytes())
+        let (db, key) = (self.caller.db, key.as_bytes());
+        self.shards[self.layout.shard_of(db, key)].fate(db, key)
     }
 }
 
