@@ -6,6 +6,7 @@
 mod engine;
 #[path = "../../src/handoff/gate.rs"]
 mod gate;
+mod layout;
 #[path = "../../src/base/mailbox.rs"]
 mod mailbox;
 mod primitives;
@@ -36,6 +37,8 @@ enum Fault {
     /// Channels of the type with this name always claim to be empty.
     QueuesLookEmpty(&'static str),
     NoFence,
+    /// Keys start to move without a wait for the rounds that were routed before the plan.
+    NoQuiescing,
 }
 
 thread_local! {
@@ -128,6 +131,17 @@ fn sleeper_and_two_wakers() {
 #[test]
 fn no_wake_up_is_lost() {
     explore(None, sleeper_and_two_wakers);
+}
+
+#[test]
+fn a_command_holds_its_key_through_a_change_of_layout() {
+    explore(None, layout::a_key_moves_under_a_client());
+}
+
+#[test]
+#[should_panic(expected = "without its key's shard")]
+fn moving_keys_without_quiescing_is_caught() {
+    explore(Some(Fault::NoQuiescing), layout::a_key_moves_under_a_client());
 }
 
 #[test]

@@ -59,16 +59,16 @@ fn a_reload_applies_what_it_can_and_names_the_rest() {
     client.talk("SET a 1 => OK\nCONFIG SET timeout 500 => OK");
     let log = reload(
         &server,
-        "shards 3\nhz 30\nmaxmemory 4mb\nshard.1.maxmemory-policy allkeys-lfu\nrequirepass sesame\n\
-         shard.2.prefixes session:\n",
+        "shards 2\nhz 30\nmaxmemory 4mb\nshard.1.maxmemory-policy allkeys-lfu\nrequirepass sesame\n\
+         databases 4\n",
     );
     assert!(log.contains("changed: requirepass, maxmemory, shard.1.maxmemory-policy"), "{log}");
-    assert!(log.contains("need a restart: shards, shard.2.prefixes"), "{log}");
+    assert!(log.contains("need a restart: databases"), "{log}");
     assert!(!log.contains("sesame"));
     let shard = client.shard(1);
     assert_eq!((&*shard["maxmemory"], &*shard["maxmemory_policy"]), ("2097152", "allkeys-lfu"));
     client.talk(
-        "GET a => '1'\nCONFIG GET hz shards timeout => ['hz', '20', 'shards', '2', 'timeout', '500']",
+        "GET a => '1'\nCONFIG GET databases hz timeout => ['databases', '16', 'hz', '20', 'timeout', '500']",
     );
     server.client().talk("GET a => -NOAUTH...");
 }
@@ -95,8 +95,8 @@ fn a_bad_file_changes_nothing() {
     for (text, reason) in [
         ("maxmemory 1mb\nhz many\n", "cache.conf:2: hz"),
         (
-            "shards 3\nmaxmemory 4mb\nshard.2.maxmemory 1mb\n",
-            "does not fit the running settings: there is no shard 2",
+            "shards 3\nmaxmemory 4mb\ndatabases 32\nshard.2.databases 20\n",
+            "does not fit the running settings: there is no database 20",
         ),
     ] {
         let log = reload(&server, text);

@@ -19,7 +19,7 @@ fn slots_may_be_named() {
     let config = from_file("shards 2\nshard.0.slots 0-6 8-16383\nshard.1.slots \" 7 \"");
     assert_eq!(slots(&config), ["0..=6 on 0", "7..=7 on 1", "8..=16383 on 0"]);
     assert_eq!(get(&config, "*.slots"), ["shard.0.slots=0-6 8-16383", "shard.1.slots=7"]);
-    assert!(refusal(set(&config, "shard.1.slots 7")).ends_with("can't set immutable config"));
+    assert!(refusal(set(&config, "shard.1.slots 8")).contains("slot 8 is given to shard 0 and"));
 }
 
 #[test]
@@ -32,7 +32,11 @@ fn a_topology_that_cannot_work_is_refused_with_the_reason() {
         ("--shard.0.slots 9-1", "must be slots"),
         ("--shard.2.prefixes a", "there is no shard 2"),
         ("--shard.0.prefixes a --shard.1.prefixes b", "none is left for the other keys"),
-        ("--shard.0.prefixes a --shard.0.slots 1", "reserved by prefix takes no slots"),
+        ("--shard.0.prefixes a --shard.0.slots 1", "reserved by prefixes takes no slots"),
+        ("--shard.0.prefixes a --shard.0.databases 1", "reserved by prefixes takes no databases"),
+        ("--shard.0.prefixes *", "would reserve every key"),
+        ("--shard.0.databases 16", "there is no database 16"),
+        ("--shard.0.databases one", "must be numbers of databases"),
         ("--shard.0.prefixes a --cluster-enabled yes", "use hash tags and shard.N.slots"),
         ("--shard.0.prefixs a", "did you mean 'shard.0.prefixes'?"),
         ("--shard-base-port 65535", "2 shards would need ports up to 65536"),

@@ -2,6 +2,7 @@
 //! An event leaves the servers' settings and roles as it found them.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::time::Instant;
 use std::{fs, thread};
 
 use rand::seq::IndexedRandom;
@@ -10,6 +11,7 @@ use rustix::process::{Signal, kill_process};
 use super::stage::Role::{Master, Replica};
 use super::stage::{MAXMEMORY, MAXMEMORY_CLIENTS, Role, Script, Visit, lines, yes_or_no};
 use super::{PAUSE, Row};
+use crate::harness::PATIENCE;
 
 pub type Event = Script;
 
@@ -36,6 +38,18 @@ pub const EVENTS: &[Row<Event>] = &[
     ("compression switched", |visit| {
         let is_on = visit.stage.compresses;
         set_for_a_while(visit, "compression", yes_or_no(!is_on), yes_or_no(is_on))
+    }),
+    ("another number of shards", |visit| {
+        let shards = [1, 2, 5, 9].choose(&mut visit.rng)?;
+        change_layout(
+            visit,
+            &format!("shards {shards}"),
+            &format!("shards {}", visit.stage.shards()),
+        )
+    }),
+    ("a tenant", |visit| change_layout(visit, "shard.1.prefixes 'big h'", "shard.1.prefixes ''")),
+    ("a reserved database", |visit| {
+        change_layout(visit, "shard.2.databases 1", "shard.2.databases ''")
     }),
     ("notifications", |visit| set_for_a_while(visit, "notify-keyspace-events", "KEA", "''")),
     ("no AOF", |visit| {
@@ -77,6 +91,23 @@ fn for_a_while(visit: &Visit, role: Role, change: &str, undo: &str) -> Option<()
     thread::sleep(3 * PAUSE);
     let replies = client.try_ask(&lines(undo))?;
     assert!(replies[0].starts_with("OK"), "{undo}: {replies:?}");
+    Some(())
+}
+
+/// The change may be refused. Undoing it is refused only until the server is ready for that.
+fn change_layout(visit: &mut Visit, change: &str, undo: &str) -> Option<()> {
+    let role = visit.either_role();
+    let mut client = visit.connect(role)?;
+    let mut ask = |line: String| Some(client.try_ask(&[line])?.remove(0));
+    ask(format!("CONFIG SET {change}"))?;
+    thread::sleep(3 * PAUSE);
+    let started = Instant::now();
+    while !ask(format!("CONFIG SET {undo}"))?.starts_with("OK")
+        || ask("INFO shards".into())?.contains("layout_changing:1")
+    {
+        assert!(started.elapsed() < PATIENCE, "the layout does not go back to {undo}");
+        thread::sleep(PAUSE);
+    }
     Some(())
 }
 
