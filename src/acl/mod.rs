@@ -99,6 +99,13 @@ impl Users {
         users
     }
 
+    /// The users that [`with_fallback_password`](Self::with_fallback_password) turns into these.
+    pub fn without_fallback_password(&self, password: &[u8]) -> Self {
+        let mut users = self.clone();
+        users.require_password(b"");
+        if users.with_fallback_password(password) == *self { users } else { self.clone() }
+    }
+
     /// Makes the changes that lead from `before` to `after`, and no others.
     pub fn follow_edit(&mut self, before: &Self, after: &Self) {
         self.default.follow_edit(&before.default, &after.default);

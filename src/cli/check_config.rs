@@ -8,7 +8,7 @@ use clap::{Arg, ValueHint};
 use shard::Layout;
 
 use crate::base::human_bytes;
-use crate::config::Config;
+use crate::config::{Config, Environment};
 
 const USAGE: &str = "slotcache check-config FILE [--directive value ...]";
 
@@ -21,12 +21,16 @@ pub fn describe() -> clap::Command {
 
 /// Loads the settings as the server would, and prints what they come to.
 pub fn run(args: &[OsString]) -> Result<()> {
-    ensure!(!args.is_empty(), "which file? Usage: {USAGE}");
+    ensure!(
+        !args.is_empty() || !Environment::of_process().is_empty(),
+        "which file? Usage: {USAGE}"
+    );
     let mut out = io::stdout();
-    if args[0] == "--help" || args[0] == "-h" {
+    if args.first().is_some_and(|first| first == "--help" || first == "-h") {
         return Ok(describe().print_help()?);
     }
     let config = Config::load(args)?;
+    config.check_surroundings()?;
     let layout = config.layout();
     writeln!(out, "{:<7}{:<13}{:<7}{:<18}slots", "shard", "limit", "lends", "policy")?;
     for (shard, settings) in config.shard_settings().into_iter().enumerate() {
@@ -42,7 +46,7 @@ pub fn run(args: &[OsString]) -> Result<()> {
     if !config.ignored().is_empty() {
         writeln!(out, "Ignored: {}", config.ignored().join(", "))?;
     }
-    for warning in config.warnings() {
+    for warning in config.warnings().chain(config.address_warnings()) {
         writeln!(out, "Warning: {warning}")?;
     }
     Ok(writeln!(out, "The config is valid.")?)

@@ -27,6 +27,7 @@ pub enum Error {
 #[derive(Clone, Debug)]
 pub enum Origin {
     CommandLine,
+    Variable(String),
     /// A file and a line, counted from 1.
     Line(PathBuf, usize),
 }
@@ -41,6 +42,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::CommandLine => f.write_str("command line"),
+            Self::Variable(name) => f.write_str(name),
             Self::Line(file, line) => write!(f, "{}:{line}", printable_path(file)),
         }
     }

@@ -33,7 +33,7 @@ impl Flags {
                 }
                 (_, None) => {
                     return Err(format!(
-                        "argument {} should be a --directive; see --help",
+                        "argument {} should be a --directive, as in --port 7000; see --help",
                         index + 1
                     ));
                 }

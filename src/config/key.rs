@@ -138,23 +138,6 @@ impl fmt::Display for Key {
     }
 }
 
-/// Advice for a name that [`Key::find`] does not know. It must be short and in lower case.
-pub fn advice(typo: &str) -> String {
-    match split_shard(typo) {
-        Some((_, name)) if BY_NAME.contains_key(name) => format!("'{name}' has no per-shard form"),
-        _ => format!("did you mean '{}'?", nearest_name(typo)),
-    }
-}
-
-fn nearest_name(typo: &str) -> String {
-    let digits = |part: &str| part.parse::<usize>().ok();
-    let shard = typo.split(['.', '-', '_']).find_map(digits).unwrap_or(0).min(MAX_SHARDS - 1);
-    let keys = Key::global().chain(Key::per_shard(shard..shard + 1));
-    // Of equally near names the first wins, so directives with an effect beat ignored ones.
-    let names = keys.flat_map(Key::names).chain(["include".to_owned()]);
-    names.min_by_key(|name| strsim::osa_distance(typo, name)).unwrap_or_default()
-}
-
 fn split_shard(name: &str) -> Option<(usize, &str)> {
     let (number, name) = name.strip_prefix("shard.")?.split_once('.')?;
     Some((proto::parse_i64(number.as_bytes())?.try_into().ok()?, name))

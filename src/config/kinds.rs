@@ -37,21 +37,27 @@ pub fn display(value: impl Display) -> Vec<u8> {
     value.to_string().into_bytes()
 }
 
-/// Bytes, from a number with an optional unit: `k`, `m` and `g` count in thousands, and `kb`, `mb`
-/// and `gb` in 1,024s.
+/// Bytes, from a number with an optional unit: `k`, `m`, `g` and `t` count in thousands, and `kb`,
+/// `ki`, `kib` and their kin in 1,024s. With a unit, it may have a fraction, which is rounded up.
 pub fn parse_memory(text: &[u8]) -> Option<u64> {
-    let (digits, unit) = text.split_at(text.iter().take_while(|b| b.is_ascii_digit()).count());
-    let unit = match &unit.to_ascii_lowercase()[..] {
-        b"" | b"b" => 1,
-        b"k" => 1_000,
-        b"m" => 1_000_000,
-        b"g" => 1_000_000_000,
-        b"kb" => KB,
-        b"mb" => MB,
-        b"gb" => GB,
-        _ => return None,
+    let text = str::from_utf8(text).ok()?.to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
+    let unit = match unit.as_bytes() {
+        [] | b"b" => 1,
+        [prefix, rest @ ..] => {
+            let base: u64 = match rest {
+                b"" => 1000,
+                b"b" | b"i" | b"ib" => KB,
+                _ => return None,
+            };
+            base.pow(1 + b"kmgt".iter().position(|known| known == prefix)? as u32)
+        }
     };
-    str::from_utf8(digits).ok()?.parse::<u64>().ok()?.checked_mul(unit)
+    let (whole, fraction) = number.split_once('.').filter(|_| unit > 1).unwrap_or((number, ""));
+    let digits =
+        Some([whole, fraction].concat()).filter(|all| all.bytes().all(|b| b.is_ascii_digit()))?;
+    let scaled = digits.parse::<u128>().ok()?.checked_mul(unit.into())?;
+    scaled.div_ceil(10_u128.checked_pow(fraction.len().try_into().ok()?)?).try_into().ok()
 }
 
 /// `bytes` in the largest unit that holds it exactly.

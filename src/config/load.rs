@@ -1,4 +1,5 @@
-//! Builds a [`Config`] from a file, the files it includes, standard input and the flags.
+//! Builds a [`Config`] from a file, the files it includes, standard input, the environment and the
+//! flags.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -10,12 +11,12 @@ use std::sync::Arc;
 
 use super::error::{Origin, printable_name, printable_path};
 use super::flags::Flags;
-use super::key::{self, Key};
+use super::key::Key;
 use super::kinds::{MB, with_unit};
 use super::machine::{Machine, default_shards};
 use super::syntax::{self, Statement};
 use super::users::Declaration;
-use super::{Config, Conflict, Error, ignored, include};
+use super::{Config, Conflict, Environment, Error, advice, ignored, include};
 
 const MAX_FILE_BYTES: u64 = 16 * MB;
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -25,32 +26,38 @@ const MAX_INCLUDES: usize = 1024;
 #[derive(Default)]
 pub struct Invocation {
     pub args: Vec<OsString>,
+    pub environment: Environment,
     /// What standard input held, if it was read.
     pub input: Vec<u8>,
 }
 
 impl Config {
     /// Reads `[FILE] [--directive value ...]`, the arguments after the program's name. A `-` first
-    /// or last reads standard input as well. Later settings win: the file, the input, the flags.
+    /// or last reads standard input as well. Later settings win: the file, the input, the
+    /// environment, the flags.
     pub fn load(args: &[OsString]) -> Result<Self, Error> {
         let machine = Machine::detect().map_err(|error| {
             Origin::CommandLine
                 .error(format_args!("cannot read the memory size or working directory: {error}"))
         })?;
-        Self::load_on(machine, args, io::stdin())
+        Self::load_on(machine, args, &Environment::of_process(), io::stdin())
     }
 
     pub(super) fn load_on(
         machine: Machine,
         args: &[OsString],
+        environment: &Environment,
         stdin: impl Read,
     ) -> Result<Self, Error> {
         let origin = Origin::CommandLine;
         let flags = Flags::parse(args).map_err(|reason| origin.error(reason))?;
-        let file = flags.file.map(|file| machine.working_dir.join(file).components().collect());
+        let file_origin =
+            if flags.file.is_some() { origin.clone() } else { Environment::file_origin() };
+        let file = flags.file.or_else(|| environment.file());
+        let file = file.map(|file| machine.working_dir.join(file).components().collect());
         let mut loader = Loader::new(Self { file: file.clone(), ..Self::defaults(machine) });
         if let Some(file) = &file {
-            loader.read_file(file, &origin)?;
+            loader.read_file(file, &file_origin)?;
         }
         let mut input = Vec::new();
         if flags.read_stdin {
@@ -58,11 +65,21 @@ impl Config {
             input = read_bounded(stdin).map_err(|error| unreadable(name, &origin, error))?;
             loader.read_text(name, &input)?;
         }
+        for statement in environment.statements() {
+            let (statement, origin) = statement?;
+            // A variable is the whole of its setting, where a line or a flag may add to it.
+            loader.origins.remove(&*String::from_utf8_lossy(&statement.name));
+            loader.apply(&statement, &origin)?;
+        }
         for statement in &flags.statements {
             loader.apply(statement, &origin)?;
         }
         let mut config = loader.finish()?;
-        config.invocation = Arc::new(Invocation { args: args.to_vec(), input });
+        if config.users.default_user().is_open() {
+            environment.refuse_misnamed_password()?;
+        }
+        let environment = environment.clone();
+        config.invocation = Arc::new(Invocation { args: args.to_vec(), environment, input });
         config.remember(config.clone());
         Ok(config)
     }
@@ -127,6 +144,10 @@ impl Loader {
             return Err(refuse(reason));
         }
         let key = Key::find(name).ok_or_else(|| origin.error(unknown(name)))?;
+        let refuse = |reason| match is_size(key) {
+            true => refuse(format!("{reason}; write a size as in 512mb, 1.5gb or 2Gi")),
+            false => refuse(reason),
+        };
         let mut text = value(statement, key.is_list()).map_err(refuse)?;
         // The first `save` replaces the default rules, and later ones add to it.
         if name == b"save" && !text.is_empty() && self.origins.contains_key("save") {
@@ -145,7 +166,7 @@ impl Loader {
         let pattern = Path::new(OsStr::from_bytes(pattern));
         let including = match origin {
             Origin::Line(file, _) => Some(file.as_path()),
-            Origin::CommandLine => None,
+            Origin::CommandLine | Origin::Variable(_) => None,
         };
         let files = include::find(pattern, &self.config.dir, including);
         for file in files.map_err(|error| unreadable(pattern, origin, error))? {
@@ -167,6 +188,7 @@ impl Loader {
 
     pub fn finish(mut self) -> Result<Config, Error> {
         let checked = self.config.check().and_then(|()| self.config.check_open_files());
+        let checked = checked.and_then(|()| self.config.read_secret_files());
         let tls = checked.and_then(|()| self.config.load_tls());
         (self.config.tls, self.config.tls_client) = tls.map_err(|Conflict { key, reason }| {
             let origin = self.origins.get(&key.to_string()).unwrap_or(&Origin::CommandLine);
@@ -194,8 +216,17 @@ fn value(Statement { name, words }: &Statement, is_list: bool) -> Result<Vec<u8>
     match &words[..] {
         [] if name == b"save" => Ok(Vec::new()),
         [] => Err("the value is missing".into()),
+        // It has taken the next flag for its value.
+        [flag, _, ..] if !is_list && flag.starts_with(b"--") => Err("the value is missing".into()),
         [_, _, ..] if !is_list => Err(format!("takes one value, not {}", words.len())),
         _ => Ok(words.join(&b' ')),
+    }
+}
+
+fn is_size(key: Key) -> bool {
+    match key {
+        Key::Server(directive) | Key::Shard(_, directive, _) => directive.field.syntax.is_size(0),
+        _ => false,
     }
 }
 
@@ -213,7 +244,7 @@ fn unknown(name: &[u8]) -> String {
         Some(byte) if typo.is_empty() => format!("expected a directive, found '{byte}'"),
         Some(byte) => format!("expected a space after '{shown}', found '{byte}'"),
         None => {
-            format!("unknown directive '{shown}'; {}", key::advice(&shown))
+            format!("unknown directive '{shown}'; {}", advice::about(&shown))
         }
     }
 }

@@ -6,11 +6,12 @@ use std::{env, io, thread};
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+use super::cgroup;
 use crate::base::descriptors;
 
 #[derive(Clone)]
 pub struct Machine {
-    /// The cgroup limit or RAM, whichever is less, in bytes.
+    /// The least of the cgroup's limits and the RAM, in bytes.
     pub memory: u64,
     /// The CPUs that the process may use.
     pub cpus: usize,
@@ -25,8 +26,9 @@ impl Machine {
         let mut system = System::new().map_err(io::Error::other)?;
         system.refresh_memory();
         let ram = system.total_memory();
+        let limits = [cgroup_limit(&mut system), cgroup::memory_high()];
         Ok(Self {
-            memory: cgroup_limit(&mut system).map_or(ram, |limit| limit.min(ram)),
+            memory: limits.into_iter().flatten().fold(ram, u64::min),
             cpus: thread::available_parallelism().map_or(1, NonZero::get),
             open_files: descriptors::raise_limit(),
             working_dir: env::current_dir()?,

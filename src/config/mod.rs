@@ -1,4 +1,4 @@
-//! The server's settings: the config file, the flags and `CONFIG`.
+//! The server's settings: the config file, the environment, the flags and `CONFIG`.
 //!
 //! `table` declares every directive once, and everything else reads that table. A [`Config`] is a
 //! plain value that has passed every check; a change makes a new one, which is why `CONFIG SET` is
@@ -7,10 +7,13 @@
 //! Whatever its source, a setting is a [`Key`] and a value as text. Settings are applied in order,
 //! and rules that span several of them are checked only on the result.
 
+mod advice;
 mod budget;
+mod cgroup;
 mod command;
 mod directive;
 mod durability;
+mod environment;
 mod error;
 mod flags;
 mod ignored;
@@ -27,7 +30,9 @@ mod process;
 mod reference;
 mod reload;
 mod rewrite;
+mod secrets;
 mod shared;
+mod surroundings;
 mod syntax;
 mod table;
 #[cfg(test)]
@@ -41,12 +46,14 @@ mod warnings;
 pub use self::shared::{ConfigView, SharedConfig};
 pub use self::values::SoftLimitTimer;
 pub use durability::{DisklessLoad, Master, ShutdownTerms, SyncPolicy, is_file_name};
+pub use environment::Environment;
 pub use error::{Error, printable_path};
 use key::Key;
 pub use kinds::{parse_host, parse_memory};
 pub use process::OomAdjustment;
 pub use reference::help;
 pub use reload::Reloaded;
+use secrets::Secret;
 pub use table::Config;
 pub use topology::EndpointType;
 pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};
@@ -70,7 +77,7 @@ impl Config {
 
     fn set(&mut self, key: Key, text: &[u8]) -> Result<(), String> {
         match key {
-            Key::Server(directive) => (directive.field.set)(self, text)?,
+            Key::Server(directive) => self.set_server(directive, text)?,
             Key::Shard(shard, directive, _) if text.eq_ignore_ascii_case(INHERIT) => {
                 self.own.remove(&(shard, directive.name()));
             }
@@ -103,9 +110,17 @@ impl Config {
         }
     }
 
+    /// What a config file has to say for that. A password from a file of its own is not repeated.
+    fn stated(&self, key: Key) -> Vec<u8> {
+        match Secret::given_by(key) {
+            Some(secret) if self.has_file(secret) => Vec::new(),
+            _ => self.declared(key),
+        }
+    }
+
     /// The keys that are set differently in `other`.
     fn differences(&self, other: &Self) -> Vec<Key> {
-        Key::all().filter(|key| self.declared(*key) != other.declared(*key)).collect()
+        Key::all().filter(|key| self.stated(*key) != other.stated(*key)).collect()
     }
 
     /// Whether `key` is a shard's and that shard has no value of its own.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::machine::Machine;
+use super::secrets::concerns_secret;
 use super::{Config, Conflict, Error, Key, printable_path};
 
 /// The outcome of a reload. It names directives and never their values, which may be secret.
@@ -31,9 +32,9 @@ impl Config {
                 self.aclfile.as_ref().map_or(self.file.clone(), |file| Some(self.dir.join(file))),
             )?;
         }
-        let (fixed, live): (Vec<_>, Vec<_>) = edited
+        let (fixed, mut live): (Vec<_>, Vec<_>) = edited
             .into_iter()
-            .filter(|&key| self.declared(key) != after.declared(key))
+            .filter(|&key| self.declared(key) != after.declared(key) && !concerns_secret(key))
             .partition(|key| key.refusal().is_some());
 
         let mut config = Self { machine: after.machine.clone(), ..self.clone() };
@@ -41,6 +42,7 @@ impl Config {
         config.users.follow_edit(&users_before, &after.users);
         config.declared_users = after.declared_users.clone();
         config.copy(&live, &after).map_err(misfit)?;
+        live.extend(config.follow_secrets(before, &after));
         config.check().map_err(misfit)?;
         (config.tls, config.tls_client) = config.load_tls().map_err(misfit)?;
         // What was not applied stays a difference, which the next reload names again.
@@ -82,7 +84,12 @@ impl Config {
         let now = Machine::detect().unwrap_or_else(|_| self.machine.clone());
         let machine =
             Machine { memory: now.memory, open_files: now.open_files, ..self.machine.clone() };
-        Self::load_on(machine, &self.invocation.args, &self.invocation.input[..])
+        Self::load_on(
+            machine,
+            &self.invocation.args,
+            &self.invocation.environment,
+            &self.invocation.input[..],
+        )
     }
 
     fn copy(&mut self, keys: &[Key], from: &Self) -> Result<(), Conflict> {

@@ -38,6 +38,10 @@ impl Config {
 
         let load = |text: &[u8]| {
             let mut loader = Loader::new(Self::defaults(self.machine.clone()));
+            // The next start has these too, so they need not be put on the disk.
+            for (key, password) in self.secrets_from_variables() {
+                loader.config.set(key, &password).map_err(io::Error::other)?;
+            }
             loader.read_text(file, text).map_err(io::Error::other).map(|()| loader)
         };
         let edited = self.edit(&old, &self.differences(&load(&old)?.config), true);
@@ -87,14 +91,14 @@ impl Config {
             [b'#', hash @ ..] => format!("#{}", syntax::word(hash)),
             _ => syntax::word(word),
         };
-        let lines = self.users.lines();
-        lines
+        self.users_to_save()
+            .lines()
             .map(|line| line.split(|&byte| byte == b' ').map(spell).collect::<Vec<_>>().join(" "))
             .collect()
     }
 
     fn statement(&self, key: Key) -> String {
-        match self.declared(key) {
+        match self.stated(key) {
             none if none.is_empty() && key == Key::known("replicaof") => format!("{key} no one"),
             value => format!("{key} {}", key.spell(&value)),
         }

@@ -59,6 +59,8 @@ directives! {
         "protected-mode" => pub protected_mode: bool = true, YesNo;
         /// The password for `AUTH`; empty for none.
         "requirepass" => pub(super) requirepass: Vec<u8> = Vec::new(), Text;
+        /// A file that holds it instead. A reload reads it again.
+        "requirepass-file" => pub(super) requirepass_file: Option<PathBuf> = None, File, protected();
         /// The file that holds the users; empty for none.
         "aclfile" => pub aclfile: Option<PathBuf> = None, File, start_up_only();
         /// The channels that a new user starts with.
@@ -75,6 +77,8 @@ directives! {
         "tls-key-file" => pub(super) tls_key_file: Option<PathBuf> = None, File;
         /// Its passphrase, if it is encrypted.
         "tls-key-file-pass" => pub(super) tls_key_passphrase: Vec<u8> = Vec::new(), Phrase;
+        /// A file that holds the passphrase instead.
+        "tls-key-file-pass-file" => pub(super) tls_key_passphrase_file: Option<PathBuf> = None, File, protected();
         /// The authorities that sign clients' certificates.
         "tls-ca-cert-file" => pub(super) tls_ca_cert_file: Option<PathBuf> = None, File;
         /// A directory of more such files.
@@ -105,6 +109,9 @@ directives! {
         "tls-client-key-file" => pub(super) tls_client_key_file: Option<PathBuf> = None, File;
         /// That key's passphrase, if it is encrypted.
         "tls-client-key-file-pass" => pub(super) tls_client_key_passphrase: Vec<u8> = Vec::new(), Phrase;
+        /// A file that holds that passphrase instead.
+        "tls-client-key-file-pass-file" => pub(super) tls_client_key_passphrase_file: Option<PathBuf> = None, File,
+            protected();
 
         /// Shards, each with its own thread.
         "shards" => pub shards: usize = default_shards(machine.cpus), Integer(1, MAX_SHARDS as i64),
@@ -241,6 +248,9 @@ directives! {
         "masteruser|primaryuser" => pub master_user: Vec<u8> = Vec::new(), Text;
         /// That user's password; empty for none.
         "masterauth|primaryauth" => pub master_password: Vec<u8> = Vec::new(), Text;
+        /// A file that holds it instead. A reload reads it again.
+        "masterauth-file|primaryauth-file" => pub(super) master_password_file: Option<PathBuf> = None, File,
+            protected();
         /// The address that a replica connects to its master from; empty for the system's choice.
         "bind-source-addr" => pub source_address: String = String::new(), Host;
         /// Whether a replica takes its master's snapshot without a file.

@@ -74,7 +74,7 @@ impl Config {
         let path = self.dir.join(self.aclfile.clone().unwrap_or_default());
         let path = path.canonicalize().unwrap_or(path);
         let text: Vec<_> =
-            self.users.lines().flat_map(|line| line.into_iter().chain(*b"\n")).collect();
+            self.users_to_save().lines().flat_map(|line| line.into_iter().chain(*b"\n")).collect();
         rewrite::replace(&path, fs::metadata(&path).ok(), &text)?;
         let declared_users = Arc::new(self.read_aclfile().map_err(io::Error::other)?);
         Ok(Self { declared_users, ..self.clone() })

@@ -8,6 +8,8 @@ use crate::base::human_bytes;
 
 /// Code, stacks, buffers and holes in the slabs need about a tenth, and never less than this.
 const MIN_HEADROOM_BYTES: u64 = 32 * MB;
+/// A limit up to this is more likely a number of megabytes that has lost its unit.
+const MAX_UNITLESS: u64 = 65_536;
 
 impl Config {
     pub fn log_warnings(&self) {
@@ -18,7 +20,28 @@ impl Config {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.headroom_warning().into_iter().chain(self.open_files_warning())
+        let warnings = [
+            self.headroom_warning(),
+            self.missing_unit_warning(),
+            self.open_files_warning(),
+            self.unwritable_dir_warning(),
+            self.unused_password_warning(),
+        ];
+        warnings.into_iter().flatten().chain(self.invocation.environment.warnings())
+    }
+
+    fn missing_unit_warning(&self) -> Option<String> {
+        let bytes = self.maxmemory();
+        (1..=MAX_UNITLESS)
+            .contains(&bytes)
+            .then(|| format!("maxmemory is {bytes} bytes; was {bytes}mb meant?"))
+    }
+
+    fn unused_password_warning(&self) -> Option<String> {
+        let (password, user) = (self.password(), self.users.default_user());
+        (!password.is_empty() && user.is_enabled() && !user.accepts(password)).then(|| {
+            "requirepass has no effect, since rules give the user 'default' another password".into()
+        })
     }
 
     /// Says so if the kernel may kill the server before its shards are full.

@@ -30,7 +30,12 @@ fn maxclients_follows_the_limit_on_open_files_and_is_not_written_back() {
     let host = Host::new();
     host.write("a.conf", "");
     let start = |open_files| {
-        Config::load_on(Machine { open_files, ..host.machine() }, &["a.conf".into()], &b""[..])
+        Config::load_on(
+            Machine { open_files, ..host.machine() },
+            &["a.conf".into()],
+            &Environment::default(),
+            &b""[..],
+        )
     };
     let config = start(1024).unwrap();
     assert_eq!(get(&config, "maxclients"), ["maxclients=930"]);
@@ -51,15 +56,40 @@ fn sizes_take_units() {
         ("100mb", 100 * MB),
         ("2g", 2_000_000_000),
         ("2GB", 2048 * MB),
+        ("1.5gb", 1536 * MB),
+        ("0.0001k", 1),
+        ("512Mi", 512 * MB),
+        ("2GiB", 2048 * MB),
+        ("1tb", MB * MB),
         ("75%", 750 * MB),
     ] {
         assert_eq!(from_file(format!("maxmemory {text}")).maxmemory(), bytes, "{text}");
     }
-    for text in ["-1", "1.5gb", "mb", "\"\"", "1tb", "-5%", "17179869184gb", "99999999999999999999"]
-    {
+    for text in [
+        "-1",
+        "+1",
+        "1.5",
+        "1,5gb",
+        "1.2.3gb",
+        "1e9",
+        "mb",
+        "\"\"",
+        "1pb",
+        "-5%",
+        "17179869184gb",
+        "99999999999999999999",
+    ] {
         let refusal = file_refusal(format!("maxmemory {text}"));
-        assert_eq!(refusal, "a.conf:1: maxmemory: argument must be a memory value", "{text}");
+        let reason = "argument must be a memory value; write a size as in 512mb, 1.5gb or 2Gi";
+        assert_eq!(refusal, format!("a.conf:1: maxmemory: {reason}"), "{text}");
     }
+    assert!(
+        file_refusal("maxmemory 2 gb").ends_with("not 2; write a size as in 512mb, 1.5gb or 2Gi")
+    );
+    assert_eq!(
+        from_file("maxmemory 512").warnings().next().unwrap(),
+        "maxmemory is 512 bytes; was 512mb meant?"
+    );
 }
 
 #[test]
@@ -117,7 +147,11 @@ fn flags_are_taken_as_redis_server_takes_them() {
     assert_eq!(host.refusal("--port 1 a.conf"), "command line: port: takes one value, not 2");
     assert_eq!(
         host.refusal("-p 1"),
-        "command line: argument 1 should be a --directive; see --help"
+        "command line: argument 1 should be a --directive, as in --port 7000; see --help"
+    );
+    assert_eq!(
+        host.refusal("--daemonize --port 1"),
+        "command line: daemonize: the value is missing"
     );
     assert!(host.refusal("a.conf").starts_with("command line: cannot read a.conf: No such file"));
 }
@@ -141,6 +175,13 @@ fn a_typo_gets_its_place_and_the_nearest_name() {
         ("apendonly", "did you mean 'appendonly'?"),
         ("shards.3.maxmemory", "did you mean 'shard.3.maxmemory'?"),
         ("inclde", "did you mean 'include'?"),
+        ("threads", "did you mean 'shards'?"),
+        ("password", "did you mean 'requirepass'?"),
+        ("banana", "'slotcache --help' lists them all"),
+        (
+            "sentinel",
+            "slotcache is not a Sentinel, but redis-sentinel and valkey-sentinel can watch it",
+        ),
         ("shard.1.port", "'port' has no per-shard form"),
     ] {
         let refusal = file_refusal(format!("# one\r\n\r\n{typo} 1\r\n"));
@@ -244,6 +285,24 @@ fn includes_apply_in_place_and_in_name_order() {
     host.write("b.conf", "dir etc/./d/\ninclude 2.conf");
     let config = host.start("b.conf").unwrap();
     assert_eq!((config.port, config.dir), (3, host.path("etc/d")));
+}
+
+#[test]
+fn what_the_machine_lacks_is_found_without_starting() {
+    let host = Host::new();
+    host.write("file", "");
+    for (flags, expected) in [
+        ("--dir none", "dir: cannot use none: No such file"),
+        ("--dir file", "dir: file is not a directory"),
+        ("--logfile none/log", "logfile: cannot use none: No such file"),
+        ("--unixsocket none/socket", "unixsocket: cannot use none: No such file"),
+        ("--unixsocket socket --unixsocketgroup no-such", "unixsocketgroup: there is no group"),
+    ] {
+        let error = host.start(flags).unwrap().check_surroundings().unwrap_err();
+        let text = format!("{error:#}").replace(host.path("").to_str().unwrap(), "");
+        assert!(text.starts_with(expected), "{text}");
+    }
+    host.start("--logfile log --unixsocket socket").unwrap().check_surroundings().unwrap();
 }
 
 #[test]

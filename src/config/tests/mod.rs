@@ -1,5 +1,6 @@
 mod budget;
 mod command;
+mod environment;
 mod load;
 mod manual;
 mod reload;
@@ -14,7 +15,7 @@ use tempfile::TempDir;
 
 use super::kinds::MB;
 use super::machine::Machine;
-use super::{Config, Error};
+use super::{Config, Environment, Error};
 
 /// A machine with 4 CPUs, 1,000 MB and an empty working directory.
 struct Host(TempDir);
@@ -52,15 +53,34 @@ impl Host {
     }
 
     fn start_with_input(&self, command_line: &str, input: &str) -> Result<Config, Error> {
-        let word = |word| OsString::from(String::from_utf8(word).unwrap());
-        let args: Vec<_> = split(command_line).into_iter().map(word).collect();
-        Config::load_on(self.machine(), &args, input.as_bytes())
+        Config::load_on(
+            self.machine(),
+            &args(command_line),
+            &Environment::default(),
+            input.as_bytes(),
+        )
+    }
+
+    /// Each variable is `NAME=value`, without the prefix.
+    fn start_with_variables(
+        &self,
+        variables: &[&str],
+        command_line: &str,
+    ) -> Result<Config, Error> {
+        let variables = variables.iter().map(|variable| variable.split_once('=').unwrap());
+        let variables =
+            variables.map(|(name, value)| (format!("SLOTCACHE_{name}").into(), value.into()));
+        Config::load_on(self.machine(), &args(command_line), &Environment::new(variables), &b""[..])
     }
 
     /// The error's text, with paths relative to the working directory.
     fn refusal(&self, command_line: &str) -> String {
         refusal(self.start(command_line)).replace(self.path("").to_str().unwrap(), "")
     }
+}
+
+fn args(line: &str) -> Vec<OsString> {
+    split(line).into_iter().map(|word| String::from_utf8(word).unwrap().into()).collect()
 }
 
 fn split(line: &str) -> Vec<Vec<u8>> {
