@@ -1,6 +1,7 @@
 //! Sockets: listening, accepting, and moving a connection's bytes in and out.
 
 mod address;
+mod failed_handshakes;
 mod input;
 mod listener;
 mod outbox;

@@ -11,6 +11,7 @@ use rustix::buffer::spare_capacity;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::Socket;
 
+use super::failed_handshakes;
 use super::tls::Tls;
 use crate::base::ThreadStats;
 
@@ -108,7 +109,9 @@ impl Stream {
                 self.readable = false;
                 Ok(false)
             }
-            outcome => outcome.map(|()| true),
+            outcome => outcome
+                .map(|()| true)
+                .inspect_err(|error| failed_handshakes::report(&self.socket, error)),
         }
     }
 

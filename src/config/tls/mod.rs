@@ -1,10 +1,11 @@
 //! From the `tls-*` directives to what rustls needs.
 
-mod any_name;
 mod ciphers;
 mod client_names;
 mod private_key;
 mod sessions;
+mod trust;
+mod verifiers;
 
 use std::fmt::Display;
 use std::fs;
@@ -13,16 +14,18 @@ use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::sign::SingleCertAndKey;
 use rustls::version::{TLS12, TLS13};
-use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion};
+use rustls::{ClientConfig, ServerConfig, SupportedProtocolVersion};
 use strum::{Display, VariantArray};
 
-use self::any_name::AnyName;
 pub use self::client_names::UserField;
 use self::sessions::ExpiringSessions;
+use self::trust::Trust;
+use self::verifiers::Lenient;
 use super::error::printable_path;
 use super::machine::Machine;
 use super::{Config, Conflict, Key};
@@ -39,7 +42,8 @@ pub enum ClientAuth {
 /// For the TLS port, and for the link to a master.
 type Sides = (Option<Arc<ServerConfig>>, Option<Arc<ClientConfig>>);
 
-type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+/// A chain of certificates with its key.
+type Identity = Arc<SingleCertAndKey>;
 
 impl Config {
     /// Reads the certificates and the keys, for whichever side has TLS on.
@@ -59,6 +63,14 @@ impl Config {
         config.client_side().map_err(|conflict| anyhow::Error::msg(conflict.reason))
     }
 
+    /// For a tool that connects to the `tls-port` of the server that has this config. It trusts that
+    /// server's own certificate alone.
+    pub fn tls_to_itself(&self) -> anyhow::Result<Arc<ClientConfig>> {
+        let (tls_ca_cert_file, tls_ca_cert_dir) = (self.tls_cert_file.clone(), None);
+        let config = Self { tls_ca_cert_file, tls_ca_cert_dir, ..self.clone() };
+        config.client_side().map_err(|conflict| anyhow::Error::msg(conflict.reason))
+    }
+
     fn server_side(&self) -> Result<Option<Arc<ServerConfig>>, Conflict> {
         if self.tls_port == 0 {
             return Ok(None);
@@ -66,17 +78,17 @@ impl Config {
         if self.cluster_enabled {
             return Err(blame("tls-port", "a cluster's nodes have plain ports only"));
         }
-        let (chain, key) = self.server_identity()?;
-        let provider = self.provider()?;
-        let checking = || {
-            Ok(WebPkiClientVerifier::builder_with_provider(self.authorities()?, provider.clone()))
-        };
+        let (identity, provider) = (self.server_identity()?, self.provider()?);
+        let checks_clients = self.tls_auth_clients != ClientAuth::No;
+        let trust =
+            Trust::new(if checks_clients { self.authorities()? } else { Vec::new() }, &provider);
+        let checking = WebPkiClientVerifier::builder_with_provider(trust.roots(), provider.clone());
         let verifier = match self.tls_auth_clients {
             ClientAuth::No => Ok(WebPkiClientVerifier::no_client_auth()),
-            ClientAuth::Yes => checking()?.build(),
-            ClientAuth::Optional => checking()?.allow_unauthenticated().build(),
+            ClientAuth::Yes => checking.build(),
+            ClientAuth::Optional => checking.allow_unauthenticated().build(),
         };
-        let verifier = verifier.map_err(|_| {
+        let strict = verifier.map_err(|_| {
             blame(
                 "tls-auth-clients",
                 "checking clients needs a tls-ca-cert-file or tls-ca-cert-dir",
@@ -85,8 +97,8 @@ impl Config {
         let builder = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&self.tls_versions()?)
             .map_err(|error| blame("tls-protocols", error))?;
-        let tls = builder.with_client_cert_verifier(verifier).with_single_cert(chain, key);
-        let mut tls = tls.map_err(|error| blame("tls-key-file", error))?;
+        let verifier = Arc::new(Lenient { strict, trust });
+        let mut tls = builder.with_client_cert_verifier(verifier).with_cert_resolver(identity);
         tls.ignore_client_order = self.tls_prefers_own_ciphers;
         if self.tls_caches_sessions && self.tls_session_seconds > 0 {
             tls.session_storage = Arc::new(ExpiringSessions::new(self.tls_session_seconds));
@@ -99,9 +111,9 @@ impl Config {
 
     fn client_side(&self) -> Result<Arc<ClientConfig>, Conflict> {
         let provider = self.provider()?;
-        let verifier =
-            WebPkiServerVerifier::builder_with_provider(self.authorities()?, provider.clone());
-        let verifier = verifier.build().map_err(|_| {
+        let trust = Trust::new(self.authorities()?, &provider);
+        let verifier = WebPkiServerVerifier::builder_with_provider(trust.roots(), provider.clone());
+        let strict = verifier.build().map_err(|_| {
             blame(
                 "tls-replication",
                 "checking the master needs a tls-ca-cert-file or tls-ca-cert-dir",
@@ -111,8 +123,8 @@ impl Config {
             .with_protocol_versions(&self.tls_versions()?)
             .map_err(|error| blame("tls-protocols", error))?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyName(verifier)));
-        let (chain, key) = match (&self.tls_client_cert_file, &self.tls_cert_file) {
+            .with_custom_certificate_verifier(Arc::new(Lenient { strict, trust }));
+        let identity = match (&self.tls_client_cert_file, &self.tls_cert_file) {
             (None, None) => return Ok(Arc::new(builder.with_no_client_auth())),
             (None, _) => self.server_identity()?,
             (file, _) => self.identity(
@@ -122,8 +134,7 @@ impl Config {
                 &self.tls_client_key_passphrase,
             )?,
         };
-        let tls = builder.with_client_auth_cert(chain, key);
-        Ok(Arc::new(tls.map_err(|error| blame("tls-replication", error))?))
+        Ok(Arc::new(builder.with_client_cert_resolver(identity)))
     }
 
     fn server_identity(&self) -> Result<Identity, Conflict> {
@@ -140,27 +151,24 @@ impl Config {
     ) -> Result<Identity, Conflict> {
         let chain = self.read(&format!("{prefix}-cert-file"), cert_file, certificates)?;
         let read_key = |path: &Path| private_key::read(path, passphrase);
-        Ok((chain, self.read(&format!("{prefix}-key-file"), key_file, read_key)?))
+        let key_directive = format!("{prefix}-key-file");
+        let key = self.read(&key_directive, key_file, read_key)?;
+        trust::identity(chain, key, &*self.provider()?)
+            .map_err(|error| blame(&key_directive, error))
     }
 
-    fn authorities(&self) -> Result<Arc<RootCertStore>, Conflict> {
-        let mut roots = RootCertStore::empty();
+    fn authorities(&self) -> Result<Vec<CertificateDer<'static>>, Conflict> {
+        let mut roots = Vec::new();
         if self.tls_ca_cert_file.is_some() {
-            roots.add_parsable_certificates(self.read(
-                "tls-ca-cert-file",
-                &self.tls_ca_cert_file,
-                certificates,
-            )?);
+            roots.extend(self.read("tls-ca-cert-file", &self.tls_ca_cert_file, certificates)?);
         }
         if self.tls_ca_cert_dir.is_some() {
             // Such a directory usually holds other files too.
             let files =
                 self.read("tls-ca-cert-dir", &self.tls_ca_cert_dir, |path| fs::read_dir(path))?;
-            roots.add_parsable_certificates(
-                files.flatten().flat_map(|file| certificates(&file.path())).flatten(),
-            );
+            roots.extend(files.flatten().flat_map(|file| certificates(&file.path())).flatten());
         }
-        Ok(Arc::new(roots))
+        Ok(roots)
     }
 
     /// With the suites that are allowed, for the versions that are on.

@@ -1,5 +1,7 @@
 //! TLS, with certificates that each test makes for itself.
 
+mod lenient;
+
 use std::fs;
 use std::io::{BufReader, Write};
 use std::net::{Ipv4Addr, TcpStream};
