@@ -2,6 +2,79 @@
 groups:
   - name: slotcache
     rules:
+      # A target is taken for a server by its job's name, or by what it has served in the last day.
+      - alert: SlotcacheDown
+        expr: |
+          up{job="slotcache"} == 0
+            or (up == 0 and on (job, instance) max_over_time(slotcache_uptime_seconds[1d]))
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is down, or one of its shards is stuck"
+
+      - alert: SlotcacheMasterLinkDown
+        expr: slotcache_master_link_up == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is not following its master"
+
+      - alert: SlotcacheReplicaLost
+        expr: slotcache_replicas < min_over_time(slotcache_replicas[10m] offset 30m)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has lost a replica, and has {{ $value }} left"
+
+      # It is silent, or has yet to acknowledge what was written a minute ago.
+      - alert: SlotcacheReplicaLagging
+        expr: |
+          slotcache_replica_lag_seconds > 10
+            or slotcache_replica_lag_bytes > ignoring (replica) group_left ()
+              (slotcache_replication_offset_bytes - slotcache_replication_offset_bytes offset 1m + 65536)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The replica {{ $labels.replica }} has fallen behind {{ $labels.instance }}
+
+      - alert: SlotcacheDiskFailing
+        expr: slotcache_disk_failing == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its snapshot or its append-only file"
+
+      - alert: SlotcacheClientsNearLimit
+        expr: slotcache_clients / slotcache_max_clients > 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value | humanizePercentage }} of the clients that it may"
+
+      - alert: SlotcacheClientMemoryNearLimit
+        expr: slotcache_client_memory_bytes / slotcache_client_memory_limit_bytes > 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The clients of {{ $labels.instance }} hold {{ $value | humanizePercentage }} of the
+            memory that they may
+
+      - alert: SlotcacheResidentMemoryNearLimit
+        expr: slotcache_resident_memory_bytes / slotcache_system_memory_bytes > 0.9
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} takes {{ $value | humanizePercentage }} of the system's memory"
+
       # Shards that lend are full only together.
       - alert: SlotcacheNearlyFull
         expr: |
@@ -61,6 +134,7 @@ groups:
           summary: >-
             Shard {{ $labels.shard }} of {{ $labels.instance }} evicts {{ $value | humanize }} keys
             a second, over twice its earlier rate
+          description: SHARD PREFIXES {{ $labels.shard }} shows which keys fill it, and which are evicted.
 
       - alert: SlotcacheExpiryLagging
         expr: slotcache_expiry_lag_seconds > 5
@@ -87,3 +161,4 @@ groups:
           summary: >-
             Shard {{ $labels.shard }} of {{ $labels.instance }} is {{ $value | humanize }} times as
             busy as the quietest one
+          description: SHARD HOTKEYS {{ $labels.shard }} names its busiest keys and hash tags.

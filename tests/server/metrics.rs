@@ -2,6 +2,8 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 
+use rustix::process::{Signal, kill_process};
+
 use crate::harness::{Client, Fields, KB, MB, Server, eventually, run_to_end};
 
 fn fetch(server: &Server, request: &str) -> String {
@@ -22,6 +24,53 @@ fn scrape(server: &Server) -> Fields {
 
 fn value(metrics: &Fields, name: &str) -> f64 {
     metrics[name].parse().unwrap()
+}
+
+/// Returns once each knows that the other is there.
+fn replica_of(master: &Server) -> Server {
+    let flags = format!("--replicaof 127.0.0.1 {} --metrics-port {{port+1}}", master.port);
+    let replica = Server::start(&format!("--shards 1 {flags}"));
+    replica.client().await_field("master_link_status", "up");
+    eventually("it is online", || master.client().text("INFO").contains("state=online"));
+    replica
+}
+
+#[test]
+fn a_stalled_replica_lags_by_what_was_written_since() {
+    let master = Server::start("--repl-diskless-sync-delay 0 --metrics-port {port+1}");
+    let replica = replica_of(&master);
+    let lag = |unit: &str| {
+        let name = format!(r#"replica_lag_{unit}{{replica="127.0.0.1:{}"}}"#, replica.port);
+        value(&scrape(&master), &name)
+    };
+    kill_process(replica.pid(), Signal::STOP).unwrap();
+    eventually("it is silent", || lag("seconds") > 1.2);
+    master.client().fill("key", 0..100, KB);
+    assert!(lag("bytes") >= 100.0 * KB as f64);
+    kill_process(replica.pid(), Signal::CONT).unwrap();
+    eventually("it has caught up", || lag("bytes") == 0.0);
+}
+
+#[test]
+fn latencies_and_evicted_bytes_add_up_and_name_no_key() {
+    let server = Server::start(
+        "--shards 1 --maxmemory 1mb --maxmemory-policy allkeys-lru --metrics-port {port+1}",
+    );
+    let mut client = server.client();
+    client.fill("secret", 0..2000, KB);
+    client.pipeline(["KEYS secret1*"; 7]);
+    let metrics = scrape(&server);
+    let latency = |part: &str| value(&metrics, &format!("command_latency_seconds_{part}"));
+    assert_eq!(latency(r#"count{command="keys"}"#), 7.0);
+    assert_eq!(latency(r#"bucket{command="keys",le="+Inf"}"#), 7.0);
+    assert_eq!(latency(r#"bucket{command="keys",le="1e-06"}"#), 0.0);
+    let seconds = value(&metrics, r#"command_duration_seconds_total{command="keys"}"#);
+    assert_eq!(latency(r#"sum{command="keys"}"#), seconds);
+    let [keys, bytes] =
+        ["keys", "bytes"].map(|of| value(&metrics, &format!(r#"evicted_{of}_total{{shard="0"}}"#)));
+    assert!((1024.0..1100.0).contains(&(bytes / keys)), "{bytes} in {keys}");
+    assert_eq!(client.figure("evicted_bytes") as f64, bytes);
+    assert!(!get(&server, "/metrics").contains("secret"));
 }
 
 #[test]
@@ -73,11 +122,14 @@ fn the_forecast_is_among_the_metrics() {
 #[test]
 fn the_alerts_and_the_dashboard_use_only_metrics_that_exist() {
     let server = Server::start(
-        "--shards 1 --maxmemory 1mb --maxmemory-policy allkeys-lru --metrics-port {port+1}",
+        "--shards 1 --maxmemory 1mb --maxmemory-policy allkeys-lru --metrics-port {port+1} \
+         --repl-diskless-sync-delay 0",
     );
     server.client().fill("key", 0..2000, KB);
     server.client().talk("NOPE => -ERR...");
-    let metrics = scrape(&server);
+    let replica = replica_of(&server);
+    let mut metrics = scrape(&server);
+    metrics.0.extend(scrape(&replica).0);
     let text = concat!(
         include_str!("../../deploy/monitoring/alerts.yml"),
         include_str!("../../deploy/monitoring/dashboard.json")

@@ -25,6 +25,7 @@ pub fn stats(scope: Scope, text: &mut Text) {
     text.field("expired_subkeys", scope.sum(|of| of.stats.expired_subkeys));
     text.field("expired_keys", scope.sum(|of| of.stats.expired_keys));
     text.field("evicted_keys", scope.sum(|of| of.stats.evicted_keys));
+    text.field("evicted_bytes", scope.sum(|of| of.stats.evicted_bytes));
     text.field("keyspace_hits", scope.sum(|of| of.stats.keyspace_hits));
     text.field("keyspace_misses", scope.sum(|of| of.stats.keyspace_misses));
     scope.overview.table_sizes.iter().for_each(|(name, size)| text.field(name, size));

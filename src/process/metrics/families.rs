@@ -1,6 +1,8 @@
 //! Which metrics there are, and where in an overview each comes from.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
@@ -9,6 +11,7 @@ use shard::LIMIT_FACTORS;
 
 use crate::base::VERSION;
 use crate::catalog::CommandInfo;
+use crate::log::{LogFigures, Replica, Stage};
 use crate::overview::{Overview, ShardFigures};
 use crate::telemetry::Totals;
 
@@ -31,6 +34,8 @@ const SERVER: &[Row<Overview>] = &[
         |of| Some(of.config.maxclients() as f64)),
     ("client_memory_bytes", "Memory in clients' buffers.",
         |of| Some(of.client_bytes as f64)),
+    ("client_memory_limit_bytes", "The limit on that, if there is one.",
+        |of| of.config.client_memory_budget().map(|bytes| bytes as f64)),
     ("commands_total", "Commands received.",
         |of| Some(of.commands as f64)),
     ("connections_total", "Connections accepted.",
@@ -55,6 +60,16 @@ const SERVER: &[Row<Overview>] = &[
         |of| Some(of.durability.log.offset as f64)),
     ("master_link_up", "On a replica, 1 while it follows its master.",
         |of| of.durability.link.as_ref().map(|link| link.is_up().into())),
+    ("master_last_io_seconds", "While it does, the time since it heard from its master.",
+        |of| of.durability.link.as_ref().filter(|link| link.is_up()).map(|link| link.status().heard.elapsed().as_secs_f64())),
+];
+
+#[rustfmt::skip]
+const REPLICA: &[Row<Lag>] = &[
+    ("replica_lag_bytes", "How much of the stream a replica has yet to acknowledge.",
+        |of| Some(of.bytes as f64)),
+    ("replica_lag_seconds", "The time since its last acknowledgement. It sends one each second.",
+        |of| Some(of.silence.as_secs_f64())),
 ];
 
 #[rustfmt::skip]
@@ -85,6 +100,8 @@ const SHARD: &[Row<ShardFigures>] = &[
         |of| Some(of.report.stats.keyspace_misses as f64)),
     ("evicted_keys_total", "Keys dropped to make room.",
         |of| Some(of.report.stats.evicted_keys as f64)),
+    ("evicted_bytes_total", "The memory that they had.",
+        |of| Some(of.report.stats.evicted_bytes as f64)),
     ("evicted_idle_seconds", "How long the latest evicted keys had been unused, if there are any.",
         |of| (of.report.stats.evicted_keys > 0).then(|| of.report.stats.evicted_idle_ms as f64 / 1e3)),
     ("expired_keys_total", "Keys removed because their TTL ran out.",
@@ -115,6 +132,13 @@ fn counter(overview: &Overview, name: &str) -> Option<f64> {
     overview.counters.iter().find(|(known, _)| *known == name).map(|(_, count)| *count as f64)
 }
 
+/// How far behind a replica is.
+struct Lag {
+    name: String,
+    bytes: u64,
+    silence: Duration,
+}
+
 type Labels = Vec<(&'static str, String)>;
 
 #[derive(Debug)]
@@ -128,7 +152,7 @@ struct Family {
 pub struct Families(Vec<Family>);
 
 impl Families {
-    pub fn of(overview: &Overview) -> Self {
+    pub fn of(overview: &Overview, commands: &[(&'static CommandInfo, Totals)]) -> Self {
         let shard = |of: &ShardFigures| ("shard", of.report.number.to_string());
         let policy = |of: &ShardFigures| ("policy", of.report.settings.policy.to_string());
         let mut all = Self::default();
@@ -138,12 +162,25 @@ impl Families {
         all.add("policy_info", "The eviction policy.", policies);
         all.add_rows(SHARD, &overview.shards, |of| vec![shard(of)]);
         all.add_forecasts(&overview.shards);
-        let commands = overview.command_stats.commands();
-        all.add_rows(COMMAND, &commands, |(of, _)| vec![("command", of.spec.name.into())]);
+        all.add_replicas(&overview.durability.log);
+        all.add_rows(COMMAND, commands, |(of, _)| vec![("command", of.spec.name.into())]);
         let errors = overview.command_stats.errors().by_code.into_iter();
         let errors = errors.map(|(code, count)| (vec![("code", code)], count as f64));
         all.add("errors_total", "Error replies, by their first word.", errors);
         all
+    }
+
+    /// A replica that has reconnected may be listed twice for a while, and a series must not be.
+    fn add_replicas(&mut self, log: &LogFigures) {
+        let name = |of: &Replica| format!("{}:{}", of.host, of.port);
+        let online = log.replicas.iter().filter(|of| of.stage == Stage::Online && !of.is_mute);
+        let latest: BTreeMap<_, _> = online.map(|replica| (name(replica), replica)).collect();
+        let lags = latest.into_iter().map(|(name, replica)| Lag {
+            name,
+            bytes: log.offset.saturating_sub(replica.applied),
+            silence: replica.heard.elapsed(),
+        });
+        self.add_rows(REPLICA, &Vec::from_iter(lags), |of| vec![("replica", of.name.clone())]);
     }
 
     fn add_forecasts(&mut self, shards: &[ShardFigures]) {
@@ -207,6 +244,12 @@ fn the_manual_lists_the_metrics() {
             .collect()
     }
     let heading = "| metric | label | meaning |\n|---|---|---|\n".to_owned();
-    let table = [heading, lines(SERVER, ""), lines(SHARD, "`shard`"), lines(COMMAND, "`command`")];
+    let table = [
+        heading,
+        lines(SERVER, ""),
+        lines(REPLICA, "`replica`"),
+        lines(SHARD, "`shard`"),
+        lines(COMMAND, "`command`"),
+    ];
     crate::base::manual::assert_ends_with("operations.md", &table.concat());
 }

@@ -5,6 +5,7 @@
 
 mod families;
 mod http;
+mod latency;
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,6 +19,7 @@ use socket2::Socket;
 
 use self::families::Families;
 use self::http::{HttpServer, Response};
+use self::latency::Latencies;
 use super::acceptor::is_kept_out;
 use crate::base::{Answers, spawn};
 use crate::net::Address;
@@ -71,7 +73,9 @@ impl Pages {
 
 fn metrics(overview: Overview) -> Response {
     let mut registry = Registry::with_prefix("slotcache");
-    registry.register_collector(Box::new(Families::of(&overview)));
+    let commands = overview.command_stats.commands();
+    registry.register_collector(Box::new(Families::of(&overview, &commands)));
+    registry.register_collector(Box::new(Latencies::of(&commands)));
     let mut body = String::new();
     prometheus_text::encode(&mut body, &registry).expect("writing to a string cannot fail");
     Response { status: "200 OK", content_type: prometheus_text::CONTENT_TYPE, body }
