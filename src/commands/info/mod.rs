@@ -43,7 +43,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
         in_order("shard|forecast", -2, forecast::command)
             .flags("loading stale")
             .reach(Reach::AllShards)
-            .doc("[shard]", "Estimates hit ratios under other limits and policies."),
+            .doc("[shard | TOTAL]", "Estimates hit ratios under other limits and policies."),
     ],
 };
 
