@@ -4,8 +4,8 @@
 //! others. The router's fast path goes by the same set, so it cannot miss a check.
 
 use proto::Args;
-use shard::Layout;
 use shard::command::{Error, Flags, Result, Spec, Traits};
+use shard::{Layout, Shard};
 
 use super::describe::describe;
 use super::session::Session;
@@ -108,6 +108,11 @@ impl Applicant<'_> {
             }
             let is_full = |key| shards.stations[layout.shard_of(session.db, key)].is_full();
             if spec.flags.contains(Flags::DENYOOM) && spec.written_keys(args).any(is_full) {
+                for key in spec.written_keys(args) {
+                    let (db, name) = (session.db, key.to_vec());
+                    let note = move |shard: &mut Shard| shard.note_refusal(db, &name);
+                    shards.send_errand(layout.shard_of(db, key), note);
+                }
                 return Err(Error::OOM);
             }
         }

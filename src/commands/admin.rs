@@ -1,9 +1,9 @@
 //! Commands that run the server.
 
 use proto::{Args, Reply};
+use shard::Keyspace;
 use shard::command::{Categories, Error, Family, Flags, Reach, Result};
 use shard::commands::parse::{Word, integer};
-use shard::{Keyspace, Stats};
 
 use super::{ServerHandler, at_once, in_order};
 use crate::base::{REDIS_VERSION, VERSION, clock};
@@ -24,6 +24,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
         in_order("config|set", -4, config_set)
             .flags(ADMIN)
             .reach(Reach::AllShards)
+            .traits("audited")
             .secrets(follows_secret_directive)
             .doc(
                 "directive value [directive value ...]",
@@ -55,6 +56,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
         in_order("shard|flush", 3, shard_flush)
             .flags("write")
             .categories("keyspace dangerous")
+            .traits("audited")
             .reach(Reach::AllShards)
             .doc("number", "Deletes every key of one shard, in every database."),
     ],
@@ -143,9 +145,9 @@ fn refusal(error: config::Error) -> Error {
 
 fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     if let Some(shard) = call.session.own_shard {
-        call.loan.shards[shard].stats = Stats::default();
+        call.loan.shards[shard].reset_stats();
     } else {
-        call.loan.shards.iter_mut().for_each(|shard| shard.stats = Stats::default());
+        call.loan.shards.iter_mut().for_each(|shard| shard.reset_stats());
         call.server.thread_stats.iter().for_each(|stats| stats.reset());
         call.server.stats.reset();
         call.server.clients.evictions.reset();

@@ -59,7 +59,12 @@ impl Drop for Loading {
         let server = self.guard.server;
         let resume = server.shards.borrow_all(move |all| {
             let role = server.config().role();
-            all.shards.iter_mut().for_each(|shard| shard.set_role(role));
+            for shard in all.shards.iter_mut() {
+                if shard.role() == Role::Replaying {
+                    shard.forget_past();
+                }
+                shard.set_role(role);
+            }
         });
         resume.wait();
         server.persistence.status.lock().loading = None;

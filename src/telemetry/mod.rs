@@ -6,6 +6,7 @@
 //! then, and that sample stands for the calls since the last one. Everything else happens on the
 //! timed path. While someone wants to see every command, all of them take that path.
 
+mod audit;
 mod latency;
 mod monitor;
 pub mod rates;
@@ -163,6 +164,9 @@ impl CommandTimer {
         let result = execute();
         if let Some(started) = started {
             self.end(command, caller, args, started.elapsed());
+            if command.spec.is(Traits::AUDITED) && result.is_ok() {
+                audit::log(self.command_stats.clients, command, caller, args);
+            }
         }
         if let Err(error) = &result {
             self.tally.fail(command, error);

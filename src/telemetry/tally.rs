@@ -133,7 +133,7 @@ impl Tally {
     #[cold]
     pub fn fail(&self, command: &CommandInfo, error: &Error) {
         // Here it is the handler that finds a shard full; in Redis that comes before the call.
-        if error.text().starts_with("OOM ") {
+        if error.is_oom() {
             self.change(command, |rest| rest.withdrawn += 1);
             return self.reject(Some(command), error);
         }

@@ -91,6 +91,11 @@ impl Departures {
         self.since
     }
 
+    /// Notes that some departures up to this Unix second are not here.
+    pub fn miss_until(&mut self, second: u64) {
+        self.since = self.since.max(second);
+    }
+
     #[inline]
     pub fn push(&mut self, fingerprint: Fingerprint, reason: Reason, second: u64) {
         let Chunk { first_second, entries } = &self.latest;
@@ -103,12 +108,13 @@ impl Departures {
         self.latest.entries.push(entry);
     }
 
-    /// The last departure of a key, or of its whole database.
-    pub fn latest(&self, key: Fingerprint, database: Fingerprint) -> Option<Departure> {
+    /// The last departure of a key, or of its whole database, up to the Unix second `until`.
+    pub fn latest(&self, key: Fingerprint, database: Fingerprint, until: u64) -> Option<Departure> {
         let is_of = |entry: u64, of: Fingerprint| (entry ^ of.0) & FINGERPRINT_MASK == 0;
-        self.chunks().rev().find_map(|chunk| {
-            let mut entries = chunk.entries.iter().copied();
-            let entry = entries.rfind(|&entry| is_of(entry, key) || is_of(entry, database))?;
+        self.chunks().rev().filter(|chunk| chunk.first_second <= until).find_map(|chunk| {
+            let entry = chunk.entries.iter().copied().rfind(|&entry| {
+                (is_of(entry, key) || is_of(entry, database)) && chunk.second_of(entry) <= until
+            })?;
             let (unix_second, is_certain) = (chunk.second_of(entry), is_of(entry, key));
             Some(Departure { reason: decode(entry), unix_second, is_certain })
         })
@@ -132,7 +138,7 @@ impl Departures {
     /// Returns its room.
     fn forget_oldest(&mut self) -> Vec<u64> {
         let mut oldest = self.earlier.pop_front().expect("there are too many");
-        self.since = oldest.entries.last().map_or(self.since, |&last| oldest.second_of(last));
+        self.miss_until(oldest.entries.last().map_or(0, |&last| oldest.second_of(last)));
         oldest.entries.clear();
         oldest.entries
     }

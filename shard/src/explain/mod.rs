@@ -8,6 +8,7 @@
 //! Each part is sized by the shard's limit, and takes memory only as it is used.
 
 mod departures;
+mod fate;
 mod hot;
 mod prefixes;
 mod sampler;
@@ -20,6 +21,7 @@ use rand::rngs::SmallRng;
 
 use self::departures::Departures;
 pub use self::departures::{Departure, Reason};
+pub use self::fate::{Fate, fate};
 use self::hot::Traffic;
 pub use self::hot::{Hot, HotKeys};
 pub use self::prefixes::PrefixFigures;
@@ -37,17 +39,6 @@ const BYTES_PER_PREFIX: usize = 64 << 10;
 /// The parts are resized once the limit has moved by this share.
 const NOTICED_DRIFT_SHARE: usize = 8;
 const REMEMBERED_USAGES: usize = 64;
-
-/// What a shard knows of a key that someone misses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    Present,
-    Gone(Departure),
-    /// The key has not left this shard since that Unix second.
-    Unknown {
-        since: u64,
-    },
-}
 
 /// What can befall a key, and is counted by prefix.
 #[derive(Clone, Copy)]
@@ -81,6 +72,8 @@ pub(crate) struct Explainer {
     traffic: Traffic,
     prefixes: Prefixes,
     departures: Departures,
+    /// The Unix second in which the shard last gave keys to another.
+    last_gave: Option<u64>,
     /// The Unix second that some usages stand for. Victims share a few, and each takes a search.
     last_uses: [Option<(Usage, u32)>; REMEMBERED_USAGES],
 }
@@ -97,6 +90,7 @@ impl Explainer {
             traffic: Traffic::new(now),
             prefixes: Prefixes::default(),
             departures: Departures::new(now / 1000),
+            last_gave: None,
             last_uses: [None; _],
         }
     }
@@ -211,10 +205,22 @@ impl Explainer {
         if self.is_on { self.departures.capacity() } else { 0 }
     }
 
-    /// For a key that is absent.
-    pub fn fate(&self, name @ (db, _): KeyName) -> Fate {
-        let latest = self.departures.latest(self.fingerprint(name), Fingerprint::of_database(db));
-        latest.map_or(Fate::Unknown { since: self.departures.since() }, Fate::Gone)
+    /// Its departures so far may be of keys that now belong to another shard.
+    #[inline]
+    pub fn note_gift(&mut self, now: u64) {
+        self.last_gave = Some(now / 1000);
+    }
+
+    /// Takes over from a shard that is no longer used. Its fingerprints mean nothing here.
+    pub fn succeed(&mut self, leaving: &mut Self, now: u64) {
+        self.prefixes.absorb(&std::mem::take(&mut leaving.prefixes));
+        self.prefixes.prune(self.scale / BYTES_PER_PREFIX);
+        self.departures.miss_until(now / 1000);
+    }
+
+    /// Up to the Unix second `until`.
+    fn last_departure(&self, name @ (db, _): KeyName, until: u64) -> Option<Departure> {
+        self.departures.latest(self.fingerprint(name), Fingerprint::of_database(db), until)
     }
 
     /// How long a victim had been unused. `ask` works that out, unless it is known.

@@ -154,7 +154,10 @@ impl Keyspace<'_> {
     /// For a growing command that turns out to have nothing to write. Evicts nothing.
     pub fn refuse_if_full(&mut self, key: &[u8]) -> Result {
         let write = self.write(&[], Demand::default(), Change::Replace);
-        if self.caller.admitted { Ok(()) } else { self.shard(key).check(&write) }
+        if self.caller.admitted {
+            return Ok(());
+        }
+        self.shard(key).check(&write).inspect_err(|_| self.note_refusal(key))
     }
 
     /// The same for a write that finds `key` already as it should be, which is still a use of it.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod collections;
+mod explaining;
 mod recording;
 mod running;
 mod scan;
@@ -11,6 +12,7 @@ use self::recording::Recording;
 pub(crate) use self::recording::digits;
 pub use self::running::prefetch_across;
 use crate::command::{Error, Result};
+use crate::explain::Reason;
 use crate::layout::Layout;
 use crate::observe::{Class, Wait};
 use crate::settings::Settings;
@@ -228,10 +230,11 @@ impl<'a> Keyspace<'a> {
     /// Removes a key so that [`put`](Self::put) can store it elsewhere, deadline and all.
     pub fn take(&mut self, key: &[u8]) -> Option<Taken> {
         let db = self.caller.db;
-        let taken = self.shard(key).take(db, key);
+        let taken = self.shard(key).take(db, key)?;
+        self.shard(key).note_departure(db, key, Reason::Deleted);
         // Its bytes go back to the pool, for the shard that it is put in.
         self.shard(key).balance();
-        taken
+        Some(taken)
     }
 
     /// This evicts nothing: see [`grow_unadmitted`](Self::grow_unadmitted).

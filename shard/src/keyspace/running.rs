@@ -18,6 +18,9 @@ impl<'a> Keyspace<'a> {
         args: Args,
         out: &mut Reply,
     ) -> Result {
+        if self.shards[0].samples_command() {
+            self.note_command(spec, args);
+        }
         let first = &self.shards[0];
         let result = if first.journal.is_on | first.hides_expired {
             self.run_replicated(spec, handler, args, out)
@@ -26,6 +29,9 @@ impl<'a> Keyspace<'a> {
         };
         if self.caller.tracks && spec.flags.contains(Flags::READONLY) {
             self.track(spec, args);
+        }
+        if let Err(error) = &result {
+            self.note_failure(spec, args, error);
         }
         result
     }

@@ -24,20 +24,14 @@ impl Shard {
         self.explainer.hot_keys(self.now)
     }
 
-    /// This leaves no trace, and removes no key that has expired.
-    pub fn fate(&self, db: usize, key: &[u8]) -> Fate {
-        let stored = self.databases.get(db).and_then(|database| {
-            let entry = database.entry_at(&database.find(key, self.databases.hash(key))?);
-            Some((entry.deadline, database.is_expired(&entry, self.now)))
-        });
-        match stored {
-            Some((_, false)) => Fate::Present,
-            Some((deadline, true)) => {
-                let unix_second = deadline.unwrap_or(self.now).min(self.now) / 1000;
-                Fate::Gone(Departure { reason: Reason::Expired, unix_second, is_certain: true })
-            }
-            None => self.explainer.fate((db, key)),
+    pub(crate) fn fate_if_stored(&self, db: usize, key: &[u8]) -> Option<Fate> {
+        let database = self.databases.get(db)?;
+        let entry = database.entry_at(&database.find(key, self.databases.hash(key))?);
+        if !database.is_expired(&entry, self.now) {
+            return Some(Fate::Present);
         }
+        let unix_second = entry.deadline.unwrap_or(self.now).min(self.now) / 1000;
+        Some(Fate::Gone(Departure { reason: Reason::Expired, unix_second, is_certain: true }))
     }
 
     /// [`frequency`](Self::frequency) for a policy that tells few frequencies apart.
@@ -47,7 +41,7 @@ impl Shard {
         self.frequency(usage).max(refined as u8)
     }
 
-    /// For a load that has ended: what it replayed did not happen now.
+    /// Drops its notes on keys. Those of a load are of what did not happen now.
     pub fn forget_past(&mut self) {
         self.explainer.restart(self.settings.explains, self.now);
         self.fit_explainer();
@@ -74,16 +68,16 @@ impl Shard {
 impl Shard {
     /// Counts a command. If it is sampled, [`take_command`](Self::take_command) must follow.
     #[inline(always)]
-    pub fn samples_command(&mut self) -> bool {
+    pub(crate) fn samples_command(&mut self) -> bool {
         self.explainer.samples_command()
     }
 
     /// How many commands the sampled one stands for, unless nothing is being noted.
-    pub fn take_command(&mut self) -> Option<f32> {
+    pub(crate) fn take_command(&mut self) -> Option<f32> {
         self.explainer.take_command(self.now)
     }
 
-    pub fn note_commands(&mut self, db: usize, key: &[u8], commands: f32) {
+    pub(crate) fn note_commands(&mut self, db: usize, key: &[u8], commands: f32) {
         self.fit_explainer();
         self.explainer.note_commands((db, key), commands, self.now);
     }

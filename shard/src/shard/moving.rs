@@ -103,11 +103,19 @@ pub fn end_move(all: &mut [Box<Shard>], layout: &Layout, in_use: usize) {
         let shard = &mut all[number];
         shard.forecaster.restart(shard.now);
     }
+    for (giver, taker) in layout.routes() {
+        let (giver, taker) = pair(all, giver, taker);
+        giver.explainer.note_gift(giver.now);
+        if giver.number >= in_use {
+            taker.explainer.succeed(&mut giver.explainer, taker.now);
+        }
+    }
     for leaving in in_use..layout.shards() {
         let (leaving, first) = pair(all, leaving, 0);
         first.stats.absorb(take(&mut leaving.stats));
         first.observers.changes += take(&mut leaving.observers.changes);
         leaving.stop_compressing();
+        leaving.forget_past();
     }
 }
 
@@ -206,6 +214,7 @@ impl Shard {
             put(Stored::Heap(object));
         }
         self.stats.moved_keys += 1;
+        self.explainer.note_gift(self.now);
         true
     }
 
@@ -221,6 +230,7 @@ impl Shard {
     /// Readies an empty shard to serve beside `model`, and to rank keys as that has learnt to.
     fn take_after(&mut self, model: &Self) {
         self.set_role(model.role);
+        self.forget_past();
         self.observers.set_broadcast(model.observers.is_broadcasting());
         self.tracker.take_after(&model.tracker);
     }

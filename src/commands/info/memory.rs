@@ -42,6 +42,7 @@ pub fn section(scope: Scope, text: &mut Text) {
     text.field("mem_clients_normal", overview.client_bytes);
     overview.client_bytes_by_use.iter().for_each(|(name, bytes)| text.field(name, bytes));
     text.field("mem_tracking_table", scope.sum(|of| of.observed.tracking_bytes as u64));
+    text.field("mem_explain_keys", scope.sum(|of| of.explainer_bytes as u64));
     text.field("mem_lazyfree_pending", overview.unfreed_bytes);
     text.field("mem_allocator", "mimalloc");
     text.field("lazyfree_pending_objects", overview.unfreed_objects);

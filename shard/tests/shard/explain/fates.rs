@@ -2,18 +2,17 @@
 
 use slotcache_shard::Policy::{self, *};
 use slotcache_shard::explain::Reason::*;
-use slotcache_shard::explain::{Departure, Fate, Reason};
+use slotcache_shard::explain::{Departure, Fate, Reason, fate};
 use slotcache_shard::{Role, Victims};
 
-use crate::cache::{Cache, MB, START_MS};
+use crate::cache::{Cache, MB, OOM, START_MS, show};
 
 const START: u64 = START_MS / 1000;
 const UNKNOWN: Fate = Fate::Unknown { since: START };
 
 impl Cache {
     fn fate(&self, key: &str) -> Fate {
-        let (db, key) = (self.caller.db, key.as_bytes());
-        self.shards[self.layout.shard_of(db, key)].fate(db, key)
+        fate(&self.all(), &self.layout, self.caller.db, key.as_bytes())
     }
 }
 
@@ -29,6 +28,8 @@ fn each_way_of_leaving_has_its_reason_and_time() {
         ("SET k 1", "GETDEL k", Deleted),
         ("SET k 1", "EXPIRE k -1", Deleted),
         ("SET k 1", "SINTERSTORE k none", Deleted),
+        ("SET k 1", "RENAME k new", Deleted),
+        ("SET k 1", "MOVE k 1", Deleted),
         ("RPUSH k 1", "LPOP k", Deleted),
         ("SET k 1", "FLUSHALL", Flushed),
         ("SET k 1", "FLUSHDB ASYNC", Flushed),
@@ -69,6 +70,18 @@ fn a_replica_takes_the_deletion_of_an_overdue_key_for_its_expiry() {
     cache.advance(1100);
     cache.check("DEL due early -> 2");
     assert_eq!([cache.fate("due"), cache.fate("early")], [gone(Expired, 1), gone(Deleted, 1)]);
+}
+
+#[test]
+fn a_write_that_finds_no_room_is_remembered_for_each_key_that_it_would_have_made() {
+    let mut cache = Cache::pooled(16, 2 * MB, Noeviction);
+    let accepted = cache.fill("key", 1000, "");
+    assert_eq!(cache.fate(&format!("key:{accepted}")), gone(Refused, 0));
+    for write in ["MSET a 1 key:0 1 b 1", "LPUSH c 1", "SUNIONSTORE d source", "INCR e"] {
+        assert_eq!(show(&cache.call(write)), OOM);
+    }
+    assert_eq!(["a", "b", "c", "d", "e"].map(|key| cache.fate(key)), [gone(Refused, 0); 5]);
+    assert_eq!([cache.fate("key:0"), cache.fate("source")], [Fate::Present, UNKNOWN]);
 }
 
 #[test]

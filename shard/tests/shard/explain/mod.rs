@@ -1,6 +1,7 @@
 //! What shards say of their keys, against workloads whose truth is known.
 
 mod fates;
+mod hot;
 mod prefixes;
 mod sizes;
 
