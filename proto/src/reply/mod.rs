@@ -130,9 +130,32 @@ impl Reply {
         if !self.has_room(value.len()) {
             return;
         }
-        self.header(b'$', value.len());
-        self.bytes.extend_from_slice(value);
-        self.bytes.extend_from_slice(b"\r\n");
+        match value.len() {
+            4..8 => self.short_bulk::<4>(value),
+            8..16 => self.short_bulk::<8>(value),
+            16..=32 => self.short_bulk::<16>(value),
+            len => {
+                self.header(b'$', len);
+                self.bytes.extend_from_slice(value);
+                self.bytes.extend_from_slice(b"\r\n");
+            }
+        }
+    }
+
+    /// For `N` to `2 * N` bytes, which two copies of a fixed length cover without a call.
+    #[inline(always)]
+    fn short_bulk<const N: usize>(&mut self, value: &[u8]) {
+        const ROOM: usize = 40;
+        let (start, len) = (self.bytes.len(), value.len());
+        self.bytes.extend_from_slice(&[0; ROOM]);
+        let space = &mut self.bytes[start..][..ROOM];
+        let at = if len < 10 { 4 } else { 5 };
+        space[..2].copy_from_slice(&[b'$', b'0' + len as u8 / 10]);
+        space[at - 3..at].copy_from_slice(&[b'0' + len as u8 % 10, b'\r', b'\n']);
+        space[at..][..N].copy_from_slice(&value[..N]);
+        space[at + len - N..][..N].copy_from_slice(&value[len - N..]);
+        space[at + len..][..2].copy_from_slice(b"\r\n");
+        self.bytes.truncate(start + at + len + 2);
     }
 
     /// Part of a blob as a bulk string. Less than half is copied: pointing at it would make the next

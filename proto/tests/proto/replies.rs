@@ -126,3 +126,14 @@ fn broken_replies_are_errors() {
         assert_eq!(kind(malformed), ErrorKind::InvalidData, "{malformed:.20}");
     }
 }
+
+#[test]
+fn bulk_strings_of_every_short_length_are_whole() {
+    let (mut reply, mut expected) = (Reply::default(), String::new());
+    for len in 0..110 {
+        let text: String = ('!'..='~').cycle().skip(len).take(len).collect();
+        reply.bulk(&text);
+        expected += &format!("${len}\r\n{text}\r\n");
+    }
+    assert_eq!(reply.as_contiguous(), Some(expected.as_bytes()));
+}
