@@ -82,6 +82,7 @@ impl<'a> Value<'a> {
             Err(_) if let Self::Heap(Object::Collection(large)) = self => large.encoding(),
             Err(_) => match (self.collection::<Set>(), self.as_hash()) {
                 (Ok(Shape::Packed(bytes)), _) if set::is_integers(bytes) => "intset",
+                (_, Some(Shape::Packed(bytes))) if hash::has_long_text(bytes) => Hash::ENCODING,
                 (_, Some(Shape::Packed(bytes))) if hash::has_deadlines(bytes) => "listpackex",
                 _ => "listpack",
             },

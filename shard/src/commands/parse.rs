@@ -283,7 +283,8 @@ impl<'a> Scan<'a> {
         Ok(scan)
     }
 
+    #[inline]
     pub fn matches(&self, name: &[u8]) -> bool {
-        glob::matches(self.pattern, name)
+        self.pattern == b"*" || glob::matches(self.pattern, name)
     }
 }

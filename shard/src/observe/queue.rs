@@ -39,7 +39,7 @@ impl Interest {
 }
 
 fn stream_in(value: Option<Value<'_>>) -> Option<&Stream> {
-    value?.collection::<Stream>().ok()?.stream()
+    value?.collection::<Stream>().ok()?.large()
 }
 
 #[derive(Default)]

@@ -57,7 +57,7 @@ pub fn version_for(value: Value) -> u16 {
 }
 
 fn as_stream(value: Value<'_>) -> Option<&Stream> {
-    value.collection::<Stream>().ok()?.stream()
+    value.collection::<Stream>().ok()?.large()
 }
 
 pub(super) fn elements<'a>(

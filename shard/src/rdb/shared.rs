@@ -35,7 +35,7 @@ impl SharedCollection {
         } else if let Ok(View::Large(list)) = value.collection::<List>() {
             Self::List(list.clone())
         } else {
-            Self::Stream(value.collection::<Stream>().ok()?.stream()?.clone())
+            Self::Stream(value.collection::<Stream>().ok()?.large()?.clone())
         })
     }
 

@@ -43,6 +43,8 @@ pub trait Collection: Upkeep + Any + Clone + Send + Sync {
     fn is_spent(&self) -> bool;
 }
 
+const BLOCKS_PER_PART: usize = 16;
+
 /// What is done to a large collection between commands. None of it changes the value.
 pub trait Upkeep {
     /// Whether removals have left it enough holes for background work to close. O(1).
@@ -55,8 +57,15 @@ pub trait Upkeep {
         false
     }
 
-    /// Moves its headers, and those of its blocks that are stranded, to new memory. Its size stays exactly the same.
+    /// Moves its headers, and those of its blocks that are stranded, to new memory. Its size stays
+    /// exactly the same.
     fn relocate(&mut self);
+
+    /// For one that is too large for that, and has many blocks that are not whole pages. Moves those
+    /// of the `nth` few that are stranded, and says whether there may be more.
+    fn relocate_part(&mut self, _nth: usize) -> bool {
+        false
+    }
 
     /// Checks its running totals and its indexes against a recount, and panics if one is off.
     fn audit(&self);

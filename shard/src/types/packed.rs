@@ -111,9 +111,8 @@ impl<'a> Element<'a> {
                 (SHORT_INTEGER + (value >> 8) as u8, value as u64, 1, &[][..])
             }
             Self::Integer(value) => {
-                let sign_bits = value.leading_zeros().max(value.leading_ones());
-                let len = (i64::BITS + 1 - sign_bits).div_ceil(8) as u8;
-                (SIZED_INTEGER + len - 1, value as u64, len.into(), &[][..])
+                let len = width_of(value);
+                (SIZED_INTEGER + len as u8 - 1, value as u64, len, &[][..])
             }
             Self::Bytes(text) => match text.len() as u64 {
                 len if len < SMALL_INTEGER.into() => (len as u8, 0, 0, text),
@@ -127,9 +126,6 @@ impl<'a> Element<'a> {
     /// The element at the start of `bytes`, and its length there.
     #[inline(always)]
     pub(super) fn read(bytes: &'a [u8]) -> (Self, usize) {
-        let number = |len: usize| {
-            bytes[1..=len].iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
-        };
         let string =
             |start: usize, len: usize| (Self::Bytes(&bytes[start..start + len]), start + len);
         match bytes[0] {
@@ -140,15 +136,36 @@ impl<'a> Element<'a> {
             top @ SHORT_INTEGER..SIZED_INTEGER => {
                 (Self::Integer(i64::from(top - SHORT_INTEGER) << 8 | i64::from(bytes[1])), 2)
             }
-            MEDIUM_STRING => string(3, number(2) as usize),
-            LONG_STRING => string(6, number(5) as usize),
+            MEDIUM_STRING => string(3, u16::from_le_bytes([bytes[1], bytes[2]]).into()),
+            LONG_STRING => string(6, read_integer(&bytes[1..], 5) as usize),
             sized => {
                 let len = usize::from(sized - SIZED_INTEGER) + 1;
-                let unused_bits = 64 - 8 * len;
-                (Self::Integer(((number(len) << unused_bits) as i64) >> unused_bits), 1 + len)
+                (Self::Integer(read_integer(&bytes[1..], len)), 1 + len)
             }
         }
     }
+
+    /// The length alone, for passing over it.
+    #[inline(always)]
+    pub(super) fn len_at(bytes: &'a [u8]) -> usize {
+        if bytes[0] < SMALL_INTEGER { 1 + usize::from(bytes[0]) } else { Self::read(bytes).1 }
+    }
+}
+
+/// How many bytes a signed integer needs.
+#[inline]
+pub(super) fn width_of(value: i64) -> usize {
+    (i64::BITS + 1 - value.leading_zeros().max(value.leading_ones())).div_ceil(8) as usize
+}
+
+/// The signed integer in the first `width` bytes.
+#[inline(always)]
+pub(super) fn read_integer(bytes: &[u8], width: usize) -> i64 {
+    let word = match bytes.first_chunk() {
+        Some(word) => i64::from_le_bytes(*word),
+        None => bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | i64::from(byte)),
+    };
+    word << (64 - 8 * width) >> (64 - 8 * width)
 }
 
 /// An element whose length is known before it is written.
@@ -187,11 +204,11 @@ pub fn iter(packed: &[u8]) -> Cursor<'_> {
     Cursor { packed, offset: COUNT_BYTES }
 }
 
-/// The sequence of these short elements, in one allocation.
-pub(super) fn of(elements: &[Element]) -> Vec<u8> {
-    let most_bytes: usize = elements.iter().map(|element| 1 + element.max_text_len()).sum();
-    let mut packed = Vec::with_capacity(COUNT_BYTES + most_bytes);
-    extend(&mut packed, elements.iter().copied());
+/// The sequence of these short elements, mostly in one allocation.
+pub(super) fn of<'a>(elements: impl Iterator<Item = Element<'a>>) -> Vec<u8> {
+    const USUAL_BYTES: usize = 32;
+    let mut packed = Vec::with_capacity(elements.size_hint().0 * USUAL_BYTES);
+    extend(&mut packed, elements);
     packed
 }
 
@@ -247,6 +264,29 @@ impl Cursor<'_> {
     #[inline]
     pub fn offset(&self) -> usize {
         self.offset
+    }
+
+    /// Passes over `count` elements, which are there, and returns where they lie.
+    #[inline(always)]
+    pub fn pass(&mut self, count: usize) -> Range<usize> {
+        let start = self.offset;
+        (0..count).for_each(|_| self.offset += Element::len_at(&self.packed[self.offset..]));
+        start..self.offset
+    }
+
+    /// Stops before the first of `groups` runs of `N` elements that starts with `wanted`, and
+    /// returns its index. `wanted` is [normal](Element::normal).
+    #[inline(always)]
+    pub fn seek<const N: usize>(&mut self, groups: usize, wanted: Element) -> Option<usize> {
+        for index in 0..groups {
+            let (element, len) = Element::read(&self.packed[self.offset..]);
+            if element.is(wanted) {
+                return Some(index);
+            }
+            self.offset += len;
+            self.pass(N - 1);
+        }
+        None
     }
 }
 

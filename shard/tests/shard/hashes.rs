@@ -38,6 +38,16 @@ fn fields_are_stored_read_and_deleted() {
 }
 
 #[test]
+fn a_few_long_values_cost_little_and_have_the_encoding_that_redis_gives_them() {
+    let (mut cache, long) = (Cache::new(1), "v".repeat(100));
+    for count in 1..=20 {
+        cache.call(format!("HSET h f{count:02} {}", if count <= 8 { &long[..] } else { "v" }));
+        cache.check(&format!("OBJECT ENCODING h -> \"hashtable\"\nHGET h f01 -> \"{long}\""));
+        assert!(count > 16 || cache.integer("MEMORY USAGE h") < 64 + 110 * count);
+    }
+}
+
+#[test]
 fn deadlines_are_set_under_conditions() {
     converse(
         r#"

@@ -167,6 +167,21 @@ fn a_scan_meets_every_member_that_stays_while_the_rest_come_and_go() {
 }
 
 #[test]
+fn a_scan_of_members_that_do_not_change_meets_each_once() {
+    for (members, count) in [(9, 1), (83, 7), (670, 1), (670, 640), (5000, 3), (5000, 900)] {
+        let mut cache = Cache::new(1);
+        (0..members).for_each(|id| _ = Type::Set.put(&mut cache, "k", &padded(id, 70), "1"));
+        let (mut seen, mut cursor) = Type::Set.scan(&mut cache, "0", count);
+        while cursor != "0" {
+            let (names, next) = Type::Set.scan(&mut cache, &cursor, count);
+            seen.extend(names);
+            cursor = next;
+        }
+        assert_eq!((seen.len(), BTreeSet::from_iter(&seen).len()), (members, members));
+    }
+}
+
+#[test]
 fn single_picks_are_fair_and_counted_ones_distinct() {
     for (kind, command) in TYPES.into_iter().zip(["SRANDMEMBER", "HRANDFIELD", "ZRANDMEMBER"]) {
         let mut cache = Cache::new(1);
@@ -242,7 +257,7 @@ fn small_collections_are_the_same_after_they_are_moved() {
     let (mut cache, long) = (Cache::new(1), "x".repeat(800));
     let writes = [
         "SADD # $ a",
-        "HSETEX # EX 99 FIELDS 2 a $ b #",
+        "HSETEX # EX 99 FIELDS 5 a $ b # c $ d $ e $",
         "ZADD # 1 $ 2 #",
         "RPUSH # $ $ $ $ $ $ $ $ $ $ $",
         "XADD # 1-1 field $",

@@ -8,7 +8,7 @@ use super::read::reply_value;
 use crate::command::Result;
 use crate::commands::members::growth;
 use crate::commands::parse::TimeForm;
-use crate::types::hash::Hash;
+use crate::types::hash::{Field, Hash};
 use crate::{Deadline, Draft, Keyspace};
 
 // What the commands reply for each field.
@@ -24,16 +24,13 @@ pub fn hexpire(keys: &mut Keyspace, args: Args, out: &mut Reply, form: TimeForm)
     keys.edit_fields(&args[1], names.clone(), |hash| {
         out.array(names.len());
         for name in names {
-            out.integer(match hash.view().get(name).map(|field| field.deadline) {
-                None => NO_FIELD,
-                Some(old) if condition.is_some_and(|wanted| !wanted.holds(old, deadline)) => {
-                    CONDITION_UNMET
-                }
-                Some(_) => {
-                    retimed.note(name);
-                    expire(hash, name, deadline, horizon)
-                }
-            });
+            let is_wanted =
+                |old: Field| condition.is_none_or(|it| it.holds(old.deadline, deadline));
+            let outcome = expire(hash, name, (deadline, horizon), is_wanted);
+            if matches!(outcome, CHANGED | DELETED) {
+                retimed.note(name);
+            }
+            out.integer(outcome);
         }
         Ok(())
     })?;
@@ -78,7 +75,9 @@ pub fn hgetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
             let field = hash.view().get(name);
             reply_value(field, out);
             match deadline.filter(|_| field.is_some()) {
-                Some(Deadline::At(deadline)) => _ = expire(hash, name, deadline, horizon),
+                Some(Deadline::At(deadline)) => {
+                    _ = expire(hash, name, (deadline, horizon), |_| true)
+                }
                 Some(_) if persist(hash, name) == CHANGED => {}
                 _ => continue,
             }
@@ -135,26 +134,38 @@ pub fn hsetex(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     Ok(())
 }
 
-/// For a field that exists.
-fn expire(hash: &mut Draft<Hash>, name: &[u8], deadline: u64, horizon: u64) -> i64 {
-    if deadline <= horizon {
+fn expire(
+    hash: &mut Draft<Hash>,
+    name: &[u8],
+    (deadline, horizon): (u64, u64),
+    is_wanted: impl FnOnce(Field) -> bool,
+) -> i64 {
+    let mut outcome = NO_FIELD;
+    hash.retime(name, |field| {
+        outcome = match is_wanted(field) {
+            false => CONDITION_UNMET,
+            true if deadline <= horizon => DELETED,
+            true => CHANGED,
+        };
+        if outcome == CHANGED { Deadline::At(deadline) } else { Deadline::Keep }
+    });
+    if outcome == CHANGED {
+        hash.changed("hexpire");
+    } else if outcome == DELETED {
         hash.remove(name);
         hash.changed("hdel");
-        return DELETED;
     }
-    hash.set_deadline(name, Deadline::At(deadline));
-    hash.changed("hexpire");
-    CHANGED
+    outcome
 }
 
 fn persist(hash: &mut Draft<Hash>, name: &[u8]) -> i64 {
-    match hash.view().get(name).map(|field| field.deadline) {
-        None => NO_FIELD,
-        Some(None) => NO_DEADLINE,
-        Some(Some(_)) => {
-            hash.set_deadline(name, Deadline::Clear);
-            hash.changed("hpersist");
-            CHANGED
-        }
+    let mut outcome = NO_FIELD;
+    hash.retime(name, |field| {
+        outcome = if field.deadline.is_some() { CHANGED } else { NO_DEADLINE };
+        Deadline::Clear
+    });
+    if outcome == CHANGED {
+        hash.changed("hpersist");
     }
+    outcome
 }

@@ -133,7 +133,7 @@ const CONSUMER_CREATED: &str = "xgroup-createconsumer";
 
 #[inline]
 fn read_stream<'k>(keys: &'k mut Keyspace, key: &[u8]) -> Result<Option<&'k Stream>> {
-    Ok(keys.read_as::<Stream>(key)?.and_then(|view| view.stream()))
+    Ok(keys.read_as::<Stream>(key)?.and_then(|view| view.large()))
 }
 
 /// Lets `edit` change a group, and say whether it did. `None` if there is no such key or group.

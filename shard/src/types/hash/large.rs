@@ -78,11 +78,13 @@ impl Hash {
         is_new
     }
 
-    pub(super) fn set_deadline(&mut self, name: &[u8], deadline: Deadline) {
+    #[inline]
+    pub(super) fn retime(&mut self, name: &[u8], choose: impl FnOnce(Field) -> Deadline) {
         let (slot, Some(record)) = self.find(name) else { return };
-        match (parts(record), resolve(deadline, Some(record))) {
+        let old = Field::of(record);
+        match (parts(record), resolve(choose(old), Some(record))) {
+            (_, deadline) if deadline == old.deadline => {}
             ((.., Some(_)), deadline) => self.set_key(slot, stamp::encode(deadline), deadline),
-            (_, None) => {}
             ((_, value, None), deadline) => {
                 let (mut copy, len) = ([0; STAMPED_VALUE_BYTES], value.len());
                 copy[..len].copy_from_slice(value);

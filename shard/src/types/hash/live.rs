@@ -1,8 +1,8 @@
 //! A hash as readers see it, without the fields that have expired but are still there.
 
-use rand::Rng;
+use rand::{Rng, RngExt};
 
-use super::{Field, Hash, without_expired};
+use super::{Field, Hash, small, without_expired};
 use crate::types::{Owned, View, pick};
 
 #[derive(Clone, Copy)]
@@ -37,6 +37,9 @@ impl<'a> Live<'a> {
     pub fn random(self, rng: &mut impl Rng) -> Field<'a> {
         match self.all {
             View::Large(hash) if self.count() == hash.len() => Field::of(hash.random(rng).1),
+            View::Packed(bytes) if !self.all.has_expired_fields(self.horizon) => {
+                small::iter(bytes, rng.random_range(0..self.all.len())).next().expect("it is there")
+            }
             _ => {
                 let picked = self.picks(&mut *rng).and_then(|mut picks| picks.next());
                 picked.unwrap_or_else(|| pick(self.iter(), self.count(), rng)).1

@@ -23,6 +23,9 @@ pub const MAX_DEADLINE: u64 = (1 << 46) - 1;
 
 const MAX_PACKED_FIELDS: usize = 512;
 const MAX_PACKED_TEXT_BYTES: usize = 64;
+/// With this few fields, longer names and values are packed too, while all come to about this size.
+const FEW_FIELDS: usize = 16;
+const MAX_BYTES_OF_FEW: usize = 3 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
@@ -41,6 +44,7 @@ impl Field<'_> {
 
 impl<'a> View<'a, Hash> {
     #[inline]
+    #[expect(clippy::len_without_is_empty, reason = "no key holds an empty hash")]
     pub fn len(self) -> usize {
         match self {
             Self::Packed(bytes) => small::len(bytes),
@@ -48,21 +52,17 @@ impl<'a> View<'a, Hash> {
         }
     }
 
-    pub fn is_empty(self) -> bool {
-        self.len() == 0
-    }
-
     #[inline]
     pub fn get(self, name: &[u8]) -> Option<Field<'a>> {
         match self {
-            Self::Packed(bytes) => small::find(bytes, name).map(|place| place.field),
+            Self::Packed(bytes) => small::find(bytes, name).map(|(field, _)| field),
             Self::Large(hash) => hash.get(name),
         }
     }
 
     pub fn iter(self) -> impl Iterator<Item = Field<'a>> + Clone {
         match self {
-            Self::Packed(bytes) => Left(small::iter(bytes)),
+            Self::Packed(bytes) => Left(small::iter(bytes, 0)),
             Self::Large(hash) => Right(hash.iter().map(Field::of)),
         }
     }
@@ -70,7 +70,7 @@ impl<'a> View<'a, Hash> {
     /// One step of a scan, and the next cursor. A small hash takes one step.
     pub fn scan(self, cursor: u64, count: usize) -> (impl Iterator<Item = Field<'a>>, usize) {
         match self {
-            Self::Packed(bytes) => (Left(small::iter(bytes)), 0),
+            Self::Packed(bytes) => (Left(small::iter(bytes, 0)), 0),
             Self::Large(hash) => {
                 let (records, cursor) = hash.scan(cursor, count);
                 (Right(records.map(Field::of)), cursor)
@@ -81,7 +81,7 @@ impl<'a> View<'a, Hash> {
     #[inline]
     pub fn earliest_deadline(self) -> Option<u64> {
         match self {
-            Self::Packed(bytes) => small::deadlines(bytes).flatten().min(),
+            Self::Packed(bytes) => small::earliest_deadline(bytes),
             Self::Large(hash) => hash.first().map(|(deadline, _)| deadline),
         }
     }
@@ -110,28 +110,13 @@ impl Owned<Hash> {
         let elements = fields.as_flattened();
         let fits = fields.len() <= MAX_PACKED_FIELDS
             && elements.iter().all(|element| element.max_text_len() <= MAX_PACKED_TEXT_BYTES);
-        fits.then(|| Self::Packed(packed::of(elements)))
+        fits.then(|| Self::Packed(packed::of(elements.iter().copied())))
     }
 
     /// Says whether the field is new.
     #[inline]
     pub fn set(&mut self, name: &[u8], value: &[u8], deadline: Deadline) -> bool {
-        match self {
-            Self::Large(hash) => hash.set(name, value, deadline),
-            Self::Packed(bytes)
-                if is_short(name, value)
-                    && (small::len(bytes) < MAX_PACKED_FIELDS
-                        || small::find(bytes, name).is_some()) =>
-            {
-                small::set(bytes, name, value, deadline)
-            }
-            Self::Packed(bytes) => {
-                let mut hash = unpack(bytes);
-                let is_new = hash.set(name, value, deadline);
-                *self = Self::Large(hash);
-                is_new
-            }
-        }
+        self.set_knowing(name, value, deadline, false)
     }
 
     /// [`set`](Self::set), for a hash whose fields have all gone through `sieve`.
@@ -143,23 +128,45 @@ impl Owned<Hash> {
         value: &[u8],
         deadline: Deadline,
     ) -> bool {
-        match self {
-            Self::Packed(bytes)
-                if sieve.is_surely_new(name)
-                    && is_short(name, value)
-                    && small::len(bytes) < MAX_PACKED_FIELDS =>
-            {
-                small::add(bytes, name, value, deadline);
-                true
-            }
-            _ => self.set(name, value, deadline),
-        }
+        self.set_knowing(name, value, deadline, self.is_packed() && sieve.is_surely_new(name))
     }
 
-    pub fn set_deadline(&mut self, name: &[u8], deadline: Deadline) {
+    #[inline]
+    fn set_knowing(&mut self, name: &[u8], value: &[u8], deadline: Deadline, is_new: bool) -> bool {
+        let bytes = match self {
+            Self::Large(hash) => return hash.set(name, value, deadline),
+            Self::Packed(bytes) => bytes,
+        };
+        let place = if is_new { None } else { small::find(bytes, name).map(|(_, place)| place) };
+        let (len, is_new) = (small::len(bytes) + usize::from(place.is_none()), place.is_none());
+        let fits = match name.len().max(value.len()) <= MAX_PACKED_TEXT_BYTES {
+            true => len <= MAX_PACKED_FIELDS && (len <= FEW_FIELDS || !has_long_text(bytes)),
+            false => {
+                len <= FEW_FIELDS && bytes.len() + name.len() + value.len() <= MAX_BYTES_OF_FEW
+            }
+        };
+        match place {
+            _ if !fits => {
+                let mut hash = unpack(bytes);
+                hash.set(name, value, deadline);
+                *self = Self::Large(hash);
+            }
+            Some(place) => small::replace(bytes, place, value, deadline),
+            None => small::add(bytes, name, value, deadline),
+        }
+        is_new
+    }
+
+    /// Gives a field, if it is there, the deadline that `choose` makes of it.
+    #[inline]
+    pub fn retime(&mut self, name: &[u8], choose: impl FnOnce(Field) -> Deadline) {
         match self {
-            Self::Packed(bytes) => small::set_deadline(bytes, name, deadline),
-            Self::Large(hash) => hash.set_deadline(name, deadline),
+            Self::Large(hash) => hash.retime(name, choose),
+            Self::Packed(bytes) => {
+                let Some((field, (index, _))) = small::find(bytes, name) else { return };
+                let deadline = choose(field);
+                small::stamp(bytes, index, deadline);
+            }
         }
     }
 
@@ -172,18 +179,19 @@ impl Owned<Hash> {
     }
 }
 
+/// Whether a packed hash has a name or a value that Redis would not pack.
 #[inline]
-fn is_short(name: &[u8], value: &[u8]) -> bool {
-    name.len().max(value.len()) <= MAX_PACKED_TEXT_BYTES
+pub(crate) fn has_long_text(bytes: &[u8]) -> bool {
+    let is_long = |text: Element| text.max_text_len() > MAX_PACKED_TEXT_BYTES;
+    small::len(bytes) <= FEW_FIELDS
+        && small::iter(bytes, 0).any(|field| is_long(field.name) || is_long(field.value))
 }
 
 fn unpack(bytes: &[u8]) -> Box<Hash> {
     let mut hash = Box::<Hash>::default();
-    let digits = &mut [itoa::Buffer::new(); 2];
-    for Field { name, value, deadline } in small::iter(bytes) {
-        let [name_digits, value_digits] = digits;
-        let deadline = deadline.into();
-        hash.set(name.text(name_digits), value.text(value_digits), deadline);
+    let [name_digits, value_digits] = &mut [itoa::Buffer::new(); 2];
+    for Field { name, value, deadline } in small::iter(bytes, 0) {
+        hash.set(name.text(name_digits), value.text(value_digits), deadline.into());
     }
     hash
 }

@@ -11,13 +11,8 @@ use crate::types::packed::{self, Cursor, Element};
 
 const DEADLINE_BYTES: usize = size_of::<Stamp>();
 
-/// Where a field is.
-pub struct Place<'a> {
-    pub field: Field<'a>,
-    index: usize,
-    pair: Range<usize>,
-    value_start: usize,
-}
+/// Where a field is, with its index.
+pub type Place = (usize, Range<usize>);
 
 #[inline]
 pub fn len(bytes: &[u8]) -> usize {
@@ -29,49 +24,46 @@ pub fn has_deadlines(bytes: &[u8]) -> bool {
     packed::len(bytes) % 2 == 1
 }
 
+#[inline]
+pub fn earliest_deadline(bytes: &[u8]) -> Option<u64> {
+    // No deadline is zero, which this makes the latest.
+    let before = |stamp| decode(stamp).unwrap_or(0).wrapping_sub(1);
+    open(bytes).0.iter().map(before).min()?.checked_add(1)
+}
+
 /// Each field's deadline, or nothing if there has never been one.
 #[inline]
 pub fn deadlines(bytes: &[u8]) -> impl Iterator<Item = Option<u64>> {
     open(bytes).0.iter().map(decode)
 }
 
+/// From the field at `first` on.
 #[inline]
-pub fn iter(bytes: &[u8]) -> impl Iterator<Item = Field<'_>> + Clone {
+pub fn iter(bytes: &[u8], first: usize) -> impl Iterator<Item = Field<'_>> + Clone {
     let (stamps, mut cursor) = open(bytes);
-    (0..).map_while(move |index| {
-        let (name, value) = (cursor.next()?, cursor.next()?);
-        Some(Field { name, value, deadline: stamps.get(index).and_then(decode) })
-    })
+    cursor.pass(2 * first);
+    (first..).map_while(move |index| field(stamps, &mut cursor, index))
 }
 
 #[inline]
-pub fn find<'a>(bytes: &'a [u8], name: &[u8]) -> Option<Place<'a>> {
-    let wanted = Element::of(name);
+pub fn find<'a>(bytes: &'a [u8], name: &[u8]) -> Option<(Field<'a>, Place)> {
     let (stamps, mut cursor) = open(bytes);
-    let mut index = 0;
-    loop {
-        let start = cursor.offset();
-        let name = cursor.next()?;
-        let value_start = cursor.offset();
-        let value = cursor.next()?;
-        if name.is(wanted) {
-            let field = Field { name, value, deadline: stamps.get(index).and_then(decode) };
-            return Some(Place { field, index, pair: start..cursor.offset(), value_start });
-        }
-        index += 1;
-    }
+    let index = cursor.seek::<2>(len(bytes), Element::of(name))?;
+    let start = cursor.offset();
+    Some((field(stamps, &mut cursor, index)?, (index, start..cursor.offset())))
 }
 
-/// Says whether the field is new.
+#[inline(always)]
+fn field<'a>(stamps: &[Stamp], cursor: &mut Cursor<'a>, index: usize) -> Option<Field<'a>> {
+    let (name, value) = (cursor.next()?, cursor.next()?);
+    Some(Field { name, value, deadline: stamps.get(index).and_then(decode) })
+}
+
 #[inline]
-pub fn set(bytes: &mut Vec<u8>, name: &[u8], value: &[u8], deadline: Deadline) -> bool {
-    let Some(Place { index, pair, value_start, .. }) = find(bytes, name) else {
-        add(bytes, name, value, deadline);
-        return true;
-    };
-    packed::splice(bytes, value_start..pair.end, 1, [Element::of(value)]);
+pub fn replace(bytes: &mut Vec<u8>, (index, pair): Place, value: &[u8], deadline: Deadline) {
+    let start = pair.start + Element::len_at(&bytes[pair.start..]);
+    packed::splice(bytes, start..pair.end, 1, [Element::of(value)]);
     stamp(bytes, index, deadline);
-    false
 }
 
 /// The field must be absent.
@@ -84,15 +76,9 @@ pub fn add(bytes: &mut Vec<u8>, name: &[u8], value: &[u8], deadline: Deadline) {
     stamp(bytes, len(bytes) - 1, deadline);
 }
 
-pub fn set_deadline(bytes: &mut Vec<u8>, name: &[u8], deadline: Deadline) {
-    if let Some(Place { index, .. }) = find(bytes, name) {
-        stamp(bytes, index, deadline);
-    }
-}
-
 /// Says whether the field was there.
 pub fn remove(bytes: &mut Vec<u8>, name: &[u8]) -> bool {
-    let Some(Place { index, pair, .. }) = find(bytes, name) else { return false };
+    let Some((_, (index, pair))) = find(bytes, name) else { return false };
     packed::splice(bytes, pair, 2, []);
     if len(bytes) == 0 {
         bytes.clear();
@@ -104,9 +90,8 @@ pub fn remove(bytes: &mut Vec<u8>, name: &[u8]) -> bool {
 
 /// A copy with only the fields that have not expired. There must be one.
 pub fn without_expired(bytes: &[u8], now: u64) -> Vec<u8> {
-    let live = iter(bytes).filter(|field| !field.is_expired(now));
-    let mut copy = Vec::with_capacity(bytes.len());
-    packed::extend(&mut copy, live.clone().flat_map(|field| [field.name, field.value]));
+    let live = iter(bytes, 0).filter(|field| !field.is_expired(now));
+    let mut copy = packed::of(live.clone().flat_map(|field| [field.name, field.value]));
     restamp(&mut copy, |stamps| stamps.extend(live.map(|field| encode(field.deadline))));
     copy
 }
@@ -124,7 +109,7 @@ fn open(bytes: &[u8]) -> (&[Stamp], Cursor<'_>) {
 }
 
 #[inline]
-fn stamp(bytes: &mut Vec<u8>, index: usize, deadline: Deadline) {
+pub fn stamp(bytes: &mut Vec<u8>, index: usize, deadline: Deadline) {
     let deadline = match deadline {
         Deadline::At(at) => Some(at),
         Deadline::Clear if has_deadlines(bytes) => None,

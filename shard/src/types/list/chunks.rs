@@ -10,7 +10,7 @@ use super::run::{Framed, Run};
 use super::{CHUNK_BYTES, End};
 use crate::block::{Block, SharedBlock, growth_step, relocate_all};
 use crate::types::packed::Element;
-use crate::types::{Collection, Kind, Upkeep};
+use crate::types::{BLOCKS_PER_PART, Collection, Kind, Upkeep};
 
 /// A chunk may hold this many elements of one size even if they pass [`CHUNK_BYTES`], so that little
 /// is lost at its end.
@@ -114,6 +114,11 @@ impl Upkeep for List {
         let mut chunks = Vec::from(std::mem::take(&mut self.chunks));
         relocate_all(&mut chunks, |chunk| chunk.block.relocate());
         self.chunks = chunks.into();
+    }
+
+    fn relocate_part(&mut self, nth: usize) -> bool {
+        let part = self.chunks.iter_mut().skip(nth * BLOCKS_PER_PART).take(BLOCKS_PER_PART);
+        part.map(|chunk| chunk.block.relocate()).count() > 0
     }
 
     fn audit(&self) {

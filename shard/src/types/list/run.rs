@@ -22,7 +22,7 @@ impl<'a> Framed<'a> {
     #[inline]
     pub fn of(element: Element<'a>) -> Self {
         let encoded = element.encode();
-        Self { bytes: encoded.bytes() + trailer_bytes(encoded.bytes()), encoded }
+        Self { bytes: framed(encoded.bytes()), encoded }
     }
 
     /// Fills `space`, which is exactly as long as it.
@@ -38,9 +38,20 @@ impl<'a> Framed<'a> {
     }
 }
 
-#[inline]
-fn trailer_bytes(element_bytes: usize) -> usize {
-    if element_bytes < 0x80 { 1 } else { element_bytes.ilog2() as usize / 7 + 1 }
+/// What an element takes with its trailer.
+#[inline(always)]
+fn framed(element_bytes: usize) -> usize {
+    element_bytes + if element_bytes < 0x80 { 1 } else { element_bytes.ilog2() as usize / 7 + 1 }
+}
+
+#[inline(always)]
+fn start_of_last(run: &[u8]) -> usize {
+    let (mut end, mut bytes, mut shift) = (run.len() - 1, 0, 0);
+    while run[end] >= 0x80 {
+        bytes |= usize::from(run[end] & 0x7f) << shift;
+        (end, shift) = (end - 1, shift + 7);
+    }
+    end - (bytes | usize::from(run[end]) << shift)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -56,19 +67,11 @@ impl<'a> Run<'a> {
         match end {
             End::Left => {
                 let (element, bytes) = Element::read(self.bytes);
-                self.bytes = &self.bytes[bytes + trailer_bytes(bytes)..];
+                self.bytes = &self.bytes[framed(bytes)..];
                 Some(element)
             }
             End::Right => {
-                let (mut start, mut bytes) = (self.bytes.len(), 0);
-                for shift in (0..).step_by(7) {
-                    start -= 1;
-                    bytes |= usize::from(self.bytes[start] & 0x7f) << shift;
-                    if self.bytes[start] < 0x80 {
-                        break;
-                    }
-                }
-                let (rest, last) = self.bytes.split_at(start - bytes);
+                let (rest, last) = self.bytes.split_at(start_of_last(self.bytes));
                 self.bytes = rest;
                 Some(Element::read(last).0)
             }
@@ -78,13 +81,10 @@ impl<'a> Run<'a> {
     /// The first `index` elements and the others, found from the nearer end.
     #[inline]
     pub fn split(self, index: usize) -> (Self, Self) {
-        let mut rest = self;
         let offset = if index <= self.len / 2 {
-            (0..index).for_each(|_| _ = rest.pop(End::Left));
-            self.bytes.len() - rest.bytes.len()
+            (0..index).fold(0, |start, _| start + framed(Element::len_at(&self.bytes[start..])))
         } else {
-            (index..self.len).for_each(|_| _ = rest.pop(End::Right));
-            rest.bytes.len()
+            (index..self.len).fold(self.bytes.len(), |end, _| start_of_last(&self.bytes[..end]))
         };
         let (left, right) = self.bytes.split_at(offset);
         (Self { bytes: left, len: index }, Self { bytes: right, len: self.len - index })

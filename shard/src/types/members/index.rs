@@ -154,6 +154,34 @@ impl Segment {
         }
     }
 
+    /// Adds the entries of each home from `first` on, until there are `count`. Returns the next home.
+    #[inline]
+    fn scan(&self, first: usize, count: usize, names: &impl Names, out: &mut Vec<Handle>) -> usize {
+        let (buckets, mask) = (self.buckets(), self.buckets().len() - 1);
+        let has_overflowed = |at: usize| buckets[at & mask].overflows != [0; 2];
+        let (mut end, mut has_earlier) = (buckets.len(), has_overflowed(first + mask));
+        for at in first..2 * buckets.len() {
+            let bucket = &buckets[at & mask];
+            // Only at either end of the homes can a guest be from outside them.
+            let doubtful = if has_earlier || at >= end { bucket.guests.into() } else { 0 };
+            let certain = if at < end { bucket.occupied() & !doubtful } else { 0 };
+            bucket.entries(certain).for_each(|(_, handle)| {
+                names.prefetch(handle);
+                out.push(handle);
+            });
+            for (_, handle) in bucket.entries(doubtful) {
+                let distance = at.wrapping_sub(names.hash(handle).home(buckets.len())) & mask;
+                out.extend((first..end).contains(&at.wrapping_sub(distance)).then_some(handle));
+            }
+            has_earlier &= has_overflowed(at);
+            end = if out.len() >= count { end.min(at + 1) } else { end };
+            if at + 1 >= end && !has_overflowed(at) {
+                break;
+            }
+        }
+        end
+    }
+
     fn drain(self, names: &impl Names, mut take: impl FnMut(Hash, Handle)) {
         const LOOKAHEAD: usize = 16;
         let mut handles = ArrayVec::<_, MAX_LEN>::new();
@@ -308,38 +336,29 @@ impl Index {
     /// One step of a scan, which starts and ends with cursor 0. Finds about `count` handles, and
     /// returns them with the next cursor.
     ///
-    /// A cursor is a home and then a position. Those follow from an entry's hash alone, so one that
-    /// is there throughout is met however the segments change.
+    /// A cursor is a home, and the middle of the range of positions in which all lower homes are done.
+    /// Both follow from an entry's hash alone, so one that is there throughout is met however the
+    /// segments change.
     pub fn scan(&self, cursor: u64, count: usize, names: &impl Names) -> (Vec<Handle>, usize) {
+        const END: usize = 1 << POSITION_BITS;
         let mut handles = Vec::with_capacity(count.min(MAX_LEN) + 2 * SLOTS);
-        let mut cursor = cursor as u32 as usize;
-        while handles.len() < count && !self.segments.is_empty() {
-            let segment = &self.segments[self.segment_at(cursor % (1 << POSITION_BITS))];
-            let buckets = segment.buckets();
-            let home = (cursor >> POSITION_BITS) * buckets.len() / MAX_BUCKETS;
-            let last_home = (home + 1) * MAX_BUCKETS / buckets.len() - 1;
-            cursor = (last_home << POSITION_BITS) + segment.positions().end;
-            let next = &self.segments[self.segment_at(cursor % (1 << POSITION_BITS))];
-            prefetch(&next.buckets()[home]);
-            for at in home..home + buckets.len() {
-                let bucket = &buckets[at & (buckets.len() - 1)];
-                let guests = u32::from(bucket.guests);
-                let slots = if at == home { bucket.occupied() & !guests } else { guests };
-                for (_, handle) in bucket.entries(slots) {
-                    if at == home || names.hash(handle).home(buckets.len()) == home {
-                        names.prefetch(handle);
-                        handles.push(handle);
-                    }
-                }
-                if bucket.overflows == [0; 2] {
-                    break;
-                }
+        let (mut home, middle) = (cursor as usize / END % MAX_BUCKETS, cursor as usize % END);
+        let reach = 1 << (middle | END).trailing_zeros();
+        let (mut start, mut end) = (middle.saturating_sub(reach), middle + reach);
+        while start < END
+            && let Some(segment) = self.segments.get(self.segment_at(start))
+        {
+            end = end.min(segment.positions().end);
+            if handles.len() >= count {
+                return (handles, home * END + start.midpoint(end));
             }
-            if cursor == MAX_BUCKETS << POSITION_BITS {
-                return (handles, 0);
+            let scale = MAX_BUCKETS / segment.buckets().len();
+            home = segment.scan(home / scale, count, names, &mut handles) * scale % MAX_BUCKETS;
+            if home == 0 {
+                (start, end) = (end, end + (1 << end.trailing_zeros()));
             }
         }
-        (handles, if self.segments.is_empty() { 0 } else { cursor })
+        (handles, 0)
     }
 
     #[inline(always)]

@@ -27,6 +27,7 @@ pub use self::page::Prefix;
 pub use self::records::{Handle, Records};
 use self::tree::{Entry, Keys, Tree};
 use super::{Collection, Kind, Upkeep};
+use crate::hashing::are_equal;
 
 /// Handles reach 64 GB. This leaves room for the write that takes a collection past it.
 pub const MAX_BYTES: usize = 56 << 30;
@@ -199,7 +200,7 @@ impl<F: Format> Members<F> {
         let (hash, mut record) = (Hash::of(name), &[][..]);
         let place = self.index.find(hash, |handle| {
             record = self.records.get(handle);
-            F::name(record) == name
+            are_equal(F::name(record), name)
         });
         (Slot { hash, place }, place.map(|_| record))
     }

@@ -9,7 +9,7 @@
 use arrayvec::ArrayVec;
 
 use super::page::{Page, UNITS, framed};
-use crate::block::{Block, growth_step, relocate_all};
+use crate::block::{Block, PAGE_BYTES, growth_step, relocate_all};
 use crate::prefetch::prefetch;
 
 /// A page's number, then the offset in it.
@@ -247,9 +247,12 @@ impl Records {
             return self.add_page(|_| Page::new(bytes.next_multiple_of(1 << shift), shift));
         };
         let (open, spare) = (self.open[tier] as usize, growth_step(self.live_bytes));
+        // Only the last page of a small collection is then on the heap.
+        let most_copied =
+            if tier == 0 && spare < PAGE_BYTES { PAGE_BYTES } else { MAX_COPIED_BYTES };
         if let Some(page) = self.pages.get(open)
             && let needed = page.bytes(page.end) + (page.units(bytes) << page.shift)
-            && let most = MAX_COPIED_BYTES.min(UNITS << page.shift)
+            && let most = most_copied.min(UNITS << page.shift)
             && needed <= most
         {
             let wanted = needed.max(page.bytes(page.end) + spare).min(most);

@@ -1,6 +1,10 @@
 //! A small set of integers: a tag, then the members in ascending order, each in as few bytes as
 //! the widest needs. The tag gives that width, and is above any packed set's count of members.
 
+use std::hint::select_unpredictable;
+
+use crate::types::packed::{read_integer, width_of};
+
 const TAG: u8 = 0xf0;
 
 #[derive(Clone, Copy)]
@@ -25,25 +29,28 @@ impl<'a> Integers<'a> {
         self.bytes.len() / self.width
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(self, index: usize) -> i64 {
-        decode(&self.bytes[index * self.width..][..self.width])
+        read_integer(&self.bytes[index * self.width..], self.width)
     }
 
     pub fn iter(self) -> impl Iterator<Item = i64> + Clone {
-        self.bytes.chunks_exact(self.width).map(decode)
+        (0..self.len()).map(move |index| self.at(index))
     }
 
     /// Where `value` is, or else where it belongs.
     #[inline]
     pub fn search(self, value: i64) -> Result<usize, usize> {
         let (mut index, mut len) = (0, self.len());
-        while len > 0 {
-            let half = len.div_ceil(2);
-            index += half * usize::from(self.at(index + half - 1) < value);
-            len -= half;
+        while len > 1 {
+            let middle = index + len / 2;
+            index = select_unpredictable(self.at(middle) <= value, middle, index);
+            len -= len / 2;
         }
-        if index < self.len() && self.at(index) == value { Ok(index) } else { Err(index) }
+        match (len > 0).then(|| self.at(index)) {
+            Some(found) if found == value => Ok(index),
+            found => Err(index + usize::from(found.is_some_and(|found| found < value))),
+        }
     }
 }
 
@@ -74,14 +81,4 @@ pub fn remove(packed: &mut Vec<u8>, index: usize) {
     if packed.len() == 1 {
         packed.clear();
     }
-}
-
-fn width_of(value: i64) -> usize {
-    (i64::BITS + 1 - value.leading_zeros().max(value.leading_ones())).div_ceil(8) as usize
-}
-
-#[inline(always)]
-fn decode(bytes: &[u8]) -> i64 {
-    let (last, rest) = bytes.split_last().expect("a width is at least one");
-    rest.iter().rev().fold((*last as i8).into(), |sum, &byte| sum << 8 | i64::from(byte))
 }

@@ -104,9 +104,7 @@ impl Owned<Set> {
             values.sort_unstable();
             Self::Packed(integers::pack(&values))
         } else if members.len() <= MAX_PACKED_MEMBERS && members.iter().copied().all(is_short) {
-            let mut bytes = Vec::new();
-            packed::extend(&mut bytes, members.iter().copied().map(Element::normal));
-            Self::Packed(bytes)
+            Self::Packed(packed::of(members.iter().copied().map(Element::normal)))
         } else {
             let (mut set, digits) = (Set::expecting(members.len(), 1), &mut itoa::Buffer::new());
             members.iter().for_each(|member| _ = set.insert(member.text(digits)));
@@ -144,9 +142,7 @@ impl Owned<Set> {
                 false
             }
             (Some(_), Element::Bytes(_)) => bytes.is_empty(),
-            (None, _) if !is_new && packed::iter(bytes).any(|other| other.is(member)) => {
-                return false;
-            }
+            (None, _) if !is_new && position(bytes, member).is_some() => return false,
             (None, _) => packed::len(bytes) < MAX_PACKED_MEMBERS,
         };
         if has_room && is_short(member) {
@@ -180,7 +176,7 @@ fn position(bytes: &[u8], member: Element) -> Option<usize> {
     match (Integers::of(bytes), member.normal()) {
         (Some(integers), Element::Integer(value)) => integers.search(value).ok(),
         (Some(_), Element::Bytes(_)) => None,
-        (None, member) => packed::iter(bytes).position(|other| other.is(member)),
+        (None, member) => packed::iter(bytes).seek::<1>(packed::len(bytes), member),
     }
 }
 
@@ -189,11 +185,8 @@ fn remove_at(bytes: &mut Vec<u8>, position: usize) {
         return integers::remove(bytes, position);
     }
     let mut cursor = packed::iter(bytes);
-    cursor.by_ref().take(position).for_each(drop);
-    let start = cursor.offset();
-    cursor.next();
-    let end = cursor.offset();
-    packed::splice(bytes, start..end, 1, []);
+    let [_, member] = [position, 1].map(|count| cursor.pass(count));
+    packed::splice(bytes, member, 1, []);
 }
 
 fn is_short(member: Element) -> bool {

@@ -8,7 +8,7 @@ use super::{Id, SortedMap, Weigh};
 #[derive(Clone, Default)]
 pub struct Log {
     /// By the id of the first entry that each was given. None is empty.
-    nodes: SortedMap<Id, Node>,
+    pub(super) nodes: SortedMap<Id, Node>,
     len: usize,
     /// New entries must be above this. It is never below an entry.
     pub last_id: Id,
@@ -49,10 +49,6 @@ impl Log {
 
     pub fn is_empty(&self) -> bool {
         self.len == 0
-    }
-
-    pub(super) fn relocate(&mut self) {
-        self.nodes.relocate(|node| node.block.relocate());
     }
 
     pub(super) fn audit(&self) {

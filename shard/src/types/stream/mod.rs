@@ -14,7 +14,7 @@ pub use self::id::Id;
 pub use self::log::{Log, Threshold, Trim};
 pub use self::node::{Entry, NodeLimits, Words};
 pub use self::sorted::{SortedMap, Weigh};
-use super::{Collection, Kind, Owned, Shape, Upkeep, View};
+use super::{Collection, Kind, Owned, Shape, Upkeep};
 
 #[derive(Clone, Default)]
 pub struct Stream {
@@ -37,8 +37,12 @@ impl Collection for Stream {
 
 impl Upkeep for Stream {
     fn relocate(&mut self) {
-        self.log.relocate();
+        self.log.nodes.relocate(|node| node.block.relocate());
         self.groups.relocate(|group| *group = group.clone());
+    }
+
+    fn relocate_part(&mut self, nth: usize) -> bool {
+        self.log.nodes.relocate_part(nth, |node| node.block.relocate())
     }
 
     fn audit(&self) {
@@ -47,15 +51,6 @@ impl Upkeep for Stream {
         for (_, group) in self.groups.iter() {
             group.pending().audit();
             group.consumers().audit();
-        }
-    }
-}
-
-impl<'a> View<'a, Stream> {
-    pub fn stream(self) -> Option<&'a Stream> {
-        match self {
-            Shape::Large(stream) => Some(stream),
-            Shape::Packed(_) => None,
         }
     }
 }

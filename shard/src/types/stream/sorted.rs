@@ -10,6 +10,8 @@ use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use crate::types::BLOCKS_PER_PART;
+
 const MAX_CHUNK_LEN: usize = 256;
 
 /// Something that a [`SortedMap`] can account for.
@@ -181,6 +183,18 @@ impl<K: Ord + Weigh, V: Weigh> SortedMap<K, V> {
             moved.0.iter_mut().for_each(|(_, value)| relocate(value));
             *pairs = Arc::new(moved);
         }
+    }
+
+    /// Lets `relocate` move what the `nth` few values own, unless a clone shares them. Returns false
+    /// once that is past the end.
+    pub fn relocate_part(&mut self, nth: usize, relocate: impl Fn(&mut V)) -> bool {
+        let first = nth * BLOCKS_PER_PART;
+        let Some(chunk) = self.chunks.0.get_mut(first / MAX_CHUNK_LEN) else { return false };
+        if let Some(Ring(pairs)) = Arc::get_mut(chunk) {
+            let part = pairs.iter_mut().skip(first % MAX_CHUNK_LEN).take(BLOCKS_PER_PART);
+            part.for_each(|(_, value)| relocate(value));
+        }
+        true
     }
 
     /// Panics unless the running totals agree with a recount.

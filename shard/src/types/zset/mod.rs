@@ -106,7 +106,7 @@ impl<'a> View<'a, Zset> {
     #[inline]
     pub fn range(self, ranks: Range<usize>) -> impl Iterator<Item = Scored<'a>> {
         match self {
-            Self::Packed(bytes) => Left(small::iter(bytes).skip(ranks.start).take(ranks.len())),
+            Self::Packed(bytes) => Left(small::iter_at(bytes, ranks.start).take(ranks.len())),
             Self::Large(zset) => Right(zset.ranked(ranks).map(Scored::of)),
         }
     }

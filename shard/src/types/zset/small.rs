@@ -51,6 +51,14 @@ pub fn iter(bytes: &[u8]) -> Members<'_> {
     Members(packed::iter(bytes))
 }
 
+/// From the member of this rank on.
+#[inline]
+pub fn iter_at(bytes: &[u8], rank: usize) -> Members<'_> {
+    let mut members = iter(bytes);
+    members.0.pass(2 * rank.min(len(bytes)));
+    members
+}
+
 #[inline]
 pub fn len(bytes: &[u8]) -> usize {
     packed::len(bytes) / 2
@@ -64,12 +72,10 @@ pub struct Found {
 
 #[inline]
 pub fn find(bytes: &[u8], name: &[u8]) -> Option<Found> {
-    let (mut members, wanted) = (iter(bytes), Element::of(name));
-    (0..len(bytes)).find_map(|rank| {
-        let start = members.0.offset();
-        let found = members.next().filter(|found| found.member.is(wanted))?;
-        Some(Found { rank, score: found.score, span: start..members.0.offset() })
-    })
+    let mut members = iter(bytes);
+    let rank = members.0.seek::<2>(len(bytes), Element::of(name))?;
+    let start = members.0.offset();
+    Some(Found { rank, score: members.next()?.score, span: start..members.0.offset() })
 }
 
 /// Adds a member, in place of its `old` self if it has one.
@@ -96,12 +102,9 @@ pub fn remove(bytes: &mut Vec<u8>, found: Found) {
 }
 
 pub fn remove_ranks(bytes: &mut Vec<u8>, ranks: Range<usize>) {
-    let mut members = iter(bytes);
-    let [start, end] = [ranks.start, ranks.len()].map(|count| {
-        members.by_ref().take(count).for_each(drop);
-        members.0.offset()
-    });
-    packed::splice(bytes, start..end, 2 * ranks.len(), []);
+    let mut cursor = packed::iter(bytes);
+    let [_, span] = [ranks.start, ranks.len()].map(|count| cursor.pass(2 * count));
+    packed::splice(bytes, span, 2 * ranks.len(), []);
 }
 
 pub fn pack<'a>(sorted: impl Iterator<Item = Scored<'a>>) -> Vec<u8> {
