@@ -214,9 +214,10 @@ impl Deref for Text<'_> {
 pub enum Object {
     String(Blob),
     Collection(Box<dyn AnyCollection>),
-    /// A packed collection that is too long for a record, or whose key is. Compressed bytes are
-    /// kept in this way too, and their record says so.
+    /// A packed collection that is too long for a record, or whose key is.
     Packed(Box<[u8]>),
+    /// The same for a compressed value.
+    Compressed(Blob),
 }
 
 impl Object {
@@ -229,6 +230,7 @@ impl Object {
     pub(crate) fn as_value(&self) -> Value<'_> {
         match self {
             Self::Packed(bytes) => Value::Packed(bytes),
+            Self::Compressed(bytes) => Value::Compressed(Compressed(bytes)),
             _ => Value::Heap(self),
         }
     }
@@ -249,10 +251,10 @@ impl Object {
     /// What it counts against the budget. O(1).
     #[inline]
     pub fn bytes(&self) -> usize {
+        const BLOB_BYTES: usize = size_of::<(Vec<u8>, usize, usize)>();
         match self {
-            Self::String(blob) => {
-                resident_bytes(blob.capacity()) + size_of::<(Vec<u8>, usize, usize)>()
-            }
+            Self::String(blob) => resident_bytes(blob.capacity()) + BLOB_BYTES,
+            Self::Compressed(blob) => blob.capacity() + BLOB_BYTES,
             Self::Collection(large) => large.bytes(),
             Self::Packed(bytes) => bytes.len(),
         }

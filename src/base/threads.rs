@@ -37,7 +37,13 @@ pub struct Executor(Sender<Box<dyn FnOnce() + Send>>);
 impl Executor {
     pub fn start(name: &str) -> Self {
         let (sender, jobs) = unbounded::<Box<dyn FnOnce() + Send>>();
-        spawn(name, move || jobs.iter().for_each(|job| job()));
+        spawn(name, move || {
+            for job in jobs {
+                job();
+                // Nothing else gives back what a thread has freed while it sleeps.
+                super::allocator::collect();
+            }
+        });
         Self(sender)
     }
 

@@ -7,13 +7,14 @@
 //! is *summoned* to repay the pool in the background. The pool keeps a margin so that borrowing
 //! rarely passes the limit; a client whose write does pass it is a [`Debtor`], and waits.
 //!
-//! Refusal goes by a second count, of the bytes that no policy may evict.
+//! Refusal goes by a second count, of the bytes that no policy may evict. Compressing lowers that
+//! only once it is done, so while values wait for it, a pool that can refuse holds back a *cushion*.
+//! Writes then borrow and wait while there is still room, and none is admitted on a mere hope.
 
 mod pool;
 mod worth;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use self::pool::{Cause, Evicted};
 pub use self::pool::{Debtor, Pool};
@@ -230,8 +231,9 @@ impl Budget {
         let old = std::mem::replace(&mut self.offer, offer);
         let is_news = old != offer;
         if is_news {
-            let count = |offer| usize::from(offer == Offer::Compression);
-            self.pool.compressing.fetch_add(count(offer).wrapping_sub(count(old)), Relaxed);
+            if old == Offer::Compression || offer == Offer::Compression {
+                self.pool.count_compressing(offer == Offer::Compression);
+            }
             // Seeming cheapest gets the shard summoned, and it then finds out what they are worth.
             self.typical = None;
             let worth = if offer == Offer::Nothing { Worth::NO_VICTIMS } else { Worth::LEAST };

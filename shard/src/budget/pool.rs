@@ -17,6 +17,7 @@ const STEPS_PER_SHARD: usize = 1024;
 const MAX_STEP_BYTES: usize = 256 << 10;
 const MARGIN_SHARE: usize = 256;
 const MAX_MARGIN_BYTES: usize = 16 << 20;
+const CUSHION_SHARE: usize = 16;
 /// Larger limits are never reached, and would overflow the signed count.
 const MAX_TOTAL_BYTES: u64 = 1 << 60;
 const NOBODY: usize = usize::MAX;
@@ -44,7 +45,7 @@ pub struct Pool {
     /// A load goes on evicting after each repayment, so only its end concludes the shrinking.
     is_loading: AtomicBool,
     /// How many members have values that wait to be compressed.
-    pub(super) compressing: AtomicUsize,
+    compressing: AtomicUsize,
 }
 
 struct Member {
@@ -205,7 +206,7 @@ impl Pool {
     }
 
     #[inline]
-    pub(super) fn pinned(&self) -> usize {
+    pub(crate) fn pinned(&self) -> usize {
         self.pinned.load(Relaxed)
     }
 
@@ -227,7 +228,18 @@ impl Pool {
     #[inline]
     pub(crate) fn awaits_compression(&self) -> bool {
         self.compressing.load(Relaxed) > 0
-            && (self.is_loading.load(Relaxed) || self.unclaimed() > -((self.total / 4) as isize))
+            && (self.is_loading() || self.unclaimed() > -((self.total / 4) as isize))
+    }
+
+    /// Counts a member in or out of those with values to compress. The first takes the cushion, and
+    /// the last gives it back.
+    pub(super) fn count_compressing(&self, is_joining: bool) {
+        let cushion = if self.has_pinned { self.total / CUSHION_SHARE } else { 0 };
+        if is_joining && self.compressing.fetch_add(1, SeqCst) == 0 {
+            self.take(cushion);
+        } else if !is_joining && self.compressing.fetch_sub(1, SeqCst) == 1 {
+            self.give(cushion);
+        }
     }
 
     pub(super) fn publish(&self, seat: usize, worth: Worth) {
@@ -300,6 +312,11 @@ impl Pool {
     pub(crate) fn begin_load(&self) {
         self.is_loading.store(true, SeqCst);
         self.shrinking().get_or_insert((Cause::Load, Evicted::default()));
+    }
+
+    /// Whether a loader sends the writes. It waits between them while the pool is in arrears.
+    pub(crate) fn is_loading(&self) -> bool {
+        self.is_loading.load(Relaxed)
     }
 
     pub(crate) fn end_load(&self) {

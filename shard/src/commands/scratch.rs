@@ -1,46 +1,28 @@
 //! Memory that a command takes before anything is admitted: a result that is yet to be stored, or
 //! what it works with. It is outside the limit, but the system must have it to give.
 
-use std::sync::Arc;
-
-use proto::memory;
-
-use crate::command::{Error, Result};
+use crate::command::Result;
 use crate::types::list::List;
 use crate::types::set::Set;
 use crate::types::zset::Zset;
-use crate::{Keyspace, Role, Text, Value};
+use crate::{Keyspace, Role, Value};
 
 /// What a member takes in the tables that a command sorts or merges with.
 const BYTES_PER_MEMBER: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Scratch {
-    may_refuse: bool,
+    role: Role,
 }
 
 impl Scratch {
-    /// What is replayed has happened already, and is never refused.
     pub fn of(keys: &Keyspace) -> Self {
-        Self { may_refuse: keys.role() != Role::Replaying }
+        Self { role: keys.role() }
     }
 
     #[inline]
     pub fn take(self, bytes: usize) -> Result {
-        if self.may_refuse && !memory::can_spare(bytes) {
-            return Err(Error::fixed("OOM the system has no memory for this command"));
-        }
-        Ok(())
-    }
-}
-
-/// For a change to the string at `key`, which is copied first if a reply or a snapshot shares it.
-pub fn take_for_edit(keys: &mut Keyspace, key: &[u8]) -> Result {
-    match (Scratch::of(keys), keys.peek(key).map(|entry| entry.value.string())) {
-        (scratch, Some(Ok(Text::Shared(blob)))) if Arc::strong_count(blob) > 1 => {
-            scratch.take(blob.len())
-        }
-        _ => Ok(()),
+        self.role.take_from_system(bytes)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A compressed value, and the two halves of a dictionary that make and read one.
 //!
 //! ```text
-//! header (3) | length (2) | frame | length (2) | frame | ... | last frame
+//! header (3 or 4) | length (2) | frame | length (2) | frame | ... | last frame
 //! ```
 //!
 //! The header has the value's length, its type, and the slot that its dictionary has in its
@@ -11,6 +11,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use proto::Blob;
 use zstd::zstd_safe::{self, CCtx, CDict, CParameter, DCtx, DDict, DParameter, FrameFormat};
 
 use crate::Value;
@@ -18,8 +19,10 @@ use crate::types::Kind;
 
 /// A shorter value cannot save much more than the header and a frame cost.
 pub const MIN_VALUE_BYTES: usize = 64;
-/// A read expands the whole value, which for a longer one would hold up the shard.
-pub const MAX_VALUE_BYTES: usize = 1 << LENGTH_BITS;
+/// A longer string is a [`LongString`]. Expanding it at once would take more than a slice of work.
+pub const MAX_SHORT_BYTES: usize = 1 << LENGTH_BITS;
+/// A command that reads a value needs all of it, and takes about a millisecond for each megabyte.
+pub const MAX_VALUE_BYTES: usize = 8 << 20;
 /// Up to this size Zstandard reads a dictionary's tables in place, instead of copying them.
 pub const BLOCK_BYTES: usize = 16 << 10;
 /// How many dictionaries a database can have in use.
@@ -32,8 +35,12 @@ const KIND_BITS: u32 = 3;
 const SLOT_BITS: u32 = 2;
 /// Stands where a collection has its [`Kind`].
 const STRING: u8 = (1 << KIND_BITS) - 1;
+/// Stands there too, and says that one more byte has the top of the length.
+const LONG_STRING: u8 = STRING - 1;
+/// How much of a long result is moved to memory of its own size at a time.
+const TRIMMED_BYTES: usize = 8 * BLOCK_BYTES;
 /// A result is kept only if it saves this share of the value.
-const LEAST_SAVED_SHARE: usize = 8;
+pub const LEAST_SAVED_SHARE: usize = 8;
 
 const _: () = assert!(LENGTH_BITS + KIND_BITS + SLOT_BITS == 8 * HEADER_BYTES as u32);
 
@@ -53,7 +60,12 @@ pub struct Compressed<'a>(pub(crate) &'a [u8]);
 impl Compressed<'_> {
     /// The length of the value itself.
     pub fn raw_len(self) -> usize {
-        self.field(0, LENGTH_BITS) + 1
+        let top = if self.is_long() { usize::from(self.0[HEADER_BYTES]) } else { 0 };
+        (top << LENGTH_BITS | self.field(0, LENGTH_BITS)) + 1
+    }
+
+    pub(crate) fn is_long(self) -> bool {
+        self.field(LENGTH_BITS, KIND_BITS) == LONG_STRING.into()
     }
 
     /// `None` for a string.
@@ -95,26 +107,64 @@ impl Dictionary {
 
     /// Replaces the contents of `out` by a value that was compressed with this dictionary.
     pub fn expand(&self, value: Compressed, out: &mut Vec<u8>) {
+        let mut offset = 0;
+        while self.expand_block(value, &mut offset, out) {}
+    }
+
+    /// Expands the frame at `offset`, which starts at 0. Returns whether there is another.
+    #[inline]
+    fn expand_block(&self, value: Compressed, offset: &mut usize, out: &mut Vec<u8>) -> bool {
         // With this much to spare, the decoder copies in wide steps to the very end.
         const SLACK_BYTES: usize = 64;
-        let (len, mut frames) = (value.raw_len(), &value.0[HEADER_BYTES..]);
-        out.clear();
-        out.reserve_exact(len + SLACK_BYTES);
-        while !frames.is_empty() {
-            let frame_len = match len - out.len() > BLOCK_BYTES {
-                true => {
-                    frames.split_off(..2).map_or(0, |at| u16::from_le_bytes([at[0], at[1]])).into()
-                }
-                false => frames.len(),
-            };
-            let frame = frames.split_off(..frame_len).expect("frames are stored whole");
-            DECODER
-                .with_borrow_mut(|decoder| {
-                    decoder.decompress_using_ddict(&mut at_end(out), frame, &self.0)
-                })
-                .expect("a value is expanded with the dictionary that compressed it");
+        let len = value.raw_len();
+        if *offset == 0 {
+            *offset = header_bytes(len);
+            out.clear();
+            out.reserve_exact(len + SLACK_BYTES);
         }
-        assert_eq!(out.len(), len);
+        let (frame, is_last) = match value.0[*offset..] {
+            [low, high, ref rest @ ..] if len - out.len() > BLOCK_BYTES => {
+                (&rest[..u16::from_le_bytes([low, high]).into()], false)
+            }
+            ref last => (last, true),
+        };
+        *offset += 2 + frame.len();
+        DECODER
+            .with_borrow_mut(|decoder| {
+                decoder.decompress_using_ddict(&mut at_end(out), frame, &self.0)
+            })
+            .expect("a value is expanded with the dictionary that compressed it");
+        assert_eq!(is_last, out.len() == len);
+        !is_last
+    }
+}
+
+fn header_bytes(raw_len: usize) -> usize {
+    HEADER_BYTES + usize::from(raw_len > MAX_SHORT_BYTES)
+}
+
+/// A long compressed string that is shared with its key, so that it can be expanded a block at a
+/// time, or on another thread.
+pub struct LongString {
+    pub(crate) stored: Blob,
+    pub(crate) dictionary: Arc<Dictionary>,
+}
+
+impl LongString {
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        // Equal blobs at one address are not compared, and one that was in a record is short.
+        Arc::ptr_eq(&self.dictionary, &other.dictionary) && self.stored == other.stored
+    }
+
+    pub(crate) fn expand(&self) -> Vec<u8> {
+        let mut text = Vec::new();
+        self.dictionary.expand(Compressed(&self.stored), &mut text);
+        text
+    }
+
+    /// Adds a block to `text`. `offset` starts at 0. Returns whether there is another.
+    pub(crate) fn expand_block(&self, offset: &mut usize, text: &mut Vec<u8>) -> bool {
+        self.dictionary.expand_block(Compressed(&self.stored), offset, text)
     }
 }
 
@@ -165,12 +215,18 @@ impl Encoder {
         self.bytes
     }
 
-    /// Compresses the next block of `value`. Returns whether there is another that is worth trying.
+    /// Compresses the next block of `value`. Returns whether there is more work that is worth doing.
     pub fn advance(&mut self, value: &[u8], encoding: &mut Encoding) -> bool {
-        let Encoding { bytes, consumed, dictionary } = encoding;
+        let Encoding { bytes, consumed, dictionary, .. } = encoding;
+        let is_long = value.len() > MAX_SHORT_BYTES;
+        if is_long && *consumed == value.len() {
+            return encoding.trim();
+        }
         if *consumed == 0 {
             bytes.clear();
-            bytes.resize(HEADER_BYTES, 0);
+            // Growing would copy all that is there in one go.
+            bytes.reserve_exact(if is_long { value.len() } else { 0 });
+            bytes.resize(header_bytes(value.len()), 0);
             *dictionary = Some(self.dictionary.clone());
         }
         assert!(dictionary.as_ref().is_some_and(|first| Arc::ptr_eq(first, &self.dictionary)));
@@ -183,7 +239,7 @@ impl Encoder {
         if !is_last {
             bytes[start..][..2].copy_from_slice(&(len as u16).to_le_bytes());
         }
-        !is_last && (*consumed < 4 * BLOCK_BYTES || encoding.saves_enough())
+        (is_long || !is_last) && (*consumed < 4 * BLOCK_BYTES || encoding.saves_enough())
     }
 
     /// What `value` would take, compressed or left as it is.
@@ -199,6 +255,8 @@ impl Encoder {
 pub struct Encoding {
     bytes: Vec<u8>,
     consumed: usize,
+    /// The start of a long result, in memory that is just large enough for all of it.
+    trimmed: Vec<u8>,
     dictionary: Option<Arc<Dictionary>>,
 }
 
@@ -207,13 +265,31 @@ impl Encoding {
     pub fn restart(&mut self) {
         (self.consumed, self.dictionary) = (0, None);
         if self.bytes.capacity() > 2 * BLOCK_BYTES {
-            self.bytes = Vec::new();
+            *self = Self::default();
         }
     }
 
     /// Its length, if it is all of a value of `raw_len` bytes and saves enough of those.
     pub fn len_if_worth_keeping(&self, raw_len: usize) -> Option<usize> {
         (self.consumed == raw_len && self.saves_enough()).then_some(self.bytes.len())
+    }
+
+    /// Returns whether there is more to move.
+    fn trim(&mut self) -> bool {
+        let rest = &self.bytes[self.trimmed.len()..];
+        self.trimmed.reserve_exact(rest.len());
+        self.trimmed.extend_from_slice(&rest[..rest.len().min(TRIMMED_BYTES)]);
+        if rest.len() > TRIMMED_BYTES {
+            return true;
+        }
+        self.bytes = std::mem::take(&mut self.trimmed);
+        false
+    }
+
+    /// The [sealed](Self::seal) value, for the heap.
+    pub fn take(&mut self) -> Blob {
+        let is_long = self.consumed > MAX_SHORT_BYTES;
+        Blob::new(if is_long { std::mem::take(&mut self.bytes) } else { self.bytes.clone() })
     }
 
     /// The finished value. `slot_of` gives its dictionary a place in the database that will hold it.
@@ -224,9 +300,13 @@ impl Encoding {
     ) -> Option<Compressed<'_>> {
         assert!(self.consumed <= MAX_VALUE_BYTES);
         let slot = slot_of(self.dictionary.as_ref()?)?;
-        let kind = usize::from(kind.map_or(STRING, |kind| kind as u8));
-        let header = (slot << KIND_BITS | kind) << LENGTH_BITS | (self.consumed - 1);
-        self.bytes[..HEADER_BYTES].copy_from_slice(&header.to_le_bytes()[..HEADER_BYTES]);
+        let string = if self.consumed > MAX_SHORT_BYTES { LONG_STRING } else { STRING };
+        let kind = usize::from(kind.map_or(string, |kind| kind as u8));
+        let (top, low) =
+            ((self.consumed - 1) >> LENGTH_BITS, (self.consumed - 1) % MAX_SHORT_BYTES);
+        let header = ((top << SLOT_BITS | slot) << KIND_BITS | kind) << LENGTH_BITS | low;
+        let len = header_bytes(self.consumed);
+        self.bytes[..len].copy_from_slice(&header.to_le_bytes()[..len]);
         Some(Compressed(&self.bytes))
     }
 

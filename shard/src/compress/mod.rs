@@ -19,10 +19,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
-pub use self::codec::Compressed;
 pub(crate) use self::codec::{
-    BLOCK_BYTES, DICTIONARY_SLOTS, Dictionary, Encoder, Encoding, MAX_VALUE_BYTES, MIN_VALUE_BYTES,
+    BLOCK_BYTES, DICTIONARY_SLOTS, Dictionary, Encoder, Encoding, LEAST_SAVED_SHARE,
+    MAX_SHORT_BYTES, MAX_VALUE_BYTES, MIN_VALUE_BYTES,
 };
+pub use self::codec::{Compressed, LongString};
 use self::outlook::Outlook;
 pub(crate) use self::sample::Sample;
 pub use self::training::train_dictionary;

@@ -51,17 +51,25 @@ pub fn common_phrases(values: &[&[u8]], limit: usize) -> Vec<u8> {
     chosen.join(&SEPARATOR)
 }
 
-/// Only those that enough values have.
+/// Only those that enough values have. Most grams occur once, and a table of them all would take
+/// thirty times the values' memory, so they are counted one share at a time.
 fn count_grams(values: &[&[u8]]) -> HashMap<Gram, Occurrences> {
-    let mut grams = HashMap::<Gram, Occurrences>::default();
-    for (value, number) in values.iter().zip(1..=u16::MAX) {
-        for gram in value.array_windows() {
-            let seen = grams.entry(*gram).or_default();
-            seen.values += u16::from(seen.latest != number);
-            seen.latest = number;
+    const SHARE_BITS: u32 = 3;
+    let share_of = |gram: Gram| {
+        u64::from_le_bytes(gram).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHARE_BITS)
+    };
+    let (mut common, mut grams) = (HashMap::default(), HashMap::<Gram, Occurrences>::default());
+    for share in 0..1 << SHARE_BITS {
+        for (value, number) in values.iter().zip(1..=u16::MAX) {
+            for gram in value.array_windows().filter(|gram| share_of(**gram) == share) {
+                let seen = grams.entry(*gram).or_default();
+                seen.values += u16::from(seen.latest != number);
+                seen.latest = number;
+            }
         }
+        common.extend(grams.drain().filter(|(_, seen)| seen.values >= LEAST_VALUES));
     }
-    grams.into_iter().filter(|(_, seen)| seen.values >= LEAST_VALUES).collect()
+    common
 }
 
 fn phrases_in(

@@ -1,13 +1,15 @@
 //! Values to learn from.
 
 use ahash::HashSet;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 const TRAINING_BYTES: usize = 320 << 10;
-/// A command waits for an estimate, so that makes do with less, and errs on the low side.
+/// An estimate is sampled in one go, so it makes do with less, and errs on the low side.
 const ESTIMATE_BYTES: usize = 96 << 10;
 /// A longer value gives only a part, so that a sample has many different ones.
 const PIECE_BYTES: usize = 4 << 10;
+/// Values of one length that start alike for this long count as equal.
+const COMPARED_BYTES: usize = 32 << 10;
 
 /// Pieces of values, of which no two come from the same key or from equal values.
 #[derive(Default)]
@@ -52,7 +54,7 @@ impl Sample {
         if self.is_complete() || !self.seen.insert(!xxh3_64(key)) {
             return;
         }
-        let hash = xxh3_64(value);
+        let hash = xxh3_64_with_seed(&value[..value.len().min(COMPARED_BYTES)], value.len() as u64);
         if self.seen.insert(hash) {
             // Pieces lie on a grid that ends with the value, so its start and its end get their share.
             let start = hash as usize % value.len().div_ceil(PIECE_BYTES) * PIECE_BYTES;

@@ -7,6 +7,7 @@ use proto::Blob;
 use super::file::opcode;
 use super::writer::Encoded;
 use super::{Compressor, Form, SharedCollection, Writer, encode};
+use crate::compress::LongString;
 use crate::{Entry, Text};
 
 /// A collection this large is shared with the snapshot, and encoded by whoever writes that.
@@ -16,6 +17,7 @@ const SHARED_BYTES: usize = 256 << 10;
 pub enum Piece {
     Encoded(Encoded),
     String(Blob),
+    Compressed(LongString),
     Collection(Box<SharedCollection>),
 }
 
@@ -24,8 +26,13 @@ impl Piece {
     pub fn own_bytes(&self) -> usize {
         match self {
             Self::Encoded(encoded) => encoded.memory_bytes(),
-            Self::String(text) if Arc::strong_count(text) == 1 => text.len(),
-            Self::String(_) => 0,
+            Self::String(blob) | Self::Compressed(LongString { stored: blob, .. }) => {
+                if Arc::strong_count(blob) == 1 {
+                    blob.len()
+                } else {
+                    0
+                }
+            }
             Self::Collection(shared) => shared.own_bytes(),
         }
     }
@@ -35,6 +42,7 @@ impl Piece {
         match self {
             Self::Encoded(encoded) => compressor.write_encoded(encoded, &mut out),
             Self::String(text) => compressor.write_string(text, &mut out),
+            Self::Compressed(long) => compressor.write_string(&long.expand(), &mut out),
             Self::Collection(shared) => {
                 let mut spill = |encoded: &Encoded| compressor.write_encoded(encoded, &mut out);
                 let mut writer = Writer::for_compressor(Some(&mut spill));
@@ -68,9 +76,33 @@ impl Image {
     }
 
     #[inline]
-    pub fn add(&mut self, Entry { key, value, deadline, bytes, .. }: Entry) {
-        if deadline.is_some_and(|deadline| deadline < self.horizon) {
+    pub fn add(&mut self, entry @ Entry { value, bytes, .. }: Entry) {
+        if !self.begin(entry) {
             return;
+        }
+        if let Ok(Text::Shared(blob)) = value.string() {
+            self.push(blob.len(), Piece::String(blob.clone()));
+        } else if bytes >= SHARED_BYTES
+            && let Some(shared) = SharedCollection::of(value)
+        {
+            self.push(bytes, Piece::Collection(shared.into()));
+        } else {
+            encode(value, &mut self.open);
+        }
+    }
+
+    /// [`add`](Self::add) for a string that whoever writes the image is to expand.
+    pub fn add_compressed(&mut self, entry: Entry, long: LongString) {
+        if self.begin(entry) {
+            self.push(long.stored.len(), Piece::Compressed(long));
+        }
+    }
+
+    /// Writes all that comes before the value. Returns false if the key is left out.
+    #[inline]
+    fn begin(&mut self, Entry { key, value, deadline, .. }: Entry) -> bool {
+        if deadline.is_some_and(|deadline| deadline < self.horizon) {
+            return false;
         }
         if self.bytes() == 0 {
             self.open.select(self.db);
@@ -81,15 +113,7 @@ impl Image {
         }
         self.open.byte(Form::of(value) as u8);
         self.open.string(key);
-        if let Ok(Text::Shared(blob)) = value.string() {
-            self.push(blob.len(), Piece::String(blob.clone()));
-        } else if bytes >= SHARED_BYTES
-            && let Some(shared) = SharedCollection::of(value)
-        {
-            self.push(bytes, Piece::Collection(shared.into()));
-        } else {
-            encode(value, &mut self.open);
-        }
+        true
     }
 
     /// Moves what has been added so far to the end of `out`.

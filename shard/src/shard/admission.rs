@@ -3,7 +3,7 @@
 
 use proto::memory;
 
-use super::compression::Room;
+use super::compression::{Room, effort_to_free};
 use super::{Role, Shard};
 use crate::command::{Error, Result};
 use crate::settings::Victims;
@@ -190,19 +190,13 @@ impl Shard {
         }
     }
 
-    /// What the policy may not evict, less what compressing will save of that.
+    /// What the policy may not evict.
     #[inline]
     pub(super) fn pinned_bytes(&self) -> usize {
-        let pinned = match self.settings.policy.victims() {
+        match self.settings.policy.victims() {
             Victims::None => self.used_memory(),
             Victims::Volatile => self.used_memory() - self.databases.summary().volatile_bytes,
-            Victims::All => return 0,
-        };
-        match self.compression_backlog() {
-            0 => pinned,
-            savings => {
-                pinned - (savings as f64 * pinned as f64 / self.used_memory() as f64) as usize
-            }
+            Victims::All => 0,
         }
     }
 
@@ -213,10 +207,34 @@ impl Shard {
         let has_memory = self.system_allows(added, write.strictness);
         while has_memory && !self.fits(write, existing) {
             if !self.reclaim() {
-                return Err(self.refusal(write));
+                let fits = self.settings.compresses && self.compress_until_fits(write);
+                return if fits { Ok(()) } else { Err(self.refusal(write)) };
             }
         }
         if has_memory { Ok(()) } else { Err(self.starvation()) }
+    }
+
+    /// For a write that the pool's cushion cannot hold. The work is in proportion to the write.
+    #[cold]
+    fn compress_until_fits(&mut self, write: &Write) -> bool {
+        let (bytes, pinned) = (write.demand.total(), self.pinned_bytes());
+        let budget = self.budget_mut();
+        let room = budget.pool.total().saturating_sub(budget.pinned_in_pool(pinned));
+        let mut effort_left = effort_to_free(bytes);
+        if room + self.existing(write).bytes + self.compressible_above(self.raw_floor()) < bytes {
+            return false;
+        }
+        while effort_left > 0
+            && self.compressible_above(self.raw_floor()) > 0
+            && let Some(effort) = self.compress_without_fail()
+        {
+            let existing = self.existing(write);
+            if self.fits(write, existing) {
+                return true;
+            }
+            effort_left = effort_left.saturating_sub(effort);
+        }
+        false
     }
 
     #[inline(always)]
@@ -367,6 +385,18 @@ impl Shard {
         Error::new(format!(
             "{oom} This write needs {bytes} bytes on shard {number}, and {name} is {total} bytes."
         ))
+    }
+}
+
+impl Role {
+    /// Refuses a command whose working memory the system could not give. What is replayed has
+    /// happened already, and is never refused.
+    #[inline]
+    pub(crate) fn take_from_system(self, bytes: usize) -> Result {
+        if self != Self::Replaying && !memory::can_spare(bytes) {
+            return Err(Error::fixed("OOM the system has no memory for this command"));
+        }
+        Ok(())
     }
 }
 

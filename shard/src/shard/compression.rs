@@ -11,7 +11,10 @@ use proto::Blob;
 use rand::RngExt;
 
 use super::Shard;
-use crate::compress::{BLOCK_BYTES, Encoding, Sample, Trainer, assess, cost_of};
+use super::expansion::Expansion;
+use crate::compress::{
+    BLOCK_BYTES, Encoding, LEAST_SAVED_SHARE, MAX_SHORT_BYTES, Sample, Trainer, assess, cost_of,
+};
 use crate::evict::{Candidates, eligible_len};
 use crate::store::{Census, Found, Generation, Usage, compressible_bytes};
 use crate::value::{Object, Value};
@@ -29,6 +32,16 @@ const EFFORT_PER_VALUE: usize = 128;
 const SAMPLES_PER_CHOICE: isize = 2;
 /// Where no client can be made to wait, the pool may pass its limit by this share.
 const OVERRUN_SHARE: usize = 32;
+/// A long string is compressed only if it is within this share of its pool, which bounds what
+/// expanding it again can overshoot.
+pub(super) const FREE_SHARE: usize = 16;
+/// An estimate looks at no more keys than this in all its shards.
+const MAX_ESTIMATED_KEYS: usize = 8 << 10;
+
+/// The most effort that a write of `bytes` spends on making room for itself.
+pub(super) fn effort_to_free(bytes: usize) -> usize {
+    bytes.saturating_mul(LEAST_SAVED_SHARE).saturating_add(8 * EFFORT_PER_WRITE)
+}
 
 /// The values that are next in line.
 #[derive(Default)]
@@ -38,6 +51,7 @@ pub(super) struct Worklist {
     /// A string of several blocks that is under way. A write to its key leaves this copy alone.
     large: Option<(usize, Vec<u8>, Blob)>,
     encoding: Encoding,
+    pub expansion: Option<Expansion>,
 }
 
 /// How far compressing has made room.
@@ -63,24 +77,36 @@ impl Shard {
         self.compressor.trainer = Some(trainer);
     }
 
-    /// Tries a sample of the shards' values, which takes some milliseconds.
-    pub fn estimate_compression(shards: &mut [&mut Self]) -> Option<CompressionEstimate> {
+    pub fn trainer(&self) -> Option<&Trainer> {
+        self.compressor.trainer.as_ref()
+    }
+
+    /// Takes a sample of the shards' values, and returns the trial of it. That takes some
+    /// milliseconds, and needs no shard.
+    pub fn prepare_estimate(
+        shards: &mut [&mut Self],
+    ) -> Option<impl FnOnce() -> Option<CompressionEstimate> + Send + use<>> {
         shards.iter().find(|shard| shard.compressor.expected_share(&shard.census()).is_some())?;
         let (mut sample, parts) = (Sample::default(), shards.len());
         for shard in shards.iter_mut() {
             let mut part = Sample::for_estimate(parts);
-            while !shard.add_to_sample(&mut part) {}
+            while !shard.add_to_sample(&mut part) && part.visited_keys < MAX_ESTIMATED_KEYS / parts
+            {
+            }
             sample.join(&part);
         }
-        let verdict = assess(&sample, None);
-        let (share, cost) = (f64::from(verdict.saved_share), cost_of(&verdict.encoder?));
-        // Of the bytes that are left, a tenth are raw.
-        let saved_share =
-            1.0 - 1.0 / (1.0 + share / (1.0 - share) * (1.0 - 1.0 / RAW_SHARE as f64));
-        let saved =
-            |shard: &&mut Self| (shard.census().untried_bytes as f64 * saved_share) as usize;
-        let saved_bytes = shards.iter().map(|shard| saved(shard).saturating_sub(cost)).sum();
-        Some(CompressionEstimate { ratio: 1.0 / (1.0 - share), saved_bytes })
+        let untried: Vec<_> = shards.iter().map(|shard| shard.census().untried_bytes).collect();
+        Some(move || {
+            let verdict = assess(&sample, None);
+            let (share, cost) = (f64::from(verdict.saved_share), cost_of(&verdict.encoder?));
+            // Of the bytes that are left, a tenth are raw.
+            let saved_share =
+                1.0 - 1.0 / (1.0 + share / (1.0 - share) * (1.0 - 1.0 / RAW_SHARE as f64));
+            let saved =
+                |bytes: &usize| ((*bytes as f64 * saved_share) as usize).saturating_sub(cost);
+            let saved_bytes = untried.iter().map(saved).sum();
+            Some(CompressionEstimate { ratio: 1.0 / (1.0 - share), saved_bytes })
+        })
     }
 
     #[inline]
@@ -88,8 +114,12 @@ impl Shard {
         self.databases.summary().census
     }
 
-    /// The bytes of values that stay as they are. Fewer do where there is nothing to evict instead.
+    /// The bytes of values that stay as they are. Fewer do where there is nothing to evict instead,
+    /// and none once writes that expand their values have taken that past the limit.
     pub(super) fn raw_floor(&self) -> usize {
+        if self.limit().is_some_and(|budget| budget.pool.pinned() > budget.pool.total()) {
+            return 0;
+        }
         let summary = self.databases.summary();
         let can_evict =
             self.is_limited && eligible_len(&summary, self.settings.policy.victims()) > 0;
@@ -98,7 +128,7 @@ impl Shard {
     }
 
     /// About what compressing down to `floor` would free.
-    fn compressible_above(&self, floor: usize) -> usize {
+    pub(super) fn compressible_above(&self, floor: usize) -> usize {
         let census = self.census();
         let share = self.compressor.expected_share(&census).filter(|_| self.settings.compresses);
         (census.untried_bytes.saturating_sub(floor) as f32 * share.unwrap_or(0.0)).ceil() as usize
@@ -139,12 +169,21 @@ impl Shard {
             if effort >= EFFORT_PER_WRITE && !self.must_keep_up() {
                 return Room::Pending(shortfall);
             }
-            effort += match self.compression_step() {
-                Some(effort) => effort,
-                None if self.must_keep_up() && self.conclude_study(Duration::MAX) => 0,
-                None => return Room::Pending(shortfall),
+            let step = match self.must_keep_up() {
+                true => self.compress_without_fail(),
+                false => self.compression_step(),
             };
+            let Some(more) = step else { return Room::Pending(shortfall) };
+            effort += more;
         }
+    }
+
+    /// A step for a write that cannot borrow. It waits for the first dictionary, unless a loader
+    /// will do that without holding the shard.
+    pub(super) fn compress_without_fail(&mut self) -> Option<usize> {
+        let may_wait = self.budget.as_ref().is_some_and(|budget| !budget.pool.is_loading());
+        let step = self.compression_step();
+        step.or_else(|| (may_wait && self.conclude_study(Duration::MAX)).then_some(0))
     }
 
     /// Makes up for a value that a write has left expanded, which its admission did not ask for.
@@ -228,6 +267,7 @@ impl Shard {
 
     /// Compresses a value, or begins to if it is large. Returns the effort.
     pub(super) fn try_compressing(&mut self, db: usize, found: Found) -> usize {
+        let pool_bytes = self.budget.as_ref().map_or(0, |budget| budget.pool.total());
         let entry = self.databases.get_mut(db).entry(found);
         let (Some(encoder), Some(bytes)) =
             (self.compressor.encoder(), compressible_bytes(entry.value))
@@ -236,6 +276,10 @@ impl Shard {
         };
         let Worklist { large, encoding, .. } = &mut self.worklist;
         encoding.restart();
+        if bytes.len() > MAX_SHORT_BYTES.max(pool_bytes / FREE_SHARE) {
+            self.keep_raw(db, found);
+            return EFFORT_PER_VALUE;
+        }
         if let Value::Heap(Object::String(blob)) = entry.value {
             *large = Some((db, entry.key.to_vec(), blob.clone()));
             return 0;
@@ -247,6 +291,12 @@ impl Shard {
         let len = bytes.len();
         self.finish_try(db, found, len);
         len
+    }
+
+    /// Passes over a value until it is replaced, or there is another dictionary. Returns where it is.
+    pub(super) fn keep_raw(&mut self, db: usize, found: Found) -> Found {
+        let generation = self.compressor.generation();
+        self.databases.change(db, |database| database.reject(found, generation))
     }
 
     /// Compresses the next block of the large string that is under way, if there is one.
@@ -283,7 +333,7 @@ impl Shard {
             }
         });
         encoding.restart();
-        drop(displaced);
+        self.dispose(displaced, true);
         self.stats.compressions += u64::from(stored_len.is_some());
         self.stats.failed_compressions += u64::from(stored_len.is_none());
         self.compressor.count_try(len, stored_len.unwrap_or(len), &self.census());
@@ -291,6 +341,16 @@ impl Shard {
         if self.databases.is_fragmented(2) {
             self.databases.compact(2 * len.min(BLOCK_BYTES));
         }
+    }
+
+    /// For a string that is about to be edited, and so would be copied and begun again each time.
+    /// Returns where it is.
+    pub(super) fn stop_compressing_key(&mut self, db: usize, key: &[u8], found: Found) -> Found {
+        if self.worklist.large.take_if(|large| (large.0, &large.1[..]) == (db, key)).is_none() {
+            return found;
+        }
+        self.worklist.encoding.restart();
+        self.keep_raw(db, found)
     }
 
     pub(super) fn is_compressing_large(&self) -> bool {

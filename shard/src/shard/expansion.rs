@@ -2,24 +2,27 @@
 //!
 //! Lookups expand a value into a buffer, so no command sees a compressed one.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ahash::HashMap;
 use rand::RngExt;
 
 use super::Shard;
-use super::compression::{EFFORT_PER_BUCKET, EFFORT_PER_STEP, Room};
-use crate::compress::{BLOCK_BYTES, MAX_VALUE_BYTES};
+use super::compression::{EFFORT_PER_BUCKET, EFFORT_PER_STEP, FREE_SHARE, Room};
+use crate::compress::{BLOCK_BYTES, LongString, MAX_SHORT_BYTES};
 use crate::store::{Found, Hash, Located};
 use crate::value::{Entry, Value};
 
 /// One hit in so many stores its value raw again. A hot value soon is, and one that is read once
 /// is seldom compressed twice.
 const HITS_PER_PROMOTION: u32 = 8;
+/// The same for a long string, which each lookup would hold up the shard for.
+const LOOKUPS_PER_LONG_PROMOTION: u32 = 2;
+/// Expanding is about this many times as quick as compressing.
+const EXPANDED_BLOCKS_PER_STEP: usize = 4;
 /// Reading the clock costs a tenth of expanding a small value, so only one in so many is timed.
 const EXPANSIONS_PER_TIMING: u32 = 16;
-/// With compression off, values are expanded for as long as this share of the pool stays free.
-const FREE_SHARE: usize = 16;
 /// How often a shard looks whether its dictionary is ready.
 const TRAINING_POLL_MS: u64 = 2;
 
@@ -31,6 +34,15 @@ pub(super) struct Buffers {
     several: HashMap<Box<[u8]>, Vec<u8>>,
     /// Whether they hold more than is kept between commands.
     are_swollen: bool,
+}
+
+/// A long string that background work is storing raw again.
+pub(super) struct Expansion {
+    db: usize,
+    key: Vec<u8>,
+    source: LongString,
+    offset: usize,
+    text: Vec<u8>,
 }
 
 impl Buffers {
@@ -76,9 +88,15 @@ impl Shard {
         hash: Hash,
         mut found: Found,
     ) -> Entry<'_> {
+        if let Some(found) = self.promote_if_long(db, found) {
+            return self.databases.get_mut(db).entry(found);
+        }
         // A snapshot would have to save the value first.
-        if !self.is_saving() && self.rng.random_ratio(1, HITS_PER_PROMOTION) {
-            let len = self.databases.get_mut(db).entry(found).value.bytes();
+        let len = self.databases.get_mut(db).entry(found).value.bytes();
+        if len <= MAX_SHORT_BYTES
+            && !self.is_saving()
+            && self.rng.random_ratio(1, HITS_PER_PROMOTION)
+        {
             let headroom = self.budget.as_ref().map_or(0, |budget| budget.headroom);
             // It changes places with colder values, so the floor must not keep those as they are.
             let room = self.compress_for(len + headroom, self.raw_floor() / 2);
@@ -90,6 +108,30 @@ impl Shard {
             }
         }
         self.expand(db, found)
+    }
+
+    /// May store a long string raw again, and then returns where it is. No command could make room
+    /// for one by itself, so the shard borrows that.
+    pub(super) fn promote_if_long(&mut self, db: usize, found: Found) -> Option<Found> {
+        let len = self.databases.get_mut(db).entry(found).value.bytes();
+        if len <= MAX_SHORT_BYTES || !self.rng.random_ratio(1, LOOKUPS_PER_LONG_PROMOTION) {
+            return None;
+        }
+        // However hot, one that the raw share cannot hold would be the next to be compressed.
+        let (mut must_stay_raw, is_outsize) = (false, len > self.raw_floor() / 2);
+        if let Some(pool) = self.budget.as_ref().map(|budget| &budget.pool)
+            && pool.unclaimed() < (len + pool.total() / FREE_SHARE) as isize
+        {
+            let fits = pool.pinned() + len + pool.reserve <= pool.total();
+            if !fits || pool.unclaimed() < 0 || (is_outsize && pool.has_pinned) {
+                return None;
+            }
+            must_stay_raw = is_outsize;
+        }
+        let found = self.decompress(db, found);
+        let found = if must_stay_raw { self.keep_raw(db, found) } else { found };
+        self.balance();
+        Some(found)
     }
 
     /// Lets [`value`](Self::value) give the real value of `key`, beside those of other keys, until
@@ -136,6 +178,7 @@ impl Shard {
         }
         let has_work = self.wants_sample()
             || self.is_compressing_large()
+            || self.worklist.expansion.is_some()
             || self.compressor.has_unused_dictionary()
             || self.compressor.is_oversized(&self.census())
             || self.should_vacate();
@@ -156,6 +199,7 @@ impl Shard {
         } else {
             return self.conclude_study(Duration::ZERO)
                 || self.continue_large().is_some()
+                || self.continue_expansion().is_some()
                 || (self.wants_sample() && self.study())
                 || self.vacate();
         }
@@ -169,7 +213,7 @@ impl Shard {
         let has_room = match self.settings.compresses {
             true => self.compressor.dictionary_in_the_way().is_some() && !self.is_full(),
             false => pool.is_none_or(|pool| {
-                pool.unclaimed() > (pool.total() / FREE_SHARE).max(MAX_VALUE_BYTES) as isize
+                pool.unclaimed() > (pool.total() / FREE_SHARE).max(MAX_SHORT_BYTES) as isize
             }),
         };
         has_room && self.compressor.bytes() > 0 && !self.is_starved
@@ -194,8 +238,7 @@ impl Shard {
         while effort < EFFORT_PER_STEP && leaving.is_empty() {
             effort += EFFORT_PER_BUCKET;
             self.databases.get_mut(db).sweep_for_compression(|found, database| {
-                let is_leaving =
-                    |own| oldest.as_ref().is_none_or(|it| std::sync::Arc::ptr_eq(it, own));
+                let is_leaving = |own| oldest.as_ref().is_none_or(|it| Arc::ptr_eq(it, own));
                 leaving.extend(
                     database.dictionary_of(found).filter(|own| is_leaving(own)).map(|_| found),
                 );
@@ -208,11 +251,34 @@ impl Shard {
                 && database.is_current(found)
                 && !self.is_compressing_large()
             {
-                effort += self.databases.get_mut(db).entry(found).value.bytes();
+                let database = self.databases.get_mut(db);
+                if let Some(source) = database.long_string(found) {
+                    let (key, text) = (database.entry(found).key.to_vec(), Vec::new());
+                    self.worklist.expansion = Some(Expansion { db, key, source, offset: 0, text });
+                    break;
+                }
+                effort += database.entry(found).value.bytes();
                 let found = self.decompress(db, found);
                 self.try_compressing(db, found);
             }
         }
         true
+    }
+
+    /// Expands a few more blocks of the long string that is under way, if there is one.
+    fn continue_expansion(&mut self) -> Option<()> {
+        let Expansion { source, offset, text, .. } = self.worklist.expansion.as_mut()?;
+        if (0..EXPANDED_BLOCKS_PER_STEP).all(|_| source.expand_block(offset, text)) {
+            return Some(());
+        }
+        let Expansion { db, key, source, text, .. } = self.worklist.expansion.take()?;
+        if let Some(Located { found, .. }) = self.databases.locate(db, &key).1
+            && let Some(stored) = self.databases.get_mut(db).long_string(found)
+            && stored.is(&source)
+        {
+            self.databases.change(db, |database| database.store_expanded(found, text.into()));
+            self.stats.decompressions += 1;
+        }
+        Some(())
     }
 }

@@ -130,6 +130,11 @@ impl Shard {
     #[inline]
     pub(crate) fn peek(&mut self, db: usize, key: &[u8]) -> Option<Entry<'_>> {
         let located = self.find_key(db, key)?;
+        if located.is_compressed()
+            && let Some(found) = self.promote_if_long(db, located.found)
+        {
+            return Some(self.databases.get_mut(db).entry(found));
+        }
         Some(self.open(db, &located))
     }
 
@@ -273,7 +278,12 @@ impl Shard {
         if let Some(located @ Located { found, .. }) = target.existing {
             let text = self.open(db, &located).value.string()?;
             let capacity = text.padded_capacity(min_len);
-            if let Text::Shared(_) = text {
+            if let Text::Shared(blob) = text {
+                let (len, sharers) = (blob.len(), Arc::strong_count(blob) - 1);
+                let found =
+                    if sharers > 0 { self.stop_compressing_key(db, key, found) } else { found };
+                // A string that a reply or a snapshot shares is copied first.
+                self.role.take_from_system(if sharers > 0 { len } else { 0 })?;
                 self.note_access(db, found, Access::Write);
                 self.observers.changed(db, key);
                 return self.databases.change(db, |database| {

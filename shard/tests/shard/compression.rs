@@ -118,6 +118,77 @@ fn noeviction_refuses_only_when_all_is_compressed_and_stays_within_its_limit() {
 }
 
 #[test]
+fn noeviction_keeps_its_limit_when_values_save_less_than_their_sample() {
+    for (shards, len) in [(1, 1000), (1, 600 * KB), (3, 1000), (3, 600 * KB)] {
+        let mut cache = Cache::compressing(shards, 3 * LIMIT, Policy::Noeviction);
+        cache.put_documents(1, 2 * LIMIT);
+        // Clients that wait for nobody get far ahead of the background work.
+        cache.repays = false;
+        for id in 0.. {
+            let is_accepted = cache.put(&id.to_string(), &noise(id, len));
+            assert!(cache.used_memory() <= 3 * LIMIT, "{shards} shards, key {id} of {len}");
+            if !is_accepted {
+                break;
+            }
+        }
+        cache.settle();
+        assert!(cache.used_memory() <= 3 * LIMIT && cache.compression(|of| of.keys) > 6000);
+    }
+}
+
+#[test]
+fn values_that_writes_expand_are_compressed_again_to_keep_the_limit() {
+    let mut cache = Cache::compressing(1, LIMIT, Policy::Noeviction);
+    let count = (0..).find(|&id| !cache.put(&format!("1:{id}"), &document(1, id, 1000))).unwrap();
+    for id in 0..count / 10 {
+        cache.call(format!("RENAME 1:{id} 2:{id}"));
+        assert!(cache.used_memory() <= LIMIT, "key {id}");
+    }
+}
+
+#[test]
+fn long_strings_are_compressed_and_expanded_in_steps() {
+    let mut cache = Cache::compressing(1, 8 * LIMIT, Policy::Noeviction);
+    let text = document(1, 0, 2 * MB);
+    let mut values: Vec<_> =
+        (0..26).map(|id| &text[id * 9..][..512 * KB + 1 + id * 20_000]).collect();
+    let zeros = vec![0; MB];
+    values.push(&zeros);
+    values.iter().enumerate().for_each(|(id, value)| assert!(cache.put(&id.to_string(), value)));
+    let steps_for_each_change = |cache: &mut Cache| {
+        let before = cache.compression(|of| of.keys);
+        let steps = (0..).take_while(|_| cache.shards[0].background_step()).count();
+        steps / cache.compression(|of| of.keys).abs_diff(before)
+    };
+    let check = |cache: &mut Cache| {
+        for (id, value) in values.iter().enumerate() {
+            assert!(cache.call(format!("GET {id}")) == Value::bulk(value), "key {id}");
+        }
+        cache.settle();
+    };
+    cache.pool(4 * LIMIT, Policy::Noeviction);
+    assert!(steps_for_each_change(&mut cache) >= 16);
+    check(&mut cache);
+    assert!(cache.used_memory() <= 4 * LIMIT && cache.compression(|of| of.keys) > 5);
+
+    cache.set_compression(false);
+    cache.pool(8 * LIMIT, Policy::Noeviction);
+    assert!(steps_for_each_change(&mut cache) >= 8);
+    assert_eq!(cache.compression(|of| of.keys), 0);
+    check(&mut cache);
+}
+
+#[test]
+fn a_long_string_that_is_read_again_and_again_is_soon_raw() {
+    let mut cache = Cache::compressing(1, 3 * LIMIT, Policy::AllkeysLru);
+    let text = document(1, 0, MB);
+    (0..30).for_each(|id| assert!(cache.put(&id.to_string(), &text[id..][..700 * KB])));
+    assert!(cache.integer("MEMORY USAGE 0") < 350 * KB as i64);
+    (0..200).for_each(|_| cache.check("GETBIT 0 2 -> 1"));
+    assert!(cache.stat(|stats| stats.decompressions) < 20 && cache.evicted() == 0);
+}
+
+#[test]
 fn a_pool_compresses_in_idle_shards_for_a_write_elsewhere() {
     for policy in [Policy::Noeviction, Policy::AllkeysLru] {
         let mut cache = Cache::compressing(3, 3 * LIMIT, policy);
@@ -295,7 +366,7 @@ fn turning_it_off_loses_nothing_and_expands_what_fits() {
 fn a_lower_limit_is_met_by_compressing() {
     let mut cache = Cache::new(1);
     let count = cache.put_documents(1, 2 * LIMIT);
-    let estimate = Shard::estimate_compression(&mut [&mut cache.shards[0]]).unwrap();
+    let estimate = Shard::prepare_estimate(&mut [&mut cache.shards[0]]).unwrap()().unwrap();
     assert!((LIMIT..2 * LIMIT).contains(&estimate.saved_bytes) && estimate.ratio > 3.0);
     cache.set_compression(true);
     cache.pool(LIMIT, Policy::AllkeysLru);

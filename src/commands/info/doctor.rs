@@ -28,7 +28,6 @@ const CHECKS: &[fn(&Patient) -> Option<String>] = &[
     fuller_than_the_rest,
     better_policy,
     better_limit,
-    compressible_values,
 ];
 
 struct Patient<'a> {
@@ -45,8 +44,6 @@ struct Patient<'a> {
     estimates: Option<Estimates>,
     /// The milliseconds left to those of about [`SAMPLED_KEYS`] random keys that expire, in order.
     ttls: Vec<u64>,
-    /// For those of its shards that have compression off.
-    compression: Option<CompressionEstimate>,
 }
 
 impl<'a> Patient<'a> {
@@ -60,10 +57,6 @@ impl<'a> Patient<'a> {
         };
         let mut ttls: Vec<_> = reports.iter().flat_map(sample).collect();
         ttls.sort_unstable();
-        let is_off =
-            |number| reports.iter().any(|of| of.number == number && !of.settings.compresses);
-        let mut raw: Vec<_> =
-            shards.iter_mut().map(Box::as_mut).filter(|shard| is_off(shard.number())).collect();
         Self {
             report: reports[0],
             shards: reports.len(),
@@ -84,7 +77,6 @@ impl<'a> Patient<'a> {
                 Some((of.forecast.estimates()?, of.stats.keyspace_hits + of.stats.keyspace_misses))
             })),
             ttls,
-            compression: Shard::estimate_compression(&mut raw),
         }
     }
 
@@ -108,13 +100,32 @@ pub fn command(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let all_reports = Report::of_all(call.loan.shards);
     let (lenders, others): (Vec<_>, Vec<_>) = all_reports.iter().partition(|of| of.settings.lends);
     let is_one_pool = lenders.chunk_by(|a, b| a.settings.policy == b.settings.policy).count() == 1;
-    let mut findings = String::new();
+    let mut diagnoses = Vec::new();
     for reports in lenders.chunk_by(|_, _| is_one_pool).chain(others.chunks(1)) {
         let patient = Patient::new(reports, &all_reports, call.loan.shards);
-        let found = CHECKS.iter().filter_map(|check| check(&patient));
-        findings.extend(found.map(|finding| format!("{}: {finding}\n", patient.name())));
+        let found: Vec<_> = CHECKS.iter().filter_map(|check| check(&patient)).collect();
+        let trial = compressible_values(&patient, reports, call.loan.shards);
+        diagnoses.push((patient.name(), found, trial));
     }
-    out.verbatim(if findings.is_empty() { "No memory problems found.\n" } else { &findings });
+    let has_trial = diagnoses.iter().any(|(.., trial)| trial.is_some());
+    let conclude = move || {
+        let mut findings = String::new();
+        for (name, found, trial) in diagnoses {
+            let found = found.into_iter().chain(trial.and_then(|trial| trial()));
+            findings.extend(found.map(|finding| format!("{name}: {finding}\n")));
+        }
+        if findings.is_empty() { "No memory problems found.\n".into() } else { findings }
+    };
+    match call.loan.shards[0].trainer().cloned() {
+        Some(trainer) if has_trial && !call.is_nested() => {
+            let reply = call.defer(None);
+            trainer(Box::new(move || {
+                let text = conclude();
+                reply.set(true, |out| out.verbatim(&text));
+            }));
+        }
+        _ => out.verbatim(&conclude()),
+    }
     Ok(())
 }
 
@@ -242,19 +253,30 @@ fn better_limit(patient @ Patient { report, .. }: &Patient) -> Option<String> {
     ))
 }
 
-fn compressible_values(patient: &Patient) -> Option<String> {
-    let CompressionEstimate { ratio, saved_bytes } = patient.compression?;
-    let gain = patient.used_bytes as f64 / (patient.used_bytes - saved_bytes as u64) as f64;
-    (gain >= COMPRESSION_GAIN).then(|| {
-        format!(
-            "a sample of its values compresses {ratio:.1} times, which would save about {} of {}, or \
-             hold {gain:.1} times the keys at its limit. Unless a value mixes a secret with text that \
-             others choose, set {} to yes{}.",
-            human_bytes(saved_bytes as u64),
-            human_bytes(patient.used_bytes),
-            patient.setting("compression"),
-            if patient.limit.is_some() { "" } else { ", and set maxmemory" },
-        )
+/// Samples the shards that have compression off. The trial that it returns takes milliseconds.
+fn compressible_values(
+    patient: &Patient,
+    reports: &[&Report],
+    shards: &mut [Box<Shard>],
+) -> Option<impl FnOnce() -> Option<String> + Send + use<>> {
+    let is_off = |number| reports.iter().any(|of| of.number == number && !of.settings.compresses);
+    let mut raw: Vec<_> =
+        shards.iter_mut().map(Box::as_mut).filter(|shard| is_off(shard.number())).collect();
+    let estimate = Shard::prepare_estimate(&mut raw)?;
+    let (used_bytes, setting) = (patient.used_bytes, patient.setting("compression"));
+    let limit_advice = if patient.limit.is_some() { "" } else { ", and set maxmemory" };
+    Some(move || {
+        let CompressionEstimate { ratio, saved_bytes } = estimate()?;
+        let gain = used_bytes as f64 / (used_bytes - saved_bytes as u64) as f64;
+        (gain >= COMPRESSION_GAIN).then(|| {
+            format!(
+                "a sample of its values compresses {ratio:.1} times, which would save about {} of \
+                 {}, or hold {gain:.1} times the keys at its limit. Unless a value mixes a secret \
+                 with text that others choose, set {setting} to yes{limit_advice}.",
+                human_bytes(saved_bytes as u64),
+                human_bytes(used_bytes),
+            )
+        })
     })
 }
 

@@ -5,9 +5,9 @@ mod combine;
 mod fields;
 mod search;
 
-use proto::{memory, parse_i64};
+use proto::parse_i64;
 
-use super::{Command, scratch};
+use super::Command;
 use crate::Keyspace;
 use crate::command::{
     Categories, DataHandler, Error, Family, KeyAccess, KeySpec, Result, has_word,
@@ -82,9 +82,6 @@ fn edit_bits<R>(
         keys.admit_edit(key, min_len)?;
     } else {
         keys.refuse_if_full(key)?;
-    }
-    if len >= memory::UNASKED_BYTES {
-        scratch::take_for_edit(keys, key)?;
     }
     let result = keys.edit_string(key, min_len, edit)?;
     keys.notify(Class::STRING, "setbit", key);

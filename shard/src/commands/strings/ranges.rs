@@ -5,7 +5,6 @@ use proto::{Args, Reply};
 use crate::Keyspace;
 use crate::command::{Error, Result};
 use crate::commands::parse::integer;
-use crate::commands::scratch;
 use crate::observe::Class;
 
 pub fn getrange(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
@@ -49,7 +48,6 @@ pub fn setrange(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
 
 /// Returns the string's new length.
 fn write_at(keys: &mut Keyspace, key: &[u8], offset: usize, patch: &[u8]) -> Result<usize> {
-    scratch::take_for_edit(keys, key)?;
     keys.edit_string(key, offset + patch.len(), |text| {
         text[offset..][..patch.len()].copy_from_slice(patch);
         text.len()

@@ -95,14 +95,20 @@ impl Database {
 
     #[inline(never)]
     fn save_if_unsaved(&mut self, handle: Handle) {
-        if record::swap_epoch(self.records.slab.get_mut(handle), self.epoch) != self.epoch
-            && let Some(Capture { image: Some(image), expanded, .. }) = self.capture.as_deref_mut()
-        {
-            let mut entry = self.records.entry(handle);
-            if let Value::Compressed(value) = entry.value {
-                entry.value = self.dictionaries.expand(value, expanded);
-            }
-            image.add(entry);
+        if record::swap_epoch(self.records.slab.get_mut(handle), self.epoch) == self.epoch {
+            return;
         }
+        let mut entry = self.records.entry(handle);
+        let long = matches!(entry.value, Value::Compressed(_)).then(|| self.long_string_at(handle));
+        let Some(Capture { image: Some(image), expanded, .. }) = self.capture.as_deref_mut() else {
+            return;
+        };
+        if let Some(long) = long.flatten() {
+            return image.add_compressed(entry, long);
+        }
+        if let Value::Compressed(value) = entry.value {
+            entry.value = self.dictionaries.expand(value, expanded);
+        }
+        image.add(entry);
     }
 }

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use super::{Database, Found, Located};
 use crate::compress::{
-    Compressed, DICTIONARY_SLOTS, Dictionary, Encoding, MAX_VALUE_BYTES, MIN_VALUE_BYTES,
+    Compressed, DICTIONARY_SLOTS, Dictionary, Encoding, LongString, MAX_VALUE_BYTES,
+    MIN_VALUE_BYTES,
 };
+use crate::store::heap::Resident;
 use crate::store::record::{Form, Generation, Header, Record};
 use crate::store::slab::Handle;
 use crate::store::table::Hash;
@@ -137,6 +139,21 @@ impl Database {
         Some(self.dictionaries.of(value))
     }
 
+    /// The entry's value, if it is a long string and compressed.
+    pub fn long_string(&self, found: Found) -> Option<LongString> {
+        self.long_string_at(found.handle)
+    }
+
+    pub(super) fn long_string_at(&self, handle: Handle) -> Option<LongString> {
+        let Value::Compressed(value) = self.records.entry(handle).value else { return None };
+        let stored = match self.records.heap_index(handle).map(|at| self.records.heap.get(&at)) {
+            _ if !value.is_long() => return None,
+            Some(Resident { object: Object::Compressed(blob), .. }) => blob.clone(),
+            _ => value.0.to_vec().into(),
+        };
+        Some(LongString { stored, dictionary: self.dictionaries.of(value).clone() })
+    }
+
     /// The entry, with its value in `buffer` if it is compressed.
     pub fn expanded_entry<'a>(&'a self, found: Found, buffer: &'a mut Vec<u8>) -> Entry<'a> {
         let entry = self.entry(found);
@@ -171,38 +188,45 @@ impl Database {
         self.preserve(found.handle);
         let displaced = self.retire(found.handle);
         let (form, epoch, key) = (Form::Compressed, self.epoch, &key[..]);
-        let record = Record { form, epoch, usage, deadline, rejected_by: None, key, payload };
+        let record = Record { form, epoch, usage, deadline, rejected_by: None, key, payload: &[] };
         if super::fits_record(key.len(), payload.len()) {
-            self.write((record, Hash::default()), Some(found));
+            self.write((Record { payload, ..record }, Hash::default()), Some(found));
         } else {
-            self.write_on_heap(
-                (record, Hash::default()),
-                Object::Packed(payload.into()),
-                Some(found),
-            );
+            let object = Object::Compressed(encoding.take());
+            self.write_on_heap((record, Hash::default()), object, Some(found));
         }
         displaced
     }
 
     /// Stores a compressed value as it was at first, and returns where it is now.
     pub fn decompress(&mut self, found: Found, buffer: &mut Vec<u8>) -> Found {
-        let Entry { key, value, deadline, usage, .. } = self.entry(found);
-        let Value::Compressed(value) = value else { return found };
-        let key = key.to_vec();
-        let value = match self.dictionaries.expand(value, buffer) {
-            Value::Packed(bytes) => Stored::Packed(bytes.into()),
+        let Value::Compressed(value) = self.entry(found).value else { return found };
+        let raw = match self.dictionaries.expand(value, buffer) {
+            Value::Packed(_) => Stored::Packed(buffer[..].into()),
+            _ if value.is_long() => Stored::from(std::mem::take(buffer)),
             _ => Stored::from(&buffer[..]),
         };
-        self.put((&key, Hash::default()), Some(found), value, deadline, usage);
-        Found { handle: self.table.occupant(found.place).expect("it kept its place"), ..found }
+        self.store_expanded(found, raw)
+    }
+
+    /// [`decompress`](Self::decompress) for a value that has been expanded already.
+    pub fn store_expanded(&mut self, found: Found, value: Stored) -> Found {
+        let Entry { key, deadline, usage, .. } = self.entry(found);
+        self.put((&key.to_vec(), Hash::default()), Some(found), value, deadline, usage);
+        self.rewritten(found)
     }
 
     /// Marks a value that did not shrink, so that it is not tried again with the same dictionary.
-    pub fn reject(&mut self, found: Found, current: Generation) {
+    pub fn reject(&mut self, found: Found, current: Generation) -> Found {
         self.uncount(found.handle);
         let copy = self.records.slab.get(found.handle).to_vec();
         let record = Record { rejected_by: Some(current), ..Record::read(&copy) };
         self.write((record, Hash::default()), Some(found));
+        self.rewritten(found)
+    }
+
+    fn rewritten(&self, found: Found) -> Found {
+        Found { handle: self.table.occupant(found.place).expect("it kept its place"), ..found }
     }
 
     /// Adds a record to the census or takes it out, as `operation` says.

@@ -10,7 +10,8 @@ use slotcache_shard::{Loaded, Policy};
 use super::Effect;
 use super::contents::assert_same;
 use super::workload::{Workload, follower};
-use crate::cache::{Cache, KB};
+use crate::cache::{Cache, KB, MB};
+use crate::compression::document;
 
 const VERSION: u16 = 12;
 
@@ -193,6 +194,22 @@ fn long_strings_are_compressed_wherever_they_are() {
         });
         assert!(compressed < plain / 2, "{command}: {compressed} of {plain}");
     }
+}
+
+#[test]
+fn a_long_string_stays_compressed_until_the_file_is_written() {
+    let (mut cache, text) = (Cache::pooled(1, 12 * MB, Policy::AllkeysLru), document(1, 0, MB));
+    cache.configure(|settings| settings.compresses = true);
+    let value = |id: usize| &text[id..][..700 * KB];
+    (0..30).for_each(|id| _ = cache.run(&[b"SET", id.to_string().as_bytes(), value(id)]));
+    cache.begin_snapshot(false);
+    let mut file = Vec::new();
+    while cache.save_some(&mut file) {}
+    cache.call("FLUSHALL");
+    assert!(file.iter().any(|piece| matches!(piece, Piece::Compressed(_))));
+    let mut loaded = Cache::new(1);
+    loaded.load(&cache.finish_snapshot_through(&mut Compressor::new(false), file));
+    assert!((0..30).all(|id| loaded.call(format!("GET {id}")) == proto::Value::bulk(value(id))));
 }
 
 #[test]
