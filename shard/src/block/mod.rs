@@ -1,12 +1,13 @@
 //! The memory of large collections.
 //!
 //! A general allocator keeps a freed block resident for as long as its neighbours are in use. So all
-//! but the smallest collections take blocks of whole pages, from a [pool] that gives them back to the
+//! but the smallest collections take blocks of whole pages, from [regions] that give them back to the
 //! system one by one. Smaller blocks are on the heap, and are moved when the [census] finds that sparse.
 #![allow(unsafe_code)]
 
-mod census;
-mod pool;
+pub(crate) mod census;
+mod regions;
+mod system;
 
 use std::alloc::{self, Layout};
 use std::ops::{Deref, DerefMut};
@@ -14,8 +15,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-pub use self::census::is_heap_sparse;
-pub use self::pool::release_spare_pages;
+use self::census::BLOCKS;
+pub use self::regions::release_spare_pages;
+pub use self::system::release_pages;
 use crate::prefetch::CACHE_LINE_BYTES;
 
 pub const PAGE_BYTES: usize = 4096;
@@ -33,15 +35,15 @@ fn allocate(layout: Layout) -> NonNull<u8> {
         .unwrap_or_else(|| alloc::handle_alloc_error(layout))
 }
 
-/// How a block comes from the global allocator, or `None` if it comes from the pool.
+/// How a block comes from the global allocator, or `None` if it comes from a region.
 fn heap_layout(len: usize) -> Option<Layout> {
-    let is_pooled = len.is_multiple_of(PAGE_BYTES) && len <= pool::MAX_RUN_BYTES;
+    let is_run = len.is_multiple_of(PAGE_BYTES) && len <= regions::MAX_RUN_BYTES;
     let align = if len.is_power_of_two() { len.min(CACHE_LINE_BYTES) } else { align_of::<u64>() };
-    (!is_pooled).then(|| Layout::from_size_align(len, align).expect("it is a power of two"))
+    (!is_run).then(|| Layout::from_size_align(len, align).expect("it is a power of two"))
 }
 
 fn is_stranded(block: &[u8]) -> bool {
-    !block.len().is_multiple_of(PAGE_BYTES) && census::is_stranded(block)
+    !block.len().is_multiple_of(PAGE_BYTES) && BLOCKS.is_stranded(block.as_ptr(), block.len())
 }
 
 /// Moves a vector's items to a new buffer of the same capacity, and lets `relocate` move what they own.
@@ -65,13 +67,13 @@ impl Block {
     pub fn new(len: usize) -> Self {
         let len = Self::len_for(len);
         let Some(start) = heap_layout(len).map(allocate) else {
-            return Self(NonNull::slice_from_raw_parts(pool::take(len), len));
+            return Self(NonNull::slice_from_raw_parts(regions::take(len), len));
         };
         // SAFETY: these are the bytes just allocated. `alloc_zeroed` would also touch, and so make
         // resident, what the allocator has rounded them up by.
         unsafe { start.write_bytes(0, len) };
         let block = Self(NonNull::slice_from_raw_parts(start, len));
-        census::count(&block, true);
+        BLOCKS.count(start.as_ptr(), len, true);
         block
     }
 
@@ -123,12 +125,12 @@ impl Drop for Block {
         let (start, len) = (self.0.cast::<u8>(), self.0.len());
         match heap_layout(len) {
             Some(layout) => {
-                census::count(self, false);
+                BLOCKS.count(start.as_ptr(), len, false);
                 // SAFETY: `new` allocated it with this layout.
                 unsafe { alloc::dealloc(start.as_ptr(), layout) }
             }
-            // SAFETY: `new` took it from the pool.
-            None => unsafe { pool::give_back(start, len) },
+            // SAFETY: `new` took it from a region.
+            None => unsafe { regions::give_back(start, len) },
         }
     }
 }
@@ -166,8 +168,9 @@ impl SharedBlock {
         if self.is_shared() { 0 } else { self.heap_bytes() }
     }
 
+    /// Copying a shared one would free nothing.
     pub fn relocate(&mut self) {
-        if is_stranded(self) {
+        if is_stranded(self) && !self.is_shared() {
             self.unshare();
         }
     }

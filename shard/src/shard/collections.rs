@@ -98,6 +98,9 @@ impl Shard {
         let is_large = matches!(value, Shape::Large(_));
         match value {
             Shape::Packed(mut bytes) => {
+                if was_large {
+                    self.check_in(target, Object::placeholder());
+                }
                 if is_kept {
                     bytes.push(T::KIND as u8);
                     self.store(target, Stored::Packed(bytes[..].into()), Deadline::Keep, None);
@@ -107,7 +110,7 @@ impl Shard {
                 self.scratch = bytes;
             }
             Shape::Large(large) if was_large => {
-                drop(self.swap_object(target, Object::Collection(large)));
+                self.check_in(target, Object::Collection(large));
                 self.sample_change(db, key, target.hash, Access::Write);
             }
             Shape::Large(large) if is_kept => {
@@ -148,8 +151,8 @@ impl Shard {
                 Shape::Packed(bytes) => self.scratch.extend_from_slice(bytes),
                 Shape::Large(_) => {
                     self.note_access(target.db, located.found, Access::Write);
-                    let Object::Collection(large) = self.swap_object(target, Object::placeholder())
-                    else {
+                    let database = self.databases.change_in_place(target.db);
+                    let Object::Collection(large) = database.check_out(located.found) else {
                         return Err(Error::WRONG_TYPE);
                     };
                     let large: Box<dyn Any> = large;
@@ -160,10 +163,8 @@ impl Shard {
         Ok(Shape::Packed(std::mem::take(&mut self.scratch)))
     }
 
-    fn swap_object(&mut self, target: &Target, new: Object) -> Object {
-        let found = target.existing.expect("only an existing key has an object").found;
-        self.databases.change(target.db, |database| {
-            database.change_object(found, |object| std::mem::replace(object, new))
-        })
+    fn check_in(&mut self, target: &Target, object: Object) {
+        let located = target.existing.as_ref().expect("only an existing key has an object");
+        self.databases.change(target.db, |database| database.check_in(target.key, located, object));
     }
 }

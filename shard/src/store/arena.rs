@@ -6,8 +6,9 @@ use std::alloc::{self, Layout};
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 
-use rustix::mm::{Advice, madvise};
 use rustix::param::page_size;
+
+use crate::block::release_pages;
 
 /// No slice of an arena crosses a multiple of this.
 pub const REGION_BYTES: usize = 1 << 20;
@@ -73,9 +74,14 @@ impl Arena {
     pub fn release(&mut self, range: Range<usize>) {
         let end = range.end.min(self.len);
         if range.start < end {
-            release_pages(self.get_mut(range.start, end - range.start));
+            release(self.get_mut(range.start, end - range.start));
         }
     }
+}
+
+fn release(bytes: &mut [u8]) {
+    // SAFETY: they are in a region, and zeros are as good as any other bytes.
+    unsafe { release_pages(bytes.as_mut_ptr(), bytes.len()) }
 }
 
 /// No slice is longer than a region. Saying so lets one comparison check both ends.
@@ -101,7 +107,7 @@ impl Region {
         let mut region = Self(NonNull::slice_from_raw_parts(start, len));
         if len == REGION_BYTES {
             // Clearing memory that had another use has made it resident.
-            release_pages(&mut region);
+            release(&mut region);
         }
         region
     }
@@ -134,16 +140,5 @@ impl Drop for Region {
     fn drop(&mut self) {
         // SAFETY: `zeroed` allocated it with this layout.
         unsafe { alloc::dealloc(self.0.as_ptr().cast(), Self::layout(self.0.len())) }
-    }
-}
-
-fn release_pages(bytes: &mut [u8]) {
-    let skipped = bytes.as_ptr().align_offset(page_size()).min(bytes.len());
-    let len = (bytes.len() - skipped) / page_size() * page_size();
-    if len > 0 {
-        // SAFETY: the pages are heap memory inside `bytes`, so this at most zeroes what the caller
-        // may write. Locked pages are refused, and stay as they are.
-        let _ =
-            unsafe { madvise(bytes[skipped..].as_mut_ptr().cast(), len, Advice::LinuxDontNeed) };
     }
 }

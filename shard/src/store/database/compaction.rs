@@ -1,10 +1,10 @@
-//! Closing the holes that freed records leave, with the table kept in step, and those inside
-//! large collections.
+//! Closing the holes that freed records leave, with the table kept in step, and those that
+//! writes leave inside large collections.
 
 use ahash::RandomState;
 use indexmap::IndexSet;
 
-use super::{Database, hash_key};
+use super::{Database, Found, Located, hash_key};
 use crate::{Object, Value};
 
 /// Queues a key for background compaction, if its value needs that.
@@ -20,6 +20,28 @@ pub(super) fn note_holes(
 }
 
 impl Database {
+    /// Takes a large collection out to be changed. It must be [back](Self::check_in) before anything
+    /// else is done.
+    #[inline]
+    pub fn check_out(&mut self, found: Found) -> Object {
+        self.preserve(found.handle);
+        let index = self.records.heap_index(found.handle).expect("the value is on the heap");
+        self.records.heap.check_out(&index)
+    }
+
+    #[inline]
+    pub fn check_in(&mut self, key: &[u8], located: &Located, object: Object) {
+        if let Some(hash) = Value::Heap(&object).as_hash() {
+            self.fields.set(key, hash.earliest_deadline());
+        }
+        note_holes(&mut self.fragmented, key, &object);
+        let index = &self.records.slab.at(located.extent)[located.header.payload()];
+        let growth = self.records.heap.check_in(index, object);
+        if located.deadline().is_some() {
+            self.volatile_bytes = self.volatile_bytes.wrapping_add_signed(growth);
+        }
+    }
+
     pub fn hole_bytes(&self) -> usize {
         self.records.slab.hole_bytes()
     }

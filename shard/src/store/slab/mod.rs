@@ -14,6 +14,8 @@ use super::arena::{Arena, REGION_BYTES};
 use crate::prefetch::{CACHE_LINE_BYTES, prefetch};
 
 const PAGE_BYTES: usize = 256 << 10;
+/// A page that compaction is emptying gives its tail back this much at a time.
+const RELEASED_STEP_BYTES: usize = 16 << 10;
 const MIN_SLOT_BYTES: usize = 16;
 pub const MAX_SLOT_BYTES: usize = 20 << 10;
 const SLOT_BITS: u32 = (PAGE_BYTES / MIN_SLOT_BYTES).ilog2();
@@ -313,7 +315,8 @@ impl Slab {
         let (class, info) = (&mut self.classes[class], &mut self.pages[page as usize]);
         info.len -= 1;
         let start = page as usize * PAGE_BYTES;
-        let used = usize::from(info.len) * usize::from(info.slot_bytes);
+        let bytes = usize::from(info.slot_bytes);
+        let used = usize::from(info.len) * bytes;
         if used == 0 {
             *info = Page::default();
             class.pages.pop();
@@ -322,7 +325,9 @@ impl Slab {
         if class.hole_bytes == 0 {
             class.holes = Vec::new();
         }
-        if used == 0 || class.hole_bytes == 0 {
+        // New records may fill the last of the holes, so the tail cannot wait for compaction to end.
+        let has_passed_step = used % RELEASED_STEP_BYTES < bytes;
+        if has_passed_step || class.hole_bytes == 0 {
             self.arena.release(start + used..start + PAGE_BYTES);
         }
     }

@@ -9,10 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard};
 
-use rustix::mm::{Advice, madvise};
-use rustix::param::page_size;
-
-use super::{PAGE_BYTES, allocate};
+use super::{PAGE_BYTES, allocate, release_pages};
 
 pub const MAX_RUN_BYTES: usize = 1 << 20;
 const REGION_BYTES: usize = 4 << 20;
@@ -27,14 +24,14 @@ const RELEASED_BYTES: usize = 256 << 10;
 
 type Start = NonNull<u8>;
 
-static POOL: Mutex<Pool> = Mutex::new(Pool {
+static REGIONS: Mutex<Regions> = Mutex::new(Regions {
     spares: BTreeMap::new(),
     spare_bytes: 0,
     free: BTreeMap::new(),
     free_by_len: BTreeSet::new(),
 });
 
-struct Pool {
+struct Regions {
     /// By length, the oldest first.
     spares: BTreeMap<usize, Vec<Start>>,
     spare_bytes: usize,
@@ -43,24 +40,24 @@ struct Pool {
     free_by_len: BTreeSet<(usize, Start)>,
 }
 
-// SAFETY: the pool owns the runs that it points at.
-unsafe impl Send for Pool {}
+// SAFETY: it owns the runs that it points at.
+unsafe impl Send for Regions {}
 
-fn pool() -> MutexGuard<'static, Pool> {
-    POOL.lock().expect("nothing panics while it holds the pool")
+fn regions() -> MutexGuard<'static, Regions> {
+    REGIONS.lock().expect("nothing panics while it holds the lock")
 }
 
 /// `len` initialised bytes: a multiple of a page, up to [`MAX_RUN_BYTES`].
 pub fn take(len: usize) -> Start {
-    let mut pool = pool();
-    if let Some(spare) = pool.spares.get_mut(&len).and_then(Vec::pop) {
-        pool.spare_bytes -= len;
+    let mut regions = regions();
+    if let Some(spare) = regions.spares.get_mut(&len).and_then(Vec::pop) {
+        regions.spare_bytes -= len;
         return spare;
     }
     // The spares are not of the length that is wanted now, so they make way.
-    let most = pool.spare_bytes.saturating_sub(len).max(RELEASED_BYTES);
-    let (start, excess) = (pool.cut(len), pool.take_spares_over(most));
-    drop(pool);
+    let most = regions.spare_bytes.saturating_sub(len).max(RELEASED_BYTES);
+    let (start, excess) = (regions.cut(len), regions.take_spares_over(most));
+    drop(regions);
     free(excess);
     // SAFETY: the run is in a region, and has just become ours alone.
     unsafe { start.write_bytes(0, len) };
@@ -71,17 +68,17 @@ pub fn take(len: usize) -> Start {
 ///
 /// `take(len)` returned `start`, and nothing will use that again.
 pub unsafe fn give_back(start: Start, len: usize) {
-    let mut pool = pool();
-    pool.spare_bytes += len;
-    pool.spares.entry(len).or_default().push(start);
-    let excess = pool.take_spares_over(MAX_SPARE_BYTES);
-    drop(pool);
+    let mut regions = regions();
+    regions.spare_bytes += len;
+    regions.spares.entry(len).or_default().push(start);
+    let excess = regions.take_spares_over(MAX_SPARE_BYTES);
+    drop(regions);
     free(excess);
 }
 
 /// Returns to the system the pages that were kept for collections to use again.
 pub fn release_spare_pages() {
-    let spares = pool().take_spares_over(0);
+    let spares = regions().take_spares_over(0);
     free(spares);
 }
 
@@ -95,28 +92,16 @@ fn free(mut excess: Vec<(Start, usize)>) {
     let join = |runs: &[(Start, usize)]| (runs[0].0, runs.iter().map(|(_, len)| len).sum());
     let runs: Vec<_> = excess.chunk_by(touch).map(join).collect();
     // SAFETY: these runs have left the spares and are not yet free, so they are ours alone.
-    runs.iter().for_each(|&(start, len)| unsafe { release(start, len) });
-    let mut pool = pool();
-    runs.into_iter().for_each(|(start, len)| pool.add_free(start, len));
+    runs.iter().for_each(|&(start, len)| unsafe { release_pages(start.as_ptr(), len) });
+    let mut regions = regions();
+    runs.into_iter().for_each(|(start, len)| regions.add_free(start, len));
 }
 
 fn end(start: Start, len: usize) -> Start {
     start.map_addr(|address| address.saturating_add(len))
 }
 
-/// Returns the whole system pages of a run. If the system refuses, they merely stay resident.
-///
-/// # Safety
-///
-/// The run is the caller's, and its contents are no longer wanted.
-unsafe fn release(start: Start, len: usize) {
-    let skipped = start.align_offset(page_size());
-    let len = len.saturating_sub(skipped) / page_size() * page_size();
-    // SAFETY: these pages lie within the run.
-    let _ = unsafe { madvise(end(start, skipped).as_ptr().cast(), len, Advice::LinuxDontNeed) };
-}
-
-impl Pool {
+impl Regions {
     /// Takes the oldest spares of the commonest length, until no more than `bytes` are left.
     fn take_spares_over(&mut self, bytes: usize) -> Vec<(Start, usize)> {
         let mut excess = Vec::new();
@@ -137,7 +122,7 @@ impl Pool {
         let (available, start) = fitting.unwrap_or_else(|| {
             let region = allocate(REGION);
             // SAFETY: it is new. Its pages may be resident from an earlier use.
-            unsafe { release(region, REGION.size()) };
+            unsafe { release_pages(region.as_ptr(), REGION.size()) };
             (REGION_BYTES, region)
         });
         self.remove_free(start);
