@@ -212,7 +212,8 @@ impl Database {
     /// [`decompress`](Self::decompress) for a value that has been expanded already.
     pub fn store_expanded(&mut self, found: Found, value: Stored) -> Found {
         let Entry { key, deadline, usage, .. } = self.entry(found);
-        self.put((&key.to_vec(), Hash::default()), Some(found), value, deadline, usage);
+        let key = key.to_vec();
+        self.put((&key, Hash::default()), Some(found), value, deadline, usage);
         self.rewritten(found)
     }
 

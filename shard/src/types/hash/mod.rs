@@ -44,7 +44,6 @@ impl Field<'_> {
 
 impl<'a> View<'a, Hash> {
     #[inline]
-    #[expect(clippy::len_without_is_empty, reason = "no key holds an empty hash")]
     pub fn len(self) -> usize {
         match self {
             Self::Packed(bytes) => small::len(bytes),
