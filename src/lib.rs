@@ -23,6 +23,7 @@ mod commands;
 pub mod config;
 mod engine;
 mod handoff;
+mod import;
 mod log;
 mod net;
 mod overview;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use log::{error, info, warn};
 use shard::command::{Error, Result};
 
-use crate::clients::Deferred;
+use crate::clients::{Deferred, Hold};
 use crate::config::ShutdownTerms;
 use crate::log::ReplicationStream;
 use crate::persistence::{self, aof, preempt_job};
@@ -25,7 +25,7 @@ pub fn begin(
     let mut state = server.shutdown.state.lock();
     state.replies.extend(reply);
     if state.terms.replace(terms).is_none() {
-        server.pause.set_stopping(true);
+        server.pause.hold_writes(Hold::Shutdown, true);
         let attempt = Attempt { server, number: state.attempt };
         server.shutdown.executor.run(move || attempt.run());
     }
@@ -157,7 +157,7 @@ impl Attempt {
 fn fail(server: &Server, state: &mut ShutdownState) {
     state.terms = None;
     state.attempt += 1;
-    server.pause.set_stopping(false);
+    server.pause.hold_writes(Hold::Shutdown, false);
     for reply in state.replies.drain(..) {
         reply.set(true, |out| out.error("ERR Errors trying to SHUTDOWN. Check logs."));
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 /// From the top down. State lies below `server`, and work lies above it.
 const LAYERS: &[&str] = &[
     "cli",
+    "import",
     "process",
     "engine",
     "commands",

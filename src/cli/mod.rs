@@ -2,6 +2,7 @@
 //! and the shells' completions all read that table.
 
 mod check_config;
+mod import;
 mod replay;
 mod top;
 
@@ -29,6 +30,7 @@ static SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "check-config", describe: check_config::describe, run: check_config::run },
     Subcommand { name: "top", describe: top::options::Options::command, run: top::options::run },
     Subcommand { name: "replay", describe: replay::Options::command, run: replay::run },
+    Subcommand { name: "import", describe: import::Options::command, run: import::run },
 ];
 
 /// A container's command often starts with one of these, after an entry point that is the server.

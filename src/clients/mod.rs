@@ -22,7 +22,7 @@ pub use self::client::{Activity, Client, Peer};
 pub use self::debtors::Debtors;
 use self::memory::MemoryCounts;
 pub use self::memory::MemoryUse;
-pub use self::pause::{Pause, PauseMode};
+pub use self::pause::{Hold, Pause, PauseMode};
 use self::pubsub::PubSub;
 use self::tracking::Tracking;
 use crate::base::{Counter, Locked};

@@ -28,6 +28,13 @@ pub enum PauseMode {
     All,
 }
 
+/// What the server itself holds writes for. No client can end that.
+#[derive(Clone, Copy)]
+pub enum Hold {
+    Shutdown,
+    Failover,
+}
+
 pub struct Pause {
     /// A [`PauseMode`]. It is written only under the lock.
     mode: AtomicU8,
@@ -41,9 +48,10 @@ pub struct Pause {
 struct State {
     /// When the pause ends. It is present for as long as the timer runs.
     until: Option<Instant>,
-    /// What clients have asked for, and whether a shutdown pauses writes as well.
+    /// What clients have asked for.
     asked: PauseMode,
-    is_stopping: bool,
+    /// For each [`Hold`], whether it is on.
+    holds: [bool; 2],
     waiting: AHashMap<u64, Arc<Client>>,
 }
 
@@ -74,10 +82,9 @@ impl Pause {
         self.apply(&mut state);
     }
 
-    /// Pauses writes for a shutdown, or stops doing so. No client can end that.
-    pub fn set_stopping(&self, is_stopping: bool) {
+    pub fn hold_writes(&self, hold: Hold, is_on: bool) {
         let mut state = self.state.lock();
-        state.is_stopping = is_stopping;
+        state.holds[hold as usize] = is_on;
         self.apply(&mut state);
     }
 
@@ -118,7 +125,7 @@ impl Pause {
 
     /// Publishes the mode and alerts the waiting clients. Those still paused enlist again.
     fn apply(&self, state: &mut State) {
-        let least = if state.is_stopping { PauseMode::Writes } else { PauseMode::Off };
+        let least = if state.holds.contains(&true) { PauseMode::Writes } else { PauseMode::Off };
         self.mode.store(state.asked.max(least) as u8, Release);
         state.waiting.drain().for_each(|(_, client)| client.alert());
         self.debtors.excuse(self.mode() != PauseMode::Off);

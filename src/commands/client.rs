@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, Reply, parse_i64};
-use shard::command::{Categories, Error, Family, Result};
+use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::{Options, Word, integer};
 
 use super::{ServerHandler, at_once, in_order};
@@ -13,6 +13,7 @@ use crate::base::clock;
 use crate::call::{Call, ReplyMode, describe, with_port};
 use crate::catalog::error_about;
 use crate::clients::{Client, Peer};
+use crate::replication::importing;
 
 const OWN: &str = "noscript loading stale";
 const ADMIN: &str = "admin noscript loading stale";
@@ -49,6 +50,13 @@ pub static FAMILY: Family<ServerHandler> = Family {
         at_once("client|no-evict", 3, no_evict)
             .flags(ADMIN)
             .doc("<ON | OFF>", "Exempts the connection from maxmemory-clients."),
+        in_order("client|import", 3, import)
+            .flags("admin noscript no_multi")
+            .reach(Reach::AllShards)
+            .doc(
+                "<ON | OFF>",
+                "Makes the connection an import's, and has import-mode on for as long as it is.",
+            ),
         in_order("client|import-source", 3, import_source)
             .flags(OWN)
             .doc("<ON | OFF>", "Lets the connection find expired keys while import-mode is on."),
@@ -249,6 +257,20 @@ fn reply(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 
 fn no_evict(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     call.session.client.no_evict.store(choice(&args[2], b"on", b"off")?, Relaxed);
+    out.ok();
+    Ok(())
+}
+
+/// An import writes every slot, whichever port it came to.
+fn import(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    let (is_on, client) = (choice(&args[2], b"on", b"off")?, &call.session.client);
+    if is_on {
+        importing::begin(call.server, &mut call.loan.all(), client.id)?;
+    } else {
+        importing::end(call.server, &mut call.loan.all(), client.id);
+    }
+    call.session.own_shard = client.endpoints.shard.filter(|_| !is_on);
+    call.session.is_import_source = is_on;
     out.ok();
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! Commands for masters and replicas.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use proto::{Args, Reply};
 use shard::command::{Categories, Error, Family, Reach, Result};
-use shard::commands::parse::{self, Word, integer};
+use shard::commands::parse::{self, Options, Word, integer};
 
 use super::{ServerHandler, at_once, in_order};
 use crate::base::clock;
@@ -12,7 +13,7 @@ use crate::call::{Call, Request};
 use crate::catalog::error_about;
 use crate::config::{Master, parse_host};
 use crate::log::Copies;
-use crate::replication;
+use crate::replication::{self, failover};
 use crate::server::LinkState;
 
 /// Each replica takes a thread.
@@ -32,6 +33,13 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .flags("admin noscript stale")
             .reach(Reach::AllShards)
             .doc(TARGET, "The older name of REPLICAOF."),
+        in_order("failover", -1, failover)
+            .flags("admin noscript stale")
+            .reach(Reach::AllShards)
+            .doc(
+                "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
+                "Holds writes until a replica has them all, and then swaps roles with it.",
+            ),
         in_order("role", 1, role)
             .flags("noscript loading stale fast")
             .categories("admin dangerous")
@@ -42,7 +50,11 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .doc("[option value [option value ...]]", "Describes a replica to its master."),
         in_order("psync", -3, psync)
             .flags(SYNCING)
-            .doc("replicationid offset", "Sends the stream from an offset, or a snapshot first."),
+            .reach(Reach::Depends(|args| args.len() > 3))
+            .doc(
+                "replicationid offset [FAILOVER]",
+                "Sends the stream from an offset, or a snapshot first.",
+            ),
         in_order("sync", 1, |call, _, _| become_replica(call, Request::Sync))
             .flags(SYNCING)
             .doc("", "Sends a snapshot, and then the stream."),
@@ -67,6 +79,9 @@ fn replicaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if call.config.cluster_enabled {
         return Err(Error::fixed("ERR REPLICAOF not allowed in cluster mode."));
     }
+    if call.server.replication.failover().is_on() {
+        return Err(Error::fixed("ERR REPLICAOF not allowed while failing over."));
+    }
     let master =
         Master::parse(&args[1], &args[2]).map_err(|reason| Error::new(format!("ERR {reason}")))?;
     if master != call.server.config().master {
@@ -77,6 +92,40 @@ fn replicaof(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     }
     out.ok();
     Ok(())
+}
+
+fn failover(call: &mut Call, args: Args, out: &mut Reply) -> Result {
+    if call.config.cluster_enabled {
+        return Err(Error::fixed("ERR FAILOVER not allowed in cluster mode."));
+    }
+    if args.len() == 2 && args[1].eq_ignore_ascii_case(b"abort") {
+        failover::abort(call.server, &mut call.loan.all(), "a client has aborted it")?;
+    } else {
+        failover::begin(call.server, &call.loan.all(), failover_terms(args)?)?;
+    }
+    out.ok();
+    Ok(())
+}
+
+fn failover_terms(args: Args) -> Result<failover::Terms> {
+    let (mut terms, mut options) = (failover::Terms::default(), Options::new(args, 1));
+    while let Some(word) = options.word() {
+        match word.name() {
+            b"timeout" if terms.timeout.is_none() => match options.integer()? {
+                ms @ 1.. => terms.timeout = Some(Duration::from_millis(ms.cast_unsigned())),
+                _ => return Err(Error::fixed("ERR FAILOVER timeout must be greater than 0")),
+            },
+            b"to" if terms.successor.is_none() => {
+                let host = String::from_utf8_lossy(options.value()?).into_owned();
+                // No replica that could take over is on port 0.
+                let port = options.integer()?.try_into().unwrap_or(0);
+                terms.successor = Some(Master { host, port });
+            }
+            b"force" if !terms.is_forced => terms.is_forced = true,
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    Ok(terms)
 }
 
 fn role(call: &mut Call, _: Args, out: &mut Reply) -> Result {
@@ -146,16 +195,39 @@ fn replconf(call: &mut Call, args: Args, out: &mut Reply) -> Result {
 }
 
 fn psync(call: &mut Call, args: Args, _: &mut Reply) -> Result {
-    if args.len() > 3 {
-        return Err(Error::SYNTAX);
-    }
     let has = u64::try_from(integer(&args[2])?.saturating_sub(1)).ok().filter(|_| &args[1] != b"?");
+    match args.len() {
+        3 => {}
+        4 if args[3].eq_ignore_ascii_case(b"failover") => take_over(call, &args[1])?,
+        _ => return Err(Error::SYNTAX),
+    }
     become_replica(call, Request::Psync(has.map(|offset| (args[1].to_vec(), offset))))
+}
+
+/// This server's master, whose stream is `id`, has stepped down for it.
+fn take_over(call: &mut Call, id: &[u8]) -> Result {
+    if call.server.config().master.is_none() {
+        return Err(Error::fixed("ERR PSYNC FAILOVER can't be sent to a master."));
+    }
+    if call.server.log.read_stream(|stream| stream.id().as_bytes() != id) {
+        return Err(Error::fixed("ERR PSYNC FAILOVER replid must match my replid."));
+    }
+    refuse_while_failing_over(call)?;
+    replication::change_master(call.server, &mut call.loan.all(), None);
+    Ok(())
+}
+
+fn refuse_while_failing_over(call: &Call) -> Result {
+    match call.server.replication.failover().is_on() {
+        false => Ok(()),
+        true => Err(Error::fixed("NOMASTERLINK Can't SYNC while failing over")),
+    }
 }
 
 /// The connection leaves its thread once its earlier replies are out.
 fn become_replica(call: &mut Call, request: Request) -> Result {
-    if call.config.master.is_some() && !call.server.replication.is_link_up() {
+    refuse_while_failing_over(call)?;
+    if call.server.config().master.is_some() && !call.server.replication.is_link_up() {
         return Err(Error::fixed("NOMASTERLINK Can't SYNC while not connected with my master"));
     }
     if call.server.log.read_stream(|stream| stream.replicas().len()) >= MAX_REPLICAS {

@@ -36,6 +36,11 @@ fn limit_key(shard: usize) -> Key {
 }
 
 impl Config {
+    /// Whether `import-mode` is on, or a client's import has the same effect.
+    pub fn is_importing(&self) -> bool {
+        self.import_mode || self.importer.is_some()
+    }
+
     /// What each shard runs with.
     pub fn shard_settings(&self) -> Vec<Settings> {
         let mut shards = self.own_settings();
@@ -61,7 +66,7 @@ impl Config {
             let lenders = self.lenders();
             lenders.iter().for_each(|&number| shards[number].lends = lenders.len() > 1);
         }
-        if self.import_mode && self.master.is_none() {
+        if self.is_importing() && self.master.is_none() {
             for shard in &mut shards {
                 shard.is_importing = true;
                 shard.policy = Policy::Noeviction;

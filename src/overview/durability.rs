@@ -13,6 +13,7 @@ pub struct Durability {
     pub unsaved_changes: u64,
     pub snapshot_buffer_bytes: usize,
     pub link: Option<Arc<Link>>,
+    pub failover_stage: &'static str,
     pub log: LogFigures,
 }
 
@@ -26,6 +27,7 @@ impl Durability {
             unsaved_changes: persistence.changes(changes).saturating_sub(status.saved_changes),
             snapshot_buffer_bytes: persistence.snapshot_buffer.bytes(),
             link: server.replication.link(),
+            failover_stage: server.replication.failover().stage_name(),
             log: server.log.figures(),
             status,
         }

@@ -15,6 +15,8 @@ pub enum Source {
     /// Has only arrays, and notes that start with `#`.
     File,
     Master,
+    /// A master whose commands are not run here. One that is unknown is passed on like any other.
+    Import,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +29,8 @@ pub struct Damage {
 }
 
 pub(super) struct Command {
-    pub info: &'static CommandInfo,
+    /// Only an import has commands without it.
+    pub info: Option<&'static CommandInfo>,
     request: RequestId,
     pub db: usize,
     pub offset: u64,
@@ -46,7 +49,25 @@ pub struct Run {
     pub wants_ack: bool,
 }
 
+/// A command of an [import](Source::Import).
+#[derive(Clone, Copy)]
+pub struct Framed<'a> {
+    /// Absent unless it is a write that slotcache has.
+    pub info: Option<&'static CommandInfo>,
+    pub args: Args<'a>,
+    pub db: usize,
+    /// The commands of a transaction share this.
+    pub order: u32,
+}
+
 impl Run {
+    pub fn commands(&self) -> impl Iterator<Item = Framed<'_>> {
+        self.commands.iter().map(|command| {
+            let Command { info, db, order, .. } = *command;
+            Framed { info, args: self.args(command), db, order }
+        })
+    }
+
     pub(super) fn args(&self, command: &Command) -> Args<'_> {
         self.requests.get(command.request)
     }
@@ -132,7 +153,7 @@ impl Framer {
             (Source::File, [b'*', b'0' | b'-', ..]) => {
                 return Err(garbled("a request is empty".into()));
             }
-            (Source::Master, _) | (_, [] | [b'*', ..]) => false,
+            (Source::Master | Source::Import, _) | (_, [] | [b'*', ..]) => false,
             (_, [other, ..]) => {
                 return Err(garbled(format!("expected '*', got '{}'", other.escape_ascii())));
             }
@@ -152,20 +173,15 @@ impl Framer {
     }
 
     fn accept(&mut self) -> Result<(), String> {
-        let (args, commands) = (self.reader.args(), &mut self.run.commands);
-        let unsupported = || {
-            let name = &args[0][..args[0].len().min(32)];
-            format!("the command '{}' is not supported, or is malformed", name.escape_ascii())
-        };
-        let info = catalog::find(args);
-        let info = info.ok().filter(|info| info.spec.accepts_arg_count(args.len()));
-        let info = info.ok_or_else(unsupported)?;
+        let args = self.reader.args();
+        let info = catalog::find(args).ok().filter(|info| info.spec.accepts_arg_count(args.len()));
+        let Some(info) = info else { return self.accept_unknown() };
         let (spec, is_open) = (&info.spec, self.transaction.is_some());
         if spec.is(Traits::BEGINS_TRANSACTION) || info.is_commit() {
             if is_open != info.is_commit() {
                 return Err("MULTI and EXEC do not pair up".into());
             }
-            self.transaction = (!is_open).then_some(commands.len());
+            self.transaction = (!is_open).then_some(self.run.commands.len());
         } else if spec.is(Traits::SELECTS_DATABASE) {
             let db = parse_i64(&args[1]).and_then(|db| usize::try_from(db).ok());
             self.db = db.filter(|&db| db < self.databases).ok_or_else(|| {
@@ -174,13 +190,27 @@ impl Framer {
         } else if spec.is(Traits::ASKS_FOR_ACK) {
             self.run.wants_ack = true;
         } else if info.may_write() || spec.is(Traits::REPLAYED) {
-            let order = self.transaction.unwrap_or(commands.len()) as u32;
-            let request = self.run.requests.push(args);
-            commands.push(Command { info, request, db: self.db, offset: self.parsed, order });
+            self.push(Some(info));
         } else if !spec.is(Traits::HEALTH_CHECK) {
-            return Err(unsupported());
+            return self.accept_unknown();
         }
         Ok(())
+    }
+
+    fn accept_unknown(&mut self) -> Result<(), String> {
+        if self.source != Source::Import {
+            let name = self.reader.args().at(0);
+            let name = name[..name.len().min(32)].escape_ascii();
+            return Err(format!("the command '{name}' is not supported, or is malformed"));
+        }
+        self.push(None);
+        Ok(())
+    }
+
+    fn push(&mut self, info: Option<&'static CommandInfo>) {
+        let order = self.transaction.unwrap_or(self.run.commands.len()) as u32;
+        let request = self.run.requests.push(self.reader.args());
+        self.run.commands.push(Command { info, request, db: self.db, offset: self.parsed, order });
     }
 
     /// The commands of an open transaction stay behind.

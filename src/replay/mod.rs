@@ -10,11 +10,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use log::warn;
-use proto::{Args, Reply};
+use proto::Reply;
 use shard::command::{Error, Traits};
 use shard::{Caller, Nesting, PREFETCH_WINDOW, Role, prefetch_across};
 
-pub use self::framer::{Damage, Framer, Run, Source};
+pub use self::framer::{Damage, Framed, Framer, Run, Source};
 use crate::base::Answer;
 use crate::call::{Call, Loan, Session};
 use crate::catalog::CommandInfo;
@@ -113,11 +113,11 @@ fn apply(
     let (mut reply, mut failures) = (Reply::default(), Vec::new());
     for window in run.commands.chunks(PREFETCH_WINDOW) {
         let first_key = |command: &framer::Command| {
-            Some((command.db, run.args(command).get(command.info.first_key?)?))
+            Some((command.db, run.args(command).get(command.info?.first_key?)?))
         };
         prefetch_across(call.loan.shards, call.loan.layout, window.iter().filter_map(first_key));
         for command in window {
-            let (info, args): (_, Args) = (command.info, run.args(command));
+            let (Some(info), args) = (command.info, run.args(command)) else { continue };
             call.loan.begin_command(command.order);
             (call.caller.db, call.session.db) = (command.db, command.db);
             let caller = call.caller;

@@ -13,8 +13,11 @@
 //! demotion the new link first waits for the writes that were already routed, and then changes the
 //! shards and the stream in one round. So no acknowledged write is left out of the stream.
 
+pub mod failover;
 pub mod feed;
+pub mod importing;
 mod link;
+pub mod wire;
 
 use std::sync::Arc;
 
@@ -57,8 +60,10 @@ pub fn follow_config(server: &'static Server, all: &AllShards) {
     }
 }
 
-/// Keeps time for the stream, and tries again to start a link that the system had no thread for.
+/// Keeps time for the stream and for an import, and tries again to start a link that the system had
+/// no thread for.
 pub fn tick(server: &'static Server) {
+    importing::end_if_abandoned(server);
     server.log.change_stream(ReplicationStream::tick);
     if let Some(link) = server.replication.link() {
         let _ = link::ensure_thread(&link, server);

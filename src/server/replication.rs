@@ -1,4 +1,4 @@
-//! The state of a replica's link to its master.
+//! The state of a replica's link to its master, and of a master's failover.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,12 +10,69 @@ use crate::handoff::AllShards;
 #[derive(Default)]
 pub struct Replication {
     pub link: Locked<Option<Arc<Link>>>,
+    /// It changes only while every shard is held.
+    pub failover: Locked<Failover>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Failover {
+    stage: FailoverStage,
+    /// Tells one wait from the next.
+    attempts: u64,
+}
+
+/// By the names that `INFO` uses.
+#[derive(Clone, Copy, Default, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+enum FailoverStage {
+    #[default]
+    NoFailover,
+    WaitingForSync,
+    FailoverInProgress,
+}
+
+impl Failover {
+    pub fn is_on(self) -> bool {
+        self.stage != FailoverStage::NoFailover
+    }
+
+    /// Whether this server is a replica, and its master has yet to take over.
+    pub fn is_handing_over(self) -> bool {
+        self.stage == FailoverStage::FailoverInProgress
+    }
+
+    /// Whether the attempt that [`begin`](Self::begin) gave this number still waits for a replica.
+    pub fn is_waiting(self, attempt: u64) -> bool {
+        self.stage == FailoverStage::WaitingForSync && self.attempts == attempt
+    }
+
+    pub fn stage_name(self) -> &'static str {
+        self.stage.into()
+    }
+
+    pub fn begin(&mut self) -> u64 {
+        self.stage = FailoverStage::WaitingForSync;
+        self.attempts += 1;
+        self.attempts
+    }
+
+    pub fn hand_over(&mut self) {
+        self.stage = FailoverStage::FailoverInProgress;
+    }
+
+    pub fn end(&mut self) {
+        self.stage = FailoverStage::NoFailover;
+    }
 }
 
 impl Replication {
     /// The link to the master, if this is a replica.
     pub fn link(&self) -> Option<Arc<Link>> {
         self.link.lock().clone()
+    }
+
+    pub fn failover(&self) -> Failover {
+        *self.failover.lock()
     }
 
     pub fn is_link_up(&self) -> bool {

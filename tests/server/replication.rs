@@ -1,5 +1,7 @@
 //! Masters and replicas.
 
+mod failover;
+
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;

@@ -1,4 +1,6 @@
-//! `slotcache top` and `slotcache check-config`.
+//! The subcommands.
+
+mod import;
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;

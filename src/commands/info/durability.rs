@@ -92,7 +92,7 @@ pub fn replication(Scope { overview, .. }: Scope, text: &mut Text) {
         text.field(format_args!("slave{number}"), line);
     }
     let previous = log.previous.as_ref();
-    text.field("master_failover_state", "no-failover");
+    text.field("master_failover_state", overview.durability.failover_stage);
     text.field("master_replid", &log.id);
     text.field("master_replid2", previous.map_or("0".repeat(40), |(id, _)| id.clone()));
     text.field("master_repl_offset", log.offset);

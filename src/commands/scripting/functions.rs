@@ -6,8 +6,7 @@ use proto::{Args, Reply, glob, parse_i64};
 use shard::Atomicity;
 use shard::command::{Categories, Error, Family, Reach, Result};
 use shard::commands::parse::Word;
-use shard::rdb::file::{Item, read_item};
-use shard::rdb::{Limit, Writer, payload};
+use shard::rdb::{Writer, payload};
 
 use super::run::{Invocation, Program};
 use super::scripts::{READ_KEYS, READING, RUNNING, WRITTEN_KEYS, is_flush_mode, kill};
@@ -147,18 +146,8 @@ fn restore(call: &mut Call, args: Args, out: &mut Reply) -> Result {
             ));
         }
     };
-    let (version, mut body) = payload::open(&args[2])?;
     let max_bytes = call.config.lua_memory_limit;
-    body.limit = Limit::about(max_bytes as usize);
-    let (mut codes, mut unpacked_bytes) = (Vec::new(), 0);
-    while !body.is_empty() {
-        let Item::Library(code) = read_item(&mut body, version)? else {
-            return Err(Error::fixed("ERR given type is not a function"));
-        };
-        unpacked_bytes += size_of_val(&code) + code.len();
-        body.limit.check(unpacked_bytes)?;
-        codes.push(code);
-    }
+    let codes = Functions::unpack(&args[2], max_bytes)?;
     call.functions().add(&codes, policy, max_bytes)?;
     call.record(Atomicity::Atomic, args);
     out.ok();

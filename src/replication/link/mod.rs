@@ -1,10 +1,7 @@
 //! A replica's side: connecting to the master, catching up, and applying what it sends.
 
-mod backoff;
-mod handshake;
 mod resync;
 mod socket;
-mod transfer;
 
 use std::convert::Infallible;
 use std::io::{self, BufRead, BufReader};
@@ -15,10 +12,10 @@ use log::{info, warn};
 use shard::Role;
 use shard::command::Error;
 
-use self::backoff::{Backoff, Failure};
-use self::handshake::Offer;
 use self::resync::Unusable;
 use self::socket::MasterSocket;
+use super::failover;
+use super::wire::{Backoff, Failure, Introduction, Offer, PsyncError, introduce};
 use crate::base::{Answer, try_spawn};
 use crate::clients::Blocker;
 use crate::handoff::AllShards;
@@ -54,6 +51,7 @@ fn run(link: &Arc<Link>, server: &'static Server) {
     server.shards.quiesce().wait();
     borrow_all(link, server, move |all| demote(server, all, log_guard)).wait();
     let (mut backoff, mut last_error) = (Backoff::default(), String::new());
+    let mut may_have_taken_over = false;
     while !link.is_cancelled() {
         link.status.lock().state = LinkState::Connecting;
         let started = Instant::now();
@@ -70,6 +68,9 @@ fn run(link: &Arc<Link>, server: &'static Server) {
             last_error = format!("{error:#}");
             warn!("cannot follow the master {}: {last_error}", link.master);
         }
+        if server.replication.failover().is_handing_over() {
+            reconsider_failover(link, server, &error, &mut may_have_taken_over);
+        }
         let failure = match reached {
             LinkState::Sync if error.is::<Unusable>() => Failure::UnusableSnapshot,
             LinkState::Sync => Failure::BrokenSnapshot,
@@ -82,12 +83,48 @@ fn run(link: &Arc<Link>, server: &'static Server) {
     }
 }
 
+/// This server may be the master again only if its successor cannot have become one.
+fn reconsider_failover(
+    link: &Arc<Link>,
+    server: &'static Server,
+    error: &anyhow::Error,
+    may_have_taken_over: &mut bool,
+) {
+    match (error.downcast_ref(), *may_have_taken_over) {
+        (Some(PsyncError::Unanswered), _) => *may_have_taken_over = true,
+        // A master refuses to take over again.
+        (Some(PsyncError::Refused(_)), true) => {
+            borrow_all(link, server, |all| failover::end(server, all)).wait();
+        }
+        (None, true) => {}
+        (_, false) => {
+            let abort = move |all: &mut AllShards| {
+                failover::abort(server, all, "the replica did not take over")
+            };
+            borrow_all(link, server, abort).wait();
+        }
+    }
+}
+
 /// One connection, for as long as it lasts.
 fn follow(link: &Arc<Link>, server: &'static Server) -> anyhow::Result<Infallible> {
     let mut socket =
         BufReader::with_capacity(BUFFER_BYTES, MasterSocket::connect(server, link.clone())?);
     let position = server.shards.after_all_effects(|stream| stream.position_in_master());
-    let position = match handshake::introduce(&mut socket, &server.config(), position)? {
+    let config = server.config();
+    let introduction = Introduction {
+        user: &config.master_user,
+        password: &config.master_password,
+        host: &config.replica_announce_ip,
+        port: config.port_for_master(),
+        hands_over: server.replication.failover().is_handing_over(),
+    };
+    let offer = introduce(&mut socket, &introduction, position)?;
+    if introduction.hands_over {
+        info!("{} has taken over", link.master);
+        borrow_all(link, server, |all| failover::end(server, all)).wait();
+    }
+    let position = match offer {
         Offer::Rest(position) => {
             let id = position.id.clone();
             borrow_all(link, server, |all| all.log.then(|stream| stream.rename(id)));

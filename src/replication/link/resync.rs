@@ -12,12 +12,12 @@ use anyhow::{Context, ensure};
 use log::info;
 
 use super::socket::MasterSocket;
-use super::transfer::Transfer;
 use super::{BUFFER_BYTES, borrow_all};
 use crate::config::DisklessLoad;
 use crate::handoff::AllShards;
 use crate::log::{Position, ReplicationStream};
 use crate::persistence::{self, Loading, preempt_job};
+use crate::replication::wire::Transfer;
 use crate::scripting::Functions;
 use crate::server::{Job, Link, Server};
 

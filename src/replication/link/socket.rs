@@ -1,30 +1,21 @@
 //! The socket to a master, as a blocking reader that keeps up the replica's reports as it waits.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use proto::write_request;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConnection, StreamOwned};
-use socket2::{Domain, Type};
 
 use crate::clients::{Client, Peer};
 use crate::log::{Appender, ReplicationStream};
-use crate::net::{Address, Endpoints};
+use crate::net::Endpoints;
+use crate::replication::wire::{Dialed, Socket, dial};
 use crate::server::{Link, Server};
 
 /// How soon it notices that it is cancelled or killed, or has something new to report.
 const TICK: Duration = Duration::from_millis(100);
 const REPORT_PERIOD: Duration = Duration::from_secs(1);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-trait Socket: Read + Write {}
-
-impl<T: Read + Write> Socket for T {}
 
 pub struct MasterSocket {
     server: &'static Server,
@@ -42,27 +33,9 @@ pub struct MasterSocket {
 impl MasterSocket {
     pub fn connect(server: &'static Server, link: Arc<Link>) -> io::Result<Self> {
         let (config, master) = (server.config(), &link.master);
-        let mut tcp = Err(ErrorKind::NotFound.into());
-        for address in (master.host.as_str(), master.port).to_socket_addrs()? {
-            tcp = tcp.or_else(|_: io::Error| connect_from(&config.source_address, address));
-        }
-        let mut tcp = tcp?;
-        let (peer, local) = (Address::Tcp(tcp.peer_addr()?), Address::Tcp(tcp.local_addr()?));
-        let endpoints = Endpoints { peer, local, fd: tcp.as_raw_fd(), shard: None };
-        tcp.set_nodelay(true)?;
-        tcp.set_write_timeout(Some(Duration::from_secs(config.repl_timeout)))?;
-        tcp.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-        let mut tls = None;
-        if let Some(settings) = config.tls_client.clone() {
-            let name = ServerName::try_from(master.host.clone()).map_err(io::Error::other)?;
-            tls.insert(ClientConnection::new(settings, name).map_err(io::Error::other)?)
-                .complete_io(&mut tcp)?;
-        }
-        tcp.set_read_timeout(Some(TICK))?;
-        let socket: Box<dyn Socket> = match tls {
-            Some(tls) => Box::new(StreamOwned::new(tls, tcp)),
-            None => Box::new(tcp),
-        };
+        let (tls, timeout) = (config.tls_client.clone(), Duration::from_secs(config.repl_timeout));
+        let Dialed { socket, endpoints } =
+            dial((&master.host, master.port), &config.source_address, tls, TICK, timeout)?;
         let (reported, now) = ((0, None), Instant::now());
         Ok(Self {
             server,
@@ -76,7 +49,7 @@ impl MasterSocket {
         })
     }
 
-    pub fn send(&mut self, words: &[&[u8]]) -> io::Result<()> {
+    fn send(&mut self, words: &[&[u8]]) -> io::Result<()> {
         let mut request = Vec::new();
         write_request(&mut request, words);
         self.socket.write_all(&request)?;
@@ -140,18 +113,14 @@ impl MasterSocket {
     }
 }
 
-/// `source` is `bind-source-addr`.
-fn connect_from(source: &str, master: SocketAddr) -> io::Result<TcpStream> {
-    let socket = socket2::Socket::new(Domain::for_address(master), Type::STREAM, None)?;
-    if !source.is_empty() {
-        let bind = || {
-            let own = (source, 0).to_socket_addrs()?.find(|own| own.is_ipv4() == master.is_ipv4());
-            socket.bind(&own.ok_or(ErrorKind::AddrNotAvailable)?.into())
-        };
-        bind().map_err(|error| io::Error::other(format!("bind-source-addr {source}: {error}")))?;
+impl Write for MasterSocket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.socket.write(bytes)
     }
-    socket.connect_timeout(&master.into(), CONNECT_TIMEOUT)?;
-    Ok(socket.into())
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.socket.flush()
+    }
 }
 
 impl Read for MasterSocket {

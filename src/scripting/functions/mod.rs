@@ -2,13 +2,16 @@
 
 mod loading;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use ahash::{AHashMap, AHashSet};
 use lua::{Handle, Sandbox};
 use shard::command::{Error, Result};
+use shard::rdb::file::{Item, read_item};
+use shard::rdb::{Limit, payload};
 
-use self::loading::{Draft, LibraryVm};
+use self::loading::{Draft, LibraryVm, parse_header};
 use super::Buffers;
 use super::flags::ScriptFlags;
 
@@ -49,6 +52,26 @@ pub struct Functions {
 }
 
 impl Functions {
+    pub fn library_name(code: &[u8]) -> Result<String> {
+        parse_header(code).map(|(name, _)| name)
+    }
+
+    /// The code of each library in a payload of `FUNCTION DUMP`.
+    pub fn unpack(payload: &[u8], max_bytes: u64) -> Result<Vec<Cow<'_, [u8]>>> {
+        let (version, mut body) = payload::open(payload)?;
+        body.limit = Limit::about(max_bytes as usize);
+        let (mut codes, mut unpacked_bytes) = (Vec::new(), 0);
+        while !body.is_empty() {
+            let Item::Library(code) = read_item(&mut body, version)? else {
+                return Err(Error::fixed("ERR given type is not a function"));
+            };
+            unpacked_bytes += size_of_val(&code) + code.len();
+            body.limit.check(unpacked_bytes)?;
+            codes.push(code);
+        }
+        Ok(codes)
+    }
+
     pub fn libraries(&self) -> impl Iterator<Item = (&String, &Library)> {
         self.libraries.iter()
     }

@@ -1,14 +1,13 @@
 //! A master's snapshot as a reader that ends where the snapshot does.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, Read};
 
 use anyhow::Context;
 
 use super::handshake::read_line;
-use super::socket::MasterSocket;
 
-pub struct Transfer<'a> {
-    socket: &'a mut BufReader<MasterSocket>,
+pub struct Transfer<'a, R> {
+    socket: &'a mut R,
     end: End,
 }
 
@@ -23,9 +22,9 @@ enum End {
     },
 }
 
-impl<'a> Transfer<'a> {
+impl<'a, R: BufRead> Transfer<'a, R> {
     /// Waits until the master starts to send.
-    pub fn begin(socket: &'a mut BufReader<MasterSocket>) -> anyhow::Result<Self> {
+    pub fn begin(socket: &'a mut R) -> anyhow::Result<Self> {
         let line = read_line(socket)?;
         let end = match line.strip_prefix("$EOF:") {
             Some(mark) => End::At { mark: mark.into(), last_bytes: Vec::new() },
@@ -43,7 +42,7 @@ impl<'a> Transfer<'a> {
     }
 }
 
-impl Read for Transfer<'_> {
+impl<R: Read> Read for Transfer<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match &mut self.end {
             End::After { bytes_left } => {
