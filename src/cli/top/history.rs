@@ -16,6 +16,8 @@ pub struct Rates {
     pub refusals: f64,
     /// Absent if nothing was read.
     pub hit_ratio: Option<f64>,
+    /// The share of one CPU that its work took.
+    pub load: f64,
 }
 
 pub struct History {
@@ -36,7 +38,10 @@ impl History {
             return self.add_gap();
         }
         let rows = before.rows.iter().zip(&self.latest.rows);
-        self.push(rows.map(|(before, after)| Rates::between(before, after, seconds)).collect());
+        let mut rows: Vec<_> =
+            rows.map(|(before, after)| Rates::between(before, after, seconds)).collect();
+        share_out_load(&mut rows);
+        self.push(rows);
     }
 
     pub fn add_gap(&mut self) {
@@ -60,6 +65,20 @@ impl Rates {
         let rate = |n: usize| after.counters[n].saturating_sub(before.counters[n]) as f64 / seconds;
         let [commands, hits, misses, evictions, expiries, refusals] = std::array::from_fn(rate);
         let hit_ratio = (hits + misses > 0.0).then(|| hits / (hits + misses));
-        Self { commands, evictions, expiries, refusals, hit_ratio }
+        Self { commands, evictions, expiries, refusals, hit_ratio, load: after.thread_load }
+    }
+
+    fn work(&self) -> f64 {
+        self.commands + self.evictions + self.expiries
+    }
+}
+
+/// Any thread may do a shard's work, and its own may sleep meanwhile. So the load of all the threads
+/// goes to the shards by the work that each had.
+fn share_out_load(rows: &mut [Rates]) {
+    if let [all, shards @ ..] = rows
+        && all.work() > 0.0
+    {
+        shards.iter_mut().for_each(|shard| shard.load = all.load * shard.work() / all.work());
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{ArgAction, Parser};
 
 use super::link::Target;
+use super::listing::Topic;
 
 /// Shows what each shard of a running server is doing.
 ///
@@ -26,14 +27,17 @@ pub struct Options {
     /// Stop after this many updates
     #[arg(short = 'n', long, value_name = "N")]
     count: Option<usize>,
+    /// List these below the shards
+    #[arg(long, value_name = "WHAT")]
+    show: Option<Topic>,
     /// Print help
     #[arg(long, action = ArgAction::Help)]
     help: (),
 }
 
 pub fn run(args: &[OsString]) -> anyhow::Result<()> {
-    let Options { target, interval, count, .. } = Options::parse_from(args);
-    super::run(target, interval, count)
+    let Options { target, interval, count, show, .. } = Options::parse_from(args);
+    super::run(target, interval, count, show)
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {

@@ -25,6 +25,8 @@ pub struct Sample {
     pub compressed_keys: u64,
     pub compression_saved_bytes: u64,
     pub compression_time: Duration,
+    /// The busiest key, in words. It comes from `SHARD HOTKEYS`.
+    pub hottest: Option<String>,
     /// The whole server, then each shard.
     pub rows: Vec<Figures>,
 }
@@ -36,11 +38,31 @@ pub struct Figures {
     pub used_bytes: u64,
     /// 0 for none.
     pub limit_bytes: u64,
+    /// As a share of one CPU.
     pub thread_load: f64,
-    /// The hit ratios forecast for half the limit and for twice the limit.
-    pub forecast: Option<[f64; 2]>,
+    pub forecast: Option<Outlook>,
     /// In the order of [`COUNTERS`].
     pub counters: [u64; COUNTERS.len()],
+}
+
+#[derive(Clone, Copy)]
+pub enum Outlook {
+    WarmingUp,
+    /// The hit ratios that are forecast for multiples of the limit.
+    Ready {
+        half: f64,
+        present: f64,
+        twice: f64,
+    },
+}
+
+impl Outlook {
+    fn parse(line: &str) -> Option<Self> {
+        let line = Fields::of_list(line);
+        let [half, present, twice] = ["limit_x0.5", "limit_x1", "limit_x2"].map(|of| line.get(of));
+        let ready = Self::Ready { half: half?, present: present?, twice: twice? };
+        Some(if line.get("warming_up") == Some(1) { Self::WarmingUp } else { ready })
+    }
 }
 
 impl Sample {
@@ -50,12 +72,10 @@ impl Sample {
         let shards = lines.map(|line| Figures::parse(Fields::of_list(line)));
         let mut rows = shards.collect::<Option<Vec<_>>>()?;
         for (number, row) in rows.iter_mut().enumerate() {
-            row.forecast = info.text(&format!("forecast{number}")).and_then(|line| {
-                let line = Fields::of_list(line);
-                Some([line.get("limit_x0.5")?, line.get("limit_x2")?])
-            });
+            row.forecast = info.text(&format!("forecast{number}")).and_then(Outlook::parse);
         }
-        rows.insert(0, Figures::total(&rows)?);
+        let forecast = info.text("forecast_total").and_then(Outlook::parse);
+        rows.insert(0, Figures { forecast, ..Figures::total(&rows)? });
         Some(Self {
             version: info.get::<String>("slotcache_version")?.escape_debug().to_string(),
             run_id: info.get("run_id")?,
@@ -66,6 +86,7 @@ impl Sample {
             compressed_keys: info.get("compressed_keys").unwrap_or(0),
             compression_saved_bytes: info.get("compression_saved_bytes").unwrap_or(0),
             compression_time: Duration::from_micros(info.get("compression_cpu_usec").unwrap_or(0)),
+            hottest: None,
             rows,
         })
     }
@@ -94,7 +115,7 @@ impl Figures {
             keys: sum(&|shard| shard.keys),
             used_bytes: sum(&|shard| shard.used_bytes),
             limit_bytes: if is_limited { sum(&|shard| shard.limit_bytes) } else { 0 },
-            thread_load: shards.iter().map(|of| of.thread_load).sum::<f64>() / shards.len() as f64,
+            thread_load: shards.iter().map(|of| of.thread_load).sum(),
             forecast: None,
             counters: std::array::from_fn(|index| sum(&|shard| shard.counters[index])),
         })
