@@ -42,10 +42,11 @@ pub use layout::{Claim, Layout, LayoutError, MAX_SHARDS, Misfit, Sizing};
 pub use settings::{Lazyfree, Policy, Ranking, Settings, Victims};
 pub use shard::{
     CompressionEstimate, CompressionReport, DatabaseReport, Deadline, Draft, LoadError, Loaded,
-    Removal, Report, Role, Shard, Taken, Walk, begin_move, configure_all, end_move, move_step,
+    Node, Removal, Report, Role, Shard, SlotTraffic, Taken, Walk, begin_move, configure_all,
+    end_move, move_step,
 };
 pub use stats::Stats;
-pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, Usage};
+pub use store::{MAX_INLINE_VALUE_BYTES, PREFETCH_WINDOW, SlotDetail, SlotTotals, Usage};
 pub use value::{Entry, Metadata, Object, Stored, Text, Value};
 
 const _: () = assert!(usize::BITS == 64, "slotcache runs on 64-bit targets only");

@@ -55,6 +55,10 @@ pub enum KeyRun {
     },
     /// The first half of what follows `STREAMS` in `XREAD` and `XREADGROUP`.
     Streams,
+    /// The key of a `MIGRATE` that has no `KEYS` option.
+    Migrated,
+    /// What follows that option.
+    MigratedList,
 }
 
 /// `access` names flags as `COMMAND` spells them, such as `"RW access update"`.
@@ -88,6 +92,9 @@ impl KeySpec {
                 (option_value(args, first, keyword, others), 1)
             }
             KeyRun::Streams => (stream_keys(args), 1),
+            KeyRun::Migrated if migrated_list(args).is_some() => (0..0, 1),
+            KeyRun::Migrated => (first..first + 1, 1),
+            KeyRun::MigratedList => (migrated_list(args).unwrap_or_default(), 1),
         };
         (if range.end <= args.len() { range } else { 0..0 }).step_by(step)
     }
@@ -119,4 +126,17 @@ fn stream_keys(args: Args) -> Range<usize> {
         }
     }
     0..0
+}
+
+fn migrated_list(args: Args) -> Option<Range<usize>> {
+    let mut index = 6;
+    loop {
+        let word = args.get(index)?;
+        let is_here = |name: &str| word.eq_ignore_ascii_case(name.as_bytes());
+        if is_here("keys") {
+            return Some(index + 1..args.len());
+        }
+        // A user or a password may itself be `keys`.
+        index += 1 + usize::from(is_here("auth")) + 2 * usize::from(is_here("auth2"));
+    }
 }

@@ -118,6 +118,7 @@ bitflags! {
         const NO_AUTH = 1 << 12;
         const NO_MULTI = 1 << 13;
         const ALLOW_BUSY = 1 << 14;
+        const ASKING = 1 << 15;
     }
 
     /// What else the server must know of a command. `COMMAND` does not show these.
@@ -157,6 +158,10 @@ bitflags! {
         const DIAGNOSTIC = 1 << 17;
         /// The log tells of each call that succeeds, and of who sent it. It must name no key.
         const AUDITED = 1 << 18;
+        /// A node serves it for a slot that is moving, whether or not it has the keys.
+        const MIGRATES = 1 << 24;
+        /// On a node of a cluster it needs that node's shard alone, whatever its reach.
+        const ABOUT_NODE = 1 << 25;
     }
 
     /// Redis's ACL categories.

@@ -66,14 +66,14 @@ impl Assignment {
         } else {
             even_slots(&sharing)?
         };
-        let mut end = 0;
-        let runs = slot_owners.chunk_by(PartialEq::eq).map(|run| {
-            end += run.len();
-            (end - run.len()..=end - 1, usize::from(run[0]))
-        });
-        let (slot_ranges, prefixes) = (runs.collect(), reserve_prefixes(claims));
+        let (slot_ranges, prefixes) = (runs(&slot_owners), reserve_prefixes(claims));
         let databases = reserve_databases(claims, databases)?;
         Ok(Self { shards: claims.len(), slot_owners, slot_ranges, prefixes, databases })
+    }
+
+    pub fn give(&mut self, slots: impl IntoIterator<Item = u16>, shard: usize) {
+        slots.into_iter().for_each(|slot| self.slot_owners[usize::from(slot)] = shard as u8);
+        self.slot_ranges = runs(&self.slot_owners);
     }
 
     pub fn has_reservations(&self) -> bool {
@@ -144,6 +144,15 @@ impl Assignment {
             None => self.owner_of(slot),
         }
     }
+}
+
+fn runs(slot_owners: &[u8; SLOT_COUNT]) -> Vec<(RangeInclusive<usize>, usize)> {
+    let mut end = 0;
+    let runs = slot_owners.chunk_by(PartialEq::eq).map(|run| {
+        end += run.len();
+        (end - run.len()..=end - 1, usize::from(run[0]))
+    });
+    runs.collect()
 }
 
 /// Contiguous ranges, cut where `redis-cli --cluster create` cuts them.

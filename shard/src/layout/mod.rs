@@ -178,6 +178,13 @@ impl Layout {
         Ok(Self::of(assignment, None, self.databases, self.era))
     }
 
+    /// This layout with `slots` given to `shard`, for a caller that moves their keys itself.
+    pub fn with_owner(&self, slots: impl IntoIterator<Item = u16>, shard: usize) -> Self {
+        let mut assignment = self.assignment.clone();
+        assignment.give(slots, shard);
+        Self::of(assignment, None, self.databases, self.era)
+    }
+
     /// This layout, with a change to `next` planned.
     pub fn planning(&self, next: &Self) -> Self {
         let other = next.assignment.clone();

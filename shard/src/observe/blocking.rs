@@ -15,6 +15,7 @@ use proto::{Account, Args, Protocol, Reply, RequestId, Requests};
 use super::queue::Lane;
 use super::{Event, Interest, Observers};
 use crate::command::{DataHandler, Error, Spec};
+use crate::shard::position_of;
 use crate::types::Kind;
 use crate::{Atomicity, Caller, Keyspace, Layout, Shard, Value};
 
@@ -33,11 +34,20 @@ pub struct Wait {
     pub replaced_args: Vec<(usize, Vec<u8>)>,
     /// What it wants of each key, unless that is something to pop.
     pub interests: Vec<Interest>,
+    /// The node of a cluster that it waits on, which is its keys' shard whatever the layout says.
+    pub node: Option<usize>,
 }
 
 impl Wait {
     pub fn new(kind: Kind, keys: Range<usize>, timeout_ms: Option<u64>) -> Self {
-        Self { kind, keys, timeout_ms, replaced_args: Vec::new(), interests: Vec::new() }
+        Self {
+            kind,
+            keys,
+            timeout_ms,
+            replaced_args: Vec::new(),
+            interests: Vec::new(),
+            node: None,
+        }
     }
 }
 
@@ -53,6 +63,7 @@ pub struct Waiter {
     keys: Range<usize>,
     kind: Kind,
     interests: Vec<Interest>,
+    node: Option<usize>,
     /// Where the keys that it only writes to are among its arguments.
     destinations: Vec<usize>,
     /// How many queues it is in.
@@ -104,6 +115,7 @@ impl Waiter {
             keys: wait.keys,
             kind: wait.kind,
             interests: wait.interests,
+            node: wait.node,
             state: Mutex::new(State::Waiting(timeout_reply)),
         });
         for (key, interest) in waiter.places() {
@@ -129,7 +141,8 @@ impl Waiter {
     /// Every shard that running it may need.
     pub fn shards(&self, layout: &Layout) -> impl Iterator<Item = usize> {
         let awaited = self.keys().flat_map(|key| layout.shards_for(self.caller.db, key));
-        awaited.chain(self.destination_shards(layout))
+        let by_layout = awaited.chain(self.destination_shards(layout));
+        by_layout.map(|shard| self.node.unwrap_or(shard))
     }
 
     fn destination_shards(&self, layout: &Layout) -> impl Iterator<Item = usize> {
@@ -202,8 +215,9 @@ impl Waiter {
         let is_empty = |number| (self.is_at_rest)(number) && !self.was_passed_over.load(SeqCst);
         let preferred = self.keys().take_while(|&other| other != key || self.kind == Kind::Stream);
         let mut preferred = preferred.map(|key| layout.shard_of(self.caller.db, key));
-        self.destination_shards(layout).all(is_held)
-            && preferred.all(|it| is_held(it) || is_empty(it))
+        self.node.is_some()
+            || (self.destination_shards(layout).all(is_held)
+                && preferred.all(|it| is_held(it) || is_empty(it)))
     }
 
     /// Runs the command for `key`. Returns whether it is done waiting.
@@ -215,8 +229,12 @@ impl Waiter {
         let mut reply = Reply::default();
         reply.set_protocol(self.protocol);
         reply.charge_to(self.account);
-        let mut keyspace = Keyspace::new(shards, layout, self.caller);
-        keyspace.resume();
+        let own = self.node.and_then(|node| position_of(shards, node));
+        let visible = own.map_or(0..shards.len(), |own| own..own + 1);
+        let mut keyspace = Keyspace::new(&mut shards[visible], layout, self.caller);
+        if own.is_none() {
+            keyspace.resume();
+        }
         match keyspace.execute(self.spec, self.handler, self.args(), &mut reply) {
             Ok(()) if keyspace.take_wait().is_some() => return false,
             Ok(()) => {}

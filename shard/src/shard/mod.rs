@@ -17,6 +17,7 @@ mod moving;
 mod report;
 mod sampling;
 mod saving;
+mod slots;
 mod walk;
 
 use ahash::RandomState;
@@ -36,6 +37,7 @@ pub use self::moving::{begin_move, end_move, move_step};
 pub(crate) use self::moving::{fetch, position_of, sort_out};
 pub use self::report::{CompressionReport, DatabaseReport, Report};
 use self::saving::Saving;
+pub use self::slots::{Node, SlotTraffic};
 pub use self::walk::Walk;
 use crate::budget::{Budget, Cause};
 use crate::compress::Compressor;
@@ -110,6 +112,7 @@ pub struct Shard {
     pub observers: Observers,
     pub(crate) journal: Journal,
     pub stats: Stats,
+    pub node: Node,
 }
 
 impl Shard {
@@ -149,6 +152,7 @@ impl Shard {
             observers: Observers::default(),
             journal: Journal::default(),
             stats: Stats::default(),
+            node: Node::default(),
         };
         shard.follow_role();
         shard.take_own_limit();

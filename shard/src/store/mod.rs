@@ -16,6 +16,7 @@ mod summary;
 mod table;
 
 pub(crate) use database::{Census, Database, Found, Located, Run, compressible_bytes};
+pub use database::{SlotDetail, SlotTotals};
 pub(crate) use databases::{Databases, KeyName};
 pub(crate) use record::Generation;
 pub use record::{MAX_INLINE_VALUE_BYTES, Usage};

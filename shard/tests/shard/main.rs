@@ -23,6 +23,7 @@ mod model;
 mod replication;
 mod scan;
 mod sets;
+mod slots;
 mod sort;
 mod streams;
 mod strings;

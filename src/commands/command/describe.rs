@@ -56,7 +56,7 @@ fn fixed_key_range(spec: &Spec) -> [i64; 3] {
     let ranges = spec.keys.iter().map_while(|keys| {
         let first = keys.first as i64;
         match keys.run {
-            KeyRun::One => Some([first, first, 1]),
+            KeyRun::One | KeyRun::Migrated => Some([first, first, 1]),
             KeyRun::ToEnd { step, trailing } => Some([first, -1 - trailing as i64, step as i64]),
             _ => None,
         }
@@ -67,7 +67,8 @@ fn fixed_key_range(spec: &Spec) -> [i64; 3] {
 fn key_spec(keys: &KeySpec, out: &mut Reply) {
     let range = |last, step| ("range", [("lastkey", last), ("keystep", step as i64), ("limit", 0)]);
     let (kind, fields) = match keys.run {
-        KeyRun::One | KeyRun::OptionValue { .. } => range(0, 1),
+        KeyRun::One | KeyRun::OptionValue { .. } | KeyRun::Migrated => range(0, 1),
+        KeyRun::MigratedList => range(-1, 1),
         KeyRun::ToEnd { step, trailing } => range(-1 - trailing as i64, step),
         KeyRun::Streams => ("range", [("lastkey", -1), ("keystep", 1), ("limit", 2)]),
         KeyRun::Counted { step } => {
@@ -84,6 +85,7 @@ fn begin_search(keys: &KeySpec, out: &mut Reply) {
     let keyword = match keys.run {
         KeyRun::OptionValue { keyword, .. } => keyword,
         KeyRun::Streams => "STREAMS",
+        KeyRun::MigratedList => "KEYS",
         _ => return search_step("index", &[("index", keys.first as i64)], out),
     };
     out.map(2);

@@ -15,22 +15,36 @@ use crate::types::hash::Live;
 use crate::{Keyspace, Removal, Stored, Value};
 
 pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    keys.expire_all_fields(&args[1]);
-    let (horizon, scratch) = (keys.horizon(), Scratch::of(keys));
-    let Some(entry) = keys.read(&args[1]) else {
-        out.null();
-        return Ok(());
-    };
-    // The payload grows by doubling.
-    scratch.take(3 * entry.value.bytes())?;
-    let payload = Arc::new(match entry.value.as_hash() {
-        Some(all) if all.has_expired_fields(horizon) => {
-            seal(Stored::from(Live { all, horizon }.to_owned()).as_value())
-        }
-        _ => seal(entry.value),
-    });
-    out.blob(&payload, 0..payload.len());
+    match keys.dump(&args[1])?.map(Arc::new) {
+        Some(payload) => out.blob(&payload, 0..payload.len()),
+        None => out.null(),
+    }
     Ok(())
+}
+
+/// What `MIGRATE` shares with `DUMP` and `DEL`.
+impl Keyspace<'_> {
+    pub fn dump(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.expire_all_fields(key);
+        let (horizon, scratch) = (self.horizon(), Scratch::of(self));
+        let Some(entry) = self.read(key) else { return Ok(None) };
+        // The payload grows by doubling.
+        scratch.take(3 * entry.value.bytes())?;
+        Ok(Some(match entry.value.as_hash() {
+            Some(all) if all.has_expired_fields(horizon) => {
+                seal(Stored::from(Live { all, horizon }.to_owned()).as_value())
+            }
+            _ => seal(entry.value),
+        }))
+    }
+
+    /// Deletes a key that another server now has, and records that.
+    pub fn remove_migrated(&mut self, key: &[u8]) {
+        if self.remove(key, Removal::Implicit) {
+            let (db, shard) = (self.caller.db, self.shard(key));
+            shard.journal.record(shard.atomicity, db, [b"DEL", key]);
+        }
+    }
 }
 
 /// The value is built before it is admitted, so a bad payload evicts nothing. Building stops as soon

@@ -22,6 +22,9 @@ const UPDATED: &[KeySpec] = &[KeySpec::one(1, "RW update")];
 const READ: &[KeySpec] = &[KeySpec::one(1, "RO access")];
 const INSPECTED: &[KeySpec] = &[KeySpec::one(2, "RO")];
 const RENAMED: KeySpec = KeySpec::one(1, "RW access delete");
+const RESTORED: &[KeySpec] = &[KeySpec::one(1, "OW update")];
+const RESTORE_SYNTAX: &str =
+    "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]";
 
 pub static FAMILY: Family<DataHandler> = Family {
     group: "generic",
@@ -120,13 +123,22 @@ pub static FAMILY: Family<DataHandler> = Family {
             .flags("readonly")
             .keys(READ)
             .doc("key", "Returns a key's value as a payload for RESTORE, here or in Redis."),
+        Command::new("restore-asking", -4, dump::restore)
+            .flags("write denyoom asking")
+            .categories("dangerous")
+            .keys(RESTORED)
+            .traits("takes_payload")
+            .doc(
+                RESTORE_SYNTAX,
+                "Is RESTORE for MIGRATE, which a node takes while it imports the slot.",
+            ),
         Command::new("restore", -4, dump::restore)
             .flags("write denyoom")
             .categories("dangerous")
-            .keys(&[KeySpec::one(1, "OW update")])
+            .keys(RESTORED)
             .traits("takes_payload")
             .doc(
-                "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+                RESTORE_SYNTAX,
                 "Creates a key from a payload that DUMP returned, here or in Redis.",
             ),
         Command::new("keys", 2, listing::keys)

@@ -31,6 +31,7 @@ impl Database {
             }
         }
         self.audit_compression();
+        self.audit_slot_index();
         assert_eq!(indexed, self.fields.len());
         assert_eq!((len, volatile), (self.len(), self.volatile_len()));
         assert_eq!(bytes + self.table_bytes(), self.used_bytes());

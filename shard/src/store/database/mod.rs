@@ -5,6 +5,7 @@ mod capture;
 mod compaction;
 mod compression;
 mod runs;
+mod slots;
 mod write;
 
 use ahash::RandomState;
@@ -15,6 +16,8 @@ use self::capture::Capture;
 use self::compression::Dictionaries;
 pub use self::compression::{Census, compressible_bytes};
 pub use self::runs::Run;
+use self::slots::SlotIndex;
+pub use self::slots::{SlotDetail, SlotTotals};
 use super::field_index::FieldIndex;
 use super::heap::{Heap, HeapIndex};
 use super::record::{
@@ -75,6 +78,7 @@ pub struct Database {
     deadline_sum: u128,
     epoch: bool,
     capture: Option<Box<Capture>>,
+    slots: Option<Box<SlotIndex>>,
 }
 
 #[derive(Default)]
@@ -112,6 +116,7 @@ impl Database {
             deadline_sum: 0,
             epoch: false,
             capture: None,
+            slots: None,
         }
     }
 

@@ -246,6 +246,7 @@ impl Database {
     #[inline(always)]
     fn count(&mut self, handle: Handle, deadline: Option<u64>) {
         self.update_census(handle, Add::add);
+        self.update_slot_index(handle, true);
         if let Some(deadline) = deadline {
             self.volatile_bytes += self.records.entry(handle).bytes;
             self.deadline_sum += u128::from(deadline);
@@ -255,6 +256,7 @@ impl Database {
     #[inline(always)]
     pub(super) fn uncount(&mut self, handle: Handle) -> Option<u64> {
         self.update_census(handle, Sub::sub);
+        self.update_slot_index(handle, false);
         let entry = self.records.entry(handle);
         let deadline = entry.deadline?;
         self.volatile_bytes -= entry.bytes;

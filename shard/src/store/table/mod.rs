@@ -19,7 +19,7 @@ use rand::{Rng, RngExt};
 
 use self::bucket::Bucket;
 use self::due::{DueTree, NEVER};
-pub use self::scan::ScanCursor;
+pub use self::scan::{Coverage, ScanCursor};
 pub use self::segment::BUCKETS;
 use self::segment::{CAPACITY, Occupant, Segment, other_bucket};
 use super::arena::Arena;

@@ -5,7 +5,7 @@
 //! stays is visited. A split or merge of the range under way may repeat some.
 
 use super::resize::MAX_DEPTH;
-use super::{Table, span};
+use super::{Hash, Table, span};
 use crate::store::slab::Handle;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,5 +61,31 @@ impl Table {
         }
         let next = u64::from(cursor.first_position) + span(cursor.depth);
         Some(ScanCursor { first_position: next.try_into().ok()?, tag: 0, ..cursor })
+    }
+}
+
+/// The positions that a pass over whole segments has covered, which are the lowest. Unlike a
+/// [`ScanCursor`], it tells exactly which keys those are.
+#[derive(Clone, Copy, Default)]
+pub struct Coverage {
+    end: u64,
+}
+
+impl Coverage {
+    pub fn includes(self, hash: Hash) -> bool {
+        u64::from(hash.position()) < self.end
+    }
+
+    pub fn is_whole(self) -> bool {
+        self.end > u32::MAX.into()
+    }
+}
+
+impl Table {
+    /// The segment of the first position that is not covered, and the coverage with that segment.
+    pub fn segment_beyond(&self, coverage: Coverage) -> Option<(usize, Coverage)> {
+        let number = self.segment_at(coverage.end.try_into().ok()?);
+        let info = self.segments[number];
+        Some((number, Coverage { end: u64::from(info.first_position) + span(info.depth) }))
     }
 }
