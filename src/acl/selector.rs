@@ -10,8 +10,7 @@ use crate::catalog::{self, CommandInfo};
 pub(super) const SYNTAX: &str = "Syntax error";
 const UNKNOWN: &str = "Unknown command or category name in ACL";
 /// Rules written for Redis name these, usually to forbid them.
-const ABSENT_COMMANDS: &[&str] =
-    &["debug", "failover", "migrate", "module", "pfdebug", "pfselftest", "restore-asking"];
+const ABSENT_COMMANDS: &[&str] = &["debug", "failover", "module", "pfdebug", "pfselftest"];
 
 #[derive(Clone, PartialEq)]
 pub struct Selector {

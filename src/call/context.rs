@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use proto::{Args, Reply};
-use shard::command::Result;
+use proto::{Args, Reply, parse_i64};
+use shard::command::{Error, Result, Traits};
 use shard::{Atomicity, Caller, Keyspace, Nesting, Shard};
 
+use super::guard::Guard;
 use super::loan::Loan;
 use super::permit::Applicant;
-use super::routing::confining_shard;
+use super::routing::{confining_shard, refuse_unfit, slot_of};
 use super::session::Session;
 use crate::catalog::{self, CommandInfo, Handler, Timing};
 use crate::clients::Deferred;
@@ -29,8 +30,26 @@ pub struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// The held shards, or on a node of a cluster that node's alone.
     pub fn keyspace(&mut self) -> Keyspace<'_> {
-        Keyspace::new(self.loan.shards, self.loan.layout, self.caller)
+        let node = self.node();
+        Keyspace::new(visible_shards(self.loan.shards, node), self.loan.layout, self.caller)
+    }
+
+    /// The node that the caller is connected to, in cluster mode.
+    #[inline]
+    pub fn node(&self) -> Option<usize> {
+        self.session.own_shard.filter(|_| self.config.cluster_enabled)
+    }
+
+    /// The shard that an argument gives by its number or its name.
+    pub fn shard_named(&self, word: &[u8]) -> Result<usize> {
+        self.config.find_shard(word).ok_or_else(|| match parse_i64(word) {
+            Some(_) => {
+                Error::new(format!("ERR shards are numbered 0 to {}", self.config.shards - 1))
+            }
+            None => catalog::error_about("ERR no shard is named '{}'", word),
+        })
     }
 
     /// Whether the command is part of a transaction, a script or a replayed run.
@@ -111,7 +130,13 @@ impl Call<'_> {
         match command.handler {
             Handler::Data(handler) => {
                 let layout = self.loan.layout;
-                let only = confining_shard(command, args, layout, self.config, self.session)?;
+                let only = match self.session.own_shard {
+                    None => None,
+                    Some(node) if self.server.cluster.is_guarded() => {
+                        self.check_on_node(node, command, args).map(|()| Some(node))?
+                    }
+                    Some(_) => confining_shard(self.applicant(), layout, command, args)?,
+                };
                 let mut keyspace =
                     Keyspace::new(visible_shards(self.loan.shards, only), layout, self.caller);
                 keyspace.count_command(&command.spec, args);
@@ -127,6 +152,9 @@ impl Call<'_> {
                 self.run_handler(command, args, out)
             }
             Handler::Server(_) => {
+                if let Some(node) = self.node().filter(|_| command.spec.is(Traits::MIGRATES)) {
+                    self.check_on_node(node, command, args)?;
+                }
                 let db = self.session.db;
                 let result = self.run_handler(command, args, out);
                 if self.session.db != db {
@@ -135,6 +163,16 @@ impl Call<'_> {
                 result
             }
         }
+    }
+
+    #[cold]
+    fn check_on_node(&mut self, node: usize, command: &'static CommandInfo, args: Args) -> Result {
+        let slot = slot_of(command, args)?;
+        let verdict = Guard::new(self.server, node).check_nested(self.loan.shards, command, args);
+        // A key that has expired on the other node must be gone before this one creates it.
+        self.loan.collect_effects();
+        verdict.map_err(|redirect| redirect.error(self.server, &self.session.client))?;
+        refuse_unfit(&command.spec, slot, args)
     }
 }
 

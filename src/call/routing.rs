@@ -1,52 +1,90 @@
 //! What a command means on a shard's own port.
 
-use std::net::Ipv4Addr;
-
 use proto::{Args, hash_tag, key_slot};
 use shard::Layout;
-use shard::command::{Error, Flags, Reach, Result, Traits};
+use shard::command::{Error, Flags, Reach, Result, Spec, Traits};
 
-use super::session::Session;
+use super::permit::Applicant;
+use super::session::Asking;
+use super::transaction::Transaction;
 use crate::catalog::{CommandInfo, Handler};
-use crate::config::{Config, EndpointType};
-use crate::net::Address;
+use crate::server::Redirect;
 
 /// The one shard that a command runs on and sees, because of the port that it came to. With `None`
 /// it is routed as on any port. A cluster node refuses what is not its own.
 #[inline]
 pub fn confining_shard(
+    applicant: Applicant,
+    layout: &Layout,
     command: &'static CommandInfo,
     args: Args,
-    layout: &Layout,
-    config: &Config,
-    session: &Session,
 ) -> Result<Option<usize>> {
-    let (spec, Some(shard)) = (&command.spec, session.own_shard) else { return Ok(None) };
+    let (spec, Some(shard)) = (&command.spec, applicant.session.own_shard) else { return Ok(None) };
     let confined = matches!(command.handler, Handler::Data(_)).then_some(shard);
-    if !config.cluster_enabled {
+    if !applicant.config.cluster_enabled {
         let lists_keys = spec.reach == Reach::AllShards && spec.flags.contains(Flags::READONLY);
         return Ok(confined.filter(|_| lists_keys));
     }
-    let slot = match command.only_key {
-        Some(index) => Some(key_slot(&args[index])),
-        None => common_slot([(command, args)])?,
-    };
-    match slot {
-        Some(slot) if layout.owner_of(slot) != shard => {
-            Err(moved(slot, layout.owner_of(slot), config, session))
+    let slot = slot_of(command, args)?;
+    if let Some(slot) = slot.filter(|&slot| layout.owner_of(slot) != shard) {
+        redirect(applicant, shard, slot, command)?;
+    }
+    refuse_unfit(spec, slot, args).map(|()| confined)
+}
+
+/// The keys of a transaction must be in one slot, which may have moved since they were queued.
+pub fn check_transaction(
+    applicant: Applicant,
+    layout: &Layout,
+    transaction: &Transaction,
+) -> Result {
+    match (common_slot(transaction.commands())?, applicant.session.own_shard) {
+        (Some(slot), Some(node)) if layout.owner_of(slot) != node && !transaction.failed => {
+            let mut keyed = transaction.commands().filter(|(it, _)| !it.spec.keys.is_empty());
+            keyed.try_for_each(|(command, _)| redirect(applicant, node, slot, command))
         }
+        _ => Ok(()),
+    }
+}
+
+/// For a slot that the layout gives to another node. The importer serves a client that is asking.
+#[cold]
+fn redirect(applicant: Applicant, node: usize, slot: u16, command: &CommandInfo) -> Result {
+    let (Applicant { server, session, .. }, spec) = (applicant, &command.spec);
+    let map = server.cluster.map();
+    let is_asking = session.asking != Asking::No
+        || spec.flags.contains(Flags::ASKING)
+        || spec.is(Traits::MIGRATES);
+    let to = map.owner_of(slot);
+    let is_served = to == node || (is_asking && map.is_holder(node, slot));
+    let moved = (!is_served).then_some(Redirect::Moved { slot, to });
+    let redirect = Redirect::of_outage(&map, slot, command).or(moved);
+    redirect.map_or(Ok(()), |redirect| Err(redirect.error(server, &session.client)))
+}
+
+#[inline]
+pub(super) fn slot_of(command: &'static CommandInfo, args: Args) -> Result<Option<u16>> {
+    match command.only_key {
+        Some(index) => Ok(Some(key_slot(&args[index]))),
+        None => common_slot([(command, args)]),
+    }
+}
+
+/// What no node of a cluster runs.
+#[inline]
+pub(super) fn refuse_unfit(spec: &Spec, slot: Option<u16>, args: Args) -> Result {
+    match slot {
         _ if spec.is(Traits::NO_CLUSTER) => Err(Error::new(format!(
             "ERR {} is not allowed in cluster mode",
             spec.name.to_uppercase()
         ))),
         Some(slot) if spec.is(Traits::KEY_PATTERNS) && !sort_stays_in(slot, args) => {
             Err(Error::fixed(
-                "ERR BY or GET option of SORT denied in Cluster mode when keys formed by the pattern \
-             may be in different slots.",
+                "ERR BY or GET option of SORT denied in Cluster mode when keys formed by the \
+                 pattern may be in different slots.",
             ))
         }
-
-        _ => Ok(confined),
+        _ => Ok(()),
     }
 }
 
@@ -63,7 +101,7 @@ fn sort_stays_in(slot: u16, args: Args) -> bool {
 }
 
 /// The slot of all the keys of some commands.
-pub fn common_slot<'a>(
+fn common_slot<'a>(
     commands: impl IntoIterator<Item = (&'static CommandInfo, Args<'a>)>,
 ) -> Result<Option<u16>> {
     let mut slots = commands.into_iter().flat_map(|(command, args)| {
@@ -74,33 +112,4 @@ pub fn common_slot<'a>(
         return Err(Error::fixed("CROSSSLOT Keys in request don't hash to the same slot"));
     }
     Ok(first)
-}
-
-#[cold]
-fn moved(slot: u16, owner: usize, config: &Config, session: &Session) -> Error {
-    let (host, port) = (endpoint(config, session), config.announced_port(owner));
-    Error::new(format!("MOVED {slot} {host}:{port}"))
-}
-
-/// The address of every node: the one in the config, or else the one that this client reached.
-pub fn announced_ip(config: &Config, session: &Session) -> String {
-    let bound = || config.bind.iter().map(|bind| bind.ip).find(|ip| !ip.is_unspecified());
-    match &session.client.endpoints.local {
-        _ if !config.cluster_announce_ip.is_empty() => config.cluster_announce_ip.clone(),
-        Address::Tcp(local) => local.ip().to_string(),
-        Address::Unix(_) => bound().unwrap_or(Ipv4Addr::LOCALHOST.into()).to_string(),
-    }
-}
-
-/// The host that clients are sent to. Empty means the one that they already use.
-pub fn endpoint(config: &Config, session: &Session) -> String {
-    match config.cluster_endpoint_type {
-        EndpointType::Ip => announced_ip(config, session),
-        EndpointType::Hostname => hostname(config).unwrap_or("?").to_owned(),
-        EndpointType::UnknownEndpoint => String::new(),
-    }
-}
-
-pub fn hostname(config: &Config) -> Option<&str> {
-    Some(&*config.cluster_hostname).filter(|name| !name.is_empty())
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
 
-use proto::Protocol;
+use proto::{Protocol, key_slot};
 use shard::{Caller, Nesting};
 
 use super::caching::Caching;
@@ -13,6 +13,7 @@ use super::subscriptions::Subscriptions;
 use super::transaction::{Transaction, Watches};
 use crate::acl::{DEFAULT_USER, User};
 use crate::catalog::CommandInfo;
+use crate::clients::pubsub::Space;
 use crate::clients::{Activity, Client, Deferred, MemoryUse};
 use crate::config::Config;
 use crate::server::Server;
@@ -30,6 +31,14 @@ pub enum ReplyMode {
     SkipThis,
 }
 
+/// `ASKING`, which holds for one command or one transaction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asking {
+    No,
+    ForNext,
+    ForThis,
+}
+
 pub struct Session {
     pub client: Arc<Client>,
     /// The shard whose own port it came to.
@@ -39,6 +48,7 @@ pub struct Session {
     pub no_touch: bool,
     pub is_import_source: bool,
     pub reply_mode: ReplyMode,
+    pub asking: Asking,
     /// Who it logged in as, unless that is the default user.
     pub user: Option<Arc<str>>,
     /// It logged in, or connected while there was no need to.
@@ -69,6 +79,7 @@ impl Session {
             no_touch: false,
             is_import_source: false,
             reply_mode: ReplyMode::On,
+            asking: Asking::No,
             user: None,
             authenticated: config.users.default_user().is_open(),
             closing: false,
@@ -112,6 +123,23 @@ impl Session {
         self.stop_tracking(server);
         server.command_stats.monitors.set(&self.client, false);
         server.pause.forget(&self.client);
+    }
+
+    /// Ends its subscriptions to shard channels that its node no longer serves, and closes it if
+    /// that node is down.
+    #[cold]
+    pub fn follow_slots(&mut self, server: &Server) {
+        let (Some(node), map) = (self.own_shard, server.cluster.map()) else { return };
+        self.closing |= server.cluster.is_node_down(node);
+        let space = Space::ShardChannels;
+        let names = self.subscriptions.names[space as usize].iter();
+        let is_lost = |slot| !map.is_holder(node, slot) || map.marks(slot).is_unassigned;
+        for name in Vec::from_iter(names.filter(|name| is_lost(key_slot(name))).cloned()) {
+            self.subscriptions.remove(space, &name);
+            server.clients.pubsub.unsubscribe(space, &name, &self.client);
+            self.client
+                .push(|out| self.subscriptions.confirm(space, "unsubscribe", Some(&name), out));
+        }
     }
 
     pub fn stop_tracking(&mut self, server: &'static Server) {
@@ -172,6 +200,10 @@ impl Session {
     #[inline]
     pub fn begin_command(&mut self) {
         self.caching.begin_command(self.transaction.is_some());
+        if self.asking != Asking::No {
+            let goes_on = self.asking == Asking::ForNext || self.transaction.is_some();
+            self.asking = if goes_on { Asking::ForThis } else { Asking::No };
+        }
         self.reply_mode = match self.reply_mode {
             ReplyMode::SkipNext => ReplyMode::SkipThis,
             ReplyMode::SkipThis => ReplyMode::On,
@@ -182,7 +214,9 @@ impl Session {
     /// Whether [`begin_command`](Self::begin_command) has nothing to do, and replies are sent.
     #[inline]
     pub fn is_steady(&self) -> bool {
-        self.reply_mode == ReplyMode::On && !self.caching.has_exception()
+        self.reply_mode == ReplyMode::On
+            && self.asking == Asking::No
+            && !self.caching.has_exception()
     }
 
     /// Whether the present command's reply is dropped.

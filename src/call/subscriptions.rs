@@ -1,6 +1,7 @@
 //! A connection's channels and patterns.
 
 use indexmap::IndexSet;
+use proto::Reply;
 
 use crate::clients::Client;
 use crate::clients::pubsub::{Name, Space};
@@ -34,9 +35,20 @@ impl Subscriptions {
     }
 
     /// The number that confirmations give: channels and patterns count together.
-    pub fn total(&self, space: Space) -> usize {
+    fn total(&self, space: Space) -> usize {
         let [channels, patterns, shard_channels] = self.counts();
         if space == Space::ShardChannels { shard_channels } else { channels + patterns }
+    }
+
+    /// Writes the message that tells a client of a change to them.
+    pub fn confirm(&self, space: Space, action: &str, name: Option<&[u8]>, out: &mut Reply) {
+        out.push(3);
+        out.bulk(format!("{}{action}", space.prefix()));
+        match name {
+            Some(name) => out.bulk(name),
+            None => out.null(),
+        }
+        out.integer(self.total(space));
     }
 
     /// Adds a subscription, and returns whether it is new.

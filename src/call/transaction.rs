@@ -44,7 +44,9 @@ impl Transaction {
         self.commands.push((command, self.requests.push(args)));
     }
 
-    pub fn commands(&self) -> impl ExactSizeIterator<Item = (&'static CommandInfo, Args<'_>)> {
+    pub fn commands(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (&'static CommandInfo, Args<'_>)> + Clone {
         self.commands.iter().map(|&(command, request)| (command, self.requests.get(request)))
     }
 
@@ -62,6 +64,8 @@ pub struct Watches {
     pub tripped: Option<Watch>,
     pub keys: BTreeSet<(usize, Vec<u8>)>,
     pub bytes: usize,
+    /// In cluster mode, the node that has them whatever the layout says.
+    pub node: Option<usize>,
 }
 
 impl Watches {
@@ -77,10 +81,10 @@ impl Watches {
 
     /// Has the shards forget them, in their own time.
     pub fn release(&mut self, server: &'static Server) {
-        if let Self { tripped: Some(watch), keys, .. } = std::mem::take(self) {
+        if let Self { tripped: Some(watch), keys, node, .. } = std::mem::take(self) {
             // A watch that is set does not follow its key to another shard.
             watch.store(true, SeqCst);
-            unwatch_in_steps(server, watch, keys.into_iter());
+            unwatch_in_steps(server, watch, node, keys.into_iter());
         }
     }
 
@@ -103,12 +107,16 @@ impl Watches {
 fn unwatch_in_steps(
     server: &'static Server,
     watch: Watch,
+    node: Option<usize>,
     mut keys: btree_set::IntoIter<(usize, Vec<u8>)>,
 ) {
     let mut by_shard = BTreeMap::<_, Vec<_>>::new();
     let layout = server.shards.layout.get();
     for (db, key) in keys.by_ref().take(UNWATCHED_PER_STEP) {
-        by_shard.entry(layout.shard_of(db, &key)).or_default().push((db, key));
+        by_shard
+            .entry(node.unwrap_or_else(|| layout.shard_of(db, &key)))
+            .or_default()
+            .push((db, key));
     }
     let mut rest = (keys.len() > 0).then_some(keys);
     for (shard, step) in by_shard {
@@ -118,7 +126,7 @@ fn unwatch_in_steps(
                 shard.observers.unwatch(db, &key, &watch);
             }
             if let Some(rest) = rest {
-                unwatch_in_steps(server, watch, rest);
+                unwatch_in_steps(server, watch, node, rest);
             }
         });
     }

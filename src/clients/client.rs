@@ -38,6 +38,8 @@ pub struct Client {
     pub debts: AtomicUsize,
     killed: AtomicBool,
     alerted: AtomicBool,
+    /// Its node may have lost slots, or gone down.
+    slots_changed: AtomicBool,
     /// Messages that it did not ask for, waiting behind its round.
     pushes: Locked<Reply>,
 }
@@ -101,6 +103,7 @@ impl Client {
             debts: AtomicUsize::new(0),
             killed: AtomicBool::new(false),
             alerted: AtomicBool::new(false),
+            slots_changed: AtomicBool::new(false),
             pushes: Locked::default(),
         })
     }
@@ -156,6 +159,15 @@ impl Client {
     #[inline]
     pub fn take_alert(&self) -> bool {
         self.alerted.load(SeqCst) && self.alerted.swap(false, SeqCst)
+    }
+
+    /// Has its thread look at the slot map on its next alert.
+    pub fn note_slot_change(&self) {
+        self.slots_changed.store(true, SeqCst);
+    }
+
+    pub fn take_slot_change(&self) -> bool {
+        self.slots_changed.load(SeqCst) && self.slots_changed.swap(false, SeqCst)
     }
 
     /// Sends it a message, which `write` finds set to its protocol.

@@ -58,7 +58,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .categories("keyspace dangerous")
             .traits("audited")
             .reach(Reach::AllShards)
-            .doc("number", "Deletes every key of one shard, in every database."),
+            .doc("shard", "Deletes every key of one shard, in every database."),
     ],
 };
 
@@ -146,6 +146,7 @@ fn refusal(error: config::Error) -> Error {
 fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     if let Some(shard) = call.session.own_shard {
         call.loan.shards[shard].reset_stats();
+        call.loan.shards[shard].node.traffic.clear();
     } else {
         call.loan.shards.iter_mut().for_each(|shard| shard.reset_stats());
         call.server.thread_stats.iter().for_each(|stats| stats.reset());
@@ -209,9 +210,9 @@ fn shard_flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if call.loan.layout.is_moving() {
         return Err(Error::fixed("TRYAGAIN keys are moving between the shards"));
     }
-    let shard = usize::try_from(integer(&args[2])?).ok().and_then(|n| call.loan.shards.get_mut(n));
-    let shard = shard.ok_or(Error::fixed("ERR shard number is out of range"))?;
-    Keyspace::new(std::slice::from_mut(shard), call.loan.layout, call.caller).flush(None, None);
+    let shard = call.shard_named(&args[2])?;
+    Keyspace::new(&mut call.loan.shards[shard..=shard], call.loan.layout, call.caller)
+        .flush(None, None);
     out.ok();
     Ok(())
 }

@@ -8,6 +8,7 @@ mod command;
 mod connection;
 mod diagnostics;
 mod info;
+mod migrate;
 mod persistence;
 mod pubsub;
 #[cfg(test)]
@@ -38,6 +39,7 @@ static FAMILIES: &[&Family<ServerHandler>] = &[
     &diagnostics::FAMILY,
     &diagnostics::PAUSING,
     &cluster::FAMILY,
+    &migrate::FAMILY,
     &transaction::FAMILY,
     &pubsub::FAMILY,
     &tracking::FAMILY,

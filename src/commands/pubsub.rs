@@ -127,15 +127,7 @@ fn unsubscribe(call: &mut Call, args: Args, out: &mut Reply, space: Space) -> Re
 /// on it as a reply.
 fn confirm(call: &mut Call, reply: &mut Reply, space: Space, action: &str, name: Option<&[u8]>) {
     let session = &*call.session;
-    let write = |out: &mut Reply| {
-        out.push(3);
-        out.bulk(format!("{}{action}", space.prefix()));
-        match name {
-            Some(name) => out.bulk(name),
-            None => out.null(),
-        }
-        out.integer(session.subscriptions.total(space));
-    };
+    let write = |out: &mut Reply| session.subscriptions.confirm(space, action, name, out);
     session.describe(&mut session.client.activity());
     if call.is_nested() { write(reply) } else { session.client.push(write) }
 }

@@ -59,6 +59,7 @@ fn watch(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
     }
     let db = call.caller.db;
+    call.session.watches.node = call.node();
     let watch = call.session.watches.tripped.get_or_insert_default().clone();
     for key in args.iter_from(1) {
         if call.session.watches.keys.insert((db, key.to_vec())) {

@@ -64,10 +64,7 @@ impl Config {
             let key = Key::find(name).ok_or_else(|| Error::UnknownOption(printable_name(name)))?;
             let key = key.seen_from(own_shard);
             let refusal = match key {
-                _ if let Some(reason) = key.refusal() => Some(reason.into()),
-                Key::Claim(..) if self.cluster_enabled => {
-                    Some("a cluster's slots move with CLUSTER SETSLOT and MIGRATE".into())
-                }
+                _ if let Some(reason) = self.refusal(key) => Some(reason.into()),
                 _ if resolved.iter().any(|change| change.0 == key) => {
                     Some("duplicate parameter".into())
                 }
@@ -91,6 +88,7 @@ impl Config {
             config.follow_shard_limits(self, changes)?;
         } else {
             config.check_open_files()?;
+            config.check_leaving_nodes()?;
         }
         config.check()?;
         let sets =

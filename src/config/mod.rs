@@ -10,6 +10,7 @@
 mod advice;
 mod budget;
 mod cgroup;
+mod cluster;
 mod command;
 mod directive;
 mod durability;
@@ -45,6 +46,7 @@ mod warnings;
 
 pub use self::shared::{ConfigView, SharedConfig};
 pub use self::values::SoftLimitTimer;
+pub use cluster::{SlotMetrics, spell_slots};
 pub use durability::{DisklessLoad, Master, ShutdownTerms, SyncPolicy, is_file_name};
 pub use environment::Environment;
 pub use error::{Error, printable_path};
@@ -55,7 +57,7 @@ pub use reference::help;
 pub use reload::Reloaded;
 use secrets::Secret;
 pub use table::Config;
-pub use topology::EndpointType;
+pub use topology::{EndpointType, parse_slots};
 pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};
 
 /// The value that takes away a shard's own setting.

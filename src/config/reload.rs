@@ -35,7 +35,7 @@ impl Config {
         let (fixed, mut live): (Vec<_>, Vec<_>) = edited
             .into_iter()
             .filter(|&key| self.declared(key) != after.declared(key) && !concerns_secret(key))
-            .partition(|key| key.refusal().is_some());
+            .partition(|&key| self.refusal(key).is_some());
 
         let mut config = Self { machine: after.machine.clone(), ..self.clone() };
         let users_before = self.declared_users.with_fallback_password(&before.requirepass);

@@ -13,6 +13,7 @@ use shard::{MAX_SHARDS, Policy};
 use strum::VariantArray;
 
 use super::budget::Lending;
+use super::cluster::{MetricNames, SlotMetrics};
 use super::directive::{Directive, directives, field};
 use super::durability::{
     DisklessLoad, FileName, HostAndPort, Master, SaveRule, SaveRules, ShutdownTerms, ShutdownWords,
@@ -135,6 +136,18 @@ directives! {
             Choice(EndpointType::VARIANTS);
         /// The port that cluster clients are sent to for node 0, which the others follow; 0 for `port`.
         "cluster-announce-port" => pub(super) cluster_announce_port: u16 = 0, Integer(0, 65_535);
+        /// The file in `dir` that keeps a cluster's layout, once that has changed; empty for none.
+        "cluster-config-file" => pub cluster_config_file: Option<PathBuf> = Some("nodes.conf".into()), File,
+            start_up_only();
+        /// While any slot has no node that is up, refuse the keys of every slot.
+        "cluster-require-full-coverage" => pub cluster_requires_full_coverage: bool = true, YesNo;
+        /// Serve reads while the cluster is down.
+        "cluster-allow-reads-when-down" => pub cluster_reads_when_down: bool = false, YesNo;
+        /// Serve shard channels while the cluster is down.
+        "cluster-allow-pubsubshard-when-down" => pub cluster_channels_when_down: bool = true, YesNo;
+        /// What `CLUSTER SLOT-STATS` tells besides key counts. `cpu` and `net` slow every command.
+        "cluster-slot-stats-enabled" => pub slot_metrics: SlotMetrics = SlotMetrics::empty(),
+            MetricNames;
 
         /// The zone that `INFO` and `HELLO` report, for clients that prefer a near replica; empty for none.
         "availability-zone" => pub availability_zone: Vec<u8> = Vec::new(), Phrase;

@@ -27,7 +27,29 @@ pub struct ClaimDirective {
     pub read: fn(&[u8]) -> Result<Claim, String>,
 }
 
-pub static CLAIMS: [&ClaimDirective; 3] = [&PREFIXES, &DATABASES, &SLOTS];
+pub static CLAIMS: [&ClaimDirective; 4] = [&NAME, &PREFIXES, &DATABASES, &SLOTS];
+
+const MAX_NAME_BYTES: usize = 32;
+
+/// A name claims no keys. It goes into `INFO` lines and metrics, and must not look like a number.
+static NAME: ClaimDirective = ClaimDirective {
+    name: "name",
+    value: "a letter, then letters, digits, `_`, `-` and `.`",
+    doc: "What reports call the shard. It can stand for the number in `SHARD` commands.",
+    read: |text| {
+        if [&b"all"[..], b"total"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+            return Err("that name stands for all the shards".into());
+        }
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
+        let is_name = text.first().is_none_or(u8::is_ascii_alphabetic) && text.iter().all(is_plain);
+        (is_name && text.len() <= MAX_NAME_BYTES).then_some(Claim::Share).ok_or_else(|| {
+            format!(
+                "argument must be a letter, then letters, digits, '_', '-' and '.', up to \
+                 {MAX_NAME_BYTES} in all"
+            )
+        })
+    },
+};
 
 static PREFIXES: ClaimDirective = ClaimDirective {
     name: "prefixes",
@@ -47,12 +69,12 @@ static DATABASES: ClaimDirective = ClaimDirective {
     },
 };
 
-static SLOTS: ClaimDirective = ClaimDirective {
+pub(super) static SLOTS: ClaimDirective = ClaimDirective {
     name: "slots",
     value: "slots and ranges, as in 0-99 500",
     doc: "The shard's hash slots, in place of an even share.",
     read: |text| {
-        let ranges = words(text).map(slot_range).collect::<Option<_>>();
+        let ranges = words(text).map(parse_slots).collect::<Option<_>>();
         ranges.map(Claim::Slots).ok_or_else(|| {
             format!("argument must be slots from 0 to {} or ranges such as 0-99", SLOT_COUNT - 1)
         })
@@ -66,7 +88,8 @@ fn prefix(word: &[u8]) -> Result<Vec<u8>, String> {
     }
 }
 
-fn slot_range(word: &[u8]) -> Option<RangeInclusive<usize>> {
+/// Such as `5` or `0-99`.
+pub fn parse_slots(word: &[u8]) -> Option<RangeInclusive<usize>> {
     let slot = |text| usize::try_from(parse_i64(text)?).ok().filter(|&slot| slot < SLOT_COUNT);
     let mut ends = word.splitn(2, |&byte| byte == b'-');
     let first = slot(ends.next()?)?;
@@ -76,6 +99,18 @@ fn slot_range(word: &[u8]) -> Option<RangeInclusive<usize>> {
 impl Config {
     pub fn layout(&self) -> Layout {
         self.try_layout().unwrap_or_else(|_| unreachable!("checked when it was loaded"))
+    }
+
+    pub fn shard_name(&self, shard: usize) -> Option<&str> {
+        str::from_utf8(self.own.get(&(shard, NAME.name))?).ok()
+    }
+
+    /// The shard with this number or name.
+    pub fn find_shard(&self, word: &[u8]) -> Option<usize> {
+        let named =
+            || (0..self.shards).find(|&n| self.shard_name(n).map(str::as_bytes) == Some(word));
+        let number = parse_i64(word).and_then(|number| usize::try_from(number).ok());
+        number.filter(|&number| number < self.shards).or_else(named)
     }
 
     /// The prefixes that a shard is reserved for, separated by spaces.
@@ -127,6 +162,12 @@ impl Config {
 
     pub(super) fn check_topology(&self) -> Result<(), Conflict> {
         self.check_ports()?;
+        for (shard, name) in (0..self.shards).filter_map(|n| Some((n, self.shard_name(n)?))) {
+            if let Some(first) = self.find_shard(name.as_bytes()).filter(|&first| first != shard) {
+                let reason = format!("shard {first} has that name already");
+                return Err(Conflict { key: Key::Claim(shard, &NAME), reason });
+            }
+        }
         self.try_layout().map(drop)
     }
 
@@ -163,10 +204,16 @@ impl Config {
 
     fn try_layout(&self) -> Result<Layout, Conflict> {
         let claims = (0..self.shards).map(|shard| self.claim(shard));
-        let claims = claims.collect::<Result<Vec<_>, _>>()?;
+        let mut claims = claims.collect::<Result<Vec<_>, _>>()?;
+        // A node of a cluster may have no slots.
+        if self.cluster_enabled && claims.iter().any(|claim| *claim != Claim::Share) {
+            let unnamed = claims.iter_mut().filter(|claim| **claim == Claim::Share);
+            unnamed.for_each(|claim| *claim = Claim::Slots(Vec::new()));
+        }
         let databases = if self.cluster_enabled { 1 } else { self.databases };
         Layout::new(&claims, databases).map_err(|error| {
-            let last_with_slots = claims.iter().rposition(|claim| matches!(claim, Claim::Slots(_)));
+            let last_with_slots =
+                (0..self.shards).rfind(|&n| self.own.contains_key(&(n, SLOTS.name)));
             let key = match error {
                 LayoutError::AllReserved => Key::Claim(self.shards - 1, &PREFIXES),
                 LayoutError::Overlap { second, .. } => Key::Claim(second.into(), &SLOTS),
@@ -181,7 +228,7 @@ impl Config {
         let read = |of: &'static ClaimDirective| {
             Some((of, (of.read)(self.own.get(&(shard, of.name))?).ok()?))
         };
-        let mut given = CLAIMS.into_iter().filter_map(read);
+        let mut given = CLAIMS.into_iter().filter_map(read).filter(|(_, it)| *it != Claim::Share);
         let Some((first, claim)) = given.next() else { return Ok(Claim::Share) };
         let reason = match given.next() {
             _ if self.cluster_enabled && !matches!(claim, Claim::Slots(_)) => {

@@ -112,6 +112,18 @@ impl Connection {
         self.session.as_deref()
     }
 
+    pub fn session_mut(&mut self) -> Option<&mut Session> {
+        self.session.as_deref_mut()
+    }
+
+    #[cold]
+    pub fn follow_slots(&mut self, context: &Context) {
+        if let Some(session) = &mut self.session {
+            session.follow_slots(context.server);
+        }
+        self.follow_session(context);
+    }
+
     pub fn lend_session(&mut self) -> Option<Box<Session>> {
         self.session.take()
     }

@@ -39,6 +39,13 @@ enum Use {
     Metrics,
 }
 
+impl Listener {
+    /// Whether [`listen_for_shard`] would give it back, were it closed.
+    pub fn can_reopen(&self) -> bool {
+        !self.is_inherited && matches!(self.address, Address::Tcp(_))
+    }
+}
+
 impl Drop for Listener {
     fn drop(&mut self) {
         if let Address::Unix(path) = &self.address

@@ -5,6 +5,7 @@ mod failed_handshakes;
 mod input;
 mod listener;
 mod outbox;
+mod peers;
 mod stream;
 mod tls;
 
@@ -14,4 +15,5 @@ pub use self::tls::Tls;
 pub use input::{Input, SpareReader};
 pub use listener::{Listeners, describe, listen, listen_for_shard};
 pub use outbox::Outbox;
+pub use peers::{Destination, Peer, Peers};
 pub use stream::Stream;

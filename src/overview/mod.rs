@@ -40,7 +40,7 @@ pub struct Overview {
     /// Parts of `client_bytes`, by their names in `INFO`.
     pub client_bytes_by_use: [(&'static str, usize); 3],
     /// The sizes of the pub/sub and tracking tables, by their names in `INFO`.
-    pub table_sizes: [(&'static str, usize); 5],
+    pub table_sizes: [(&'static str, usize); 6],
     /// What scripts and functions use, by the names in `INFO`.
     pub scripting: Vec<(&'static str, usize)>,
     pub commands: u64,
@@ -146,6 +146,7 @@ impl Overview {
                 ("pubsubshard_channels", server.clients.pubsub.len(Space::ShardChannels)),
                 ("tracking_total_keys", tracked_keys),
                 ("tracking_total_prefixes", server.clients.tracking.prefix_count()),
+                ("migrate_cached_sockets", server.peers.len()),
             ],
             client_bytes: server.clients.memory.total() as u64,
             client_bytes_by_use: [

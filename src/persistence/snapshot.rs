@@ -21,6 +21,8 @@ pub enum Purpose {
     Dump,
     AofBase,
     Replica,
+    /// A backup of one node of a cluster.
+    Node(usize),
     /// The libraries of functions, and no keys.
     Functions,
 }
@@ -41,9 +43,13 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn begin(server: &'static Server, all: &mut AllShards, purpose: Purpose) -> Self {
         let functions = server.scripting.functions(all);
-        let shards = if purpose == Purpose::Functions { &mut [] } else { &mut *all.shards };
+        let shards = match purpose {
+            Purpose::Functions => &mut [],
+            Purpose::Node(node) => all.shards.get_mut(node..=node).unwrap_or_default(),
+            _ => &mut *all.shards,
+        };
         let used: usize = shards.iter().map(|shard| shard.used_memory()).sum();
-        server.persistence.snapshot_buffer.open(shards.len());
+        server.persistence.snapshot_buffer.open(shards.iter().map(|shard| shard.number()));
         for shard in shards.iter_mut() {
             shard.begin_snapshot(purpose != Purpose::Dump || shard.role() != Role::Master);
         }

@@ -126,18 +126,30 @@ impl Acceptor {
                 Control::Equip(config, give) => {
                     give(threads.keep(config.shards).and_then(|()| self.follow_shards(&config)));
                 }
+                Control::OpenPort(node, give) => give(self.open_port(&self.server.config(), node)),
             }
         }
     }
 
-    /// Opens the ports of the shards that `config` adds, and closes those that it removes.
+    /// Opens the ports of the shards that `config` adds. Closes those that it removes, and those of
+    /// the nodes that are down.
     fn follow_shards(&mut self, config: &Config) -> anyhow::Result<()> {
         let is_surplus = |shard: Option<usize>| shard >= Some(config.shards);
-        self.listeners.retain(|_, listener| !is_surplus(listener.shard));
+        let is_down = |node| self.server.cluster.is_node_down(node);
+        self.listeners.retain(|_, it| {
+            !(is_surplus(it.shard) || (it.can_reopen() && it.shard.is_some_and(is_down)))
+        });
         let clients = self.server.clients.list();
         clients.iter().filter(|it| is_surplus(it.endpoints.shard)).for_each(|it| _ = it.kill());
-        let open = self.listeners.iter().filter_map(|(_, listener)| listener.shard).max();
-        for shard in open.map_or(0, |last| last + 1)..config.shards {
+        let up: Vec<_> = (0..config.shards).filter(|&shard| !is_down(shard)).collect();
+        up.into_iter().try_for_each(|shard| self.open_port(config, shard))
+    }
+
+    /// Does nothing if it is open.
+    fn open_port(&mut self, config: &Config, shard: usize) -> anyhow::Result<()> {
+        let mut own = self.listeners.iter().filter(|(_, it)| it.shard == Some(shard));
+        let port = config.shard_port(shard);
+        if !own.any(|(_, it)| matches!(it.address, Address::Tcp(at) if Some(at.port()) == port)) {
             net::listen_for_shard(config, shard)?.into_iter().try_for_each(|it| self.add(it))?;
         }
         Ok(())
@@ -176,6 +188,11 @@ impl Acceptor {
         self.config.refresh();
         let (config, clients) = (&self.config, &self.server.clients);
         let Listener { address, shard, is_tls, .. } = &self.listeners[listener];
+        if config.cluster_enabled
+            && shard.is_some_and(|node| self.server.cluster.is_node_down(node))
+        {
+            return Ok(());
+        }
         // Both ends of a Unix socket go by the listener's path.
         let name = |end: &SockAddr| end.as_socket().map_or_else(|| address.clone(), Address::Tcp);
         let (peer, local) = (name(peer), name(&socket.local_addr()?));

@@ -1,4 +1,4 @@
-//! The thread that measures the rates of the last second.
+//! The thread that measures the rates of the last second, and lets go of what has fallen idle.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -8,6 +8,7 @@ use crate::server::Server;
 use crate::telemetry::rates::Rates;
 
 const PERIOD: Duration = Duration::from_secs(1);
+const PERIODS_PER_SWEEP: u64 = 5;
 
 /// Starts the thread that measures them.
 pub fn start(server: &'static Server) {
@@ -15,7 +16,11 @@ pub fn start(server: &'static Server) {
 }
 
 fn measure(server: &Server) {
-    loop {
+    for period in 1_u64.. {
+        server.peers.close_unused();
+        if period.is_multiple_of(PERIODS_PER_SWEEP) && server.config().cluster_enabled {
+            server.shards.ask_shards(|shard| shard.drop_idle_slot_index());
+        }
         let (began, before) = (Instant::now(), totals(server));
         thread::sleep(PERIOD);
         let (after, seconds) = (totals(server), began.elapsed().as_secs_f64());

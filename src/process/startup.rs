@@ -26,7 +26,7 @@ use crate::net::{self, Listeners};
 use crate::overview::Overview;
 use crate::persistence::{self, aof, scheduler};
 use crate::replication;
-use crate::server::{Control, Server};
+use crate::server::{Cluster, Control, Server};
 
 const QUICK_LOAD: Duration = Duration::from_millis(100);
 
@@ -35,7 +35,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     abort_on_panic();
     let inherited =
         systemd::take_sockets().context("cannot take the sockets that were passed in")?;
-    let config = Config::load(args)?;
+    let mut config = Config::load(args)?;
     let parent = (config.daemonize && !systemd::is_listening()).then(daemon::detach).transpose()?;
     let hangups = Signals::new([SIGHUP])?;
     // A file that passes its size limit is then a failed write, like a full disk.
@@ -44,6 +44,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         .with_context(|| format!("cannot change to the dir {}", config.dir.display()))?;
     keep_to_cpu_list(&config)?;
     logging::start(&config)?;
+    let cluster = Cluster::open(&mut config)?;
     config.log_warnings();
     oom_score::follow_or_warn(&config);
     let Listeners { clients: listeners, metrics: metrics_sockets } =
@@ -51,7 +52,7 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     let addresses = net::describe(&listeners);
 
     let acceptor_poll = Poll::new()?;
-    let server = Server::new(config.clone(), choose_cpus(&config), &acceptor_poll)?;
+    let server = Server::new(config.clone(), cluster, choose_cpus(&config), &acceptor_poll)?;
     // It lives as long as the process, and exiting is faster than freeing every key.
     let server: &'static Server = Box::leak(Box::new(server));
     let intake = &*Box::leak(Box::new(Intake::new(server.shards.mailboxes)));

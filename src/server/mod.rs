@@ -1,5 +1,6 @@
 //! What all threads share.
 
+mod cluster;
 mod persistence;
 mod placement;
 mod reaper;
@@ -7,14 +8,17 @@ mod replication;
 mod shutdown;
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 use mio::Poll;
 use shard::{Settings, Shard, Trainer, configure_all};
 
+pub use self::cluster::{
+    Cluster, Import, Node, Redirect, SlotMap, announced_ip, endpoint, hostname, takes_channels,
+};
 use self::persistence::Persistence;
 pub use self::persistence::{Job, Progress, RETRY_PAUSE, SaveWaiter, Stakes, Status};
 use self::placement::Placement;
@@ -32,6 +36,7 @@ use crate::clients::{Clients, Debtors, Pause, PauseMode, revocation};
 use crate::config::{Config, SharedConfig, logging, oom_score};
 use crate::handoff::{AllShards, Message, Shards, Station};
 use crate::log::Log;
+use crate::net::Peers;
 use crate::scripting::Scripting;
 use crate::telemetry::CommandStats;
 
@@ -54,7 +59,7 @@ pub struct Server {
     /// Writes the config and ACL files.
     pub config_writer: Executor,
     /// Held from reading or writing those files, or planning a layout, until that is in effect.
-    pub reconfiguring: Locked<()>,
+    pub reconfiguring: Mutex<()>,
     /// Moves keys when the layout changes.
     pub mover: Executor,
     pub moving: Locked<Move>,
@@ -63,6 +68,9 @@ pub struct Server {
     pub log: Log,
     pub persistence: Persistence,
     pub replication: Replication,
+    pub cluster: Cluster,
+    /// The connections that `MIGRATE` keeps.
+    pub peers: Peers,
     pub shutdown: Shutdown,
     pub started: Instant,
     pub run_id: String,
@@ -71,7 +79,12 @@ pub struct Server {
 
 impl Server {
     /// It has no shards until they are [added](Self::add_shard) and configured.
-    pub fn new(config: Config, cpus: Vec<Option<usize>>, acceptor_poll: &Poll) -> io::Result<Self> {
+    pub fn new(
+        config: Config,
+        cluster: Cluster,
+        cpus: Vec<Option<usize>>,
+        acceptor_poll: &Poll,
+    ) -> io::Result<Self> {
         allocator::follow(config.maxmemory());
         let executor = Executor::start("trainer");
         // These parts are shared by other parts, and last as long as the process.
@@ -98,7 +111,7 @@ impl Server {
             pause: Pause::new(mailboxes, debtors),
             reaper: Reaper::start(),
             config_writer: Executor::start("config-writer"),
-            reconfiguring: Locked::default(),
+            reconfiguring: Mutex::default(),
             mover: Executor::start("mover"),
             moving: Locked::default(),
             trainer: Arc::new(move |job| executor.run(job)),
@@ -106,6 +119,8 @@ impl Server {
             log: Log::new(&config),
             persistence: Persistence::new(),
             replication: Replication::default(),
+            cluster,
+            peers: Peers::default(),
             shutdown: Shutdown::new(),
             started: Instant::now(),
             run_id: random_id(),
@@ -132,12 +147,22 @@ impl Server {
         answer.wait()
     }
 
+    /// Opens the port of a node that is down. Its clients are turned away until it is up.
+    pub fn open_port(&self, node: usize) -> anyhow::Result<()> {
+        let (answer, give) = Answer::new();
+        self.acceptor.send(Control::OpenPort(node, Box::new(give)));
+        answer.wait()
+    }
+
     pub fn config(&self) -> Arc<Config> {
         self.config.get()
     }
 
     /// Puts a new config into effect. Holding every shard orders it among the commands.
-    pub fn reconfigure(&self, config: Config, all: &mut AllShards) {
+    pub fn reconfigure(&'static self, mut config: Config, all: &mut AllShards) {
+        if config.cluster_enabled {
+            self.configure_cluster(&mut config, all);
+        }
         self.configure_shards(&config, all.shards);
         logging::follow(&config);
         oom_score::follow_or_warn(&config);
@@ -190,4 +215,6 @@ pub enum Control {
     Fail(anyhow::Error),
     /// See [`Server::equip`].
     Equip(Box<Config>, Box<dyn FnOnce(anyhow::Result<()>) + Send>),
+    /// See [`Server::open_port`].
+    OpenPort(usize, Box<dyn FnOnce(anyhow::Result<()>) + Send>),
 }

@@ -1,11 +1,47 @@
 //! Cluster mode. With three nodes `b`, `c` and `a` are on nodes 0, 1 and 2.
 
+mod migrate;
+mod outages;
+mod resharding;
+mod slots;
+mod traffic;
+
 use crate::harness::{Client, Fields, KB, MB, Server};
 
+const FLAGS: &str = "--cluster-enabled yes --shards 3";
+
 fn cluster(flags: &str) -> (Server, [Client; 3]) {
-    let server = Server::start(&format!("--cluster-enabled yes --shards 3 {flags}"));
+    let server = Server::start(&format!("{FLAGS} {flags}"));
     let nodes = [0, 1, 2].map(|offset| server.client_at(offset));
     (server, nodes)
+}
+
+/// Marks a slot on both nodes, as `redis-cli` does.
+fn open_slot(slot: u16, from: &mut Client, to: &mut Client) {
+    let (giver, taker) = (from.text("CLUSTER MYID"), to.text("CLUSTER MYID"));
+    to.talk(&format!("CLUSTER SETSLOT {slot} IMPORTING {giver} => OK"));
+    from.talk(&format!("CLUSTER SETSLOT {slot} MIGRATING {taker} => OK"));
+}
+
+/// Moves the keys of an open slot to the node on `port`, and then the slot.
+fn close_slot(slot: u16, from: &mut Client, to: &mut Client, port: u16) {
+    while let keys @ [_, ..] = &from.names(&format!("CLUSTER GETKEYSINSLOT {slot} 3"))[..] {
+        let reply =
+            from.ask(&format!("MIGRATE 127.0.0.1 {port} '' 0 60000 KEYS {}", keys.join(" ")));
+        assert!(reply == "OK" || reply == "NOKEY", "{reply}");
+    }
+    let assign = format!("CLUSTER SETSLOT {slot} NODE {} => OK", to.text("CLUSTER MYID"));
+    to.talk(&assign);
+    from.talk(&assign);
+}
+
+fn move_slot(slot: u16, from: &mut Client, to: &mut Client, port: u16) {
+    open_slot(slot, from, to);
+    close_slot(slot, from, to, port);
+}
+
+fn cluster_info(node: &mut Client) -> Fields {
+    Fields::parse(&node.text("CLUSTER INFO"), "\r\n", ':')
 }
 
 #[test]
@@ -94,7 +130,7 @@ fn every_form_tells_the_same_topology() {
          CLUSTER LINKS => []
          GET b => -MOVED 3300 cache.example:7002"
     ));
-    let info = Fields::parse(&one.text("CLUSTER INFO"), "\r\n", ':');
+    let info = cluster_info(one);
     assert_eq!([&info["cluster_state"], &info["cluster_known_nodes"]], ["ok", "3"]);
     assert_eq!([&one.info("")["redis_mode"], &one.info("")["cluster_enabled"]], ["cluster", "1"]);
     assert!(one.ask("HELLO 3").contains("'mode': 'cluster'"));
@@ -115,12 +151,10 @@ fn ids_are_distinct_and_outlive_a_restart() {
 }
 
 #[test]
-fn the_topology_cannot_be_changed() {
+fn nodes_cannot_be_met_forgotten_or_failed_over() {
     let (_server, [mut zero, ..]) = cluster("");
-    for command in ["ADDSLOTS 1", "SETSLOT 1 STABLE", "FORGET x", "RESET", "FAILOVER", "MEET"] {
-        zero.talk(&format!(
-            "CLUSTER {command} => -ERR The cluster's topology is fixed by the config..."
-        ));
+    for command in ["FORGET x", "RESET", "FAILOVER", "MEET"] {
+        zero.talk(&format!("CLUSTER {command} => -ERR The nodes are one process..."));
     }
 }
 
@@ -140,7 +174,14 @@ fn maxmemory_is_the_total_at_start_up_and_a_node_s_own_on_its_port() {
 #[test]
 fn cluster_commands_need_cluster_mode() {
     let server = Server::start("--shards 2 --shard-base-port {port+1}");
-    for command in ["CLUSTER INFO", "CLUSTER SLOTS", "CLUSTER COUNTKEYSINSLOT 1", "READONLY"] {
+    for command in [
+        "CLUSTER INFO",
+        "CLUSTER SLOTS",
+        "CLUSTER COUNTKEYSINSLOT 1",
+        "READONLY",
+        "SHARD DOWN 1",
+        "CLUSTER SETSLOT 1 STABLE",
+    ] {
         let refusal = "-ERR This instance has cluster support disabled";
         assert_eq!([0, 1].map(|offset| server.client_at(offset).ask(command)), [refusal; 2]);
     }

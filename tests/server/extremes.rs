@@ -9,7 +9,8 @@ use crate::harness::extremes::{self, Choose, Request, USAGES, Usage};
 use crate::harness::{Client, Server, request, show};
 
 /// These would stop or hold the server, or have it connect to another.
-const LEFT_OUT: [&str; 5] = ["SHUTDOWN", "CLIENT PAUSE", "REPLICAOF", "SLAVEOF", "FAILOVER"];
+const LEFT_OUT: [&str; 7] =
+    ["SHUTDOWN", "CLIENT PAUSE", "SHARD DOWN", "REPLICAOF", "SLAVEOF", "FAILOVER", "MIGRATE"];
 
 /// Sends the requests on a connection of their own, and waits until the server is done with it.
 fn send_all(server: &Server, requests: impl IntoIterator<Item = Request>) {

@@ -60,7 +60,7 @@ fn flushes_clear_every_shard_and_shard_flush_one() {
     let (_server, [mut zero, ..]) = three_ports();
     zero.talk(
         "MSET a 1 b 2 c 3 => OK
-         SHARD FLUSH 3 => -ERR shard number is out of range
+         SHARD FLUSH 3 => -ERR shards are numbered 0 to 2
          SHARD FLUSH 1 => OK
          MGET a b c => ['1', '2', nil]
          FLUSHDB => OK

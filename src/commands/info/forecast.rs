@@ -1,6 +1,6 @@
 //! `SHARD FORECAST`, and the same figures as a section of `INFO`.
 
-use proto::{Args, Reply, parse_i64};
+use proto::{Args, Reply};
 use shard::command::{Error, Result};
 use shard::{Estimates, Forecast, LIMIT_FACTORS, Policy, Report};
 
@@ -120,13 +120,7 @@ pub fn command(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         3 if args[2].eq_ignore_ascii_case(TOTAL.as_bytes()) => {
             Outlook(&reports).describe(None, out)
         }
-        3 => {
-            let number = parse_i64(&args[2]).and_then(|number| usize::try_from(number).ok());
-            let report = number.and_then(|number| reports.get(number)).ok_or_else(|| {
-                Error::new(format!("ERR shards are numbered 0 to {}", reports.len() - 1))
-            })?;
-            describe(report, out);
-        }
+        3 => describe(reports[call.shard_named(&args[2])?], out),
         _ => return Err(Error::arity("shard|forecast")),
     }
     Ok(())

@@ -28,6 +28,8 @@ pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {
         let lends = u8::from(report.settings.lends);
         let port = overview.config.shard_port(report.number);
         let port = port.map(|port| format!(",port={port}")).unwrap_or_default();
+        let name = overview.config.shard_name(report.number);
+        let name = name.map(|name| format!(",name={name}")).unwrap_or_default();
         text.field(
             format_args!("shard{}", report.number),
             format_args!(
@@ -35,7 +37,7 @@ pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {
                  maxmemory={limit},maxmemory_policy={policy},evicted_keys={evicted_keys},\
                  expired_keys={expired_keys},keyspace_hits={keyspace_hits},\
                  keyspace_misses={keyspace_misses},oom_rejections={oom_rejections},\
-                 commands={commands}{insights}{port},lends={lends}{compression}"
+                 commands={commands}{insights}{port},lends={lends}{compression}{name}"
             ),
         );
     }

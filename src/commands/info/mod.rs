@@ -58,6 +58,8 @@ enum Shown {
     ByDefault,
     /// By default, and in `INFO shard.N`.
     PerShard,
+    /// Like `PerShard`, but by default it has a line for every shard on any port.
+    EveryShard,
     /// Only by name, or in `INFO all`.
     OnRequest,
 }
@@ -75,7 +77,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Latencystats", write: commands::latencies, shown: Shown::OnRequest },
     Section { title: "Cluster", write: process::cluster, shown: Shown::ByDefault },
     Section { title: "Shards", write: keyspace::shards, shown: Shown::ByDefault },
-    Section { title: "Forecast", write: forecast::section, shown: Shown::PerShard },
+    Section { title: "Forecast", write: forecast::section, shown: Shown::EveryShard },
     Section { title: "Keyspace", write: keyspace::databases, shown: Shown::PerShard },
 ];
 
@@ -105,13 +107,17 @@ fn info(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     };
     let mut text = Text::default();
     for section in SECTIONS.iter().filter(is_wanted) {
-        text.section(section, overview.scope(call.session.own_shard));
+        let shard = call.session.own_shard.filter(|_| section.shown != Shown::EveryShard);
+        text.section(section, overview.scope(shard));
     }
     let mut shards: Vec<_> = args.iter_from(1).filter_map(shard_named).collect();
     shards.sort_unstable();
     shards.dedup();
     for shard in shards.into_iter().filter(|&shard| shard < overview.shards.len()) {
-        for section in SECTIONS.iter().filter(|section| section.shown == Shown::PerShard) {
+        for section in SECTIONS
+            .iter()
+            .filter(|section| matches!(section.shown, Shown::PerShard | Shown::EveryShard))
+        {
             text.section(section, overview.scope(Some(shard)));
         }
     }

@@ -313,6 +313,9 @@ impl<'a, 'c> Run<'a, 'c> {
     fn holds_shards_for(&self, command: &CommandInfo, args: Args) -> bool {
         let Loan { shards: held, layout, .. } = &self.call.loan;
         let is_held = |index: usize| layout.has_key_in(held, self.call.caller.db, &args[index]);
+        if let Some(node) = self.call.node().filter(|_| !command.spec.keys.is_empty()) {
+            return held.iter().any(|shard| shard.number() == node);
+        }
         layout.is_all_in(held)
             || (command.spec.reach_for(args) != Reach::AllShards
                 && !(held.is_empty() && matches!(command.handler, Handler::Data(_)))
@@ -442,7 +445,7 @@ fn push_strings<'a>(stack: &mut Stack, strings: impl ExactSizeIterator<Item = &'
 #[cold]
 fn reworded(error: Error) -> Error {
     match error.text().split_once(' ') {
-        Some(("MOVED", _)) => {
+        Some(("MOVED" | "ASK", _)) => {
             Error::fixed("ERR Script attempted to access a non local key in a cluster node")
         }
         Some(("CROSSSLOT", _)) => {

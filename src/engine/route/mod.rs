@@ -2,7 +2,7 @@
 
 mod split;
 
-use proto::{Args, Reply};
+use proto::{Args, Reply, key_slot};
 use shard::Layout;
 use shard::command::{Error, Flags, Reach, Result, Traits};
 
@@ -206,8 +206,9 @@ impl<'a> Router<'a> {
         let Self { server, config, layout, .. } = *self;
         let applicant = permit::Applicant { server, config, session: self.session };
         let permitted = applicant.when_parsed(self.needed, layout, command, args);
-        let only_shard = permitted
-            .and_then(|()| call::confining_shard(command, args, layout, config, self.session));
+        let only_shard =
+            permitted.and_then(|()| call::confining_shard(applicant, layout, command, args));
+        let is_imported = server.cluster.is_guarded() && self.is_imported(command, args);
         match (only_shard, &mut self.session.transaction) {
             (Err(error), _) => self.refuse(Some(command), error),
             (Ok(_), Some(transaction)) if Transaction::queues(command) => {
@@ -219,13 +220,16 @@ impl<'a> Router<'a> {
                 self.expect(Source::Immediate, MergeStep::Send);
             }
             (Ok(_), Some(_)) if command.is_commit() => self.commit(command, args),
-            (Ok(Some(shard)), _) if !self.in_tail && !may_block(command, args) => {
+            (Ok(Some(shard)), _) if !(self.in_tail || is_imported || may_block(command, args)) => {
                 self.halted = command.spec.reach == Reach::AllShards;
                 self.send_to(shard, command, args);
             }
             (Ok(Some(shard)), _) => {
                 self.halted = command.spec.reach == Reach::AllShards || may_block(command, args);
                 self.round.batch(shard).borrows = true;
+                if is_imported {
+                    self.borrow_holders(command, args);
+                }
                 self.push_to_tail(command, args, Extent::OwnShard);
             }
             (Ok(None), _) => return false,
@@ -236,11 +240,14 @@ impl<'a> Router<'a> {
     fn commit(&mut self, exec: &'static CommandInfo, args: Args) {
         let Some(mut transaction) = self.session.transaction.take() else { return };
         self.review_checks();
-        if self.config.cluster_enabled
-            && let Err(error) = call::common_slot(transaction.commands())
-        {
-            self.session.watches.release(self.server);
-            return self.refuse(None, error);
+        if let Some(node) = self.node {
+            let Self { server, config, layout, .. } = *self;
+            let applicant = permit::Applicant { server, config, session: self.session };
+            if let Err(error) = call::check_transaction(applicant, layout, &transaction) {
+                self.session.watches.release(server);
+                return self.refuse(None, error);
+            }
+            self.round.batch(node).borrows = true;
         }
         if self.can_split_transaction(&transaction) && self.timer().allows_split(exec, args) {
             return self.split_transaction(&transaction);
@@ -305,6 +312,14 @@ impl<'a> Router<'a> {
     }
 
     fn borrow_for(&mut self, command: &CommandInfo, args: Args, in_any_database: bool) {
+        if let Some(node) = self.node {
+            if command.spec.is(Traits::ABOUT_NODE) {
+                return self.round.batch(node).borrows = true;
+            }
+            if self.server.cluster.is_guarded() {
+                self.borrow_holders(command, args);
+            }
+        }
         if command.spec.reach_for(args) == Reach::AllShards {
             return (0..self.layout.reach())
                 .for_each(|shard| self.round.batch(shard).borrows = true);
@@ -318,6 +333,22 @@ impl<'a> Router<'a> {
         if !has_keys && matches!(command.handler, Handler::Data(_)) {
             self.round.batch(self.any_shard()).borrows = true;
         }
+    }
+
+    /// Whether a node takes a command for a slot that is not yet its own.
+    #[cold]
+    fn is_imported(&self, command: &CommandInfo, args: Args) -> bool {
+        let owner = call::keys_of(command, args).next().map(|key| self.layout.shard_of(0, key));
+        self.node.zip(owner).is_some_and(|(node, owner)| node != owner)
+    }
+
+    /// Borrows the connection's node, and any other that may have keys of a command's slot.
+    #[cold]
+    fn borrow_holders(&mut self, command: &CommandInfo, args: Args) {
+        let Some(key) = call::keys_of(command, args).next() else { return };
+        let holders = self.server.cluster.map().holders_of(key_slot(key));
+        let nodes = holders.chain(self.node).filter(|&node| node < self.layout.reach());
+        nodes.for_each(|node| self.round.batch(node).borrows = true);
     }
 
     /// Shows `visit` every shard that a command needs for its keys, for as long as it returns true.

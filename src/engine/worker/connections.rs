@@ -80,6 +80,9 @@ impl Worker {
         let connection = &mut self.connections[slot];
         if is_alerted {
             connection.is_paused_by_admin = false;
+            if connection.client.take_slot_change() {
+                connection.follow_slots(&self.context);
+            }
             let mut pushes = connection.client.take_pushes();
             connection.send(&mut pushes, &self.context)?;
         }

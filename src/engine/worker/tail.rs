@@ -8,7 +8,7 @@ use shard::observe::Waiter;
 use shard::{Keyspace, prefetch_across};
 
 use super::Worker;
-use crate::call::{Call, Loan, visible_shards};
+use crate::call::{Call, Guard, Loan, Meter, visible_shards};
 use crate::catalog::Handler;
 use crate::clients::Blocker;
 use crate::engine::round::Round;
@@ -42,6 +42,11 @@ impl Worker {
                 let slot = round.participants[usize::from(op.origin.participant)].connection;
                 let timer = CommandTimer::new(&self.context.server.command_stats, self.number);
                 loan.begin_command(AFTER_BATCHES + op.origin.order);
+                let admitted = match server.cluster.is_guarded() {
+                    true => self.admit_to_node(slot, &mut loan, op, args, out),
+                    false => Ok(None),
+                };
+                let meter = admitted.inspect_err(|error| timer.reject(Some(op.command), error))?;
                 let result =
                     timer.run(op.command, &op.origin.caller, args, || match op.command.handler {
                         Handler::Data(handler) => {
@@ -51,6 +56,9 @@ impl Worker {
                             self.run_server(slot, round, &mut loan, op, args, out)
                         }
                     });
+                if let Some(meter) = meter {
+                    meter.stop(loan.shards, out);
+                }
                 loan.end_command();
                 result
             });
@@ -60,6 +68,38 @@ impl Worker {
             self.holder.end_loan(shard);
         }
         (round.tail, round.loans, round.entry) = (tail, loans, entry);
+    }
+
+    /// Checks a command against the slot map, or for `EXEC` its transaction, which a refusal ends.
+    #[cold]
+    fn admit_to_node(
+        &mut self,
+        slot: usize,
+        loan: &mut Loan,
+        op: &Op,
+        args: Args,
+        out: &Reply,
+    ) -> Result<Option<Meter>> {
+        let server = self.context.server;
+        let session = self.connections[slot].session_mut();
+        let session = session.expect("a connection runs one command at a time");
+        let Some(node) = session.own_shard else { return Ok(None) };
+        let transaction =
+            session.committed.front().filter(|it| op.command.is_commit() && !it.failed);
+        let queued = transaction.into_iter().flat_map(|transaction| transaction.commands());
+        let commands = queued.map(|(command, args)| (command, args)).chain([(op.command, args)]);
+        let guard = Guard::new(server, node);
+        let admitted =
+            guard.check(loan.shards, commands.clone()).map(|()| guard.meter(commands, out));
+        // A key that has expired on the other node must be gone before this one creates it.
+        loan.collect_effects();
+        admitted.map_err(|redirect| {
+            if let Some(mut ended) = session.committed.pop_front_if(|_| op.command.is_commit()) {
+                ended.watches.release(server);
+            }
+            loan.end_command();
+            redirect.error(server, &session.client)
+        })
     }
 
     fn run_data(
@@ -72,12 +112,13 @@ impl Worker {
     ) -> Result {
         let (spec, start) = (&op.command.spec, out.mark());
         let own_shard = self.connections[slot].client.endpoints.shard;
-        let shards =
-            visible_shards(loan.shards, own_shard.filter(|_| op.origin.extent == Extent::OwnShard));
+        let own_shard = own_shard.filter(|_| op.origin.extent == Extent::OwnShard);
+        let shards = visible_shards(loan.shards, own_shard);
         let mut keyspace = Keyspace::new(shards, loan.layout, op.origin.caller);
         keyspace.count_command(spec, args);
         keyspace.execute(spec, handler, args, out)?;
-        if let Some(wait) = keyspace.take_wait() {
+        if let Some(mut wait) = keyspace.take_wait() {
+            wait.node = own_shard;
             let timeout_ms = wait.timeout_ms;
             let (reply, stations) = (out.split_off(start), &self.context.server.shards.stations);
             let is_at_rest = |shard: usize| stations[shard].is_at_rest();

@@ -116,8 +116,13 @@ fn send_snapshot(
             Err(_) => socket.write_all(b"\n").and_then(|()| socket.look())?,
         }
     };
-    let purpose =
-        if handshake.wants_only_functions { Purpose::Functions } else { Purpose::Replica };
+    // Tools back a cluster up node by node. A replica gets every node's effects, so it needs all keys.
+    let is_backup = server.config().cluster_enabled && (is_mute || handshake.wants_only_snapshot);
+    let purpose = match socket.client.endpoints.shard {
+        _ if handshake.wants_only_functions => Purpose::Functions,
+        Some(node) if is_backup => Purpose::Node(node),
+        _ => Purpose::Replica,
+    };
     let (client, log_guard) = (socket.client.id, server.log.guard_for_replicas());
     let reads_on = !handshake.wants_only_snapshot;
     let cut = server.shards.borrow_all(move |all| {

@@ -56,10 +56,10 @@ impl SnapshotBuffer {
         Self { state: Locked::default(), flushed_bytes: [const { AtomicUsize::new(0) }; _] }
     }
 
-    pub fn open(&self, shards: usize) {
+    pub fn open(&self, shards: impl ExactSizeIterator<Item = usize>) {
         let start = |shard| Chunk { next_slice_of: Some(shard), ..Chunk::default() };
-        let queue = (0..shards).map(start).collect();
-        *self.state.lock() = State { queue, unfinished_shards: shards, ..State::default() };
+        let (unfinished_shards, queue) = (shards.len(), shards.map(start).collect());
+        *self.state.lock() = State { queue, unfinished_shards, ..State::default() };
     }
 
     /// Takes over what the commands that have just run made a shard preserve. It never waits.
@@ -173,7 +173,7 @@ mod tests {
         let mut shard = Box::new(Shard::new(0, Settings::default(), 1, 1));
         let buffer = SnapshotBuffer::new();
         overwrite(&mut shard, &buffer, b'a');
-        buffer.open(1);
+        buffer.open(0..1);
         shard.begin_snapshot(false);
         (shard, buffer)
     }
@@ -227,7 +227,7 @@ mod tests {
         buffer.abandon();
         overwrite(&mut shard, &buffer, b'b');
         assert_eq!(finish(&mut shard, &buffer).len(), 0);
-        buffer.open(1);
+        buffer.open(0..1);
         shard.begin_snapshot(false);
         assert_eq!(Vec::from_iter(finish(&mut shard, &buffer).into_values()), [b'b'; KEYS]);
     }

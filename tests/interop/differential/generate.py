@@ -17,8 +17,9 @@ KEY_NAMES = {
     "destination",
     "destkey",
 }
-# DELIFEQ is Valkey's. The others show how a server stores its values.
-INCOMPARABLE = ("DELIFEQ", "OBJECT", "DUMP", "RESTORE")
+# DELIFEQ is Valkey's, and MIGRATE connects to whatever it is given. The others show how a server
+# stores its values.
+INCOMPARABLE = ("DELIFEQ", "MIGRATE", "OBJECT", "DUMP", "RESTORE", "RESTORE-ASKING")
 # Commands that add elements, and the words that add the nth.
 FILLERS = {
     "string": ("APPEND", "{n}"),

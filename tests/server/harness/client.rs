@@ -53,11 +53,17 @@ impl Client {
 
     /// Reads what follows `SYNC`, and leaves the stream of effects to be received.
     pub fn skip_snapshot(&mut self) {
+        self.receive_snapshot();
+    }
+
+    pub fn receive_snapshot(&mut self) -> Vec<u8> {
         let mut line = String::new();
         while line.trim().is_empty() {
             self.0.read_line(&mut line).unwrap();
         }
-        self.0.read_exact(&mut vec![0; line.trim()[1..].parse().unwrap()]).unwrap();
+        let mut snapshot = vec![0; line.trim()[1..].parse().unwrap()];
+        self.0.read_exact(&mut snapshot).unwrap();
+        snapshot
     }
 
     /// Waits for the server to close the connection, and returns what came before that.
