@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::handoff::AllShards;
 use crate::server::Server;
 
-pub fn begin(server: &Server, all: &mut AllShards, client: u64) -> Result {
+pub fn begin(server: &'static Server, all: &mut AllShards, client: u64) -> Result {
     if server.config().importer.is_some_and(|other| other != client && is_open(server, other)) {
         return Err(Error::fixed("ERR Another import is under way"));
     }
@@ -17,7 +17,7 @@ pub fn begin(server: &Server, all: &mut AllShards, client: u64) -> Result {
     Ok(())
 }
 
-pub fn end(server: &Server, all: &mut AllShards, client: u64) {
+pub fn end(server: &'static Server, all: &mut AllShards, client: u64) {
     if server.config().importer == Some(client) {
         info!("the import has ended");
         set_importer(server, all, None);
@@ -34,7 +34,7 @@ fn is_open(server: &Server, client: u64) -> bool {
     server.clients.get(client).is_some_and(|client| !client.is_killed())
 }
 
-fn set_importer(server: &Server, all: &mut AllShards, importer: Option<u64>) {
+fn set_importer(server: &'static Server, all: &mut AllShards, importer: Option<u64>) {
     let mut config = Config::clone(&server.config());
     config.importer = importer;
     server.reconfigure(config, all);

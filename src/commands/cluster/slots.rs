@@ -187,10 +187,8 @@ impl Change {
         if server.shards.layout.get().is_changing() {
             return Err(Obstacle::Resizing);
         }
-        if server.config().import_mode {
-            return Err(Obstacle::Refusal(Error::fixed(
-                "ERR Slots cannot move while import-mode is on",
-            )));
+        if server.config().is_importing() {
+            return Err(Obstacle::Refusal(Error::fixed("ERR Slots cannot move during an import")));
         }
         let old = server.cluster.map();
         let mut new = SlotMap::clone(&old);

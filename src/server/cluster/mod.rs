@@ -131,7 +131,7 @@ impl Server {
             config.describe_nodes(&map.layout);
         }
         // An import writes to each slot's owner, which must therefore have all its keys.
-        let ends_moves = config.import_mode && map.open.values().any(|marks| marks.is_moving());
+        let ends_moves = config.is_importing() && map.open.values().any(|marks| marks.is_moving());
         if ends_moves {
             map.open
                 .values_mut()

@@ -78,7 +78,7 @@ fn bad_requests_change_nothing() {
          CLUSTER DELSLOTSRANGE 5 6 7 => -ERR wrong number of arguments...
          CONFIG SET shard.0.slots 0-5 => -ERR CONFIG SET failed...
          CONFIG SET import-mode yes => OK
-         CLUSTER SETSLOT 3300 NODE {id} => -ERR Slots cannot move while import-mode is on"
+         CLUSTER SETSLOT 3300 NODE {id} => -ERR Slots cannot move during an import"
     ));
     assert_eq!(zero.text("CLUSTER NODES"), before);
 }
