@@ -1,6 +1,6 @@
 //! A request's arguments, borrowed ([`Args`]) and stored ([`Requests`]).
 
-use std::ops::Index;
+use std::ops::{Index, Range};
 use std::sync::Arc;
 
 /// A large value. It passes from request to keyspace to reply without being copied.
@@ -13,8 +13,8 @@ const MAX_STORED_INLINE_BYTES: usize = 16 << 10;
 /// Where one argument is: a range of bytes, or a blob. A request's ranges are in ascending order.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
-    start: usize,
-    len: usize,
+    pub start: usize,
+    pub len: usize,
 }
 
 impl Span {
@@ -28,72 +28,78 @@ impl Span {
     pub(crate) fn blob(index: usize) -> Self {
         Self { start: index, len: Self::IN_BLOB }
     }
+
+    fn is_blob(self) -> bool {
+        self.len == Self::IN_BLOB
+    }
 }
 
 /// The arguments of one request. Index 0 is the command's name.
 #[derive(Clone, Copy)]
 pub struct Args<'a> {
-    pub(crate) bytes: &'a [u8],
-    pub(crate) spans: &'a [Span],
-    pub(crate) blobs: &'a [Blob],
+    store: &'a Requests,
+    id: RequestId,
 }
 
 impl<'a> Args<'a> {
     #[inline]
     pub fn len(&self) -> usize {
-        self.spans.len()
+        self.id.len()
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.spans.is_empty()
+        self.len() == 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Option<&'a [u8]> {
-        self.spans.get(index).map(|span| self.resolve(*span))
+        (index < self.len()).then(|| self.at(index))
     }
 
     /// Like indexing, but the result outlives this copy of `Args`.
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, index: usize) -> &'a [u8] {
-        self.resolve(self.spans[index])
+        self.store.resolve(self.span(index))
     }
 
     /// An argument of at most `N` bytes and its length, for loading it at once. What follows it in the
     /// chunk is unspecified. Near the end of the input there may be no such chunk.
     #[inline(always)]
     pub fn chunk<const N: usize>(&self, index: usize) -> Option<(&'a [u8; N], usize)> {
-        let span = self.spans.get(index).filter(|span| span.len <= N)?;
-        Some((self.bytes.get(span.start..)?.first_chunk()?, span.len))
+        let span = (index < self.len()).then(|| self.span(index)).filter(|span| span.len <= N)?;
+        Some((self.store.bytes.get(span.start..)?.first_chunk()?, span.len))
     }
 
     /// The argument's own allocation, if it was large enough to be given one.
     #[inline]
     pub fn blob(&self, index: usize) -> Option<&'a Blob> {
-        let span = self.spans[index];
-        (span.len == Span::IN_BLOB).then(|| &self.blobs[span.start])
+        let span = self.span(index);
+        span.is_blob().then(|| &self.store.blobs[span.start])
     }
 
     /// The arguments from `first` on.
     #[inline]
     pub fn iter_from(self, first: usize) -> impl ExactSizeIterator<Item = &'a [u8]> + Clone {
-        self.spans[first.min(self.len())..].iter().map(move |span| self.resolve(*span))
+        self.spans()[first.min(self.len())..].iter().map(move |span| self.store.resolve(*span))
     }
 
     #[inline(always)]
-    fn resolve(&self, span: Span) -> &'a [u8] {
-        match span.len {
-            Span::IN_BLOB => &self.blobs[span.start],
-            len => &self.bytes[span.start..span.start + len],
-        }
+    fn span(&self, index: usize) -> Span {
+        assert!(index < self.len(), "there is no such argument");
+        self.store.spans[self.id.first() + index]
+    }
+
+    #[inline(always)]
+    fn spans(&self) -> &'a [Span] {
+        &self.store.spans[self.id.first()..self.id.first() + self.len()]
     }
 }
 
 impl Index<usize> for Args<'_> {
     type Output = [u8];
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, index: usize) -> &[u8] {
         self.at(index)
     }
@@ -102,16 +108,31 @@ impl Index<usize> for Args<'_> {
 /// Many requests in three reusable vectors, so that storing one allocates nothing.
 #[derive(Default)]
 pub struct Requests {
-    bytes: Vec<u8>,
-    spans: Vec<Span>,
-    blobs: Vec<Blob>,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) spans: Vec<Span>,
+    pub(crate) blobs: Vec<Blob>,
 }
 
-/// Names one request within the [`Requests`] that returned it.
+/// Names one request within the [`Requests`] that returned it. It is one number, so that [`Args`]
+/// are passed in registers.
 #[derive(Clone, Copy, Debug)]
-pub struct RequestId {
-    first_span: u32,
-    end_span: u32,
+pub struct RequestId(u64);
+
+impl RequestId {
+    #[inline(always)]
+    pub(crate) fn new(first_span: usize, len: usize) -> Self {
+        Self((len as u64) << u32::BITS | first_span as u64)
+    }
+
+    #[inline(always)]
+    fn first(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    #[inline(always)]
+    fn len(self) -> usize {
+        (self.0 >> u32::BITS) as usize
+    }
 }
 
 impl Requests {
@@ -126,45 +147,47 @@ impl Requests {
     /// Stores a whole request.
     #[inline(always)]
     pub fn push(&mut self, args: Args) -> RequestId {
-        let (Some(first), Some(last)) = (args.spans.first(), args.spans.last()) else {
+        let (source, spans) = (args.store, args.spans());
+        let (Some(first), Some(last)) = (spans.first(), spans.last()) else {
             return self.push_long(args);
         };
-        let bytes = args.bytes.get(first.start..last.start.wrapping_add(last.len));
+        let bytes = source.bytes.get(first.start..last.start.wrapping_add(last.len));
         let Some(bytes) =
-            bytes.filter(|bytes| bytes.len() <= MAX_STORED_INLINE_BYTES && args.blobs.is_empty())
+            bytes.filter(|bytes| bytes.len() <= MAX_STORED_INLINE_BYTES && source.blobs.is_empty())
         else {
             return self.push_long(args);
         };
         let (first_span, shift) = (self.spans.len(), self.bytes.len().wrapping_sub(first.start));
         let moved = |span: Span| Span::inline(span.start.wrapping_add(shift), span.len);
         // Fixed lengths are copied without a loop.
-        match *args.spans {
+        match *spans {
             [a, b] => self.spans.extend([a, b].map(moved)),
             [a, b, c] => self.spans.extend([a, b, c].map(moved)),
-            _ => self.spans.extend(args.spans.iter().copied().map(moved)),
+            _ => self.spans.extend(spans.iter().copied().map(moved)),
         }
         self.bytes.extend_from_slice(bytes);
-        RequestId { first_span: first_span as u32, end_span: (first_span + args.len()) as u32 }
+        RequestId::new(first_span, args.len())
     }
 
     #[cold]
     fn push_long(&mut self, args: Args) -> RequestId {
-        self.push_picked(args, 0..args.len())
-    }
-
-    /// Stores a request made of the arguments at `indexes`.
-    #[inline]
-    pub fn push_picked(
-        &mut self,
-        args: Args,
-        indexes: impl IntoIterator<Item = usize>,
-    ) -> RequestId {
         let first_span = self.spans.len();
-        for index in indexes {
+        for index in 0..args.len() {
             match args.blob(index) {
                 Some(blob) => self.push_blob(blob.clone()),
                 None => self.push_word(&args[index]),
             }
+        }
+        self.since(first_span)
+    }
+
+    /// Adds a request that shares the name of a stored one, and its arguments in `part`.
+    #[inline]
+    pub fn push_part(&mut self, whole: RequestId, part: Range<usize>) -> RequestId {
+        assert!(part.end <= whole.len(), "there is no such argument");
+        let first_span = self.spans.len();
+        for index in std::iter::once(0).chain(part) {
+            self.spans.push(self.spans[whole.first() + index]);
         }
         self.since(first_span)
     }
@@ -180,8 +203,26 @@ impl Requests {
 
     #[inline(always)]
     pub fn get(&self, id: RequestId) -> Args<'_> {
-        let spans = &self.spans[id.first_span as usize..id.end_span as usize];
-        Args { bytes: &self.bytes, spans, blobs: &self.blobs }
+        Args { store: self, id }
+    }
+
+    /// Drops the first `len` bytes, in which no argument lies.
+    pub(crate) fn drop_front(&mut self, len: usize) {
+        if len > 0 {
+            self.bytes.drain(..len);
+            self.spans.iter_mut().filter(|span| !span.is_blob()).for_each(|span| span.start -= len);
+        }
+    }
+
+    #[inline(always)]
+    fn resolve(&self, Span { start, len }: Span) -> &[u8] {
+        // A blob's span is no range of the bytes.
+        self.bytes.get(start..start.wrapping_add(len)).unwrap_or_else(|| self.blob_at(start))
+    }
+
+    #[cold]
+    fn blob_at(&self, index: usize) -> &[u8] {
+        &self.blobs[index]
     }
 
     /// Forgets every request, keeping at most `keep_bytes` of each vector for reuse.
@@ -201,14 +242,14 @@ impl Requests {
         self.bytes.extend_from_slice(word);
     }
 
-    fn push_blob(&mut self, blob: Blob) {
+    pub(crate) fn push_blob(&mut self, blob: Blob) {
         self.spans.push(Span::blob(self.blobs.len()));
         self.blobs.push(blob);
     }
 
     #[inline]
     fn since(&self, first_span: usize) -> RequestId {
-        RequestId { first_span: first_span as u32, end_span: self.spans.len() as u32 }
+        RequestId::new(first_span, self.spans.len() - first_span)
     }
 }
 

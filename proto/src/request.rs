@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use crate::args::{Args, Blob, Span};
+use crate::args::{Args, RequestId, Requests, Span};
+use crate::short::{Opening, ShortRequests};
 use crate::{memory, parse_i64, words};
 
 /// The longest inline request, and the longest `*` or `$` line.
@@ -60,15 +61,14 @@ pub enum ProtocolError {
 /// [`parse`](Self::parse), use [`args`](Self::args) and [`consume`](Self::consume).
 #[derive(Default)]
 pub struct RequestReader {
-    buffer: Vec<u8>,
-    /// Where the current request starts in `buffer`. Spans are relative to it.
+    /// All that has been received, with the spans and blobs of the current request.
+    input: Requests,
+    /// Where the current request starts in the bytes.
     start: usize,
     /// How far the current request has been parsed, relative to `start`.
     parsed: usize,
     /// Arguments that the current request declared and has yet to deliver.
     missing: usize,
-    spans: Vec<Span>,
-    blobs: Vec<Blob>,
     blob_bytes: usize,
     arriving: Option<ArrivingBlob>,
     /// The last request had a blob.
@@ -91,15 +91,15 @@ impl RequestReader {
     pub fn room(&mut self) -> &mut Vec<u8> {
         if self.arriving.is_none() {
             self.drop_consumed();
-            if self.expects_blob && self.buffer.is_empty() {
-                self.buffer.shrink_to(READ_BYTES_BEFORE_BLOB);
-                self.buffer.reserve(READ_BYTES_BEFORE_BLOB);
-            } else if self.buffer.capacity() - self.buffer.len() < READ_BYTES / 2 {
-                self.buffer.reserve(READ_BYTES);
+            if self.expects_blob && self.input.bytes.is_empty() {
+                self.input.bytes.shrink_to(READ_BYTES_BEFORE_BLOB);
+                self.input.bytes.reserve(READ_BYTES_BEFORE_BLOB);
+            } else if self.input.bytes.capacity() - self.input.bytes.len() < READ_BYTES / 2 {
+                self.input.bytes.reserve(READ_BYTES);
             }
         }
         let Some(ArrivingBlob { bytes, total }) = &mut self.arriving else {
-            return &mut self.buffer;
+            return &mut self.input.bytes;
         };
         if bytes.len() == bytes.capacity() {
             bytes.reserve_exact(blob_capacity(bytes.len(), *total) - bytes.len());
@@ -117,24 +117,16 @@ impl RequestReader {
         self.parse_any(limits)
     }
 
-    /// Takes a whole request of a few short arguments, as nearly all are. No limit refuses one. At
-    /// anything else it leaves the reader as it was.
+    /// At anything but a whole, short request it leaves the reader as it was.
     #[inline(always)]
     fn parse_short(&mut self) -> Option<()> {
-        let request = self.buffer.get(self.start..)?;
-        let [b'*', count @ b'1'..=b'9', b'\r', b'\n', ref bulks @ ..] = *request else {
+        let request = self.input.bytes.get(self.start..)?;
+        let Some(rest) =
+            Opening::of(request)?.finish(&mut self.input.spans, self.input.bytes.len())
+        else {
+            self.input.spans.clear();
             return None;
         };
-        let mut rest = bulks;
-        for _ in b'0'..count {
-            let bulk = short_bulk(rest);
-            let Some((len, after)) = bulk else {
-                self.spans.clear();
-                return None;
-            };
-            rest = after;
-            self.spans.push(Span::inline(request.len() - rest.len() - len - 2, len));
-        }
         self.parsed = request.len() - rest.len();
         Some(())
     }
@@ -165,8 +157,8 @@ impl RequestReader {
 
     #[inline(always)]
     fn advance(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
-        while self.missing == 0 && self.spans.is_empty() {
-            let begun = match self.buffer.get(self.start) {
+        while self.missing == 0 && self.input.spans.is_empty() {
+            let begun = match self.input.bytes.get(self.start) {
                 None => false,
                 Some(b'*') => self.parse_count(limits)?,
                 Some(_) => self.parse_inline()?,
@@ -174,7 +166,7 @@ impl RequestReader {
             if !begun {
                 return Ok(false);
             }
-            if self.missing == 0 && self.spans.is_empty() {
+            if self.missing == 0 && self.input.spans.is_empty() {
                 self.consume();
             }
         }
@@ -187,7 +179,20 @@ impl RequestReader {
     /// The request that [`parse`](Self::parse) reported ready.
     #[inline(always)]
     pub fn args(&self) -> Args<'_> {
-        Args { bytes: &self.buffer[self.start..], spans: &self.spans, blobs: &self.blobs }
+        self.input.get(RequestId::new(0, self.input.spans.len()))
+    }
+
+    /// A quicker way to take the next requests, for as long as they are whole and short. There is
+    /// none while one has been parsed in part.
+    #[inline(always)]
+    pub fn short_requests<'a>(&'a mut self, store: &'a mut Requests) -> Option<ShortRequests<'a>> {
+        let text = self
+            .input
+            .bytes
+            .get(self.start..)
+            .filter(|_| self.parsed == 0 && self.error.is_none())?;
+        self.expects_blob &= text.is_empty();
+        Some(ShortRequests::new(text, &mut self.start, store))
     }
 
     /// Moves past the ready request and returns how many bytes it held.
@@ -195,52 +200,54 @@ impl RequestReader {
     pub fn consume(&mut self) -> usize {
         let parsed = std::mem::take(&mut self.parsed);
         self.start += parsed;
-        self.spans.clear();
-        self.expects_blob = !self.blobs.is_empty();
+        self.input.spans.clear();
+        self.expects_blob = !self.input.blobs.is_empty();
         if self.expects_blob { parsed + self.drop_blobs() } else { parsed }
     }
 
     #[cold]
     fn drop_blobs(&mut self) -> usize {
-        self.blobs.clear();
+        self.input.blobs.clear();
         std::mem::take(&mut self.blob_bytes)
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.start == self.buffer.len()
+        self.start == self.input.bytes.len()
     }
 
     /// What has been received from the start of the current request on, less its blobs.
     #[inline]
     pub fn unconsumed(&self) -> &[u8] {
-        &self.buffer[self.start..]
+        &self.input.bytes[self.start..]
     }
 
     /// The memory taken by what has been received and not consumed.
     pub fn held_bytes(&self) -> usize {
         let arriving = self.arriving.as_ref().map_or(0, |blob| blob.bytes.len());
-        self.buffer.len() - self.start + size_of_val(&self.spans[..]) + self.blob_bytes + arriving
+        self.input.bytes.len() - self.start
+            + size_of_val(&self.input.spans[..])
+            + self.blob_bytes
+            + arriving
     }
 
     /// Gives back spare room beyond `keep_bytes`, unless that would mean copying a long request.
     pub fn shrink(&mut self, keep_bytes: usize) {
-        if self.buffer.len() - self.start < READ_BYTES / 2 {
+        if self.input.bytes.len() - self.start < READ_BYTES / 2 {
             self.drop_consumed();
-            self.buffer.shrink_to(keep_bytes);
-            self.spans.shrink_to(keep_bytes / size_of::<Span>());
+            self.input.bytes.shrink_to(keep_bytes);
+            self.input.spans.shrink_to(keep_bytes / size_of::<Span>());
         }
     }
 
     fn drop_consumed(&mut self) {
-        self.buffer.drain(..self.start);
-        self.start = 0;
+        self.input.drop_front(std::mem::take(&mut self.start));
     }
 
     #[inline(always)]
     fn parse_count(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
         use ProtocolError::{CountBeforeAuth, CountLineTooBig, InvalidCount};
-        let line = number_line(&self.buffer[self.start..], CountLineTooBig, InvalidCount)?;
+        let line = number_line(&self.input.bytes[self.start..], CountLineTooBig, InvalidCount)?;
         let Some((count, line_len)) = line else { return Ok(false) };
         if count > MAX_ARGS {
             return Err(InvalidCount);
@@ -256,7 +263,7 @@ impl RequestReader {
     #[inline(always)]
     fn parse_bulks(&mut self, limits: Limits) -> Result<bool, ProtocolError> {
         use ProtocolError::{InvalidLength, LengthBeforeAuth, LengthLineTooBig};
-        let request = &self.buffer[self.start..];
+        let request = &self.input.bytes[self.start..];
         let (mut rest, mut missing) = (&request[self.parsed..], self.missing);
         let mut unfinished = None;
         while missing > 0 {
@@ -286,7 +293,9 @@ impl RequestReader {
                     break;
                 }
             };
-            self.spans.push(Span::inline(request.len() - rest.len() + line_len, len));
+            self.input
+                .spans
+                .push(Span::inline(self.input.bytes.len() - rest.len() + line_len, len));
             (rest, missing) = (after, missing - 1);
         }
         (self.parsed, self.missing) = (request.len() - rest.len(), missing);
@@ -300,11 +309,11 @@ impl RequestReader {
     #[cold]
     fn begin_blob(&mut self, line_len: usize, len: usize) {
         self.parsed += line_len;
-        let received = &self.buffer[self.start + self.parsed..];
+        let received = &self.input.bytes[self.start + self.parsed..];
         let total = len + 2;
         let mut bytes = Vec::with_capacity(blob_capacity(received.len(), total));
         bytes.extend_from_slice(received);
-        self.buffer.truncate(self.start + self.parsed);
+        self.input.bytes.truncate(self.start + self.parsed);
         self.arriving = Some(ArrivingBlob { bytes, total });
     }
 
@@ -316,8 +325,7 @@ impl RequestReader {
             return Err(ProtocolError::MissingCrlf);
         }
         bytes.truncate(total - 2);
-        self.spans.push(Span::blob(self.blobs.len()));
-        self.blobs.push(Arc::new(bytes));
+        self.input.push_blob(Arc::new(bytes));
         self.blob_bytes += total;
         self.missing -= 1;
         Ok(true)
@@ -326,7 +334,7 @@ impl RequestReader {
     /// Unquotes an inline request in place: words never outgrow the line that spelled them.
     #[inline(never)]
     fn parse_inline(&mut self) -> Result<bool, ProtocolError> {
-        let request = &mut self.buffer[self.start..];
+        let request = &mut self.input.bytes[self.start..];
         let newline = memchr::memchr(b'\n', &request[self.parsed..]).map(|at| self.parsed + at);
         if newline.unwrap_or(request.len()) > MAX_LINE_BYTES {
             return Err(ProtocolError::InlineTooBig);
@@ -342,40 +350,12 @@ impl RequestReader {
         {
             read = newline - rest.len();
             request[written..][..word.len()].copy_from_slice(&word);
-            self.spans.push(Span::inline(written, word.len()));
+            self.input.spans.push(Span::inline(self.start + written, word.len()));
             written += word.len();
         }
         self.parsed = newline + 1;
         Ok(true)
     }
-}
-
-/// The length of a whole bulk string of under 1,000 bytes, and what follows it.
-#[inline(always)]
-fn short_bulk(text: &[u8]) -> Option<(usize, &[u8])> {
-    // With the digits masked out, a line of each length is one comparison.
-    let line = u64::from_le_bytes(*text.first_chunk()?);
-    let is_shaped = |shape: &[u8; 8]| {
-        let mask = shape.map(|byte| match byte {
-            0 => 0,
-            b'0' => 0xf0,
-            _ => 0xff,
-        });
-        line & u64::from_le_bytes(mask) == u64::from_le_bytes(*shape)
-    };
-    let digit = |at: u32| Some((line >> (8 * at)) as usize & 0xf).filter(|&digit| digit < 10);
-    let leading = || digit(1).filter(|&digit| digit > 0);
-    let (len, body) = if is_shaped(b"$00\r\n\0\0\0") {
-        (leading()? * 10 + digit(2)?, &text[5..])
-    } else if is_shaped(b"$0\r\n\0\0\0\0") {
-        (digit(1)?, &text[4..])
-    } else if is_shaped(b"$000\r\n\0\0") {
-        (leading()? * 100 + digit(2)? * 10 + digit(3)?, &text[6..])
-    } else {
-        return None;
-    };
-    let (bulk, after) = body.split_at_checked(len + 2)?;
-    (bulk.last_chunk() == Some(b"\r\n")).then_some((len, after))
 }
 
 fn blob_capacity(received: usize, total: usize) -> usize {

@@ -17,6 +17,12 @@ impl Counter {
         self.value.store(self.value.load(Relaxed) + amount, Relaxed);
     }
 
+    /// The count with all that has been reset.
+    #[inline]
+    pub fn ever(&self) -> u64 {
+        self.value.load(Relaxed)
+    }
+
     pub fn get(&self) -> u64 {
         self.value.load(Relaxed).saturating_sub(self.value_at_reset.load(Relaxed))
     }

@@ -64,8 +64,8 @@ fn redirect(applicant: Applicant, node: usize, slot: u16, command: &CommandInfo)
 
 #[inline]
 pub(super) fn slot_of(command: &'static CommandInfo, args: Args) -> Result<Option<u16>> {
-    match command.only_key {
-        Some(index) => Ok(Some(key_slot(&args[index]))),
+    match command.only_key(args) {
+        Some(key) => Ok(Some(key_slot(key))),
         None => common_slot([(command, args)]),
     }
 }

@@ -1,5 +1,6 @@
 //! Every command, by name, gathered from the families' tables.
 
+use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use ahash::AHashMap;
@@ -47,8 +48,8 @@ pub struct CommandInfo {
     pub is_sampled: bool,
     /// Where its first key is, if that does not depend on the arguments.
     pub first_key: Option<usize>,
-    /// Where its key is, if it always has exactly one.
-    pub only_key: Option<usize>,
+    /// With so many arguments it is a data command on one key, and needs no more than that.
+    one_key_arg_counts: Range<usize>,
     /// The reasons for which the router may have to look at it more closely.
     pub checks: Checks,
 }
@@ -64,8 +65,6 @@ bitflags::bitflags! {
         const STATE = 1 << 1;
         /// A pause or a debt may make the connection wait.
         const WAIT = 1 << 2;
-        /// The command is not a data command on a single key. Every connection checks for that.
-        const REACH = 1 << 3;
         /// The server may refuse writes.
         const WRITE = 1 << 4;
         /// The connection came to a shard's own port. The router compares a single key's shard itself.
@@ -104,10 +103,10 @@ pub fn named(name: &[u8]) -> Option<&'static CommandInfo> {
     commands().get(&*lower)
 }
 
-/// The top-level command that `args` calls, if it can be told at a glance.
+/// The top-level command with the name in the first bytes of a chunk, if it can be told at a glance.
 #[inline(always)]
-pub fn at_a_glance(args: Args) -> Option<&'static CommandInfo> {
-    let word = args.chunk(0).map(|(chunk, len)| fold(chunk, len))?;
+pub fn at_a_glance((chunk, len): (&[u8; WORD_BYTES], usize)) -> Option<&'static CommandInfo> {
+    let word = fold(chunk, len);
     BY_WORD[place_of(word)].filter(|command| command.word == word)
 }
 
@@ -134,7 +133,7 @@ fn place_of(word: u128) -> usize {
 /// The command or subcommand that `args` calls.
 #[inline]
 pub fn find(args: Args) -> Result<&'static CommandInfo> {
-    let command = at_a_glance(args).or_else(|| named(&args[0]));
+    let command = args.chunk(0).and_then(at_a_glance).or_else(|| named(&args[0]));
     let command = command.ok_or_else(|| unknown_command(args))?;
     match args.get(1) {
         Some(word) if !command.subcommands.is_empty() => {
@@ -152,11 +151,19 @@ impl CommandInfo {
     fn new<H>(family: &Family<H>, spec: Spec, handler: Handler) -> Self {
         let first =
             spec.keys.first().filter(|keys| matches!(keys.run, KeyRun::One | KeyRun::ToEnd { .. }));
-        let is_only = spec.reach == Reach::Keys
-            && matches!(spec.keys, [keys] if keys.run == KeyRun::One)
-            && !spec.names_database();
+        let is_plain = matches!(handler, Handler::Data(_))
+            && matches!(spec.reach, Reach::Keys | Reach::EachKey(_))
+            && !(spec.flags.contains(Flags::BLOCKING) || spec.names_database());
+        let least = spec.arity.unsigned_abs() as usize;
+        let one_key_arg_counts = match spec.keys {
+            [keys] if is_plain => match keys.run {
+                KeyRun::One => least..if spec.arity < 0 { usize::MAX } else { least + 1 },
+                KeyRun::ToEnd { step, trailing } => least..keys.first + step + trailing + 1,
+                _ => 0..0,
+            },
+            _ => 0..0,
+        };
         let mut checks = Checks::SESSION | Checks::STATE | Checks::WAIT;
-        checks.set(Checks::REACH, !(is_only && matches!(handler, Handler::Data(_))));
         checks.set(Checks::WRITE, spec.flags.contains(Flags::WRITE));
         checks.set(Checks::CLUSTER, spec.is(Traits::NO_CLUSTER));
         Self {
@@ -170,8 +177,20 @@ impl CommandInfo {
             word: word_of(spec.name).unwrap_or(0),
             checks,
             first_key: first.map(|keys| keys.first),
-            only_key: first.filter(|_| is_only).map(|keys| keys.first),
+            one_key_arg_counts,
         }
+    }
+
+    /// Whether it can go to the shard of its first key, and needs nothing else.
+    #[inline(always)]
+    pub fn has_only_one_key(&self, arg_count: usize) -> bool {
+        self.one_key_arg_counts.contains(&arg_count)
+    }
+
+    /// That key.
+    #[inline(always)]
+    pub fn only_key<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
+        self.first_key.filter(|_| self.has_only_one_key(args.len())).map(|index| args.at(index))
     }
 
     /// The name without its container's.

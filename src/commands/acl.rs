@@ -160,7 +160,7 @@ fn dryrun(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let user = call.config.users.find(&args[2]);
     let (name, user) = user.ok_or_else(|| error_about("ERR User '{}' not found", &args[2]))?;
     let mut requests = Requests::default();
-    let request = requests.push_picked(args, 3..args.len());
+    let request = requests.push_words(args.iter_from(3));
     let request = requests.get(request);
     let command = find(request).map_err(|_| error_about("ERR Command '{}' not found", &args[3]))?;
     if !command.spec.accepts_arg_count(request.len()) {

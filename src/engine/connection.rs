@@ -235,16 +235,8 @@ impl Connection {
                 authenticated: router.is_authenticated(),
             };
             let reader = self.input.reader(spare_reader);
-            let mut parsed = reader.parse(limits);
-            while parsed == Ok(true)
-                && router.weight < quota
-                && router.route_directly(reader.args())
-            {
-                reader.consume();
-                commands += 1;
-                parsed = if reader.is_empty() { Ok(false) } else { reader.parse(limits) };
-            }
-            match parsed {
+            commands += router.route_directly(reader, quota) as u64;
+            match if reader.is_empty() { Ok(false) } else { reader.parse(limits) } {
                 Ok(_) if router.weight >= quota => break true,
                 Ok(true) if router.must_wait(reader.args()) => {
                     self.is_paused_by_admin = true;

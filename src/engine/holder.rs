@@ -1,19 +1,17 @@
 //! A thread's dealings with shards: passing batches through the gates, running them on the shards
 //! that come its way, and putting those shards back.
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Instant;
 
 use shard::observe::serve_waiters;
-use shard::{Caller, Debtor, Keyspace, Layout, Shard};
+use shard::{Debtor, Layout, Shard};
 
+use super::execute::run_batch;
 use crate::base::{View, clock};
-use crate::call::Guard;
-use crate::catalog::Handler;
 use crate::clients::events;
 use crate::handoff::gate::{self, Arrival};
-use crate::handoff::{AFTER_BATCHES, Batch, Extent, Message, NEVER, Work};
+use crate::handoff::{Batch, Message, NEVER};
 use crate::log::Ticket;
 use crate::server::Server;
 use crate::telemetry::CommandTimer;
@@ -69,8 +67,7 @@ impl Holder {
         }
         if self.run_now.len() > 1 {
             // A batch of a few commands has too few cache misses of its own to overlap.
-            self.run_now.iter_mut().for_each(|(shard, batch)| batch.begin_prefetch(shard));
-            self.run_now.iter_mut().for_each(|(shard, _)| shard.finish_prefetch());
+            prefetch_all(&mut self.run_now);
         }
         while let Some((shard, batch)) = self.run_now.pop() {
             self.serve(shard, Some(batch));
@@ -207,89 +204,8 @@ impl Holder {
     }
 }
 
-#[inline]
-fn run_batch(
-    server: &Server,
-    batch: &mut Batch,
-    shard: &mut Box<Shard>,
-    layout: &Layout,
-    timer: CommandTimer,
-) {
-    shard.begin(batch.now, batch.journal.is_on);
-    shard.stats.commands += batch.work.ops.len() as u64;
-    if batch.origin != batch.shard {
-        shard.stats.forwarded_commands += batch.work.ops.len() as u64;
+fn prefetch_all(batches: &mut [(Box<Shard>, Box<Batch>)]) {
+    if let Some(((shard, batch), others)) = batches.split_first_mut() {
+        batch.prefetch(shard, || prefetch_all(others));
     }
-    let is_guarded = server.cluster.is_guarded();
-    for window in batch.work.windows() {
-        if !std::mem::take(&mut batch.is_prefetched) && window.len() > 1 {
-            shard.prefetch(batch.work.keys(window.clone()));
-        }
-        if is_guarded {
-            run_guarded(server, &mut batch.work, window, shard, layout, timer);
-            continue;
-        }
-        let mut keyspace = Keyspace::new(std::slice::from_mut(shard), layout, Caller::default());
-        batch.work.run(
-            window,
-            #[inline(always)]
-            |op, args, out| {
-                let Handler::Data(handler) = op.command.handler else {
-                    unreachable!("only data commands are batched")
-                };
-                keyspace.caller = op.origin.caller;
-                keyspace.begin_command(op.origin.order);
-                let execute = || keyspace.execute(&op.command.spec, handler, args, out);
-                timer.run_maybe_part(
-                    op.origin.extent == Extent::Part,
-                    op.command,
-                    &op.origin.caller,
-                    args,
-                    execute,
-                )
-            },
-        );
-    }
-    batch.is_prefetched = false;
-    Keyspace::new(std::slice::from_mut(shard), layout, Caller::default())
-        .begin_command(AFTER_BATCHES);
-    if !batch.errands.is_empty() {
-        batch.errands.drain(..).for_each(|errand| errand(shard));
-    }
-}
-
-/// Runs some of a batch's commands on a node of a cluster, each only if the slot map lets it.
-#[cold]
-#[inline(never)]
-fn run_guarded(
-    server: &Server,
-    work: &mut Work,
-    window: Range<usize>,
-    shard: &mut Box<Shard>,
-    layout: &Layout,
-    timer: CommandTimer,
-) {
-    let (guard, held) = (Guard::new(server, shard.number()), std::slice::from_mut(shard));
-    work.run(window, |op, args, out| {
-        let (caller, whole) = (op.origin.caller, [(op.command, args)].into_iter());
-        let Handler::Data(handler) = op.command.handler else {
-            unreachable!("only data commands are batched")
-        };
-        Keyspace::new(held, layout, caller).begin_command(op.origin.order);
-        let is_part = op.origin.extent == Extent::Part;
-        if !is_part && let Err(redirect) = guard.check(held, whole.clone()) {
-            let client = server.clients.get(caller.client).expect("a client outlives its round");
-            let error = redirect.error(server, &client);
-            timer.reject(Some(op.command), &error);
-            return Err(error);
-        }
-        let meter = guard.meter(whole, out);
-        let mut keyspace = Keyspace::new(held, layout, caller);
-        let execute = || keyspace.execute(&op.command.spec, handler, args, out);
-        let result = timer.run_maybe_part(is_part, op.command, &caller, args, execute);
-        if let Some(meter) = meter {
-            meter.stop(held, out);
-        }
-        result
-    });
 }

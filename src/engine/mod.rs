@@ -6,8 +6,10 @@
 //! batches. When they are all back, the round's replies are merged and sent.
 
 mod connection;
+mod execute;
 mod holder;
 mod intake;
+mod merge;
 mod output;
 mod pace;
 mod round;

@@ -8,44 +8,17 @@
 //! A connection is in at most one round at a time, which keeps its replies in order.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use proto::{Reply, clear_within};
+use proto::Reply;
 use shard::Shard;
 
-use crate::handoff::{Batch, Exclusive, Replies, Work};
+use super::merge::{MergePlan, MergeStep, Source, StepRun};
+use crate::handoff::{Batch, Exclusive, Input, Replies, Work};
 use crate::log::{LogEntry, Sealed, Ticket};
 
 /// What a round's buffers may keep for reuse, in all.
 const KEPT_BYTES: usize = 1 << 20;
-
-/// Where a reply comes from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
-    Shard(u8),
-    Tail,
-    /// It was answered as it was parsed.
-    Immediate,
-}
-
-/// What to do with a source's next replies to build a connection's output.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum MergeStep {
-    Send,
-    Drop,
-    /// Send the element of a one-element array.
-    Unwrap,
-    /// Add an integer to a running sum.
-    Add,
-    /// Add the last integer to the running sum, and send that.
-    AddAndSend,
-}
-
-#[derive(Clone, Copy)]
-struct StepRun {
-    source: Source,
-    action: MergeStep,
-    count: u32,
-}
 
 /// One connection's part of a round.
 pub struct Participant {
@@ -56,11 +29,39 @@ pub struct Participant {
 }
 
 #[derive(Default)]
-pub struct Round {
-    /// By shard. A batch is absent while it is away, and until it is first needed.
-    batches: Vec<Option<Box<Batch>>>,
+pub struct Batches {
+    /// A batch is absent while it is away, and until it is first needed.
+    by_shard: Vec<Option<Box<Batch>>>,
     /// The shards that have a batch in this round.
     touched: Vec<usize>,
+}
+
+impl Batches {
+    /// Allows for at least so many shards.
+    #[inline]
+    pub fn make_room_for(&mut self, shards: usize) {
+        if self.by_shard.len() < shards {
+            self.by_shard.resize_with(shards, || None);
+        }
+    }
+
+    #[inline(always)]
+    pub fn of(&mut self, shard: usize) -> &mut Batch {
+        let batch = self.by_shard[shard].get_or_insert_with(|| Batch::new(shard));
+        if !batch.is_in_use {
+            batch.is_in_use = true;
+            self.touched.push(shard);
+        }
+        batch
+    }
+}
+
+#[derive(Default)]
+pub struct Round {
+    pub batches: Batches,
+    /// Where the input is gathered. It changes places with `shared_input` when the round departs.
+    pub input: Input,
+    pub shared_input: Arc<Input>,
     away: usize,
     /// Whether any batch that is back has borrowed its shard.
     has_loans: bool,
@@ -78,48 +79,20 @@ pub struct Round {
     pub entry: LogEntry,
     pub immediate: Replies,
     pub participants: Vec<Participant>,
-    steps: Vec<StepRun>,
-    /// Steps before this belong to earlier participants.
-    first_open_step: usize,
+    pub plan: MergePlan,
 }
 
 /// Building.
 impl Round {
-    /// Lets it have batches for at least so many shards.
-    #[inline]
-    pub fn make_room_for(&mut self, shards: usize) {
-        if self.batches.len() < shards {
-            self.batches.resize_with(shards, || None);
-        }
-    }
-
     #[inline(always)]
     pub fn batch(&mut self, shard: usize) -> &mut Batch {
-        let batch = self.batches[shard].get_or_insert_with(|| Batch::new(shard));
-        if !batch.is_in_use {
-            batch.is_in_use = true;
-            self.touched.push(shard);
-        }
-        batch
-    }
-
-    /// Notes what to do with the reply that was just asked of `source`.
-    #[inline(always)]
-    pub fn expect(&mut self, source: Source, action: MergeStep) {
-        let has_open_step = self.steps.len() > self.first_open_step;
-        match self.steps.last_mut() {
-            Some(last) if has_open_step && (last.source, last.action) == (source, action) => {
-                last.count += 1
-            }
-            _ => self.steps.push(StepRun { source, action, count: 1 }),
-        }
+        self.batches.of(shard)
     }
 
     /// Gives the replies expected since the last call to `connection`. Says whether there are any.
     #[inline]
     pub fn close_participant(&mut self, connection: usize) -> bool {
-        let steps =
-            std::mem::replace(&mut self.first_open_step, self.steps.len())..self.steps.len();
+        let steps = self.plan.close();
         let any = !steps.is_empty();
         if any {
             self.participants.push(Participant { connection, is_answered: false, steps });
@@ -132,15 +105,28 @@ impl Round {
 impl Round {
     #[inline]
     pub fn may_have_effects(&self) -> bool {
-        !self.touched.is_empty() || !self.tail.ops.is_empty()
+        !self.batches.touched.is_empty() || !self.tail.ops.is_empty()
     }
 
     /// Takes the batches out, in ascending order of shard.
     #[inline]
     pub fn depart(&mut self) -> impl Iterator<Item = Box<Batch>> {
-        self.touched.sort_unstable();
-        self.away = self.touched.len();
-        self.touched.iter().filter_map(|&shard| self.batches[shard].take())
+        self.batches.touched.sort_unstable();
+        self.away = self.batches.touched.len();
+        if self.commands > 0 {
+            self.swap_input();
+        }
+        let Batches { by_shard, touched } = &mut self.batches;
+        touched.iter().filter_map(|&shard| by_shard[shard].take()).map(|mut batch| {
+            batch.input = (!batch.work.ops.is_empty()).then(|| self.shared_input.clone());
+            batch
+        })
+    }
+
+    #[inline]
+    fn swap_input(&mut self) {
+        let shared = Arc::get_mut(&mut self.shared_input).expect("no batch is away");
+        std::mem::swap(shared, &mut self.input);
     }
 
     #[inline]
@@ -149,9 +135,10 @@ impl Round {
         if !batch.work.overflowed.is_empty() {
             self.overflowed.append(&mut batch.work.overflowed);
         }
+        batch.input = None;
         self.has_loans |= batch.borrows;
         let shard = batch.shard;
-        self.batches[shard] = Some(batch);
+        self.batches.by_shard[shard] = Some(batch);
         self.away -= 1;
     }
 
@@ -166,25 +153,28 @@ impl Round {
     }
 
     pub fn gather_loans(&mut self) {
-        let loans =
-            self.touched.iter().filter_map(|&shard| self.batches[shard].as_mut()?.loan.take());
+        let loans = self
+            .batches
+            .touched
+            .iter()
+            .filter_map(|&shard| self.batches.by_shard[shard].as_mut()?.loan.take());
         self.loans.extend(loans);
     }
 
     /// The participants who may have changed something, each as often as it had such a command.
     pub fn writers(&self) -> impl Iterator<Item = usize> {
-        let batches = self.touched.iter().flat_map(|&shard| &self.batches[shard]);
+        let batches = self.batches.touched.iter().flat_map(|&shard| &self.batches.by_shard[shard]);
         let ops = batches.map(|batch| &batch.work).chain([&self.tail]).flat_map(|work| &work.ops);
         ops.filter(|op| op.command.may_write() || op.command.is_commit())
-            .map(|op| op.origin.participant.into())
+            .map(|op| self.shared_input.origin(op.origin).participant.into())
     }
 
     /// Takes out all its effects.
     pub fn seal(&mut self) -> Sealed {
-        let batches = self.touched.iter().flat_map(|&shard| &self.batches[shard]);
+        let batches = self.batches.touched.iter().flat_map(|&shard| &self.batches.by_shard[shard]);
         let sealed = self.entry.seal(batches.map(|batch| &batch.journal));
-        for &shard in &self.touched {
-            self.batches[shard].iter_mut().for_each(|batch| batch.journal.clear());
+        for &shard in &self.batches.touched {
+            self.batches.by_shard[shard].iter_mut().for_each(|batch| batch.journal.clear());
         }
         sealed
     }
@@ -206,7 +196,7 @@ impl Round {
     pub fn collect(&mut self, participant: usize, out: &mut Reply) {
         let mut sum = 0;
         for index in self.participants[participant].steps.clone() {
-            let StepRun { source, action, count } = self.steps[index];
+            let StepRun { source, action, count } = self.plan.steps[index];
             let replies = self.replies(source);
             if matches!(action, MergeStep::Send | MergeStep::Drop) {
                 let range = replies.next(count as usize);
@@ -230,14 +220,14 @@ impl Round {
 
     /// Where a participant's replies come from.
     pub fn sources(&self, participant: usize) -> impl Iterator<Item = Source> {
-        self.steps[self.participants[participant].steps.clone()].iter().map(|step| step.source)
+        self.plan.steps[self.participants[participant].steps.clone()].iter().map(|step| step.source)
     }
 
     /// Drops a participant's replies, in place of collecting them.
     #[cold]
     pub fn discard(&mut self, participant: usize) {
         for index in self.participants[participant].steps.clone() {
-            let StepRun { source, count, .. } = self.steps[index];
+            let StepRun { source, count, .. } = self.plan.steps[index];
             self.replies(source).next(count as usize);
         }
     }
@@ -245,7 +235,7 @@ impl Round {
     /// Skips a participant's replies, in place of collecting them. The tail may be away, being run.
     pub fn pass_over(&mut self, participant: usize) {
         for index in self.participants[participant].steps.clone() {
-            let StepRun { source, count, .. } = self.steps[index];
+            let StepRun { source, count, .. } = self.plan.steps[index];
             if source != Source::Tail || !self.tail.ops.is_empty() {
                 self.replies(source).next(count as usize);
             }
@@ -254,7 +244,7 @@ impl Round {
 
     /// Lets collecting start again from the first participant.
     pub fn rewind(&mut self) {
-        self.batches.iter_mut().flatten().for_each(|batch| batch.work.replies.rewind());
+        self.batches.by_shard.iter_mut().flatten().for_each(|batch| batch.work.replies.rewind());
         self.tail.replies.rewind();
         self.immediate.rewind();
     }
@@ -263,7 +253,7 @@ impl Round {
     fn replies(&mut self, source: Source) -> &mut Replies {
         match source {
             Source::Shard(shard) => {
-                let batch = self.batches[usize::from(shard)].as_mut();
+                let batch = self.batches.by_shard[usize::from(shard)].as_mut();
                 &mut batch.expect("every batch is back").work.replies
             }
             Source::Tail => &mut self.tail.replies,
@@ -272,9 +262,9 @@ impl Round {
     }
 
     pub fn clear(&mut self) {
-        let keep_bytes = (KEPT_BYTES / self.batches.len()).max(16 << 10);
-        for shard in self.touched.drain(..) {
-            if let Some(batch) = &mut self.batches[shard] {
+        let keep_bytes = (KEPT_BYTES / self.batches.by_shard.len()).max(16 << 10);
+        for shard in self.batches.touched.drain(..) {
+            if let Some(batch) = &mut self.batches.by_shard[shard] {
                 batch.work.clear(keep_bytes);
                 (batch.is_in_use, batch.background, batch.borrows) = (false, false, false);
             }
@@ -282,8 +272,12 @@ impl Round {
         self.tail.clear(keep_bytes);
         self.immediate.clear(keep_bytes);
         self.participants.clear();
-        clear_within(&mut self.steps, keep_bytes);
+        self.plan.clear(keep_bytes);
+        if self.commands > 0 {
+            self.swap_input();
+        }
+        self.input.clear(KEPT_BYTES);
         self.overflowed.clear();
-        (self.first_open_step, self.commands, self.has_loans) = (0, 0, false);
+        (self.commands, self.has_loans) = (0, false);
     }
 }

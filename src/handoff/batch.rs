@@ -1,6 +1,7 @@
 //! The commands that one round has for one shard, and their replies.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use proto::{Account, Args, Mark, Meter, Protocol, Reply, RequestId, Requests, clear_within};
 use shard::command::Result;
@@ -25,10 +26,53 @@ pub enum Exclusive {
 
 /// One command, or one key's part of a command that was split.
 #[derive(Clone, Copy)]
-pub struct Op {
+pub struct Op<'a> {
     pub command: &'static CommandInfo,
-    request: RequestId,
-    pub origin: Origin,
+    pub origin: &'a Origin,
+    /// Whether the op before it had another origin.
+    pub has_new_origin: bool,
+    /// Its place among the round's commands, from 1. The parts of a split command share theirs.
+    pub order: u32,
+}
+
+/// An [`Op`] that waits in a batch. Its arguments and its origin are in the round's [`Input`].
+#[derive(Clone, Copy)]
+pub struct QueuedOp {
+    pub command: &'static CommandInfo,
+    pub request: RequestId,
+    pub origin: OriginId,
+    pub order: u32,
+}
+
+/// All that a round's connections sent. Its batches share it, so nothing is copied for them.
+#[derive(Default)]
+pub struct Input {
+    pub requests: Requests,
+    origins: Vec<Origin>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct OriginId(u32);
+
+const NO_ORIGIN: OriginId = OriginId(u32::MAX);
+
+impl Input {
+    #[inline(always)]
+    pub fn add_origin(&mut self, origin: Origin) -> OriginId {
+        self.origins.push(origin);
+        OriginId(self.origins.len() as u32 - 1)
+    }
+
+    #[inline(always)]
+    pub fn origin(&self, OriginId(index): OriginId) -> &Origin {
+        &self.origins[index as usize]
+    }
+
+    #[inline]
+    pub fn clear(&mut self, keep_bytes: usize) {
+        self.requests.clear(keep_bytes);
+        clear_within(&mut self.origins, keep_bytes);
+    }
 }
 
 /// The state of a command's connection when the command was parsed.
@@ -38,13 +82,8 @@ pub struct Origin {
     pub protocol: Protocol,
     /// Which of the round's connections sent it.
     pub participant: u16,
-    /// Its place among the round's commands, from 1. The parts of a split command share theirs.
-    pub order: u32,
     pub extent: Extent,
 }
-
-// Every batched command carries one.
-const _: () = assert!(size_of::<Origin>() == 32);
 
 /// How much of a command an [`Op`] is, or how much it sees.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,8 +106,7 @@ pub struct Replies {
 impl Replies {
     /// Adds the reply that `write` writes, or its error.
     #[inline(always)]
-    pub fn push(&mut self, protocol: Protocol, write: impl FnOnce(&mut Reply) -> Result) {
-        self.buffer.set_protocol(protocol);
+    pub fn push(&mut self, write: impl FnOnce(&mut Reply) -> Result) {
         if let Err(error) = write(&mut self.buffer) {
             self.buffer.error(error);
         }
@@ -106,8 +144,7 @@ impl Replies {
 /// Commands that run one after another.
 #[derive(Default)]
 pub struct Work {
-    requests: Requests,
-    pub ops: Vec<Op>,
+    pub ops: Vec<QueuedOp>,
     pub replies: Replies,
     /// Where each participant's replies are charged as they grow.
     pub meter: Option<&'static dyn Meter>,
@@ -116,69 +153,68 @@ pub struct Work {
 }
 
 impl Work {
-    #[inline(always)]
-    pub fn push(&mut self, command: &'static CommandInfo, args: Args, origin: Origin) {
-        self.ops.push(Op { command, request: self.requests.push(args), origin });
-    }
-
-    /// Adds a command with only the arguments in `part`.
-    #[inline]
-    pub fn push_part(
-        &mut self,
-        command: &'static CommandInfo,
-        args: Args,
-        part: Range<usize>,
-        origin: Origin,
-    ) {
-        let request = self.requests.push_picked(args, [0].into_iter().chain(part));
-        self.ops.push(Op { command, request, origin });
-    }
-
     /// Runs the ops in `range` with `execute`.
-    #[inline]
+    #[inline(always)]
     pub fn run(
         &mut self,
+        input: &Input,
         range: Range<usize>,
-        mut execute: impl FnMut(&Op, Args, &mut Reply) -> Result,
+        mut execute: impl FnMut(Op, Args, &mut Reply) -> Result,
     ) {
-        let mut participant =
-            range.start.checked_sub(1).map(|last| self.ops[last].origin.participant);
-        for op in &self.ops[range] {
-            if participant.replace(op.origin.participant) != Some(op.origin.participant) {
-                let client = op.origin.caller.client;
-                self.replies.buffer.charge_to(self.meter.map(|meter| Account { meter, client }));
+        let before = range.start.checked_sub(1).map(|last| input.origin(self.ops[last].origin));
+        let mut participant = before.map(|origin| origin.participant);
+        let ops = &self.ops[range];
+        let Some(first) = ops.first() else { return };
+        let (mut id, mut origin) = (NO_ORIGIN, input.origin(first.origin));
+        for &QueuedOp { command, request, origin: next, order } in ops {
+            let has_new_origin = next != id;
+            if has_new_origin {
+                (id, origin) = (next, input.origin(next));
+                self.replies.buffer.set_protocol(origin.protocol);
+                if participant.replace(origin.participant) != Some(origin.participant) {
+                    let client = origin.caller.client;
+                    self.replies
+                        .buffer
+                        .charge_to(self.meter.map(|meter| Account { meter, client }));
+                }
             }
-            self.replies
-                .push(op.origin.protocol, |out| execute(op, self.requests.get(op.request), out));
+            let op = Op { command, origin, has_new_origin, order };
+            self.replies.push(
+                #[inline(always)]
+                |out| execute(op, input.requests.get(request), out),
+            );
             if self.replies.buffer.overflowed() {
                 self.replies.shed_last();
-                self.overflowed.push(op.origin.participant);
+                self.overflowed.push(origin.participant);
             }
         }
     }
 
     /// The database and first key of each op in `range`.
     #[inline(always)]
-    pub fn keys(&self, range: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
+    pub fn keys<'a>(
+        &'a self,
+        input: &'a Input,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = (usize, &'a [u8])> {
         self.ops[range].iter().filter_map(
             #[inline(always)]
             |op| {
-                Some((
-                    op.origin.caller.db,
-                    self.requests.get(op.request).get(op.command.first_key?)?,
-                ))
+                let key = input.requests.get(op.request).get(op.command.first_key?)?;
+                Some((input.origin(op.origin).caller.db, key))
             },
         )
     }
 
     /// The database and every key of each op in `range`. It is slower than [`keys`](Self::keys).
-    pub fn all_keys(&self, range: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
+    pub fn all_keys<'a>(
+        &'a self,
+        input: &'a Input,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = (usize, &'a [u8])> {
         self.ops[range].iter().flat_map(|op| {
-            let args = self.requests.get(op.request);
-            op.command
-                .spec
-                .key_indexes(args)
-                .map(move |index| (op.origin.caller.db, args.at(index)))
+            let (args, db) = (input.requests.get(op.request), input.origin(op.origin).caller.db);
+            op.command.spec.key_indexes(args).map(move |index| (db, args.at(index)))
         })
     }
 
@@ -190,10 +226,10 @@ impl Work {
     }
 
     /// The ops from `start` on, as many as can be prefetched together with all their keys.
-    pub fn window_of_all_keys(&self, start: usize) -> Range<usize> {
+    pub fn window_of_all_keys(&self, input: &Input, start: usize) -> Range<usize> {
         let mut keys = 0;
         let fitting = self.ops[start..].iter().take_while(|op| {
-            keys += op.command.spec.key_indexes(self.requests.get(op.request)).count().max(1);
+            keys += op.command.spec.key_indexes(input.requests.get(op.request)).count().max(1);
             keys <= PREFETCH_WINDOW
         });
         start..start + fitting.count().max(1)
@@ -201,7 +237,6 @@ impl Work {
 
     #[inline]
     pub fn clear(&mut self, keep_bytes: usize) {
-        self.requests.clear(keep_bytes);
         clear_within(&mut self.ops, keep_bytes);
         self.replies.clear(keep_bytes);
         self.overflowed.clear();
@@ -222,6 +257,8 @@ pub struct Batch {
     /// The round's time, in Unix milliseconds.
     pub now: u64,
     pub work: Work,
+    /// Present while it is away with commands.
+    pub input: Option<Arc<Input>>,
     /// The effects of all that the batch did. It is on if the round has a ticket.
     pub journal: Journal,
     pub errands: Vec<Errand>,
@@ -238,10 +275,12 @@ impl Batch {
         Box::new(Self { shard, ..Self::default() })
     }
 
-    /// Starts loading its first keys. [`Shard::finish_prefetch`] and running it must follow.
+    /// Loads its first keys, and calls `meanwhile` while they are on their way. Running it must follow.
     #[inline]
-    pub fn begin_prefetch(&mut self, shard: &mut Shard) {
+    pub fn prefetch(&mut self, shard: &mut Shard, meanwhile: impl FnOnce()) {
+        let Some(input) = &self.input else { return meanwhile() };
         self.is_prefetched = true;
-        shard.begin_prefetch(self.work.keys(0..self.work.ops.len().min(PREFETCH_WINDOW)));
+        let window = 0..self.work.ops.len().min(PREFETCH_WINDOW);
+        shard.prefetch_during(self.work.keys(input, window), meanwhile);
     }
 }

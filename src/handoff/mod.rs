@@ -7,7 +7,10 @@ mod station;
 
 use shard::Shard;
 
-pub use self::batch::{AFTER_BATCHES, Batch, Errand, Exclusive, Extent, Op, Origin, Replies, Work};
+pub use self::batch::{
+    AFTER_BATCHES, Batch, Errand, Exclusive, Extent, Input, Op, Origin, OriginId, QueuedOp,
+    Replies, Work,
+};
 pub use self::shards::{AllShards, Shards};
 pub use self::station::{NEVER, Station};
 use crate::base::{Mailbox, PerThread};

@@ -99,6 +99,10 @@ impl LogEntry {
 }
 
 impl Sealed {
+    pub(super) fn len(&self) -> usize {
+        self.for_replicas.len()
+    }
+
     pub fn has_written(&self) -> bool {
         !self.for_file().is_empty()
     }

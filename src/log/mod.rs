@@ -37,6 +37,9 @@ use self::wait::Wait;
 use crate::base::{Doorbell, Locked};
 use crate::config::{Config, SyncPolicy};
 
+/// Less than this waits for the end of a thread's turn, so that one write serves several rounds.
+const ANNOUNCED_BYTES: usize = 16 << 10;
+
 pub type Ticket = u64;
 type Callback = Box<dyn FnOnce() + Send>;
 
@@ -58,6 +61,8 @@ struct State {
     withheld_replies: VecDeque<(Ticket, Callback)>,
     sync_policy: SyncPolicy,
     aof_error: String,
+    /// What has been committed since the threads that write it were last woken.
+    unannounced_bytes: usize,
 }
 
 /// Where effects go. Between two entries is the only moment at which these can be seen or changed.
@@ -134,6 +139,7 @@ impl Log {
                 withheld_replies: VecDeque::new(),
                 sync_policy,
                 aof_error: String::new(),
+                unannounced_bytes: 0,
             }),
             aof_writer: Doorbell::default(),
             aof_syncer: Doorbell::default(),
@@ -172,7 +178,7 @@ impl Log {
     }
 
     /// Puts a round's entry in the log. If any replies are withheld, `release` is called when
-    /// they may go out.
+    /// they may go out. [`wake_writers`](Self::wake_writers) must follow before the thread sleeps.
     pub fn commit(
         &self,
         ticket: Option<Ticket>,
@@ -181,12 +187,15 @@ impl Log {
         release: impl FnOnce() + Send + 'static,
     ) -> Withheld {
         let mut state = self.state.lock();
+        state.unannounced_bytes += entry.len();
         match ticket {
             None => entry.apply(&mut state.sinks),
             Some(ticket) if ticket == state.sinks.due => state.append(entry),
             Some(ticket) => _ = state.early.insert(ticket, entry),
         }
-        let wants_write = state.pass_on(&self.aof_syncer);
+        state.release_safe();
+        let wants_write =
+            state.unannounced_bytes >= ANNOUNCED_BYTES && state.announce(&self.aof_syncer);
         let unsafe_ticket =
             ticket.filter(|&ticket| state.sinks.aof.is_some() && ticket >= state.safe());
         let withheld = match (unsafe_ticket, audience) {
@@ -204,6 +213,11 @@ impl Log {
             self.aof_writer.ring();
         }
         withheld
+    }
+
+    /// Has what was committed written to the file and the replicas.
+    pub fn wake_writers(&self) {
+        self.change(|_| ());
     }
 
     /// Calls `release` once every round that has started is safe.
@@ -245,7 +259,10 @@ impl Log {
     fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        if state.pass_on(&self.aof_syncer) {
+        state.release_safe();
+        let wants_write = state.announce(&self.aof_syncer);
+        drop(state);
+        if wants_write {
             self.aof_writer.ring();
         }
         result
@@ -263,24 +280,28 @@ impl State {
         }
     }
 
-    /// Gets what was appended on its way, and releases the replies that waited for it. Returns
-    /// whether the AOF's writer must be woken.
-    fn pass_on(&mut self, aof_syncer: &Doorbell) -> bool {
-        let is_strict = self.is_strict();
+    /// Releases the replies that need wait no longer.
+    fn release_safe(&mut self) {
         let Sinks { aof, stream, waits, due } = &mut self.sinks;
         if let Some(aof) = aof {
             aof.advance(*due, stream.offset());
-            if aof.wants_sync_now(is_strict) {
-                aof_syncer.ring();
-            }
         }
-        stream.wake_replicas();
         waits.retain_mut(|wait| wait.review(aof.as_ref(), stream));
         let safe = self.safe();
         while let Some((_, release)) = self.withheld_replies.pop_front_if(|reply| reply.0 <= safe) {
             release();
         }
-        self.sinks.aof.as_ref().is_some_and(Appender::wants_write)
+    }
+
+    /// Gets what was appended on its way. Returns whether the AOF's writer must be woken.
+    fn announce(&mut self, aof_syncer: &Doorbell) -> bool {
+        self.unannounced_bytes = 0;
+        self.sinks.stream.wake_replicas();
+        let Some(aof) = &self.sinks.aof else { return false };
+        if aof.wants_sync_now(self.is_strict()) {
+            aof_syncer.ring();
+        }
+        aof.wants_write()
     }
 
     fn withhold(&mut self, before: Ticket, release: Callback) {

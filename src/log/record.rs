@@ -34,6 +34,10 @@ impl Record {
         record
     }
 
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.first.is_none()
     }

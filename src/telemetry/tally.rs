@@ -72,7 +72,7 @@ pub struct Tally {
 #[derive(Default)]
 struct CommandTally {
     started: Counter,
-    /// The value of `started` from which a call is timed.
+    /// The value of `started.ever()` from which a call is timed.
     next_sample: AtomicU64,
     rest: Locked<Option<Box<Rest>>>,
 }
@@ -95,7 +95,7 @@ impl Tally {
     pub fn start(&self, command: &CommandInfo) -> bool {
         let tally = &self.commands[command.id];
         tally.started.add(1);
-        tally.started.get() >= tally.next_sample.load(Relaxed)
+        tally.started.ever() >= tally.next_sample.load(Relaxed)
     }
 
     /// Counts a call that cannot be timed, unless it is due to be. Timing it is costly, so that is
@@ -116,7 +116,9 @@ impl Tally {
         let tally = &self.commands[command.id];
         let (started, nanos) = (tally.started.get(), elapsed.as_nanos() as u64);
         if command.is_sampled {
-            tally.next_sample.store(started + (started / 16).min(MAX_CALLS_PER_SAMPLE), Relaxed);
+            tally
+                .next_sample
+                .store(tally.started.ever() + (started / 16).min(MAX_CALLS_PER_SAMPLE), Relaxed);
         }
         let mut rest = tally.rest.lock();
         let Rest { totals, withdrawn } = &mut **rest.get_or_insert_default();

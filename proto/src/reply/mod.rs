@@ -13,6 +13,23 @@ use crate::{Blob, DoubleText, clear_within};
 /// A shorter part of a blob is cheaper to copy than to point at.
 const MIN_ATTACHED_BYTES: usize = 4096;
 
+/// The header line of each length under 1,000, with a zero for its type. The last byte is its size.
+static SHORT_LINES: [[u8; 8]; 1000] = {
+    let mut lines = [[0; _]; _];
+    let mut len = 0;
+    while len < lines.len() {
+        let [hundreds, tens, ones] = [len / 100, len / 10 % 10, len % 10];
+        let [a, b, c] = [b'0' + hundreds as u8, b'0' + tens as u8, b'0' + ones as u8];
+        lines[len] = match len {
+            0..10 => [0, c, b'\r', b'\n', 0, 0, 0, 4],
+            10..100 => [0, b, c, b'\r', b'\n', 0, 0, 5],
+            _ => [0, a, b, c, b'\r', b'\n', 0, 6],
+        };
+        len += 1;
+    }
+    lines
+};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
     #[default]
@@ -269,18 +286,14 @@ impl Reply {
 
     #[inline(always)]
     fn header(&mut self, kind: u8, len: usize) {
-        let digit = |value: usize| b'0' + (value % 10) as u8;
-        match len {
-            0..10 => self.bytes.extend_from_slice(&[kind, digit(len), b'\r', b'\n']),
-            10..100 => {
-                self.bytes.extend_from_slice(&[kind, digit(len / 10), digit(len), b'\r', b'\n']);
-            }
-            _ => {
-                self.bytes.push(kind);
-                self.bytes.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
-                self.bytes.extend_from_slice(b"\r\n");
-            }
-        }
+        let Some(line) = SHORT_LINES.get(len) else {
+            self.bytes.push(kind);
+            self.bytes.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
+            return self.bytes.extend_from_slice(b"\r\n");
+        };
+        let end = self.bytes.len() + usize::from(line[7]);
+        self.bytes.extend_from_slice(&(u64::from_le_bytes(*line) | u64::from(kind)).to_le_bytes());
+        self.bytes.truncate(end);
     }
 
     /// Line breaks become spaces, so that a client's text in a message cannot forge a reply.

@@ -38,6 +38,22 @@ fn feed(
         while reader.parse(limits)? {
             visit(reader.args());
             reader.consume();
+            // The quicker way takes what it can, but for requests of three arguments.
+            let (mut store, mut ids) = (Requests::default(), Vec::new());
+            store.push_words(["earlier"]);
+            if let Some(mut short) = reader.short_requests(&mut store) {
+                while let Some(opening) = short.peek()
+                    && let Some(taken) = short.take(opening, |args| {
+                        (opening.arg_count != 3).then(|| args.get(opening.arg_count - 1).to_vec())
+                    })
+                {
+                    ids.push(taken);
+                }
+            }
+            for (id, last) in ids {
+                assert_eq!(store.get(id).iter_from(0).last(), Some(&*last));
+                visit(store.get(id));
+            }
         }
     }
     Ok(())
@@ -161,7 +177,8 @@ fn stored_requests_share_their_large_arguments() {
     let stream = encode(&[words.clone(), words.clone()]);
     let (mut store, mut ids) = (Requests::default(), Vec::new());
     feed(&mut RequestReader::default(), &stream, LIMITS, |args| {
-        let (whole, part) = (store.push(args), store.push_picked(args, [0, 3, 4]));
+        let whole = store.push(args);
+        let part = store.push_part(whole, 3..5);
         assert!(std::ptr::eq(store.get(part).at(2), args.at(4)));
         ids.push((whole, part));
     })

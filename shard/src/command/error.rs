@@ -1,15 +1,26 @@
 //! Error replies.
 
-use std::borrow::Cow;
-
 use proto::Args;
 
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// An error reply's text, starting with its code.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(Cow<'static, str>);
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", self.text())]
+pub struct Error(Text);
+
+/// Unlike a `Cow`, it has a small tag, which makes success cheap to return and to test for.
+#[derive(Clone, Debug)]
+enum Text {
+    Fixed(&'static str),
+    Built(Box<str>),
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
+    }
+}
 
 impl Error {
     pub const SYNTAX: Self = Self::fixed("ERR syntax error");
@@ -23,11 +34,11 @@ impl Error {
     pub const OOM: Self = Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
 
     pub const fn fixed(text: &'static str) -> Self {
-        Self(Cow::Borrowed(text))
+        Self(Text::Fixed(text))
     }
 
-    pub fn new(text: impl Into<Cow<'static, str>>) -> Self {
-        Self(text.into())
+    pub fn new(text: impl Into<Box<str>>) -> Self {
+        Self(Text::Built(text.into()))
     }
 
     pub fn arity(command: &str) -> Self {
@@ -45,10 +56,13 @@ impl Error {
 
     /// Whether it is a refusal for lack of memory.
     pub fn is_oom(&self) -> bool {
-        self.0.starts_with("OOM ")
+        self.text().starts_with("OOM ")
     }
 
     pub fn text(&self) -> &str {
-        &self.0
+        match &self.0 {
+            Text::Fixed(text) => text,
+            Text::Built(text) => text,
+        }
     }
 }

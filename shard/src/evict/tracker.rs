@@ -62,7 +62,7 @@ impl From<Usage> for Memory {
 }
 
 impl From<Memory> for Usage {
-    #[inline]
+    #[inline(always)]
     fn from(memory: Memory) -> Self {
         match memory {
             Memory::Recency { stamp } => Self(stamp),
@@ -153,17 +153,11 @@ impl Tracker {
     }
 
     #[inline(always)]
-    pub fn accessed(
-        &mut self,
-        usage: Usage,
-        access: Access,
-        keys: usize,
-        key: impl FnOnce() -> Footprint,
-    ) -> Usage {
+    pub fn accessed(&mut self, usage: Usage, access: Access, keys: usize, expires: bool) -> Usage {
         match self.ranking {
             Ranking::LeastFrequentlyUsed => self.counted_once_more(usage),
             Ranking::LeastRecentlyModified if access == Access::Read => usage,
-            Ranking::Adaptive if self.adaptive.is_some() => self.reclassed(usage, access, key),
+            Ranking::Adaptive if self.adaptive.is_some() => self.reclassed(usage, access, expires),
             _ if usage.0 == self.clock.stamp() => usage,
             _ => self.stamped(keys),
         }
@@ -245,17 +239,11 @@ impl Tracker {
     }
 
     #[inline(never)]
-    fn reclassed(
-        &mut self,
-        usage: Usage,
-        access: Access,
-        key: impl FnOnce() -> Footprint,
-    ) -> Usage {
+    fn reclassed(&mut self, usage: Usage, access: Access, expires: bool) -> Usage {
         let (mut class, tick) = (class_of(usage), self.last_tick(usage));
         if let Some(adaptive) = self.adaptive.as_mut().filter(|_| access != Access::Replace) {
             let victims = self.settings.policy.victims();
-            class =
-                adaptive.hit(class, tick, || victims == Victims::All || key().deadline.is_some());
+            class = adaptive.hit(class, tick, || victims == Victims::All || expires);
         }
         self.classed(class)
     }

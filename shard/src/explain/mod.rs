@@ -132,6 +132,12 @@ impl Explainer {
         self.commands.is_due()
     }
 
+    /// Counts an outcome unless it is to be sampled, and returns whether it did.
+    #[inline(always)]
+    pub fn count_unsampled(&mut self, outcome: Outcome) -> bool {
+        self.outcomes[outcome as usize].count_unless_due()
+    }
+
     /// How many commands the sampled one stands for, unless nothing is being noted.
     pub fn take_command(&mut self, now: u64) -> Option<f32> {
         self.fade(now);

@@ -30,6 +30,16 @@ impl Sampler {
         self.left == 0
     }
 
+    /// Counts an event unless it is due, and returns whether it did.
+    #[inline(always)]
+    pub fn count_unless_due(&mut self) -> bool {
+        let counts = self.left > 1;
+        if counts {
+            self.left -= 1;
+        }
+        counts
+    }
+
     /// Returns how many events the sample stands for. One that is not `wanted` is the last for long.
     pub fn take(&mut self, wanted: bool, rng: &mut impl Rng) -> Option<f32> {
         if !wanted {

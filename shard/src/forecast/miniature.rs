@@ -116,7 +116,8 @@ impl Miniature {
     fn update(&mut self, place: usize, footprint: Footprint, access: Access, now: u64) {
         let keys = self.len();
         let resident = &mut self.residents[place];
-        resident.usage = self.tracker.accessed(resident.usage, access, keys, || footprint);
+        resident.usage =
+            self.tracker.accessed(resident.usage, access, keys, footprint.deadline.is_some());
         let old = std::mem::replace(&mut resident.footprint, footprint);
         self.used_bytes = self.used_bytes - old.cost() + footprint.cost();
         if footprint.cost() > self.limit {

@@ -147,10 +147,13 @@ pub fn prefetch_across<'k>(
     if routed.len() < 2 {
         return;
     }
-    for shard in shards.iter_mut() {
+    prefetch_routed(shards, &routed);
+}
+
+fn prefetch_routed(shards: &mut [Box<Shard>], routed: &[(usize, usize, &[u8])]) {
+    if let Some((shard, others)) = shards.split_first_mut() {
         let number = shard.number();
-        let own = routed.iter().filter(|key| key.0 == number);
-        shard.begin_prefetch(own.map(|&(_, db, key)| (db, key)));
+        let own = routed.iter().filter(|key| key.0 == number).map(|&(_, db, key)| (db, key));
+        shard.prefetch_during(own, || prefetch_routed(others, routed));
     }
-    shards.iter_mut().for_each(|shard| shard.finish_prefetch());
 }

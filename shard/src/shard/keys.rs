@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Shard;
 use crate::command::{Error, Result};
-use crate::evict::{Access, Footprint};
+use crate::evict::Access;
 use crate::explain::Reason;
 use crate::journal::Atomicity;
 use crate::observe::{Class, NO_CLIENT, Observers};
@@ -56,7 +56,7 @@ pub(super) struct Target<'k> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Intent {
+pub(super) enum Intent {
     Read,
     Write,
 }
@@ -67,7 +67,7 @@ impl Shard {
     /// `then` is compiled twice, so that a key which was just prefetched is decoded once and stays
     /// in registers.
     #[inline(always)]
-    fn find<'s, R>(
+    pub(super) fn find<'s, R>(
         &'s mut self,
         (db, key): KeyName,
         intent: Intent,
@@ -83,7 +83,12 @@ impl Shard {
     }
 
     #[inline(never)]
-    fn search(&mut self, db: usize, key: &[u8], intent: Intent) -> (Hash, Option<Located>) {
+    pub(super) fn search(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        intent: Intent,
+    ) -> (Hash, Option<Located>) {
         match self.databases.locate(db, key) {
             (hash, Some(located)) if self.may_have_expired(db, &located) => {
                 (hash, self.find_if_live(db, key, located.found, intent))
@@ -93,7 +98,7 @@ impl Shard {
     }
 
     #[inline(always)]
-    fn may_have_expired(&self, db: usize, located: &Located) -> bool {
+    pub(super) fn may_have_expired(&self, db: usize, located: &Located) -> bool {
         located.deadline().is_some_and(|deadline| deadline < self.horizon)
             || self.databases.get(db).is_some_and(|database| database.fields().is_due(self.horizon))
     }
@@ -143,77 +148,6 @@ impl Shard {
     pub(crate) fn metadata(&mut self, db: usize, key: &[u8]) -> Option<Metadata> {
         let located = self.find_key(db, key)?;
         Some(self.databases.get_mut(db).entry_at(&located).into())
-    }
-
-    /// [`read`](Self::read) for the same.
-    #[inline(never)]
-    pub(crate) fn inspect(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Metadata> {
-        self.find((db, key), Intent::Read, |shard, hash, located| match located {
-            Some(located) => Some(shard.count_hit(db, hash, located, touch).into()),
-            None => {
-                shard.count_miss(db, key, hash);
-                None
-            }
-        })
-    }
-
-    /// Looks a key up, counting a hit or a miss, and a use if `touch`.
-    #[inline(never)]
-    pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        self.find(
-            (db, key),
-            Intent::Read,
-            #[inline(always)]
-            |shard, hash, located| match located {
-                Some(located) if located.is_compressed() => {
-                    Some(shard.read_compressed(db, key, hash, located.found, touch))
-                }
-                Some(located) => Some(shard.count_hit(db, hash, located, touch)),
-                None => {
-                    shard.count_miss(db, key, hash);
-                    None
-                }
-            },
-        )
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn read_compressed(
-        &mut self,
-        db: usize,
-        key: &[u8],
-        hash: Hash,
-        found: Found,
-        touch: bool,
-    ) -> Entry<'_> {
-        self.note_hit(db, found);
-        self.sample_read(db, hash, Some(found));
-        if !touch {
-            return self.expand(db, found);
-        }
-        self.note_access(db, found, Access::Read);
-        self.expand_for_use(db, key, hash, found)
-    }
-
-    #[inline(always)]
-    fn count_hit(&mut self, db: usize, hash: Hash, located: Located, touch: bool) -> Entry<'_> {
-        self.note_hit(db, located.found);
-        self.sample_read(db, hash, Some(located.found));
-        let database = self.databases.get_mut(db);
-        let mut usage = located.usage();
-        if touch {
-            let footprint = || Footprint::of(database, located.found);
-            usage = self.tracker.accessed(usage, Access::Read, database.len(), footprint);
-        }
-        database.use_entry(&located, usage)
-    }
-
-    #[inline(never)]
-    fn count_miss(&mut self, db: usize, key: &[u8], hash: Hash) {
-        self.note_miss(db, key);
-        self.sample_read(db, hash, None);
-        self.notify(Class::KEY_MISS, "keymiss", db, key);
     }
 
     #[inline(never)]
@@ -363,8 +297,8 @@ impl Shard {
         match existing.as_ref().filter(|_| inherited.is_none()) {
             Some(old) => {
                 let database = self.databases.change_in_place(db);
-                let footprint = || Footprint::of(database, old.found);
-                let usage = self.tracker.accessed(old.usage(), access, database.len(), footprint);
+                let (keys, expires) = (database.len(), old.deadline().is_some());
+                let usage = self.tracker.accessed(old.usage(), access, keys, expires);
                 if !matches!(&value, Stored::Inline(text) if database.overwrite(old, text, deadline, usage))
                 {
                     self.put_record(db, (key, hash), Some(old.found), value, deadline, usage);
@@ -452,8 +386,9 @@ impl Shard {
     #[inline(always)]
     pub(super) fn note_access(&mut self, db: usize, found: Found, access: Access) {
         let database = self.databases.get_mut(db);
-        let (old, footprint) = (database.usage(found), || Footprint::of(database, found));
-        let new = self.tracker.accessed(old, access, database.len(), footprint);
+        let header = database.header(found);
+        let old = header.usage();
+        let new = self.tracker.accessed(old, access, database.len(), header.deadline.is_some());
         if new != old {
             database.set_usage(found, new);
         }

@@ -14,6 +14,7 @@ mod keys;
 mod limits;
 mod loading;
 mod moving;
+mod reading;
 mod report;
 mod sampling;
 mod saving;
@@ -272,20 +273,18 @@ impl Shard {
     /// with its database. Their cache misses then overlap instead of following one another.
     #[inline]
     pub fn prefetch<'k>(&mut self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
-        self.begin_prefetch(keys);
-        self.finish_prefetch();
+        self.prefetch_during(keys, || {});
     }
 
-    /// The first half of [`prefetch`](Self::prefetch), so that several shards' misses can overlap.
+    /// [`prefetch`](Self::prefetch) that calls `meanwhile` halfway, so that several shards' misses
+    /// can overlap.
     #[inline]
-    pub fn begin_prefetch<'k>(&mut self, keys: impl Iterator<Item = (usize, &'k [u8])>) {
-        self.databases.prefetch_buckets(keys);
-    }
-
-    /// The second half. The shard must not have changed since the first.
-    #[inline]
-    pub fn finish_prefetch(&mut self) {
-        self.databases.prefetch_records();
+    pub fn prefetch_during<'k>(
+        &mut self,
+        keys: impl Iterator<Item = (usize, &'k [u8])>,
+        meanwhile: impl FnOnce(),
+    ) {
+        self.databases.prefetch(keys, meanwhile);
     }
 
     /// Whether its keys have changed, or a write has asked for room, since the last call.

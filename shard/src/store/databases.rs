@@ -1,9 +1,10 @@
 //! A shard's numbered databases. Only those that have been written to exist.
 
 use ahash::RandomState;
+use arrayvec::ArrayVec;
 
 use super::database::{Database, Located, hash_key};
-use super::sightings::Sightings;
+use super::sightings::{PREFETCH_WINDOW, Sighting, Sightings};
 use super::summary::{Summary, SummaryTree};
 use super::table::Hash;
 
@@ -22,7 +23,7 @@ pub struct Databases {
     index: Vec<u32>,
     used_bytes: usize,
     /// By place in `existing`. The database at `latest` is left out, so that a run of changes to
-    /// one database, which is the rule, does not get_mut the tree.
+    /// one database, which is the rule, does not touch the tree.
     summaries: SummaryTree,
     latest: usize,
     sightings: Sightings,
@@ -59,33 +60,36 @@ impl Databases {
         get(&self.existing, &self.index, number)
     }
 
-    /// Starts loading the buckets of some keys. [`prefetch_records`](Self::prefetch_records) must
-    /// follow before anything changes.
-    #[inline]
-    pub fn prefetch_buckets<'k>(&mut self, keys: impl Iterator<Item = KeyName<'k>>) {
-        self.sightings.begin(|sightings| {
-            let mut len = 0;
-            for (db, key) in keys {
-                let Some(database) = get(&self.existing, &self.index, db) else { continue };
-                let Some(sighting) = sightings.get_mut(len) else { break };
-                let hash = hash_key(&self.hasher, key);
-                let probe = database.probe(hash);
-                probe.prefetch();
-                (sighting.key_address, sighting.db) = (key.as_ptr().addr(), db);
-                (sighting.hash, sighting.spot) = (hash, probe.spot);
-                len += 1;
-            }
-            len
-        });
-    }
-
+    /// Loads the buckets and then the records of some keys. `meanwhile` runs in between.
     #[inline(never)]
-    pub fn prefetch_records(&mut self) {
-        self.sightings.complete(|sighting| {
-            let database = get(&self.existing, &self.index, sighting.db);
-            let entry = database.and_then(|database| database.prefetch_entry(sighting.spot));
-            entry.map(|entry| (sighting.found, sighting.extent) = entry).is_some()
-        });
+    pub fn prefetch<'k>(
+        &mut self,
+        keys: impl Iterator<Item = KeyName<'k>>,
+        meanwhile: impl FnOnce(),
+    ) {
+        let Self { existing, index, hasher, sightings, .. } = self;
+        let mut probes = ArrayVec::<_, PREFETCH_WINDOW>::new();
+        let (mut latest_db, mut latest) = (usize::MAX, None);
+        for (db, key) in keys {
+            if db != latest_db {
+                (latest_db, latest) = (db, get(existing, index, db));
+            }
+            let Some(database) = latest else { continue };
+            let Some(sighting) = sightings.slots().get_mut(probes.len()) else { break };
+            let hash = hash_key(hasher, key);
+            let probe = database.probe(hash);
+            probe.prefetch();
+            (sighting.key_address, sighting.db, sighting.hash) = (key.as_ptr().addr(), db, hash);
+            probes.push((database, probe));
+        }
+        meanwhile();
+        for (sighting, &(database, probe)) in sightings.slots().iter_mut().zip(&probes) {
+            match database.prefetch_entry(probe) {
+                Some(entry) => (sighting.found, sighting.extent) = entry,
+                None => sighting.db = Sighting::NO_ENTRY,
+            }
+        }
+        sightings.restart(probes.len());
     }
 
     /// [`locate`](Self::locate) for a key that was just prefetched and has not moved.

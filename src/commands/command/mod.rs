@@ -126,7 +126,7 @@ fn getkeysandflags(_: &mut Call, args: Args, out: &mut Reply) -> Result {
 /// The keys of the command that starts at `args[2]`.
 fn keys_in(args: Args) -> Result<Vec<(Vec<u8>, KeyAccess)>> {
     let mut requests = Requests::default();
-    let request = requests.push_picked(args, 2..args.len());
+    let request = requests.push_words(args.iter_from(2));
     let inner = requests.get(request);
     let command = catalog::find(inner);
     let command = command.map_err(|_| Error::fixed("ERR Invalid command specified"))?;

@@ -1,16 +1,18 @@
 //! Deciding where in a round each command goes.
 
+mod direct;
 mod split;
 
 use proto::{Args, Reply, key_slot};
 use shard::Layout;
 use shard::command::{Error, Flags, Reach, Result, Traits};
 
-use super::round::{MergeStep, Round, Source};
+use super::merge::{MergeStep, Source};
+use super::round::Round;
 use crate::call::{self, Call, Loan, Session, Transaction, permit};
 use crate::catalog::{self, Checks, CommandInfo, Handler, Timing};
 use crate::config::Config;
-use crate::handoff::{Extent, Origin};
+use crate::handoff::{Extent, Origin, OriginId, QueuedOp};
 use crate::server::Server;
 use crate::telemetry::CommandTimer;
 
@@ -23,9 +25,8 @@ pub struct Router<'a> {
     round: &'a mut Round,
     /// What the connection, its port and the state of the server call for. Usually it is empty.
     needed: Checks,
-    /// A command that is subject to none of these goes straight to its shard, with this origin.
+    /// A command that is subject to none of these goes straight to its shard.
     checks: Checks,
-    steady_origin: Origin,
     /// The only shard whose keys the connection may use, as on a cluster node.
     node: Option<usize>,
     /// Once one command is in the tail, those after it must follow it there.
@@ -49,7 +50,6 @@ impl<'a> Router<'a> {
             server,
             config,
             layout,
-            steady_origin: origin_of(session, round),
             node: session.own_shard.filter(|_| config.cluster_enabled),
             session,
             round,
@@ -86,29 +86,6 @@ impl<'a> Router<'a> {
                     && pause.enlist(&self.session.client)))
     }
 
-    /// Routes a command that has one key and needs no checks, as most do. Returns false for any
-    /// other, which is then for [`must_wait`](Self::must_wait) and [`route`](Self::route).
-    #[inline(always)]
-    pub fn route_directly(&mut self, args: Args) -> bool {
-        let Some(command) = catalog::at_a_glance(args) else { return false };
-        if command.checks.intersects(self.checks) || !command.spec.accepts_arg_count(args.len()) {
-            return false;
-        }
-        let Some(key) = command.only_key else { return false };
-        let only_shard = self.layout.only_shard_of(self.steady_origin.caller.db, || args.at(key));
-        let Some(shard) = only_shard else { return false };
-        if self.node.is_some_and(|node| node != shard) {
-            return false;
-        }
-        self.weight += 1;
-        self.round.commands += 1;
-        self.session.last_command = Some(command);
-        let origin = Origin { order: self.round.commands, ..self.steady_origin };
-        self.round.batch(shard).work.push(command, args, origin);
-        self.round.expect(Source::Shard(shard as u8), MergeStep::Send);
-        true
-    }
-
     #[inline(never)]
     pub fn route(&mut self, args: Args) {
         self.weight += 1;
@@ -125,11 +102,10 @@ impl<'a> Router<'a> {
         if !self.needed.is_empty() && self.route_specially(command, args) {
             return;
         }
-        match (command.handler, command.only_key) {
-            (Handler::Data(_), Some(index))
+        match (command.handler, command.only_key(args)) {
+            (Handler::Data(_), Some(key))
                 if !self.in_tail
-                    && let Some(shard) =
-                        self.layout.only_shard_of(self.session.db, || args.at(index)) =>
+                    && let Some(shard) = self.layout.only_shard_of(self.session.db, || key) =>
             {
                 self.send_to(shard, command, args);
             }
@@ -164,8 +140,7 @@ impl<'a> Router<'a> {
     fn review_checks(&mut self) {
         self.needed = permit::checks(self.server, self.config, self.session);
         let is_steady = !self.in_tail && self.session.is_steady();
-        self.checks = if is_steady { self.needed | Checks::REACH } else { Checks::all() };
-        self.steady_origin = self.origin();
+        self.checks = if is_steady { self.needed } else { Checks::all() };
     }
 
     #[inline]
@@ -213,7 +188,7 @@ impl<'a> Router<'a> {
             (Err(error), _) => self.refuse(Some(command), error),
             (Ok(_), Some(transaction)) if Transaction::queues(command) => {
                 transaction.queue(command, args);
-                self.round.immediate.push(self.session.protocol, |out| {
+                self.round.immediate.push(|out| {
                     out.queued();
                     Ok(())
                 });
@@ -300,8 +275,9 @@ impl<'a> Router<'a> {
 
     #[inline(always)]
     fn send_to(&mut self, shard: usize, command: &'static CommandInfo, args: Args) {
-        let origin = self.origin();
-        self.round.batch(shard).work.push(command, args, origin);
+        let origin = self.round.input.add_origin(self.origin());
+        let op = self.op(command, args, origin);
+        self.round.batch(shard).work.ops.push(op);
         self.expect(Source::Shard(shard as u8), MergeStep::Send);
     }
 
@@ -375,8 +351,9 @@ impl<'a> Router<'a> {
     }
 
     fn push_to_tail(&mut self, command: &'static CommandInfo, args: Args, extent: Extent) {
-        let origin = Origin { extent, ..self.origin() };
-        self.round.tail.push(command, args, origin);
+        let origin = self.round.input.add_origin(Origin { extent, ..self.origin() });
+        let op = self.op(command, args, origin);
+        self.round.tail.ops.push(op);
         self.expect(Source::Tail, MergeStep::Send);
         self.in_tail = true;
         self.checks = Checks::all();
@@ -393,13 +370,15 @@ impl<'a> Router<'a> {
             loan: Loan::new(self.server, self.layout, &mut [], &mut self.round.entry),
             serve_others: &mut || {},
         };
-        self.round.immediate.push(protocol, |out| write(&mut call, out));
+        self.round.immediate.buffer.set_protocol(protocol);
+        self.round.immediate.push(|out| write(&mut call, out));
         self.expect(Source::Immediate, MergeStep::Send);
     }
 
     #[inline(always)]
     fn expect(&mut self, source: Source, action: MergeStep) {
-        self.round.expect(source, if self.session.is_silent() { MergeStep::Drop } else { action });
+        let action = if self.session.is_silent() { MergeStep::Drop } else { action };
+        self.round.plan.expect(source, action, 1);
     }
 
     #[inline]
@@ -409,22 +388,23 @@ impl<'a> Router<'a> {
 
     #[inline(always)]
     fn origin(&self) -> Origin {
-        origin_of(self.session, self.round)
+        Origin {
+            caller: self.session.caller(),
+            protocol: self.session.protocol,
+            participant: self.round.participants.len() as u16,
+            extent: Extent::Whole,
+        }
+    }
+
+    /// Stores the arguments of the present command, or of one in its transaction.
+    #[inline(always)]
+    fn op(&mut self, command: &'static CommandInfo, args: Args, origin: OriginId) -> QueuedOp {
+        let request = self.round.input.requests.push(args);
+        QueuedOp { command, request, origin, order: self.round.commands }
     }
 }
 
 #[inline]
 fn may_block(command: &CommandInfo, args: Args) -> bool {
     command.spec.has_flag_for(Flags::BLOCKING, args)
-}
-
-#[inline(always)]
-fn origin_of(session: &Session, round: &Round) -> Origin {
-    Origin {
-        caller: session.caller(),
-        protocol: session.protocol,
-        participant: round.participants.len() as u16,
-        order: round.commands,
-        extent: Extent::Whole,
-    }
 }

@@ -10,9 +10,9 @@ use shard::command::{Flags, KeyRun, Merge};
 
 use super::Router;
 use crate::call::Transaction;
-use crate::catalog::{Checks, CommandInfo};
-use crate::engine::round::{MergeStep, Source};
-use crate::handoff::{Extent, Origin};
+use crate::catalog::CommandInfo;
+use crate::engine::merge::{MergeStep, Source};
+use crate::handoff::{Extent, Origin, QueuedOp};
 
 /// More than a key can cost beyond its own bytes and its value's.
 const KEY_OVERHEAD_BYTES: usize = 1024;
@@ -38,9 +38,12 @@ impl Router<'_> {
         }
         let mut origin = Origin { extent: Extent::Part, ..self.origin() };
         origin.caller.admitted = true;
+        let origin = self.round.input.add_origin(origin);
+        let (whole, order) = (self.round.input.requests.push(args), self.round.commands);
         for key in (1..args.len()).step_by(step) {
             let shard = self.layout.shard_of(self.session.db, &args[key]);
-            self.round.batch(shard).work.push_part(command, args, key..key + step, origin);
+            let request = self.round.input.requests.push_part(whole, key..key + step);
+            self.round.batch(shard).work.ops.push(QueuedOp { command, request, origin, order });
             let action = match (merge, key + step == args.len()) {
                 (Merge::Array, _) => MergeStep::Unwrap,
                 (Merge::Sum, false) => MergeStep::Add,
@@ -61,7 +64,7 @@ impl Router<'_> {
         !(self.in_tail || transaction.failed || self.layout.is_changing())
             && self.needed.is_empty()
             && self.session.watches.tripped.is_none()
-            && commands().all(|command| !command.checks.contains(Checks::REACH))
+            && transaction.commands().all(|(command, args)| command.has_only_one_key(args.len()))
             && (!may_grow() || self.is_always_admitted(most_bytes))
     }
 
@@ -69,10 +72,12 @@ impl Router<'_> {
         self.begin_array(transaction.commands.len());
         let mut origin = self.origin();
         (origin.caller.admitted, origin.caller.nesting) = (true, Nesting::Transaction);
+        let origin = self.round.input.add_origin(origin);
         for (command, args) in transaction.commands() {
-            let key = command.only_key.expect("only commands on one key are split off");
-            let shard = self.layout.shard_of(self.session.db, &args[key]);
-            self.round.batch(shard).work.push(command, args, origin);
+            let key = command.only_key(args).expect("only commands on one key are split off");
+            let shard = self.layout.shard_of(self.session.db, key);
+            let op = self.op(command, args, origin);
+            self.round.batch(shard).work.ops.push(op);
             self.expect(Source::Shard(shard as u8), MergeStep::Send);
         }
     }

@@ -51,6 +51,8 @@ pub struct Worker {
     output: Reply,
     errands: Vec<Errand>,
     background_in_flight: bool,
+    /// A round has gone to the log in this turn.
+    has_committed: bool,
     /// A long command is letting the loop run. No other loan starts meanwhile.
     is_nested: bool,
     /// How much of large values the unsent replies have come to point at since they were counted.
@@ -99,6 +101,7 @@ impl Worker {
             output: Reply::default(),
             errands: Vec::new(),
             background_in_flight: false,
+            has_committed: false,
             is_nested: false,
             uncounted_pin_bytes: 0,
             stopping: false,
@@ -152,6 +155,9 @@ impl Worker {
         // The clock may have been set back.
         if self.context.now.abs_diff(self.swept_at_ms) >= self.sweep_period_ms() {
             self.sweep();
+        }
+        if std::mem::take(&mut self.has_committed) {
+            self.context.server.log.wake_writers();
         }
     }
 

@@ -4,7 +4,8 @@ use std::mem::take;
 
 use super::Worker;
 use crate::engine::connection::{Fault, Phase};
-use crate::engine::round::{Round, Source};
+use crate::engine::merge::Source;
+use crate::engine::round::Round;
 use crate::handoff::{Exclusive, Message};
 use crate::log::{Audience, Withheld};
 use crate::persistence;
@@ -79,7 +80,7 @@ impl Worker {
         self.context.layout.refresh();
         let mut round = self.spare_rounds.pop().unwrap_or_default();
         // A thread's shard may be out of use.
-        round.make_room_for(self.context.layout.reach().max(self.number + 1));
+        round.batches.make_room_for(self.context.layout.reach().max(self.number + 1));
         round
     }
 
@@ -143,6 +144,7 @@ impl Worker {
         } else {
             Audience::Readers
         };
+        self.has_committed = true;
         let mut withheld = server.log.commit(round.ticket, entry, audience, release);
         if has_flushed {
             let may_wait = withheld == Withheld::Nothing && audience != Audience::Nobody;

@@ -35,13 +35,16 @@ impl Worker {
         }
         loan.end_command();
         let mut window = 0..0;
+        let input = &*round.shared_input.clone();
         while window.end < tail.ops.len() {
-            window = tail.window_of_all_keys(window.end);
-            prefetch_across(loan.shards, layout, tail.all_keys(window.clone()));
-            tail.run(window.clone(), |op, args, out| {
+            window = tail.window_of_all_keys(input, window.end);
+            prefetch_across(loan.shards, layout, tail.all_keys(input, window.clone()));
+            tail.run(input, window.clone(), |op, args, out| {
+                // A command may have left the buffer in another protocol.
+                out.set_protocol(op.origin.protocol);
                 let slot = round.participants[usize::from(op.origin.participant)].connection;
                 let timer = CommandTimer::new(&self.context.server.command_stats, self.number);
-                loan.begin_command(AFTER_BATCHES + op.origin.order);
+                loan.begin_command(AFTER_BATCHES + op.order);
                 let admitted = match server.cluster.is_guarded() {
                     true => self.admit_to_node(slot, &mut loan, op, args, out),
                     false => Ok(None),
@@ -76,7 +79,7 @@ impl Worker {
         &mut self,
         slot: usize,
         loan: &mut Loan,
-        op: &Op,
+        op: Op,
         args: Args,
         out: &Reply,
     ) -> Result<Option<Meter>> {
@@ -106,7 +109,7 @@ impl Worker {
         &mut self,
         slot: usize,
         loan: &mut Loan,
-        (op, handler): (&Op, DataHandler),
+        (op, handler): (Op, DataHandler),
         args: Args,
         out: &mut Reply,
     ) -> Result {
@@ -134,7 +137,7 @@ impl Worker {
         slot: usize,
         round: &mut Round,
         loan: &mut Loan,
-        op: &Op,
+        op: Op,
         args: Args,
         out: &mut Reply,
     ) -> Result {

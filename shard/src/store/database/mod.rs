@@ -24,7 +24,7 @@ use super::record::{
     self, Form, Header, MAX_INLINE_KEY_BYTES, MAX_INLINE_VALUE_BYTES, Record, Usage,
 };
 use super::slab::{self, Extent, Handle, Slab};
-use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Spot, Table};
+use super::table::{BUCKETS, Hash, Place, Probe, ScanCursor, Table};
 use crate::compress::Compressed;
 use crate::hashing::{are_equal, hash_bytes};
 use crate::value::{Entry, Value, resident_bytes};
@@ -205,8 +205,8 @@ impl Database {
 
     /// Starts loading the record that a lookup will try first, which is nearly always the key's.
     #[inline(always)]
-    pub(super) fn prefetch_entry(&self, spot: Spot) -> Option<(Found, Extent)> {
-        let (place, handle) = self.table.probe_at(spot).matches().next()?;
+    pub(super) fn prefetch_entry(&self, probe: Probe) -> Option<(Found, Extent)> {
+        let (place, handle) = probe.matches().next()?;
         let extent = self.records.slab.locate(handle);
         self.records.slab.prefetch(extent);
         Some((Found { place, handle }, extent))

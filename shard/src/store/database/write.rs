@@ -19,8 +19,9 @@ impl Database {
 
     /// Gives an entry a usage, and returns the entry.
     #[inline(always)]
-    pub fn use_entry(&mut self, located: &Located, usage: Usage) -> Entry<'_> {
+    pub fn use_entry(&mut self, located: &Located, usage: impl FnOnce() -> Usage) -> Entry<'_> {
         let slot = self.records.slab.at_mut(located.extent);
+        let usage = usage();
         if usage != located.usage() {
             record::set_usage(slot, usage);
         }

@@ -91,43 +91,36 @@ impl Place {
     }
 }
 
-/// The two buckets that a key can be in, until its segment splits or merges.
-#[derive(Clone, Copy, Default)]
-pub struct Spot {
-    segment: u32,
-    buckets: [u8; 2],
-    tag: u8,
-}
-
-/// A [`Spot`] with its segment at hand.
+/// The two buckets that a key can be in.
 #[derive(Clone, Copy)]
 pub struct Probe<'a> {
     segment: &'a Segment,
-    pub spot: Spot,
+    number: u32,
+    buckets: [u8; 2],
+    tag: u8,
 }
 
 impl Probe<'_> {
     #[inline(always)]
     pub fn prefetch(self) {
-        prefetch(self.bucket(false));
-        prefetch(self.bucket(true));
+        prefetch(self.bucket(self.buckets[0]));
+        prefetch(self.bucket(self.buckets[1]));
     }
 
     /// The entries whose tag matches.
     #[inline(always)]
     pub fn matches(self) -> impl Iterator<Item = (Place, Handle)> {
-        let Spot { segment, buckets, tag } = self.spot;
-        let matching = self.bucket(false).matching(tag).then(self.bucket(true).matching(tag));
-        matching.map(move |(second, slot)| {
-            let bucket = if second { buckets[1] } else { buckets[0] };
-            let place = Place { segment, bucket, slot: slot as u8 };
-            (place, self.segment[place.bucket()].handle(slot))
+        let [first, second] = self.buckets.map(|at| self.bucket(at).matching(self.tag));
+        first.then(second).map(move |(is_second, slot)| {
+            let bucket = if is_second { self.buckets[1] } else { self.buckets[0] };
+            let place = Place { segment: self.number, bucket, slot: slot as u8 };
+            (place, self.bucket(bucket).handle(slot))
         })
     }
 
     #[inline(always)]
-    fn bucket(&self, second: bool) -> &Bucket {
-        &self.segment[usize::from(self.spot.buckets[usize::from(second)]) % BUCKETS]
+    fn bucket(&self, at: u8) -> &Bucket {
+        &self.segment[usize::from(at) % BUCKETS]
     }
 }
 
@@ -194,13 +187,9 @@ impl Table {
     /// Where to look for a hash. This reads only the directory.
     #[inline(always)]
     pub fn probe(&self, hash: Hash) -> Probe<'_> {
-        let segment = self.segment_at(hash.position()) as u32;
-        self.probe_at(Spot { segment, buckets: hash.buckets().map(|at| at as u8), tag: hash.tag() })
-    }
-
-    #[inline(always)]
-    pub fn probe_at(&self, spot: Spot) -> Probe<'_> {
-        Probe { segment: self.segment(spot.segment as usize), spot }
+        let (number, buckets) =
+            (self.segment_at(hash.position()), hash.buckets().map(|at| at as u8));
+        Probe { segment: self.segment(number), number: number as u32, buckets, tag: hash.tag() }
     }
 
     /// Adds an entry, unless its segment has to be [split](Self::split) first.

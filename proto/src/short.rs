@@ -1,0 +1,140 @@
+//! Requests of a few short arguments, as nearly all are. No limit refuses one.
+
+use crate::args::{RequestId, Requests, Span};
+
+/// The start of a request, up to the end of its command's name.
+#[derive(Clone, Copy)]
+pub struct Opening<'a> {
+    pub arg_count: usize,
+    name_len: usize,
+    /// From the name on.
+    text: &'a [u8],
+}
+
+impl<'a> Opening<'a> {
+    #[inline(always)]
+    pub(crate) fn of(request: &'a [u8]) -> Option<Self> {
+        let (line, bulks) = request.split_first_chunk()?;
+        // Anything but a digit between the right neighbours leaves a larger number.
+        let digit = u32::from_le_bytes(*line).wrapping_sub(u32::from_le_bytes(*b"*1\r\n"));
+        let further_args = Some(digit.rotate_right(8) as usize).filter(|&further| further < 9)?;
+        let (name_len, text) = bulk(bulks)?;
+        Some(Self { arg_count: further_args + 1, name_len, text })
+    }
+
+    /// The name as in [`Args::chunk`](crate::Args::chunk).
+    #[inline(always)]
+    pub fn name<const N: usize>(&self) -> Option<(&'a [u8; N], usize)> {
+        Some((self.text.first_chunk()?, self.name_len)).filter(|_| self.name_len <= N)
+    }
+
+    /// Adds the spans of all its arguments, given the offset that the text ends at, and returns the
+    /// text after them. It may add some even if it fails.
+    #[inline(always)]
+    pub(crate) fn finish(self, spans: &mut Vec<Span>, end: usize) -> Option<&'a [u8]> {
+        let (mut len, mut text) = (self.name_len, self.text);
+        for _ in 1..self.arg_count {
+            spans.push(Span::inline(end - text.len(), len));
+            (len, text) = bulk(&text[len + 2..])?;
+        }
+        spans.push(Span::inline(end - text.len(), len));
+        Some(&text[len + 2..])
+    }
+}
+
+/// Moves requests from a reader to a store. Their bytes are copied together when this is dropped.
+pub struct ShortRequests<'a> {
+    text: &'a [u8],
+    /// The end of `text` that has not been taken.
+    rest: &'a [u8],
+    consumed: &'a mut usize,
+    store: &'a mut Requests,
+    /// Where `text` would end in the store.
+    end: usize,
+}
+
+impl<'a> ShortRequests<'a> {
+    #[inline(always)]
+    pub(crate) fn new(text: &'a [u8], consumed: &'a mut usize, store: &'a mut Requests) -> Self {
+        Self { text, rest: text, consumed, end: store.bytes.len() + text.len(), store }
+    }
+
+    #[inline(always)]
+    pub fn peek(&self) -> Option<Opening<'a>> {
+        Opening::of(self.rest)
+    }
+
+    /// Takes the request that was just peeked at, if it is whole and short, and `accept` returns
+    /// something.
+    #[inline(always)]
+    pub fn take<T>(
+        &mut self,
+        opening: Opening<'a>,
+        accept: impl FnOnce(ShortArgs<'a, '_>) -> Option<T>,
+    ) -> Option<(RequestId, T)> {
+        let (first, spans) = (self.store.spans.len(), &mut self.store.spans);
+        let taken = opening.finish(spans, self.end).and_then(|rest| {
+            let (text, offset) = (self.text, self.end - self.text.len());
+            Some((rest, accept(ShortArgs { text, offset, spans, first })?))
+        });
+        let Some((rest, accepted)) = taken else {
+            spans.truncate(first);
+            return None;
+        };
+        self.rest = rest;
+        Some((RequestId::new(first, opening.arg_count), accepted))
+    }
+}
+
+impl Drop for ShortRequests<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let taken = self.text.len() - self.rest.len();
+        self.store.bytes.extend_from_slice(&self.text[..taken]);
+        *self.consumed += taken;
+    }
+}
+
+/// The arguments of a request whose bytes are not yet in the store.
+pub struct ShortArgs<'a, 's> {
+    text: &'a [u8],
+    /// Where `text` starts in the store.
+    offset: usize,
+    spans: &'s [Span],
+    first: usize,
+}
+
+impl<'a> ShortArgs<'a, '_> {
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> &'a [u8] {
+        let Span { start, len } = self.spans[self.first + index];
+        &self.text[start - self.offset..][..len]
+    }
+}
+
+/// The length of a whole bulk string of under 1,000 bytes, and the text from its first byte on.
+#[inline(always)]
+fn bulk(text: &[u8]) -> Option<(usize, &[u8])> {
+    // With the digits masked out, a line of each length is one comparison.
+    let line = u64::from_le_bytes(*text.first_chunk()?);
+    let is_shaped = |shape: &[u8; 8]| {
+        let mask = shape.map(|byte| match byte {
+            0 => 0,
+            b'0' => 0xf0,
+            _ => 0xff,
+        });
+        line & u64::from_le_bytes(mask) == u64::from_le_bytes(*shape)
+    };
+    let digit = |at: u32| Some((line >> (8 * at)) as usize & 0xf).filter(|&digit| digit < 10);
+    let leading = || digit(1).filter(|&digit| digit > 0);
+    let (len, body) = if is_shaped(b"$0\r\n\0\0\0\0") {
+        (digit(1)?, &text[4..])
+    } else if is_shaped(b"$00\r\n\0\0\0") {
+        (leading()? * 10 + digit(2)?, &text[5..])
+    } else if is_shaped(b"$000\r\n\0\0") {
+        (leading()? * 100 + digit(2)? * 10 + digit(3)?, &text[6..])
+    } else {
+        return None;
+    };
+    (body.get(..len + 2)?.last_chunk() == Some(b"\r\n")).then_some((len, body))
+}
