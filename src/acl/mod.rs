@@ -3,6 +3,7 @@
 //! The users are part of the [`Config`](crate::config::Config), so a change to them reaches every
 //! thread the way any setting does, and checking a command takes no lock.
 
+mod clearance;
 mod log;
 mod request;
 mod selector;
@@ -10,6 +11,7 @@ mod user;
 
 use std::collections::BTreeMap;
 
+pub use self::clearance::Clearance;
 pub use self::log::{Log, Refusal};
 pub use self::request::{Denial, key_accesses};
 pub use self::selector::Selector;

@@ -91,6 +91,16 @@ impl Selector {
         }
     }
 
+    pub(super) fn reads(&self, key: &[u8]) -> bool {
+        self.all_keys || self.allows_key(key, KeyAccess::ACCESS)
+    }
+
+    /// It takes a pattern that matches the prefix and ends with a wildcard for whatever follows.
+    pub(super) fn reads_all_under(&self, prefix: &[u8]) -> bool {
+        let covers = |pattern: &[u8]| is_open_ended(pattern) && glob::matches(pattern, prefix);
+        self.all_keys || self.key_patterns.iter().any(|keys| keys.reads && covers(&keys.pattern))
+    }
+
     fn allows_key(&self, key: &[u8], access: KeyAccess) -> bool {
         let reads = access.contains(KeyAccess::ACCESS);
         let writes = access.intersects(KeyAccess::INSERT | KeyAccess::UPDATE | KeyAccess::DELETE);
@@ -107,6 +117,13 @@ impl Selector {
         };
         self.all_channels || self.channel_patterns.iter().any(allows)
     }
+}
+
+/// Whether a pattern ends with a `*` that can be neither escaped nor inside an unclosed `[`.
+fn is_open_ended(pattern: &[u8]) -> bool {
+    let last_bracket = pattern.iter().rposition(|byte| b"[]".contains(byte));
+    let is_closed = |at: usize| !matches!(pattern[..=at], [.., b'['] | [.., b'\\' | b'-', b']']);
+    pattern.ends_with(b"*") && !pattern.ends_with(b"\\*") && last_bracket.is_none_or(is_closed)
 }
 
 impl CommandRule {

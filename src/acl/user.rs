@@ -4,6 +4,7 @@ use proto::Args;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
+use super::clearance::Clearance;
 use super::request::Denial;
 use super::selector::{SYNTAX, Selector};
 use crate::catalog::CommandInfo;
@@ -77,6 +78,10 @@ impl User {
             }
         }
         Err(closest)
+    }
+
+    pub fn clearance(&self, command: &CommandInfo, args: Args) -> Clearance<'_> {
+        Clearance(self.selectors.iter().filter(|it| it.check(command, args).is_ok()).collect())
     }
 
     pub fn may_listen(&self, name: &[u8], is_pattern: bool) -> bool {

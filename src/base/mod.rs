@@ -23,7 +23,7 @@ pub use self::per_thread::PerThread;
 pub use self::published::{Published, View};
 pub use self::stats::{Counter, ServerStats, ThreadStats};
 pub use self::threads::{Doorbell, Executor, Locked, spawn, try_spawn};
-pub use self::units::{human_bytes, percent};
+pub use self::units::{human_bytes, percent, rounded};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

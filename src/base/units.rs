@@ -14,3 +14,8 @@ pub fn human_bytes(bytes: u64) -> String {
 pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
+
+/// A share for a reply, to a hundredth of a percent.
+pub fn rounded(share: f64) -> f64 {
+    (share * 1e4).round() / 1e4
+}

@@ -37,3 +37,9 @@ pub fn error_about(text: &str, arg: &[u8]) -> Error {
 pub fn echo(text: &[u8], max_bytes: usize) -> Cow<'_, str> {
     String::from_utf8_lossy(&text[..text.len().min(max_bytes)])
 }
+
+/// The start of what a client sent, quoted so that it stays on its line.
+pub fn quoted(text: &[u8]) -> String {
+    let (start, rest) = text.split_at(text.len().min(ECHOED_BYTES));
+    proto::words::quote(start) + if rest.is_empty() { "" } else { "..." }
+}

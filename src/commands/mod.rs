@@ -7,6 +7,7 @@ mod cluster;
 mod command;
 mod connection;
 mod diagnostics;
+mod explain;
 mod info;
 mod migrate;
 mod persistence;
@@ -36,6 +37,7 @@ static FAMILIES: &[&Family<ServerHandler>] = &[
     &replication::FAMILY,
     &replication::WAITING,
     &info::FAMILY,
+    &explain::FAMILY,
     &diagnostics::FAMILY,
     &diagnostics::PAUSING,
     &cluster::FAMILY,

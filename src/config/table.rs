@@ -307,6 +307,8 @@ directives! {
         "maxmemory-policy" => policy, Choice(Policy::ALL);
         /// Estimate the hit ratio under other limits and policies, for `SHARD FORECAST`.
         "maxmemory-forecast" => forecast, YesNo;
+        /// Note what happens to keys, for `SHARD HOTKEYS`, `PREFIXES` and `WHY`.
+        "explain-keys" => explains, YesNo;
         /// Compress cold values before evicting any. Sizes and timing then tell about contents.
         "compression" => compresses, YesNo;
         /// A replica leaves eviction to its master, and so may pass its own limit.

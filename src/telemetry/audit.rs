@@ -4,7 +4,7 @@ use log::info;
 use proto::Args;
 use shard::{Caller, Nesting};
 
-use crate::catalog::{CommandInfo, ECHOED_BYTES};
+use crate::catalog::{CommandInfo, quoted};
 use crate::clients::{Clients, Peer};
 
 const MAX_ARGS: usize = 64;
@@ -27,9 +27,4 @@ pub fn log(clients: &Clients, command: &CommandInfo, caller: &Caller, args: Args
     let shown: String = shown.map(|arg| format!(" {}", quoted(arg))).collect();
     let more = if args.len() > MAX_ARGS { " ..." } else { "" };
     info!("{name}{shown}{more} from {sender} db={}", caller.db);
-}
-
-fn quoted(arg: &[u8]) -> String {
-    let (start, rest) = arg.split_at(arg.len().min(ECHOED_BYTES));
-    proto::words::quote(start) + if rest.is_empty() { "" } else { "..." }
 }

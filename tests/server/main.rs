@@ -18,6 +18,7 @@ mod crossing;
 mod diagnostics;
 mod doctor;
 mod expiry;
+mod explain;
 mod extremes;
 mod functions;
 mod harness;

@@ -1,12 +1,15 @@
 //! `MEMORY DOCTOR`. Each check looks at one shard, or at all those that lend as one, and gives its
 //! evidence and a remedy.
 
+mod culprits;
+
 use proto::{Args, Reply};
 use shard::command::Result;
 use shard::{CompressionEstimate, Estimates, Report, Shard, Stats, Victims};
 
 use crate::base::{human_bytes, percent};
 use crate::call::Call;
+use crate::commands::explain::Inquiry;
 
 const SAMPLED_KEYS: usize = 256;
 /// Fewer keys than this prove nothing.
@@ -96,14 +99,16 @@ impl<'a> Patient<'a> {
     }
 }
 
-pub fn command(call: &mut Call, _: Args, out: &mut Reply) -> Result {
+pub fn command(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let all_reports = Report::of_all(call.loan.shards);
     let (lenders, others): (Vec<_>, Vec<_>) = all_reports.iter().partition(|of| of.settings.lends);
     let is_one_pool = lenders.chunk_by(|a, b| a.settings.policy == b.settings.policy).count() == 1;
     let mut diagnoses = Vec::new();
     for reports in lenders.chunk_by(|_, _| is_one_pool).chain(others.chunks(1)) {
         let patient = Patient::new(reports, &all_reports, call.loan.shards);
-        let found: Vec<_> = CHECKS.iter().filter_map(|check| check(&patient)).collect();
+        let mut found: Vec<_> = CHECKS.iter().filter_map(|check| check(&patient)).collect();
+        let mut inquiry = Inquiry::new(call, args, reports.iter().map(|of| of.number).collect());
+        found.extend(culprits::CHECKS.iter().filter_map(|check| check(&patient, &mut inquiry)));
         let trial = compressible_values(&patient, reports, call.loan.shards);
         diagnoses.push((patient.name(), found, trial));
     }

@@ -5,6 +5,7 @@ use shard::command::{Error, Result};
 use shard::{Estimates, Forecast, LIMIT_FACTORS, Policy, Report};
 
 use super::Text;
+use crate::base::rounded;
 use crate::call::Call;
 use crate::overview::Scope;
 
@@ -55,7 +56,6 @@ impl Outlook<'_> {
         let limit: Option<u64> = self.0.iter().map(|report| report.settings.maxmemory).sum();
         let policy = self.0[0].settings.policy;
         let is_mixed = self.0.iter().any(|report| report.settings.policy != policy);
-        let rounded = |ratio: f64| (ratio * 1e4).round() / 1e4;
         out.map(if forecast.estimates().is_some() { 9 } else { 4 });
         match shard {
             Some(number) => out.field("shard").integer(number),

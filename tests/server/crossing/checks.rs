@@ -10,7 +10,7 @@ use rand::rngs::SmallRng;
 use super::PAUSE;
 use super::actors::LEDGER_DB;
 use super::stage::{MAXMEMORY, MAXMEMORY_CLIENTS, Role, SHARDS, Stage};
-use crate::harness::{Client, Fields, MB, PATIENCE, Server, data, eventually};
+use crate::harness::{Client, Fields, KB, MB, PATIENCE, Server, data, eventually};
 
 /// The most that one command, transaction or script of the actors adds.
 const LARGEST_WRITE: usize = MAXMEMORY;
@@ -29,6 +29,7 @@ const BOUNDS: &[(&str, usize)] = &[
     ("mem_snapshot_buffer", MOST_DATA),
     ("mem_aof_buffer", 64 * MB + LARGEST_WRITE),
     ("mem_replication_backlog", 256 * MB),
+    ("mem_explain_keys", MOST_DATA / 50 + SHARDS * 64 * KB),
     ("mem_lazyfree_pending", MOST_DATA + SHARDS * 4 * MB),
 ];
 

@@ -58,6 +58,7 @@ pub const LARGE_READS: &[&str] = &[
     "XRANGE x# - +",
     "DUMP h#",
     "SCAN 0 COUNT ###",
+    "SHARD HOTKEYS; SHARD BIGKEYS COUNT 1##; SHARD PREFIXES #; SHARD WHY bulk1##",
     "FCALL_RO one 0",
     "MULTI; GET big#; LRANGE l# 0 -1; EXEC",
 ];
