@@ -13,6 +13,7 @@ use shard::{Layout, LoadError, Loaded, Pool, Role};
 use super::scan::Key;
 use super::{Contents, JobGuard, scan};
 use crate::base::Answer;
+use crate::handoff::AllShards;
 use crate::scripting::Policy;
 use crate::server::{Progress, Server};
 
@@ -94,6 +95,10 @@ pub fn load(
     // The parcels are awaited even after an error, so that none arrives late.
     let distributed = distributor.finish();
     let mut contents = scanned.and_then(|contents| distributed.map(|()| contents))?;
+    let lessons = std::mem::take(&mut contents.lessons);
+    let relearn =
+        move |all: &mut AllShards| all.shards.iter_mut().for_each(|of| of.relearn(&lessons));
+    server.shards.borrow_all(relearn).wait();
     for module in &contents.modules {
         warn!("passing over the settings of the module {module}");
     }

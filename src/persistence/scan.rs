@@ -5,9 +5,10 @@ use std::fmt::Display;
 use std::io::Read;
 
 use anyhow::{anyhow, bail, ensure};
+use shard::MAX_SHARDS;
 use shard::rdb::file::{Item, read_header, read_item};
 use shard::rdb::payload::digest;
-use shard::rdb::{self, Foreign, Form, History, Reader};
+use shard::rdb::{self, Foreign, Form, History, Lesson, Reader};
 
 use crate::log::Position;
 
@@ -22,6 +23,7 @@ pub struct Contents {
     pub bytes: u64,
     pub libraries: Vec<Vec<u8>>,
     pub position: Position,
+    pub lessons: Vec<Lesson>,
     /// The modules whose settings were passed over.
     pub modules: BTreeSet<String>,
 }
@@ -167,6 +169,8 @@ impl Scan {
             }
             Item::Select(db) => self.db = self.existing(db as usize)?,
             Item::Aux { name, value } => {
+                let lessons = &mut self.contents.lessons;
+                lessons.extend(Lesson::read(&name, &value).filter(|_| lessons.len() < MAX_SHARDS));
                 self.contents.position.read(&name, &value);
                 self.existing(self.contents.position.db)?;
             }

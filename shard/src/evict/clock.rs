@@ -3,22 +3,26 @@
 //! A one-second clock cannot rank the keys of a cache that turns over in seconds, so this one also
 //! ticks whenever a 64th of the keys have been stamped with the current tick. A short history
 //! maps ticks back to times, for `OBJECT IDLETIME` and for comparing victims across shards.
+//!
+//! Ticks before its start stand for uses on another server: one for each of the last milliseconds, and
+//! one for each second before those.
 
 use super::timeline::{Checkpoint, Timeline};
+use crate::rdb::PRECISE_IDLE_MS;
 
 pub const STAMP_BITS: u32 = 24;
+/// One full turn in, so that the tick of any stamp can be worked out.
+const FIRST_TICK: u64 = 1 << STAMP_BITS;
 const STAMP_MASK: u64 = (1 << STAMP_BITS) - 1;
 pub const TICKS_PER_TURNOVER: usize = 64;
 /// Times are exact for this many seconds of activity, and within a few percent beyond.
 const REMEMBERED_SECONDS: usize = 256;
 const REMEMBERED_MILLISECONDS: usize = 64;
-/// Seconds tell apart ticks that are older than this.
-const PRECISE_FOR_MS: u64 = 30_000;
 
 #[derive(Clone)]
 pub struct RecencyClock {
-    /// Starts one full turn in, so that the tick of any stamp can be worked out.
     tick: u64,
+    started_at_ms: u64,
     ticked_at_ms: u64,
     stamped: usize,
     /// The first tick of each second, and of each millisecond.
@@ -28,10 +32,10 @@ pub struct RecencyClock {
 
 impl RecencyClock {
     pub fn new(now: u64) -> Self {
-        let tick = 1 << STAMP_BITS;
+        let tick = FIRST_TICK;
         let seconds = Timeline::new(Checkpoint { tick, time: now / 1000 });
         let milliseconds = Timeline::new(Checkpoint { tick, time: now });
-        Self { tick, ticked_at_ms: now, stamped: 0, seconds, milliseconds }
+        Self { tick, started_at_ms: now, ticked_at_ms: now, stamped: 0, seconds, milliseconds }
     }
 
     #[inline]
@@ -69,13 +73,20 @@ impl RecencyClock {
 
     /// The Unix second in which a tick fell.
     pub fn second_of(&self, tick: u64) -> u64 {
-        self.seconds.around(tick).0.time
+        match FIRST_TICK.saturating_sub(tick) {
+            0 => self.seconds.around(tick).0.time,
+            ticks => self.time_before_start(ticks) / 1000,
+        }
     }
 
     /// About when a tick fell, in Unix milliseconds.
+    #[inline]
     pub fn millisecond_of(&self, tick: u64, now: u64) -> u64 {
+        if tick < FIRST_TICK {
+            return self.time_before_start(FIRST_TICK - tick);
+        }
         let start_of_second = self.second_of(tick) * 1000;
-        if start_of_second + PRECISE_FOR_MS < now || tick < self.milliseconds.first().tick {
+        if start_of_second + PRECISE_IDLE_MS < now || tick < self.milliseconds.first().tick {
             return start_of_second;
         }
         match self.milliseconds.around(tick) {
@@ -90,13 +101,19 @@ impl RecencyClock {
 
     /// A tick that fell in about this Unix second.
     pub fn tick_at(&self, second: u64) -> u64 {
-        self.seconds.tick_at(second)
+        match second < self.started_at_ms / 1000 {
+            true => self.tick_before_start(self.started_at_ms - second * 1000),
+            false => self.seconds.tick_at(second),
+        }
     }
 
     /// The inverse of [`millisecond_of`](Self::millisecond_of).
     pub fn tick_at_millisecond(&self, time: u64, now: u64) -> u64 {
+        if time < self.started_at_ms {
+            return self.tick_before_start(self.started_at_ms - time);
+        }
         let (second, next_second) = self.seconds.around_time(time / 1000);
-        if time + PRECISE_FOR_MS < now || time < self.milliseconds.first().time {
+        if time + PRECISE_IDLE_MS < now || time < self.milliseconds.first().time {
             return second.tick;
         }
         let guess = match self.milliseconds.around_time(time) {
@@ -110,16 +127,22 @@ impl RecencyClock {
         guess.min(next_second.map_or(self.tick, |next| next.tick - 1)).max(second.tick)
     }
 
-    /// [`tick_at`](Self::tick_at), where each second before the clock's start has a tick too. It is
-    /// for uses on another server.
-    pub fn backdate(&mut self, second: u64) -> u64 {
-        let first = self.seconds.first();
-        let tick = (first.tick + second).saturating_sub(first.time);
-        if tick >= 1 << STAMP_BITS {
-            return self.tick_at(second);
-        }
-        self.seconds.insert(Checkpoint { tick, time: second });
-        tick
+    /// The tick of the time that is `ms` before the clock's start.
+    pub fn tick_before_start(&self, ms: u64) -> u64 {
+        let second_at = |ms| self.started_at_ms.saturating_sub(ms) / 1000;
+        let precise = ms.min(PRECISE_IDLE_MS);
+        FIRST_TICK.saturating_sub(precise + second_at(precise) - second_at(ms))
+    }
+
+    fn time_before_start(&self, ticks: u64) -> u64 {
+        let precise = ticks.min(PRECISE_IDLE_MS);
+        self.started_at_ms.saturating_sub(precise + 1000 * (ticks - precise))
+    }
+
+    /// Ticks with no time passing, so that stamps which another copy of it gives later are not
+    /// taken for very old ones.
+    pub fn skip(&mut self, ticks: u64) {
+        self.tick += ticks;
     }
 
     #[inline(never)]

@@ -33,15 +33,6 @@ impl<const MOST: usize> Timeline<MOST> {
         self.0.push(latest);
     }
 
-    /// Adds a checkpoint of the past, if there is room.
-    pub fn insert(&mut self, past: Checkpoint) {
-        if self.0.len() < MOST
-            && let Err(at) = self.0.binary_search_by_key(&past.tick, |known| known.tick)
-        {
-            self.0.insert(at, past);
-        }
-    }
-
     /// The last checkpoint at or before `tick`, or else the first; and the one after it.
     #[inline]
     pub fn around(&self, tick: u64) -> (Checkpoint, Option<Checkpoint>) {

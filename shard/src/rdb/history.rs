@@ -1,6 +1,6 @@
-//! How a key has been used, as it stands before the key in a file.
+//! How keys have been used, and what a policy has learnt from that, in fields that Redis loads too.
 //!
-//! Redis has a field for the seconds that a key has been idle, and one for its frequency. Seconds cannot
+//! Before a key, Redis has a field for the seconds that a key has been idle, and one for its frequency. Seconds cannot
 //! order the keys of a busy cache, so a recent key has the idle field twice, first in milliseconds.
 //! Other readers keep the last.
 
@@ -39,5 +39,31 @@ impl History {
         if let Some(counter) = self.frequency {
             out.bytes(&[opcode::FREQUENCY, counter]);
         }
+    }
+}
+
+/// What one shard's adaptive policy has learnt. It is an auxiliary field, which other servers pass over.
+#[derive(Clone)]
+pub struct Lesson {
+    pub shard: usize,
+    pub numbers: Vec<f32>,
+}
+
+impl Lesson {
+    /// A change to the meaning of the numbers needs another name.
+    const FIELD: &str = "slotcache-lesson-1";
+
+    /// A field that is damaged counts as another one, since no key depends on it.
+    pub fn read(name: &[u8], value: &[u8]) -> Option<Self> {
+        const MAX_BYTES: usize = 64 << 10;
+        let is_one = name == Self::FIELD.as_bytes() && value.len() <= MAX_BYTES;
+        let mut words = str::from_utf8(value).ok().filter(|_| is_one)?.split(' ');
+        let shard = words.next()?.parse().ok()?;
+        Some(Self { shard, numbers: words.map(|word| word.parse().ok()).collect::<Option<_>>()? })
+    }
+
+    pub(super) fn write(&self, out: &mut Writer) {
+        let numbers = self.numbers.iter().map(|number| format!(" {number:e}"));
+        out.aux(Self::FIELD, format!("{}{}", self.shard, String::from_iter(numbers)));
     }
 }

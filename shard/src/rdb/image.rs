@@ -6,8 +6,9 @@ use proto::Blob;
 
 use super::file::opcode;
 use super::writer::Encoded;
-use super::{Compressor, Form, SharedCollection, Writer, encode};
+use super::{Compressor, Form, Lesson, SharedCollection, Writer, encode};
 use crate::compress::LongString;
+use crate::evict::Historian;
 use crate::{Entry, Text};
 
 /// A collection this large is shared with the snapshot, and encoded by whoever writes that.
@@ -22,6 +23,12 @@ pub enum Piece {
 }
 
 impl Piece {
+    pub(crate) fn of_lesson(lesson: &Lesson) -> Self {
+        let mut writer = Writer::for_compressor(None);
+        lesson.write(&mut writer);
+        Self::Encoded(writer.take())
+    }
+
     /// The memory that only this keeps.
     pub fn own_bytes(&self) -> usize {
         match self {
@@ -59,6 +66,7 @@ pub struct Image {
     db: usize,
     /// Keys with an earlier deadline are left out.
     horizon: u64,
+    historian: Option<Arc<Historian>>,
     /// What comes before `open`.
     pieces: Vec<Piece>,
     piece_bytes: usize,
@@ -66,8 +74,15 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn new(db: usize, horizon: u64) -> Self {
-        Self { db, horizon, pieces: Vec::new(), piece_bytes: 0, open: Writer::for_compressor(None) }
+    pub fn new(db: usize, horizon: u64, historian: Option<Arc<Historian>>) -> Self {
+        Self {
+            db,
+            horizon,
+            historian,
+            pieces: Vec::new(),
+            piece_bytes: 0,
+            open: Writer::for_compressor(None),
+        }
     }
 
     #[inline]
@@ -100,7 +115,7 @@ impl Image {
 
     /// Writes all that comes before the value. Returns false if the key is left out.
     #[inline]
-    fn begin(&mut self, Entry { key, value, deadline, .. }: Entry) -> bool {
+    fn begin(&mut self, Entry { key, value, deadline, usage, .. }: Entry) -> bool {
         if deadline.is_some_and(|deadline| deadline < self.horizon) {
             return false;
         }
@@ -110,6 +125,9 @@ impl Image {
         if let Some(deadline) = deadline {
             self.open.byte(opcode::DEADLINE_MS);
             self.open.bytes(&deadline.to_le_bytes());
+        }
+        if let Some(historian) = &self.historian {
+            historian.history(usage).write(&mut self.open);
         }
         self.open.byte(Form::of(value) as u8);
         self.open.string(key);

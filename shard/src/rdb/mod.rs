@@ -46,7 +46,7 @@ pub use self::decode::decode;
 pub use self::encode::{encode, version_for};
 pub use self::foreign::Foreign;
 pub use self::form::Form;
-pub use self::history::{History, PRECISE_IDLE_MS};
+pub use self::history::{History, Lesson, PRECISE_IDLE_MS};
 pub(crate) use self::image::Image;
 pub use self::image::Piece;
 pub use self::limit::Limit;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Change, Demand, Role, Shard, Strictness, Write};
 use crate::budget::Evicted;
 use crate::rdb::file::{Item, read_item};
-use crate::rdb::{self, Reader};
+use crate::rdb::{self, History, Reader};
 use crate::{PREFETCH_WINDOW, Stored};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +26,7 @@ struct Key<'a> {
     name: Cow<'a, [u8]>,
     value: Stored<'a>,
     deadline: Option<u64>,
+    history: History,
 }
 
 impl Shard {
@@ -38,6 +39,10 @@ impl Shard {
         let (mut input, mut loaded) = (Reader::new(keys), Loaded::default());
         if let Some(pool) = self.pool() {
             pool.begin_load();
+        }
+        if self.databases.key_count() == 0 {
+            self.tracker.restart();
+            self.evictor.forget_candidates();
         }
         let mut window = Vec::with_capacity(PREFETCH_WINDOW);
         while !input.is_empty() {
@@ -60,7 +65,7 @@ impl Shard {
     fn load_key(
         &mut self,
         db: usize,
-        Key { name, value, deadline }: Key,
+        Key { name, value, deadline, history }: Key,
     ) -> Result<bool, LoadError> {
         let bytes = value.as_value().bytes();
         if !self.has_room(db, &name, bytes) && !self.admit_loaded(db, &name, bytes, deadline)? {
@@ -68,6 +73,11 @@ impl Shard {
         }
         let target = self.target(db, &name);
         self.store(&target, value, deadline.into(), None);
+        if history != History::default() {
+            self.change_usage(db, &name, |tracker, usage| {
+                tracker.with_saved_history(usage, history)
+            });
+        }
         Ok(true)
     }
 
@@ -108,11 +118,11 @@ impl Shard {
 }
 
 fn read_key<'a>(input: &mut Reader<'a>, version: u16) -> Result<Key<'a>, LoadError> {
-    let Ok(Item::Key { key: name, form, deadline, .. }) = read_item(input, version) else {
+    let Ok(Item::Key { key: name, form, deadline, history }) = read_item(input, version) else {
         unreachable!("only whole keys are cut from a file")
     };
     match rdb::decode(form, input) {
-        Ok(value) => Ok(Key { name, value, deadline }),
+        Ok(value) => Ok(Key { name, value, deadline, history }),
         Err(error) => {
             let reason = format!("{error} (RDB type {})", form as u8);
             Err(LoadError { key: name.into(), reason })

@@ -1,7 +1,9 @@
 //! A shard's part of a snapshot: its keys as they were when the snapshot began, in RDB.
 
+use std::sync::Arc;
+
 use super::Shard;
-use crate::rdb::{Image, Piece};
+use crate::rdb::{Image, Lesson, Piece};
 use crate::store::Database;
 
 /// Present while a snapshot is under way.
@@ -10,7 +12,7 @@ pub(super) struct Saving {
     /// Databases that were flushed before they were saved. They no longer count against the budget.
     flushed: Vec<Database>,
     flushed_bytes: usize,
-    /// What has been saved of those.
+    /// What has been saved of those, and of the policy.
     pieces: Vec<Piece>,
     piece_bytes: usize,
 }
@@ -26,8 +28,16 @@ impl Shard {
     /// The previous snapshot must have run to its end.
     pub fn begin_snapshot(&mut self, keeps_expired: bool) {
         let horizon = if keeps_expired { 0 } else { self.now };
-        self.databases.change_all(|db, database| database.begin_capture(Image::new(db, horizon)));
-        self.saving = Some(Saving::default());
+        let historian = self.tracker.historian().map(Arc::new);
+        self.databases.change_all(|db, database| {
+            database.begin_capture(Image::new(db, horizon, historian.clone()));
+        });
+        let numbers = self.tracker.lesson().filter(|_| self.databases.key_count() > 0);
+        let lesson =
+            numbers.map(|numbers| Piece::of_lesson(&Lesson { shard: self.number(), numbers }));
+        let piece_bytes = lesson.as_ref().map_or(0, Piece::own_bytes);
+        self.saving =
+            Some(Saving { pieces: Vec::from_iter(lesson), piece_bytes, ..Saving::default() });
     }
 
     #[inline]

@@ -26,6 +26,24 @@ impl Ages {
         Self { starts: [tick as u32; _], current: 0, earliest: [tick as u32; _] }
     }
 
+    /// The inverse of [`edges`](Self::edges). The epochs within a bin are taken to be equally long.
+    pub fn with_edges(edges: [u64; BINS - 1]) -> Self {
+        let (mut ages, mut older) = (Self::new(edges[BINS - 2]), edges[BINS - 2]);
+        for bin in (0..BINS - 2).rev() {
+            let (newer, epochs) = (edges[bin].max(older), BIN_EDGES[bin + 2] - BIN_EDGES[bin + 1]);
+            for epoch in 1..=epochs as u64 {
+                ages.begin_epoch(older + (newer - older) * epoch / epochs as u64);
+            }
+            older = newer;
+        }
+        ages
+    }
+
+    /// The earliest tick in each bin but the last.
+    pub fn edges(&self, present: u64) -> [u64; BINS - 1] {
+        self.earliest.map(|tick| present.saturating_sub((present as u32).wrapping_sub(tick).into()))
+    }
+
     pub fn begin_epoch(&mut self, tick: u64) {
         self.current = (self.current + 1) % REMEMBERED_EPOCHS;
         self.starts[self.current] = tick as u32;

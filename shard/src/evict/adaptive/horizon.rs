@@ -30,6 +30,15 @@ impl Horizon {
         for (rate, latest) in self.reused.iter_mut().zip(reused) {
             *rate += weight * (latest - *rate);
         }
+        self.solve();
+    }
+
+    /// All that it has learnt. After a change, [`solve`](Self::solve) must follow.
+    pub fn figures(&mut self) -> impl Iterator<Item = &mut f32> {
+        self.reused.iter_mut().chain([&mut self.missed])
+    }
+
+    pub fn solve(&mut self) {
         // Each step supposes that the horizon lies just past one more bin. A wrong supposition
         // overestimates what LRU holds, so the longest of the solutions is the true one.
         let mut room = 1.0;

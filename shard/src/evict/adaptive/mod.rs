@@ -13,6 +13,7 @@
 mod ages;
 mod ghost;
 mod horizon;
+mod lesson;
 mod model;
 
 use self::ages::{Ages, EPOCHS_PER_TURNOVER};

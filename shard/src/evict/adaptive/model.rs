@@ -117,6 +117,14 @@ impl Model {
         Some(Sizes::of(&recent, total.mean_bytes()))
     }
 
+    /// All that it has learnt. After a change, [`estimate`](Self::estimate) must follow.
+    pub fn figures(&mut self) -> impl Iterator<Item = &mut f32> {
+        self.history
+            .as_flattened_mut()
+            .iter_mut()
+            .flat_map(|cell| [&mut cell.hits, &mut cell.exposure])
+    }
+
     /// The history is long, so that it is precise, and would take turnovers to show that the keys
     /// of a past workload are dead. Meanwhile small ones would outrank all larger newcomers. So where
     /// keys of some age, and the older ones too, have just got far fewer hits than their densities
@@ -141,7 +149,7 @@ impl Model {
     }
 
     /// A key's density is that of the best stay open to it: to the end of its bin, or of a later one.
-    fn estimate(&mut self) {
+    pub fn estimate(&mut self) {
         for (class, (cells, densities)) in self.history.iter().zip(&mut self.densities).enumerate()
         {
             let stays: [_; BINS] = from_fn(|bin| {

@@ -2,6 +2,7 @@
 
 mod contents;
 mod replay;
+mod restarts;
 mod rewrites;
 mod roles;
 mod snapshots;

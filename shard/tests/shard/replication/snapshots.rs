@@ -4,7 +4,7 @@ use rand::distr::{Alphanumeric, SampleString};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use slotcache_shard::rdb::file::{Item, read_item};
-use slotcache_shard::rdb::{self, Compressor, Piece, Reader};
+use slotcache_shard::rdb::{self, Compressor, Lesson, Piece, Reader};
 use slotcache_shard::{Loaded, Policy};
 
 use super::Effect;
@@ -16,7 +16,7 @@ use crate::compression::document;
 const VERSION: u16 = 12;
 
 impl Cache {
-    fn begin_snapshot(&mut self, keeps_expired: bool) {
+    pub(super) fn begin_snapshot(&mut self, keeps_expired: bool) {
         self.shards.iter_mut().for_each(|shard| shard.begin_snapshot(keeps_expired));
     }
 
@@ -34,7 +34,7 @@ impl Cache {
     }
 
     /// The pieces are joined only now, since a large string is shared with the shard until then.
-    fn finish_snapshot(&mut self, file: Vec<Piece>) -> Vec<u8> {
+    pub(super) fn finish_snapshot(&mut self, file: Vec<Piece>) -> Vec<u8> {
         self.finish_snapshot_through(&mut Compressor::new(true), file)
     }
 
@@ -51,8 +51,9 @@ impl Cache {
         joined
     }
 
-    fn load(&mut self, file: &[u8]) -> Loaded {
+    pub(super) fn load(&mut self, file: &[u8]) -> Loaded {
         let (mut input, mut db, mut total) = (Reader::new(file), None, Loaded::default());
+        let mut lessons = Vec::new();
         while !input.is_empty() {
             let start = file.len() - input.remaining();
             match read_item(&mut input, VERSION).unwrap() {
@@ -65,9 +66,11 @@ impl Cache {
                     total.keys += loaded.keys;
                     total.expired += loaded.expired;
                 }
-                _ => panic!("a shard saves only keys"),
+                Item::Aux { name, value } => lessons.push(Lesson::read(&name, &value).unwrap()),
+                _ => panic!("a shard saves only its keys and its policy"),
             }
         }
+        self.shards.iter_mut().for_each(|shard| shard.relearn(&lessons));
         total
     }
 }
