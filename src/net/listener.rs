@@ -21,7 +21,7 @@ pub struct Listener {
     pub shard: Option<usize>,
     pub is_tls: bool,
     /// The service manager opened it, and its file is the manager's to remove.
-    is_inherited: bool,
+    pub is_inherited: bool,
 }
 
 #[derive(Default)]

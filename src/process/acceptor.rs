@@ -39,6 +39,9 @@ pub struct Acceptor {
     signals: Signals,
     /// Given up when descriptors run out, to accept a client for long enough to refuse it.
     spare_descriptor: Option<File>,
+    is_ready: bool,
+    /// A signal has asked for a stop, which has not been called off.
+    is_signalled: bool,
 }
 
 impl Acceptor {
@@ -58,6 +61,8 @@ impl Acceptor {
             listeners: Slab::new(),
             signals,
             spare_descriptor: spare_descriptor(),
+            is_ready: false,
+            is_signalled: false,
         };
         listeners.into_iter().try_for_each(|listener| acceptor.add(listener))?;
         Ok(acceptor)
@@ -96,6 +101,7 @@ impl Acceptor {
                     _ => ("SIGTERM", config.on_sigterm),
                 };
                 shutdown::begin(self.server, cause, terms, None);
+                self.is_signalled = true;
             }
             if let Some(outcome) = self.obey(threads) {
                 return outcome;
@@ -106,8 +112,15 @@ impl Acceptor {
                 }
             }
             self.config.refresh();
+            self.is_signalled = self.is_signalled && self.server.shutdown.is_under_way();
             ready.retain(|&index| match self.listeners.get(index) {
                 None => false,
+                // The service manager's socket outlasts a restart, so clients can wait that out in its queue.
+                Some(listener)
+                    if listener.is_inherited && (!self.is_ready || self.is_signalled) =>
+                {
+                    true
+                }
                 // The port of a new shard opens a moment before the shard is in use.
                 Some(listener) if listener.shard >= Some(self.config.shards) => true,
                 Some(_) => {
@@ -121,6 +134,7 @@ impl Acceptor {
     fn obey(&mut self, threads: &mut ShardThreads) -> Option<anyhow::Result<()>> {
         loop {
             match self.server.acceptor.receive()? {
+                Control::Ready => self.is_ready = true,
                 Control::Stop => return Some(Ok(())),
                 Control::Fail(error) => return Some(Err(error)),
                 Control::Equip(config, give) => {

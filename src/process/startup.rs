@@ -74,12 +74,11 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
         warn!("cannot write the pidfile {}: {error}", path.display());
     }
     let (is_up, give) = Answer::new();
-    spawn("start-up", move || match come_up(server, &addresses, hangups) {
-        Ok(()) => give(()),
-        Err(error) => {
-            server.acceptor.send(Control::Fail(error));
-            give(());
-        }
+    spawn("start-up", move || {
+        server.acceptor.send(
+            come_up(server, &addresses, hangups).map_or_else(Control::Fail, |()| Control::Ready),
+        );
+        give(());
     });
     // Clients are spared a LOADING reply for a load that is over in a moment.
     if persistence::has_files(&config) {

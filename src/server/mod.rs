@@ -210,6 +210,8 @@ pub struct Move {
 
 /// What other threads ask of the acceptor.
 pub enum Control {
+    /// The keys are loaded.
+    Ready,
     Stop,
     /// The server cannot go on.
     Fail(anyhow::Error),

@@ -1,5 +1,6 @@
 //! Running under a service manager: notifications, reloading and the log.
 
+mod activation;
 mod open_files;
 mod process;
 

@@ -42,6 +42,25 @@ fn everything_comes_back_under_any_layout() {
 }
 
 #[test]
+fn use_is_kept_in_files_and_on_replicas() {
+    let flags = "--shards 16 --maxmemory 64mb --maxmemory-policy allkeys-adaptive";
+    let mut server = Server::start(flags);
+    // Both of Redis's fields, and a lesson that is of no use.
+    let items = b"\xfa\x12slotcache-lesson-1\x070 1 NaN\xf8\x43\xe8\xf9\x09\x00\x01a\x01v";
+    fs::write(server.path("dump.rdb"), rdb(items)).unwrap();
+    server.restart(flags).talk("SET b v => OK\nSAVE => OK");
+    let replica =
+        Server::start(&format!("{flags} --shards 3 --replicaof 127.0.0.1 {}", server.port));
+    replica.client().await_field("master_link_status", "up");
+    for mut client in [replica.client(), server.restart(flags)] {
+        assert!((1000..1200).contains(&client.number("OBJECT IDLETIME a")));
+        assert!(client.number("OBJECT IDLETIME b") < 200);
+    }
+    let mut client = server.restart("--maxmemory-policy allkeys-lfu --lfu-decay-time 0");
+    client.talk("OBJECT FREQ a => 9\nOBJECT FREQ b => 5");
+}
+
+#[test]
 fn rdbcompression_decides_the_size_of_the_file_and_not_its_contents() {
     let mut server = Server::start("--shards 16");
     let mut client = server.client();

@@ -16,7 +16,7 @@ use rand::rngs::SmallRng;
 
 pub(crate) use self::candidates::Candidates;
 use self::candidates::MAX_CANDIDATES;
-pub(crate) use self::tracker::history::{Historian, History};
+pub(crate) use self::tracker::history::Historian;
 pub(crate) use self::tracker::{Access, Tracker};
 use crate::settings::Victims;
 use crate::store::TABLE_BYTES_PER_KEY;

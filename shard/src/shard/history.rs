@@ -7,8 +7,8 @@ use crate::store::{Located, Usage};
 
 impl Shard {
     /// For a key that has just been created.
-    pub fn set_history(&mut self, db: usize, key: &[u8], history: impl Into<History>) {
-        self.change_usage(db, key, |tracker, usage| tracker.with_history(usage, history.into()));
+    pub fn set_history(&mut self, db: usize, key: &[u8], history: History) {
+        self.change_usage(db, key, |tracker, usage| tracker.with_history(usage, history));
     }
 
     /// Follows the [loading](Self::load) of a snapshot that has these lessons. A shard that it did

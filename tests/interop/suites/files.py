@@ -49,6 +49,25 @@ class Files(Suite):
         fill(ours.client, VALKEY_KINDS)
         self.hand_over(ours, VALKEY, *STRICT)
 
+    def test_the_use_of_keys_goes_there_and_back(self):
+        def policy(name):
+            return ["--maxmemory", "64mb", "--maxmemory-policy", f"allkeys-{name}"]
+
+        uses = [("lru", "IDLETIME", 5000), ("lfu", "FREQ", 100)]
+        for peer in [REDIS, VALKEY]:
+            for own, (name, field, figure) in [("adaptive", uses[0]), ("lfu", uses[1])]:
+                server = self.server(SLOTCACHE, *policy(own))
+                server("SET", "recent", "value")
+                server("RESTORE", "key", 0, server("DUMP", "recent"), field, figure)
+                for program, flags in [(peer, policy(name)), (SLOTCACHE, policy(own))]:
+                    server.shut_down("SAVE")
+                    if peer is REDIS:
+                        check("redis-check-rdb", server.directory / "dump.rdb")
+                    server = self.server(program, *flags, directory=server.directory)
+                    found = server("OBJECT", field, "key")
+                    self.assertAlmostEqual(found, figure, delta=figure / 20)
+                    self.assertLess(server("OBJECT", field, "recent"), 60)
+
     def write_aof(self, program, peer, kinds, *flags):
         """Leaves a base with every type, and random commands after it."""
         writer = self.server(program, *AOF, *flags)

@@ -7,10 +7,9 @@ use proto::{Args, Reply};
 use crate::command::{Error, Result};
 use crate::commands::parse::{Options, TimeForm, integer};
 use crate::commands::scratch::Scratch;
-use crate::evict::History;
 use crate::keyspace::digits;
 use crate::observe::Class;
-use crate::rdb::{self, Form, Limit, Writer, payload};
+use crate::rdb::{self, Form, History, Limit, Writer, payload};
 use crate::types::hash::Live;
 use crate::{Keyspace, Removal, Stored, Value};
 
@@ -79,7 +78,7 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         keys.shard(key).remove(db, key, Removal::Implicit);
         keys.set(key, value, deadline.into());
         record_restore(keys, args, resealed.as_deref().unwrap_or(&args[3]), deadline, time_form);
-        if let Some(history) = history {
+        if history != History::default() {
             keys.shard(key).set_history(db, key, history);
         }
         keys.notify(Class::GENERIC, "restore", key);
@@ -127,7 +126,7 @@ fn unseal(payload: &[u8], limit: Limit) -> rdb::Result<(u16, Stored<'_>)> {
 struct Terms {
     replaces: bool,
     time_form: TimeForm,
-    history: Option<History>,
+    history: History,
 }
 
 impl Terms {
@@ -135,19 +134,21 @@ impl Terms {
         const BAD_IDLETIME: Error = Error::fixed("ERR Invalid IDLETIME value, must be >= 0");
         const BAD_FREQ: Error = Error::fixed("ERR Invalid FREQ value, must be >= 0 and <= 255");
 
-        let mut terms = Self { replaces: false, time_form: TimeForm::Px, history: None };
+        let mut terms =
+            Self { replaces: false, time_form: TimeForm::Px, history: History::default() };
         let mut options = Options::new(args, 4);
         while let Some(word) = options.word() {
-            match (word.name(), terms.history) {
-                (b"replace", _) => terms.replaces = true,
-                (b"absttl", _) => terms.time_form = TimeForm::PxAt,
-                (b"idletime", None | Some(History::IdleSeconds(_))) => {
-                    let seconds = options.integer()?.try_into().map_err(|_| BAD_IDLETIME)?;
-                    terms.history = Some(History::IdleSeconds(seconds));
+            let history = &mut terms.history;
+            match word.name() {
+                b"replace" => terms.replaces = true,
+                b"absttl" => terms.time_form = TimeForm::PxAt,
+                b"idletime" if history.frequency.is_none() => {
+                    let seconds: u64 = options.integer()?.try_into().map_err(|_| BAD_IDLETIME)?;
+                    history.idle_ms = Some(seconds.saturating_mul(1000));
                 }
-                (b"freq", None | Some(History::Frequency(_))) => {
+                b"freq" if history.idle_ms.is_none() => {
                     let counter = options.integer()?.try_into().map_err(|_| BAD_FREQ)?;
-                    terms.history = Some(History::Frequency(counter));
+                    history.frequency = Some(counter);
                 }
                 _ => return Err(Error::SYNTAX),
             }

@@ -1,7 +1,7 @@
 //! Telling another server how keys have been used, and taking its word for that.
 
 use super::{Memory, NEW_KEY_FREQUENCY, SHORT_STAMP_BITS, STAMP_BITS, Tracker, class_of};
-use crate::rdb;
+use crate::rdb::History;
 use crate::settings::{Ranking, Victims};
 use crate::store::Usage;
 
@@ -11,30 +11,13 @@ const MAX_IDLE_MS: u64 = 1000 << (SHORT_STAMP_BITS - 1);
 const SNAPSHOT_TICKS: u64 = 1 << 18;
 const SNAPSHOT_MINUTES: u16 = 1 << 10;
 
-#[derive(Clone, Copy)]
-pub enum History {
-    IdleSeconds(u64),
-    Frequency(u8),
-}
-
-impl From<History> for rdb::History {
-    fn from(history: History) -> Self {
-        match history {
-            History::IdleSeconds(idle) => {
-                Self { idle_ms: Some(idle.saturating_mul(1000)), frequency: None }
-            }
-            History::Frequency(counter) => Self { idle_ms: None, frequency: Some(counter) },
-        }
-    }
-}
-
 /// Reads usages as of the moment at which a snapshot began. A later use counts as one at that moment.
 pub struct Historian(Tracker);
 
 impl Historian {
     /// Only the figures that the policy ranks by.
     #[inline]
-    pub fn history(&self, usage: Usage) -> rdb::History {
+    pub fn history(&self, usage: Usage) -> History {
         let Self(tracker) = self;
         let usage = match usage.into() {
             Memory::Frequency { counter, minute }
@@ -45,11 +28,11 @@ impl Historian {
             _ => usage,
         };
         if tracker.ranking == Ranking::LeastFrequentlyUsed {
-            return rdb::History { idle_ms: None, frequency: Some(tracker.frequency(usage)) };
+            return History { idle_ms: None, frequency: Some(tracker.frequency(usage)) };
         }
         let class = Some(class_of(usage)).filter(|&class| class > 0);
         let class = class.filter(|_| tracker.ranking == Ranking::Adaptive);
-        rdb::History {
+        History {
             idle_ms: Some(tracker.idle_ms(tracker.last_tick(usage))),
             frequency: class.map(|class| NEW_KEY_FREQUENCY + class),
         }
@@ -70,7 +53,7 @@ impl Tracker {
     }
 
     /// The usage of a new key that had this history just now.
-    pub fn with_history(&self, as_new: Usage, history: rdb::History) -> Usage {
+    pub fn with_history(&self, as_new: Usage, history: History) -> Usage {
         let tick =
             |idle: u64| self.clock.tick_at(self.now.saturating_sub(idle.min(MAX_IDLE_MS)) / 1000);
         self.usage_from(
@@ -82,7 +65,7 @@ impl Tracker {
 
     /// The same for a key of a snapshot, whose idle time ended when the clock [started](Self::restart).
     /// So the time for which a server was down ages no key.
-    pub fn with_saved_history(&self, as_new: Usage, history: rdb::History) -> Usage {
+    pub fn with_saved_history(&self, as_new: Usage, history: History) -> Usage {
         let tick = |idle: u64| self.clock.tick_before_start(idle.min(MAX_IDLE_MS));
         self.usage_from(as_new, history.idle_ms.map(tick), history.frequency)
     }
