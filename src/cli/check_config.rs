@@ -32,17 +32,25 @@ pub fn run(args: &[OsString]) -> Result<()> {
     let config = Config::load(args)?;
     config.check_surroundings()?;
     let layout = config.layout();
-    writeln!(out, "{:<7}{:<13}{:<7}{:<18}slots", "shard", "limit", "lends", "policy")?;
+    let title = |shard| format!("{shard} {}", config.shard_name(shard).unwrap_or_default());
+    let width = (0..config.shards).map(|shard| title(shard).len() + 2).fold(7, usize::max);
+    writeln!(out, "{:<width$}{:<13}{:<7}{:<18}slots", "shard", "limit", "lends", "policy")?;
     for (shard, settings) in config.shard_settings().into_iter().enumerate() {
         let (limit, policy) = (limit(settings.maxmemory), settings.policy.to_string());
         let lends = if settings.lends { "yes" } else { "no" };
         writeln!(
             out,
-            "{shard:<7}{limit:<13}{lends:<7}{policy:<18}{}",
+            "{:<width$}{limit:<13}{lends:<7}{policy:<18}{}",
+            title(shard),
             keys_of(&config, &layout, shard)
         )?;
     }
-    writeln!(out, "{:<7}{}\n", "total", limit(Some(config.maxmemory()).filter(|&sum| sum > 0)))?;
+    writeln!(
+        out,
+        "{:<width$}{}\n",
+        "total",
+        limit(Some(config.maxmemory()).filter(|&sum| sum > 0))
+    )?;
     if !config.ignored().is_empty() {
         writeln!(out, "Ignored: {}", config.ignored().join(", "))?;
     }
@@ -65,5 +73,5 @@ fn keys_of(config: &Config, layout: &Layout, shard: usize) -> String {
     }
     let owned = layout.slot_ranges().filter(|(_, owner)| *owner == shard);
     let ranges = owned.map(|(slots, _)| format!("{}-{}", slots.start(), slots.end()));
-    ranges.collect::<Vec<_>>().join(" ")
+    ranges.reduce(|all, next| format!("{all} {next}")).unwrap_or("none".into())
 }

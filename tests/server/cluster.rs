@@ -1,6 +1,7 @@
 //! Cluster mode. With three nodes `b`, `c` and `a` are on nodes 0, 1 and 2.
 
 mod migrate;
+mod names;
 mod outages;
 mod resharding;
 mod slots;

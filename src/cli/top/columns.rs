@@ -8,9 +8,11 @@ use super::sample::{Figures, Outlook};
 use super::style::count;
 use crate::base::{human_bytes, percent};
 
+const MAX_NAME_WIDTH: usize = 12;
 const MEMORY_WARNING: f64 = 0.8;
 const HIT_RATIO_WARNING: f64 = 0.85;
 
+#[derive(Clone)]
 pub struct Column {
     pub title: &'static str,
     pub width: u16,
@@ -44,7 +46,7 @@ impl Column {
 
 /// The column of width 0 takes the room that the others leave.
 pub const COLUMNS: &[Column] = &[
-    Column::right("SHARD", 5, |cell| row_name(cell.row).into()),
+    Column::right("SHARD", 5, row_name),
     Column::right("POLICY", 17, policy).left(),
     Column::right("MEMORY", 0, memory_bar).left(),
     Column::right("USED", 8, |cell| human_bytes(cell.figures.used_bytes).into()),
@@ -59,8 +61,18 @@ pub const COLUMNS: &[Column] = &[
     Column::right("LOAD", 5, load).from(105),
 ];
 
-fn row_name(row: usize) -> String {
-    row.checked_sub(1).map_or("all".into(), |shard| shard.to_string())
+/// How much wider the first column must be for the shards' names.
+pub fn room_for_names(rows: &[Figures]) -> u16 {
+    let lengths = rows.iter().filter_map(|row| row.name.as_ref()).map(|name| name.len());
+    lengths.max().map_or(0, |longest| longest.min(MAX_NAME_WIDTH) as u16)
+}
+
+fn row_name(cell: &Cell) -> Line<'static> {
+    match (cell.row.checked_sub(1), &cell.figures.name) {
+        (None, _) => "all".into(),
+        (Some(shard), None) => shard.to_string().into(),
+        (Some(shard), Some(name)) => format!("{name:.MAX_NAME_WIDTH$} {shard}").into(),
+    }
 }
 
 fn policy(cell: &Cell) -> Line<'static> {

@@ -32,6 +32,7 @@ pub struct Sample {
 }
 
 pub struct Figures {
+    pub name: Option<String>,
     /// Absent where the shards' policies differ.
     pub policy: Option<Policy>,
     pub keys: u64,
@@ -95,6 +96,7 @@ impl Sample {
 impl Figures {
     fn parse(line: Fields) -> Option<Self> {
         Some(Self {
+            name: line.text("name").map(|name| name.escape_debug().to_string()),
             policy: line.get("maxmemory_policy"),
             keys: line.get("keys")?,
             used_bytes: line.get("used_memory")?,
@@ -111,6 +113,7 @@ impl Figures {
         let policy = shards.first()?.policy;
         let is_limited = shards.iter().all(|shard| shard.limit_bytes > 0);
         Some(Self {
+            name: None,
             policy: policy.filter(|_| shards.iter().all(|shard| shard.policy == policy)),
             keys: sum(&|shard| shard.keys),
             used_bytes: sum(&|shard| shard.used_bytes),

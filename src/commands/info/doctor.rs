@@ -10,6 +10,7 @@ use shard::{CompressionEstimate, Estimates, Report, Shard, Stats, Victims};
 use crate::base::{human_bytes, percent};
 use crate::call::Call;
 use crate::commands::explain::Inquiry;
+use crate::config::Config;
 
 const SAMPLED_KEYS: usize = 256;
 /// Fewer keys than this prove nothing.
@@ -37,6 +38,8 @@ struct Patient<'a> {
     /// The first of its shards. They differ only in their figures, which are summed below.
     report: &'a Report,
     shards: usize,
+    /// That of the first shard.
+    given_name: Option<&'a str>,
     all_reports: &'a [Report],
     used_bytes: u64,
     limit: Option<u64>,
@@ -50,7 +53,12 @@ struct Patient<'a> {
 }
 
 impl<'a> Patient<'a> {
-    fn new(reports: &[&'a Report], all_reports: &'a [Report], shards: &mut [Box<Shard>]) -> Self {
+    fn new(
+        reports: &[&'a Report],
+        all_reports: &'a [Report],
+        config: &'a Config,
+        shards: &mut [Box<Shard>],
+    ) -> Self {
         let sum = |figure: fn(&Report) -> u64| reports.iter().map(|&report| figure(report)).sum();
         let keys_of = |report: &Report| report.databases.iter().map(|of| of.keys as u64).sum();
         let keys: u64 = sum(keys_of);
@@ -63,6 +71,7 @@ impl<'a> Patient<'a> {
         Self {
             report: reports[0],
             shards: reports.len(),
+            given_name: config.shard_name(reports[0].number),
             all_reports,
             used_bytes: sum(|of| of.used_memory as u64),
             limit: reports.iter().map(|report| report.settings.maxmemory).sum(),
@@ -84,9 +93,10 @@ impl<'a> Patient<'a> {
     }
 
     fn name(&self) -> String {
-        match self.shards {
-            1 => format!("Shard {}", self.report.number),
-            several => format!("The pool of {several} shards"),
+        match (self.shards, self.given_name) {
+            (1, None) => format!("Shard {}", self.report.number),
+            (1, Some(name)) => format!("Shard {} ({name})", self.report.number),
+            (several, _) => format!("The pool of {several} shards"),
         }
     }
 
@@ -105,7 +115,7 @@ pub fn command(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let is_one_pool = lenders.chunk_by(|a, b| a.settings.policy == b.settings.policy).count() == 1;
     let mut diagnoses = Vec::new();
     for reports in lenders.chunk_by(|_, _| is_one_pool).chain(others.chunks(1)) {
-        let patient = Patient::new(reports, &all_reports, call.loan.shards);
+        let patient = Patient::new(reports, &all_reports, call.config, call.loan.shards);
         let mut found: Vec<_> = CHECKS.iter().filter_map(|check| check(&patient)).collect();
         let mut inquiry = Inquiry::new(call, args, reports.iter().map(|of| of.number).collect());
         found.extend(culprits::CHECKS.iter().filter_map(|check| check(&patient, &mut inquiry)));

@@ -153,15 +153,19 @@ pub struct Families(Vec<Family>);
 
 impl Families {
     pub fn of(overview: &Overview, commands: &[(&'static CommandInfo, Totals)]) -> Self {
-        let shard = |of: &ShardFigures| ("shard", of.report.number.to_string());
+        let shard = |of: &ShardFigures| -> Labels {
+            let name = overview.config.shard_name(of.report.number).map(|it| ("name", it.into()));
+            [("shard", of.report.number.to_string())].into_iter().chain(name).collect()
+        };
         let policy = |of: &ShardFigures| ("policy", of.report.settings.policy.to_string());
         let mut all = Self::default();
         all.add("build_info", "The version.", [(vec![("version", VERSION.into())], 1.0)]);
         all.add_rows(SERVER, std::slice::from_ref(overview), |_| Vec::new());
-        let policies = overview.shards.iter().map(|of| (vec![shard(of), policy(of)], 1.0));
+        let policies =
+            overview.shards.iter().map(|of| ([shard(of), vec![policy(of)]].concat(), 1.0));
         all.add("policy_info", "The eviction policy.", policies);
-        all.add_rows(SHARD, &overview.shards, |of| vec![shard(of)]);
-        all.add_forecasts(&overview.shards);
+        all.add_rows(SHARD, &overview.shards, shard);
+        all.add_forecasts(&overview.shards, shard);
         all.add_replicas(&overview.durability.log);
         all.add_rows(COMMAND, commands, |(of, _)| vec![("command", of.spec.name.into())]);
         let errors = overview.command_stats.errors().by_code.into_iter();
@@ -183,8 +187,8 @@ impl Families {
         self.add_rows(REPLICA, &Vec::from_iter(lags), |of| vec![("replica", of.name.clone())]);
     }
 
-    fn add_forecasts(&mut self, shards: &[ShardFigures]) {
-        let samples = shards.iter().flat_map(|ShardFigures { report, .. }| {
+    fn add_forecasts(&mut self, shards: &[ShardFigures], labels: impl Fn(&ShardFigures) -> Labels) {
+        let samples = shards.iter().flat_map(|shard @ ShardFigures { report, .. }| {
             let present = report.settings.policy;
             let forecasts = report.forecast.estimates().into_iter().flat_map(move |estimates| {
                 let limits = LIMIT_FACTORS.into_iter().zip(estimates.by_limit);
@@ -192,9 +196,10 @@ impl Families {
                 (limits.map(move |(factor, ratio)| (factor, present, ratio)))
                     .chain(others.map(|(policy, ratio)| (1.0, policy, ratio)))
             });
-            forecasts.map(|(factor, policy, ratio)| {
-                let values = [report.number.to_string(), factor.to_string(), policy.to_string()];
-                (["shard", "limit_factor", "policy"].into_iter().zip(values).collect(), ratio)
+            let labels = labels(shard);
+            forecasts.map(move |(factor, policy, ratio)| {
+                let own = [("limit_factor", factor.to_string()), ("policy", policy.to_string())];
+                ([&labels[..], &own].concat(), ratio)
             })
         });
         self.add("forecast_hit_ratio", "The hit ratio under another limit or policy.", samples);

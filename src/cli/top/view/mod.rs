@@ -6,7 +6,7 @@ use ratatui::prelude::*;
 use ratatui::widgets::{Row, Table, TableState};
 
 use super::charts;
-use super::columns::{COLUMNS, Cell, Column};
+use super::columns::{COLUMNS, Cell, Column, room_for_names};
 use super::history::History;
 use super::listing::{Listing, Query, Topic};
 use super::sample::Sample;
@@ -86,7 +86,8 @@ impl View {
     /// The heading, the table and any listing, for a pipe or a file.
     pub fn print_out(&mut self) -> String {
         let heights = [self.table_height(), self.current_listing().map_or(0, Listing::height)];
-        let mut buffer = Buffer::empty(Rect::new(0, 0, TEXT_WIDTH, heights.iter().sum()));
+        let width = TEXT_WIDTH + room_for_names(&self.history.latest.rows);
+        let mut buffer = Buffer::empty(Rect::new(0, 0, width, heights.iter().sum()));
         let [table, pane] = buffer.area.layout(&Layout::vertical(heights));
         self.draw_table(table, &mut buffer);
         if let Some(listing) = self.current_listing() {
@@ -113,7 +114,10 @@ impl View {
             [Constraint::Length(2), Constraint::Fill(1), Constraint::Length(is_cut.into())];
         let [heading, area, more] = area.layout(&Layout::vertical(heights));
         Text::from_iter([self.heading(), self.remarks()]).render(heading, buffer);
-        let columns: Vec<_> = COLUMNS.iter().filter(|of| of.shown_from <= area.width).collect();
+        let names = room_for_names(&self.history.latest.rows);
+        let fits = |column: &&Column| column.shown_from <= area.width.saturating_sub(names);
+        let mut columns: Vec<_> = COLUMNS.iter().filter(fits).cloned().collect();
+        columns[0].width += names;
         let spare = area.width.saturating_sub(columns.iter().map(|of| of.width + 1).sum());
         let width = |column: &Column| if column.width == 0 { spare } else { column.width };
         let rows = self.history.latest.rows.iter().enumerate().map(|(row, figures)| {
@@ -124,7 +128,7 @@ impl View {
             }))
         });
         let titles = columns.iter().map(|column| Line::from(column.title).alignment(column.align));
-        let table = Table::new(rows, columns.iter().map(|column| width(column)))
+        let table = Table::new(rows, columns.iter().map(width))
             .header(Row::new(titles).cyan())
             .highlight_symbol("›")
             .row_highlight_style(Style::new().bold())
