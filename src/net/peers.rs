@@ -1,14 +1,14 @@
 //! Blocking connections to other servers, kept for a while in case they are wanted again.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::base::Locked;
 
 const KEPT_FOR: Duration = Duration::from_secs(10);
 const MAX_KEPT: usize = 64;
+const MAX_LINE_BYTES: u64 = 4096;
 
 /// Connections are shared only by those who would set them up alike.
 #[derive(Clone, PartialEq)]
@@ -21,28 +21,9 @@ pub struct Destination {
 }
 
 pub struct Peer {
-    socket: Arc<TcpStream>,
-    pub client: proto::Client<SharedSocket>,
+    socket: BufReader<TcpStream>,
     /// If it leads back to this server: the shard whose own port it reached, if any.
     pub own_port: Option<Option<usize>>,
-}
-
-pub struct SharedSocket(Arc<TcpStream>);
-
-impl Read for SharedSocket {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        (&*self.0).read(buffer)
-    }
-}
-
-impl Write for SharedSocket {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        (&*self.0).write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 impl Peer {
@@ -51,31 +32,43 @@ impl Peer {
         for address in (to.host.as_str(), to.port).to_socket_addrs()? {
             socket = socket.or_else(|_: io::Error| TcpStream::connect_timeout(&address, timeout));
         }
-        let socket = Arc::new(socket?);
+        let socket = socket?;
         socket.set_nodelay(true)?;
-        Ok(Self {
-            client: proto::Client::new(SharedSocket(socket.clone())),
-            socket,
-            own_port: None,
-        })
+        Ok(Self { socket: BufReader::new(socket), own_port: None })
     }
 
-    /// How long each read or write may wait.
-    pub fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
-        self.socket.set_read_timeout(Some(timeout))?;
-        self.socket.set_write_timeout(Some(timeout))
+    /// Sends requests. From now on each read or write may wait for `timeout`.
+    pub fn send(&mut self, requests: &[u8], timeout: Duration) -> io::Result<()> {
+        let socket = self.socket.get_mut();
+        socket.set_read_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(timeout))?;
+        socket.write_all(requests)
+    }
+
+    /// Reads a reply of one line, and returns its text if it is an error. Anything else comes from
+    /// something that is no server of this kind, and must not be taken for success.
+    pub fn receive_refusal(&mut self) -> io::Result<Option<String>> {
+        let mut line = Vec::new();
+        self.socket.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)?;
+        match &line[..] {
+            b"+OK\r\n" | [b':', b'0' | b'1', b'\r', b'\n'] => Ok(None),
+            [b'-', text @ .., b'\r', b'\n'] => Ok(Some(String::from_utf8_lossy(text).into_owned())),
+            _ => Err(ErrorKind::InvalidData.into()),
+        }
     }
 
     /// This end, then the other.
     pub fn ends(&self) -> io::Result<[SocketAddr; 2]> {
-        Ok([self.socket.local_addr()?, self.socket.peer_addr()?])
+        Ok([self.socket.get_ref().local_addr()?, self.socket.get_ref().peer_addr()?])
     }
 
     /// Whether the other end has neither closed it nor sent anything.
     fn is_quiet(&self) -> bool {
-        let peeked = self.socket.set_nonblocking(true).and_then(|()| self.socket.peek(&mut [0]));
+        let socket = self.socket.get_ref();
+        let peeked = socket.set_nonblocking(true).and_then(|()| socket.peek(&mut [0]));
         peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
-            && self.socket.set_nonblocking(false).is_ok()
+            && self.socket.buffer().is_empty()
+            && socket.set_nonblocking(false).is_ok()
     }
 }
 

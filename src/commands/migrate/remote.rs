@@ -6,12 +6,13 @@
 
 use std::mem::take;
 use std::net::SocketAddr;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
-use proto::Value;
+use proto::write_request;
 use shard::command::{Error, Result};
 use shard::observe::Watch;
 use shard::{Keyspace, Layout, Role, Shard};
@@ -20,7 +21,6 @@ use super::{Migration, Outcome, local, reply, target_error};
 use crate::base::{Answer, clock, try_spawn};
 use crate::call::{Call, Loan};
 use crate::clients::{Deferred, PauseMode};
-use crate::handoff::AllShards;
 use crate::net::{Address, Peer};
 use crate::server::Server;
 
@@ -32,6 +32,7 @@ const CANNOT_READ: Error = Error::fixed("IOERR error or timeout reading to targe
 const ATTEMPTS_WITHOUT_HOLDING: usize = 3;
 /// The longest that one read or write keeps every shard waiting, for a target that has just answered.
 const MAX_HOLDING_TIMEOUT: Duration = Duration::from_millis(250);
+const BYTES_PER_WRITE: usize = 64 << 10;
 const PAUSE_CHECK_PERIOD: Duration = Duration::from_millis(10);
 
 /// One key on its way.
@@ -109,34 +110,41 @@ impl Transfer {
     }
 
     fn run(mut self) -> Outcome {
-        let (server, timeout, mut attempts) = (self.server, self.migration.timeout, 0);
+        let timeout = self.migration.timeout;
         self.connect();
-        while !self.parcels.is_empty() {
-            self.send(timeout);
-            attempts += 1;
-            loop {
-                let settle = move |all: &mut AllShards| {
-                    // A pause promises that no key changes.
-                    let is_paused = server.pause.mode() != PauseMode::Off;
-                    let loan = &mut Loan::new(server, all.layout, all.shards, all.log);
-                    if !is_paused {
-                        self.settle(loan);
-                    }
-                    if !is_paused && attempts == ATTEMPTS_WITHOUT_HOLDING {
-                        self.send(timeout.min(MAX_HOLDING_TIMEOUT));
-                        self.settle(loan);
-                    }
-                    (self, is_paused)
-                };
-                let is_paused;
-                (self, is_paused) = server.shards.borrow_all(settle).wait();
-                if !is_paused {
-                    break;
-                }
-                thread::sleep(PAUSE_CHECK_PERIOD);
+        for attempt in 1..=ATTEMPTS_WITHOUT_HOLDING {
+            if self.parcels.is_empty() {
+                break;
             }
+            self.send(timeout);
+            self = self.under_loan(move |transfer, loan| {
+                transfer.settle(loan);
+                if attempt == ATTEMPTS_WITHOUT_HOLDING && !transfer.parcels.is_empty() {
+                    transfer.send(timeout.min(MAX_HOLDING_TIMEOUT));
+                    transfer.settle(loan);
+                }
+            });
         }
         self.finish()
+    }
+
+    /// Runs `work` with every shard, once no pause promises that the keys stay as they are.
+    fn under_loan(mut self, work: impl Fn(&mut Self, &mut Loan) + Copy + Send + 'static) -> Self {
+        let server = self.server;
+        loop {
+            let attempt = server.shards.borrow_all(move |all| {
+                if server.pause.mode() != PauseMode::Off {
+                    return ControlFlow::Continue(self);
+                }
+                work(&mut self, &mut Loan::new(server, all.layout, all.shards, all.log));
+                ControlFlow::Break(self)
+            });
+            match attempt.wait() {
+                ControlFlow::Break(done) => return done,
+                ControlFlow::Continue(paused) => self = paused,
+            }
+            thread::sleep(PAUSE_CHECK_PERIOD);
+        }
     }
 
     fn connect(&mut self) {
@@ -157,19 +165,20 @@ impl Transfer {
 
     fn exchange(&mut self, peer: &mut Peer, timeout: Duration) -> Result {
         let is_node = self.migration.node.is_some();
-        let mut write = || -> io::Result<()> {
-            peer.set_timeout(timeout)?;
-            self.parcels.iter().try_for_each(|parcel| parcel.queue(peer, &self.migration))?;
-            peer.client.flush()
-        };
-        write().map_err(|_| CANNOT_WRITE)?;
+        let mut requests = Vec::new();
+        for (parcel, count) in self.parcels.iter().zip(1..) {
+            parcel.write(&self.migration, &mut requests);
+            if requests.len() >= BYTES_PER_WRITE || count == self.parcels.len() {
+                peer.send(&take(&mut requests), timeout).map_err(|_| CANNOT_WRITE)?;
+            }
+        }
         for parcel in &mut self.parcels {
             if is_node && parcel.payload.is_none() {
-                peer.client.receive().map_err(|_| CANNOT_READ)?;
+                peer.receive_refusal().map_err(|_| CANNOT_READ)?;
             }
-            match peer.client.receive().map_err(|_| CANNOT_READ)? {
-                Value::Error(text) => _ = self.error.get_or_insert(target_error(&text)),
-                _ => parcel.is_accepted = true,
+            match peer.receive_refusal().map_err(|_| CANNOT_READ)? {
+                Some(text) => _ = self.error.get_or_insert(target_error(&text)),
+                None => parcel.is_accepted = true,
             }
         }
         Ok(())
@@ -223,20 +232,20 @@ impl Transfer {
 
 impl Parcel {
     /// A node of a cluster is sent what it takes while it imports a slot.
-    fn queue(&self, peer: &mut Peer, migration: &Migration) -> io::Result<()> {
+    fn write(&self, migration: &Migration, out: &mut Vec<u8>) {
         let is_node = migration.node.is_some();
         let Some((payload, deadline)) = &self.payload else {
             if is_node {
-                peer.client.queue(&["ASKING"])?;
+                write_request(out, ["ASKING"]);
             }
-            return peer.client.queue(&[&b"DEL"[..], &self.key]);
+            return write_request(out, [&b"DEL"[..], &self.key]);
         };
         // The time that is left means the same on a server whose clock differs.
         let ttl = deadline.map_or(0, |at| at.saturating_sub(clock::unix_ms()).max(1)).to_string();
         let name = if is_node { "RESTORE-ASKING" } else { "RESTORE" };
         let mut words = vec![name.as_bytes(), &self.key, ttl.as_bytes(), payload];
         words.extend((migration.replaces || self.is_resent).then_some(&b"REPLACE"[..]));
-        peer.client.queue(&words)
+        write_request(out, words);
     }
 }
 
@@ -246,9 +255,10 @@ fn log_in(server: &Server, Migration { to, timeout, .. }: &Migration) -> Result<
     let auth = [&[b"AUTH".to_vec()], &to.credentials[..]].concat();
     let select = vec![b"SELECT".to_vec(), to.db.to_string().into_bytes()];
     for request in [auth, select].iter().filter(|words| words.len() > 1) {
-        let sent = peer.set_timeout(*timeout).and_then(|()| peer.client.queue(request));
-        sent.and_then(|()| peer.client.flush()).map_err(|_| CANNOT_WRITE)?;
-        if let Value::Error(text) = peer.client.receive().map_err(|_| CANNOT_READ)? {
+        let mut bytes = Vec::new();
+        write_request(&mut bytes, request);
+        peer.send(&bytes, *timeout).map_err(|_| CANNOT_WRITE)?;
+        if let Some(text) = peer.receive_refusal().map_err(|_| CANNOT_READ)? {
             return Err(target_error(&text));
         }
     }

@@ -112,6 +112,22 @@ fn others_are_served_meanwhile_and_what_they_write_is_sent_again() {
 }
 
 #[test]
+fn no_key_goes_during_a_pause() {
+    let (server, (target, port)) = (Server::start(""), Target::new());
+    let (mut mover, mut other) = (server.client(), server.client());
+    other.talk("SET a 1 => OK");
+    mover.send(request(&format!("MIGRATE 127.0.0.1 {port} a 0 60000")));
+    let mut link = target.accept();
+    next_request(&mut link);
+    other.talk("CLIENT PAUSE 600000 WRITE => OK");
+    link.send("+OK\r\n");
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    other.talk("GET a => '1'\nCLIENT UNPAUSE => OK");
+    assert_eq!(show(&mover.receive()), "OK");
+    other.talk("GET a => nil");
+}
+
+#[test]
 fn a_key_that_never_rests_loses_no_write() {
     let (source, target) = (Server::start("--shards 2"), Server::start(""));
     let (mut mover, mut writer) = (source.client(), source.client());
@@ -136,6 +152,11 @@ fn a_target_that_fails_leaves_the_key_here() {
     client.talk("SET a 1 => OK");
     client.send(request(&format!("MIGRATE 127.0.0.1 {port} a 0 60000")));
     next_request(&mut target.accept());
+    assert_eq!(show(&client.receive()), "-IOERR error or timeout reading to target instance");
+    client.send(request(&format!("MIGRATE 127.0.0.1 {port} a 0 60000")));
+    let mut link = target.accept();
+    next_request(&mut link);
+    link.send("HTTP/1.1 400 Bad Request\r\n");
     assert_eq!(show(&client.receive()), "-IOERR error or timeout reading to target instance");
     client.talk(&format!(
         "MIGRATE 127.0.0.1 {port} a 0 20 => -IOERR error or timeout...\nGET a => '1'"

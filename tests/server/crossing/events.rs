@@ -12,6 +12,7 @@ use super::stage::Role::{Master, Replica};
 use super::stage::{MAXMEMORY, MAXMEMORY_CLIENTS, Role, Script, Visit, lines, yes_or_no};
 use super::{PAUSE, Row};
 use crate::harness::PATIENCE;
+use crate::harness::Server;
 
 pub type Event = Script;
 
@@ -65,6 +66,7 @@ pub const EVENTS: &[Row<Event>] = &[
         let follow = format!("REPLICAOF 127.0.0.1 {}", silent.local_addr().unwrap().port());
         for_a_while(visit, Master, &follow, "REPLICAOF NO ONE")
     }),
+    ("MIGRATE", migrate),
     ("SIGHUP", reload),
     ("CONFIG REWRITE", |visit| visit.send(Master, "CONFIG SET slowlog-max-len 99; CONFIG REWRITE")),
     ("a huge reply", |visit| {
@@ -109,6 +111,12 @@ fn change_layout(visit: &mut Visit, change: &str, undo: &str) -> Option<()> {
         thread::sleep(PAUSE);
     }
     Some(())
+}
+
+/// Keys that the actors keep changing leave for another server.
+fn migrate(visit: &mut Visit) -> Option<()> {
+    let (target, keys) = (Server::start("--shards 1"), "h1 h2 big1 big2 bulk111");
+    visit.send(Master, &format!("MIGRATE 127.0.0.1 {} '' 0 60000 KEYS {keys}", target.port))
 }
 
 fn reload(visit: &mut Visit) -> Option<()> {
