@@ -89,6 +89,11 @@ impl<T> Locked<T> {
         self.value.lock().expect(NO_POISON)
     }
 
+    /// Gives `None` while another thread has the lock.
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.value.try_lock().ok()
+    }
+
     pub fn into_inner(self) -> T {
         self.value.into_inner().expect(NO_POISON)
     }

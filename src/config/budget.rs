@@ -8,7 +8,7 @@ use shard::observe::Class;
 use shard::{Policy, Settings};
 use strum::{Display, EnumString, VariantArray};
 
-use super::kinds::{KB, MB, display, with_unit};
+use super::kinds::{KB, MB, display, parse_memory, with_unit};
 use super::values::Amount;
 use super::{Config, Conflict, INHERIT, Key};
 
@@ -144,6 +144,22 @@ impl Config {
             "the shards' own limits do not add up: {terms} = {sum}, {problem} maxmemory {total}"
         );
         Err(Conflict { key: total_key(), reason })
+    }
+
+    /// After a cluster's nodes were added or removed, moves the total so that the others keep their
+    /// limits: no key moves to a new node by itself. That gets the share that they have. A total
+    /// that is a percentage of the system's memory stands.
+    pub(super) fn keep_node_limits(&mut self, before: &Self) {
+        let (true, Amount::Bytes(1..)) = (self.cluster_enabled, self.total) else { return };
+        let old = before.shard_settings();
+        let old_limit = |node: usize| old.get(node).and_then(|settings| settings.maxmemory);
+        let sharer = (0..before.shards).rfind(|&node| before.inherits(limit_key(node)));
+        let share = sharer.and_then(old_limit).unwrap_or(before.maxmemory() / before.shards as u64);
+        let limit = |node| {
+            let own = self.own.get(&(node, "maxmemory")).and_then(|text| parse_memory(text));
+            own.or(old_limit(node)).unwrap_or(share)
+        };
+        self.total = Amount::Bytes((0..self.shards).map(limit).fold(0, u64::saturating_add));
     }
 
     /// After `changes` were applied to `before`, moves the total so that a change to one shard's

@@ -1,5 +1,7 @@
 //! The settings of cluster mode that are more than a row of the table.
 
+use std::ops::RangeInclusive;
+
 use bitflags::bitflags;
 use shard::Layout;
 
@@ -69,6 +71,7 @@ impl Config {
     pub fn with_nodes(&self, layout: &Layout) -> Result<Self, String> {
         let mut config = self.clone();
         config.describe_nodes(layout);
+        config.keep_node_limits(self);
         config.check().map_err(|Conflict { key, reason }| format!("{key}: {reason}"))?;
         Ok(config)
     }
@@ -97,7 +100,7 @@ impl Config {
 }
 
 /// Such as `5` or `0-99`.
-pub fn spell_slots(slots: &std::ops::RangeInclusive<usize>) -> String {
+pub fn spell_slots(slots: &RangeInclusive<usize>) -> String {
     match (slots.start(), slots.end()) {
         (first, last) if first == last => first.to_string(),
         (first, last) => format!("{first}-{last}"),

@@ -89,6 +89,9 @@ impl Config {
         } else {
             config.check_open_files()?;
             config.check_leaving_nodes()?;
+            if !changes.iter().any(|(key, _)| *key == total_key()) {
+                config.keep_node_limits(self);
+            }
         }
         config.check()?;
         let sets =

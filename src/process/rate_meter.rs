@@ -12,12 +12,13 @@ const PERIODS_PER_SWEEP: u64 = 5;
 
 /// Starts the thread that measures them.
 pub fn start(server: &'static Server) {
-    spawn("rates", || measure(server));
+    spawn("rates", move || measure(server));
 }
 
-fn measure(server: &Server) {
+fn measure(server: &'static Server) {
     for period in 1_u64.. {
         server.peers.close_unused();
+        server.relax_guard();
         if period.is_multiple_of(PERIODS_PER_SWEEP) && server.config().cluster_enabled {
             server.shards.ask_shards(|shard| shard.drop_idle_slot_index());
         }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use log::info;
 use shard::{Layout, Misfit, Sizing};
 
-use crate::base::human_bytes;
+use crate::base::{Answer, human_bytes};
 use crate::config::Config;
 use crate::handoff::AllShards;
 use crate::server::Server;
@@ -106,7 +106,19 @@ fn change_layout(
         server.shards.layout.set(present);
         server.equip(&server.config()).map_err(Refusal::Resources)?;
     }
+    if matches!(switched, Ok(Some(()))) && server.config().cluster_enabled {
+        await_nodes(server);
+    }
     switched.map(|switched| switched.is_some())
+}
+
+/// No key moves in a cluster, so the caller can wait until the change is over and in the file.
+fn await_nodes(server: &'static Server) {
+    let (is_saved, give) = Answer::new();
+    server.mover.run(move || {
+        server.shards.borrow_all(move |all| server.cluster.save(all, false, |_| give(())));
+    });
+    is_saved.wait();
 }
 
 /// Begins the change that is planned.

@@ -8,8 +8,8 @@ mod replication;
 mod shutdown;
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
@@ -59,7 +59,7 @@ pub struct Server {
     /// Writes the config and ACL files.
     pub config_writer: Executor,
     /// Held from reading or writing those files, or planning a layout, until that is in effect.
-    pub reconfiguring: Mutex<()>,
+    pub reconfiguring: Locked<()>,
     /// Moves keys when the layout changes.
     pub mover: Executor,
     pub moving: Locked<Move>,
@@ -111,7 +111,7 @@ impl Server {
             pause: Pause::new(mailboxes, debtors),
             reaper: Reaper::start(),
             config_writer: Executor::start("config-writer"),
-            reconfiguring: Mutex::default(),
+            reconfiguring: Locked::default(),
             mover: Executor::start("mover"),
             moving: Locked::default(),
             trainer: Arc::new(move |job| executor.run(job)),

@@ -87,10 +87,12 @@ pub static FAMILY: Family<ServerHandler> = Family {
         refused("cluster|set-config-epoch"),
         in_order("shard|down", 3, outage::down)
             .flags("admin noscript no_multi")
+            .traits("audited")
             .doc("shard", "Closes a cluster node's port and connections, as if it had failed."),
         in_order("shard|up", -3, outage::up)
             .flags("admin noscript no_multi")
             .categories("keyspace")
+            .traits("audited")
             .doc("shard [EMPTY]", "Brings a cluster node back, with its keys or without them."),
     ],
 };

@@ -129,7 +129,7 @@ fn distinct(ranges: impl Iterator<Item = Result<impl Iterator<Item = u16>>>) -> 
 fn make(call: &mut Call, change: Change, out: &mut Reply) -> Result {
     let (server, node, is_nested) = (call.server, this_node(call)?, call.is_nested());
     call.loan.collect_effects();
-    let alone = server.reconfiguring.try_lock().or(Err(Obstacle::Resizing));
+    let alone = server.reconfiguring.try_lock().ok_or(Obstacle::Resizing);
     match alone.and_then(|_alone| change.make(server, node, &mut call.loan.all(), !is_nested)) {
         Ok((status, false)) => out.status(status),
         Ok((status, true)) if is_nested => {

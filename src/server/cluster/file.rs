@@ -122,10 +122,7 @@ fn statements(old: Option<&SlotMap>, new: &SlotMap) -> String {
         Some(old) => {
             marked.extend(old.open.keys());
             marked.retain(|&slot| old.marks(slot) != new.marks(slot));
-            if !Arc::ptr_eq(&old.layout, &new.layout) {
-                let slots = 0..SLOT_COUNT as u16;
-                marked.extend(slots.filter(|&slot| old.owner_of(slot) != new.owner_of(slot)));
-            }
+            marked.extend(old.reassigned(new));
             marked.sort_unstable();
             marked.dedup();
         }

@@ -1,6 +1,6 @@
 //! What follows when a node stops holding a slot: its keys, and the clients that wait or listen.
 
-use proto::{SLOT_COUNT, key_slot};
+use proto::key_slot;
 
 use super::{Redirect, SlotMap};
 use crate::catalog;
@@ -14,29 +14,20 @@ impl SlotMap {
     pub fn losses(&self, new: &Self) -> Vec<(u16, usize)> {
         let imports = self.open.iter().filter_map(|(&slot, marks)| Some((slot, marks.importer()?)));
         let mut held: Vec<_> = imports.collect();
-        if !std::sync::Arc::ptr_eq(&self.layout, &new.layout) {
-            let owned = (0..SLOT_COUNT as u16).map(|slot| (slot, self.owner_of(slot)));
-            held.extend(owned.filter(|&(slot, owner)| owner != new.owner_of(slot)));
-        }
+        held.extend(self.reassigned(new).into_iter().map(|slot| (slot, self.owner_of(slot))));
         held.retain(|&(slot, node)| !new.is_holder(node, slot));
         held
     }
 }
 
 /// Gives each slot's owner the keys that other nodes may no longer have.
-pub fn move_keys(old: &SlotMap, new: &SlotMap, all: &mut AllShards) {
-    for (slot, node) in old.losses(new) {
+pub fn move_keys(losses: &[(u16, usize)], old: &SlotMap, new: &SlotMap, all: &mut AllShards) {
+    for &(slot, node) in losses {
         all.shards[old.owner_of(slot)].node.straying.remove(&slot);
         let both = all.shards.get_disjoint_mut([node, new.owner_of(slot)]);
         let [giver, taker] = both.expect("a slot's owner holds it");
         giver.give_slot(taker, slot);
     }
-}
-
-pub fn may_strand_clients(old: &SlotMap, new: &SlotMap) -> bool {
-    new.is_down()
-        || new.open.values().any(|marks| marks.is_unassigned)
-        || !old.losses(new).is_empty()
 }
 
 impl Server {

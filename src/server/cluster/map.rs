@@ -1,8 +1,10 @@
 //! Who has each slot, which slots are moving, and which nodes are down. All nodes share one map.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use proto::SLOT_COUNT;
 use shard::Layout;
 
 use crate::config::{Config, SlotMetrics};
@@ -128,6 +130,24 @@ impl SlotMap {
         }
     }
 
+    /// The slots that have another owner in `new`.
+    pub fn reassigned(&self, new: &Self) -> Vec<u16> {
+        let (mut new_runs, mut slots) = (new.layout.slot_ranges().peekable(), Vec::new());
+        for (run, owner) in self.layout.slot_ranges() {
+            while let Some((new_run, new_owner)) = new_runs.peek() {
+                let (first, last) =
+                    (run.start().max(new_run.start()), run.end().min(new_run.end()));
+                if *new_owner != owner {
+                    slots.extend(*first as u16..=*last as u16);
+                }
+                if new_runs.next_if(|(new_run, _)| new_run.end() <= run.end()).is_none() {
+                    break;
+                }
+            }
+        }
+        slots
+    }
+
     pub fn current_epoch(&self) -> u64 {
         self.nodes.iter().map(|node| node.epoch).max().unwrap_or(0)
     }
@@ -143,7 +163,7 @@ impl SlotMap {
     }
 
     /// Every run of assigned slots with its node, in ascending order.
-    pub fn assigned_ranges(&self) -> Vec<(std::ops::RangeInclusive<usize>, usize)> {
+    pub fn assigned_ranges(&self) -> Vec<(RangeInclusive<usize>, usize)> {
         let mut ranges = Vec::new();
         for (range, node) in self.layout.slot_ranges() {
             let (mut first, last) = range.into_inner();
@@ -164,7 +184,9 @@ impl SlotMap {
 
     /// Whether a command that has reached its slot's owner needs no further look.
     pub fn is_steady(&self) -> bool {
-        self.open.is_empty() && !self.is_down && !self.rules.measures_traffic()
+        self.open.values().all(|marks| !marks.is_moving() && !marks.is_unassigned)
+            && !self.is_down
+            && !self.rules.measures_traffic()
     }
 
     /// Works out what follows from the layout, the marks and the rules.
@@ -188,7 +210,7 @@ impl SlotMap {
         }
         let masters = || self.nodes.iter().filter(|node| node.slots > 0);
         let reachable = || masters().filter(|node| !node.is_down);
-        let is_covered = reachable().map(|node| node.slots).sum::<usize>() == proto::SLOT_COUNT;
+        let is_covered = reachable().map(|node| node.slots).sum::<usize>() == SLOT_COUNT;
         let has_majority = reachable().count() > masters().count() / 2;
         self.is_down = !has_majority || (self.rules.requires_full_coverage && !is_covered);
     }

@@ -95,8 +95,7 @@ impl Server {
     pub fn set_slot_map(&'static self, mut map: SlotMap, all: &mut AllShards) {
         let cluster = &self.cluster;
         map.review();
-        let (change, is_steady) = (cluster.changes.fetch_add(1, SeqCst) + 1, map.is_steady());
-        cluster.guard.store(change, SeqCst);
+        cluster.guard.store(cluster.changes.fetch_add(1, SeqCst) + 1, SeqCst);
         let old = cluster.map();
         if map.nodes.len() == old.nodes.len() && !Arc::ptr_eq(&map.layout, &old.layout) {
             let mut config = Config::clone(&self.config());
@@ -109,15 +108,26 @@ impl Server {
             (true, false) => info!("the cluster is up again"),
             _ => {}
         }
-        handover::move_keys(&old, &map, all);
+        let losses = old.losses(&map);
+        handover::move_keys(&losses, &old, &map, all);
         let map = Arc::new(map);
         cluster.map.set(map.clone());
-        if handover::may_strand_clients(&old, &map) {
+        if !losses.is_empty() || map.is_down() || map.open.values().any(|it| it.is_unassigned) {
             self.redirect_clients(&map);
         }
-        if is_steady {
-            // By the first pass the older commands have passed the gates, and by the second they have run.
-            let relax = move || _ = cluster.guard.compare_exchange(change, 0, SeqCst, SeqCst);
+    }
+
+    /// Stops guarding a cluster that is steady again, once no command from before that is left. It is
+    /// called now and then, so that the slots of one reshard do not each wake every thread.
+    pub fn relax_guard(&'static self) {
+        let (cluster, change) = (&self.cluster, self.cluster.guard.load(SeqCst));
+        let relax = move || {
+            if cluster.map().is_steady() {
+                _ = cluster.guard.compare_exchange(change, 0, SeqCst, SeqCst);
+            }
+        };
+        if change != 0 && cluster.map().is_steady() {
+            // The first pass waits for that change to end, and the second for the older commands.
             self.shards.after_quiescing(move || self.shards.after_quiescing(relax));
         }
     }

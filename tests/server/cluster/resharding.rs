@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{FLAGS, close_slot, cluster, cluster_info, move_slot, open_slot};
-use crate::harness::{KB, request, show};
+use crate::harness::{KB, MB, request, show};
 
 #[test]
 fn a_moving_slot_is_served_by_whichever_node_has_the_keys() {
@@ -232,7 +232,6 @@ fn a_file_of_redis_is_passed_over_and_kept() {
 fn nodes_come_and_go_with_their_ports_and_outlive_a_restart() {
     let (mut server, [mut zero, ..]) = cluster("--appendonly yes");
     zero.talk("SET b 1 => OK\nCONFIG SET shards 5 => OK");
-    zero.await_field("layout_changing", "0");
     let (mut three, mut four) = (server.client_at(3), server.client_at(4));
     let info = cluster_info(&mut four);
     assert_eq!(["cluster_known_nodes", "cluster_size"].map(|name| info.number(name)), [5, 3]);
@@ -251,6 +250,19 @@ fn nodes_come_and_go_with_their_ports_and_outlive_a_restart() {
     move_slot(3300, &mut three, &mut zero, server.port);
     zero.talk("CONFIG SET shards 3 => OK\nGET b => '2'");
     assert_eq!(cluster_info(&mut zero).number("cluster_known_nodes"), 3);
+}
+
+#[test]
+fn a_node_brings_its_own_memory_and_takes_it_away() {
+    let (mut server, [mut zero, ..]) = cluster("--maxmemory 3mb");
+    let kept = zero.fill("{b}", 0..2000, KB);
+    zero.talk("CONFIG SET shards 4 => OK\nCONFIG SET shards 6 shard.5.maxmemory 2mb => OK");
+    let limit = |node| server.client_at(node).figure("maxmemory");
+    assert_eq!([0, 3, 4, 5].map(limit), [MB, MB, MB, 2 * MB]);
+    zero.talk("CONFIG SET shards 4 shard.5.maxmemory default => OK\nSAVE => OK");
+    assert_eq!([0, 3].map(limit), [MB, MB]);
+    let mut zero = server.restart(&format!("{FLAGS} --maxmemory 3mb"));
+    assert_eq!([zero.number("DBSIZE"), server.client_at(3).figure("maxmemory")], [kept, MB]);
 }
 
 #[test]
