@@ -15,7 +15,6 @@ pub mod zset;
 
 use std::any::Any;
 
-use rand::{Rng, RngExt};
 use strum::{FromRepr, IntoStaticStr};
 
 /// Converts to the name that `TYPE` gives it.
@@ -122,13 +121,6 @@ impl<T: Collection> Owned<T> {
             Self::Large(large) => large.is_spent(),
         }
     }
-}
-
-/// Any one of `len` members, with its position.
-#[inline]
-fn pick<T>(mut members: impl Iterator<Item = T>, len: usize, rng: &mut impl Rng) -> (u32, T) {
-    let position = rng.random_range(0..len);
-    (position as u32, members.nth(position).expect("there are `len` members"))
 }
 
 /// A [`Collection`] of whichever type.

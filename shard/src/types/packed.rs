@@ -182,6 +182,12 @@ impl Encoded<'_> {
         1 + self.number_bytes + self.text.len()
     }
 
+    #[inline]
+    fn last(&self) -> u8 {
+        let number = self.number.to_le_bytes();
+        *self.text.last().or(number[..self.number_bytes].last()).unwrap_or(&self.first)
+    }
+
     /// Fills `space`, which is exactly as long as it.
     #[inline]
     pub fn write(&self, space: &mut [u8]) {
@@ -270,23 +276,30 @@ impl Cursor<'_> {
     #[inline(always)]
     pub fn pass(&mut self, count: usize) -> Range<usize> {
         let start = self.offset;
-        (0..count).for_each(|_| self.offset += Element::len_at(&self.packed[self.offset..]));
+        for _ in 0..count {
+            self.offset += Element::len_at(&self.packed[self.offset..]);
+        }
         start..self.offset
     }
 
-    /// Stops before the first of `groups` runs of `N` elements that starts with `wanted`, and
-    /// returns its index. `wanted` is [normal](Element::normal).
+    /// Stops before the first run of `N` elements that starts with `wanted`, and returns its index.
+    /// `wanted` is [normal](Element::normal).
     #[inline(always)]
-    pub fn seek<const N: usize>(&mut self, groups: usize, wanted: Element) -> Option<usize> {
-        for index in 0..groups {
-            let (element, len) = Element::read(&self.packed[self.offset..]);
-            if element.is(wanted) {
-                return Some(index);
+    pub fn seek<const N: usize>(&mut self, wanted: Element) -> Option<usize> {
+        let (encoded, mut rest, mut index) = (wanted.encode(), self.packed.get(self.offset..)?, 0);
+        // Names mostly differ in length or at their end, which spares decoding them.
+        let (first, last, last_at) = (encoded.first, encoded.last(), encoded.bytes() - 1);
+        while *rest.first()? != first
+            || rest.get(last_at) != Some(&last)
+            || !Element::read(rest).0.is(wanted)
+        {
+            for _ in 0..N {
+                rest = &rest[Element::len_at(rest)..];
             }
-            self.offset += len;
-            self.pass(N - 1);
+            index += 1;
         }
-        None
+        self.offset = self.packed.len() - rest.len();
+        Some(index)
     }
 }
 

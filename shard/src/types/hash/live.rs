@@ -3,7 +3,7 @@
 use rand::{Rng, RngExt};
 
 use super::{Field, Hash, small, without_expired};
-use crate::types::{Owned, View, pick};
+use crate::types::{Owned, View};
 
 #[derive(Clone, Copy)]
 pub struct Live<'a> {
@@ -35,16 +35,15 @@ impl<'a> Live<'a> {
     /// Any field. There must be one.
     #[inline]
     pub fn random(self, rng: &mut impl Rng) -> Field<'a> {
-        match self.all {
-            View::Large(hash) if self.count() == hash.len() => Field::of(hash.random(rng).1),
-            View::Packed(bytes) if !self.all.has_expired_fields(self.horizon) => {
-                small::iter(bytes, rng.random_range(0..self.all.len())).next().expect("it is there")
+        let count = self.count();
+        let picked = match self.all {
+            View::Large(hash) if count == hash.len() => Some(Field::of(hash.random(rng).1)),
+            View::Packed(bytes) if count == self.all.len() => {
+                small::iter(bytes, rng.random_range(0..count)).next()
             }
-            _ => {
-                let picked = self.picks(&mut *rng).and_then(|mut picks| picks.next());
-                picked.unwrap_or_else(|| pick(self.iter(), self.count(), rng)).1
-            }
-        }
+            _ => self.picks(&mut *rng).and_then(|mut picks| picks.next()).map(|(_, field)| field),
+        };
+        picked.or_else(|| self.iter().nth(rng.random_range(0..count))).expect("there is a field")
     }
 
     /// Fields at random, each with a number that no other has, unless listing them all is quicker.

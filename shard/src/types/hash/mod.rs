@@ -68,13 +68,7 @@ impl<'a> View<'a, Hash> {
 
     /// One step of a scan, and the next cursor. A small hash takes one step.
     pub fn scan(self, cursor: u64, count: usize) -> (impl Iterator<Item = Field<'a>>, usize) {
-        match self {
-            Self::Packed(bytes) => (Left(small::iter(bytes, 0)), 0),
-            Self::Large(hash) => {
-                let (records, cursor) = hash.scan(cursor, count);
-                (Right(records.map(Field::of)), cursor)
-            }
-        }
+        Hash::scan(self, (cursor, count), self.iter(), Field::of)
     }
 
     #[inline]
@@ -92,9 +86,8 @@ impl<'a> View<'a, Hash> {
 
     /// Whether every field has expired, so that the key no longer exists.
     pub fn is_expired(self, now: u64) -> bool {
-        let has_passed = |deadline: Option<u64>| deadline.is_some_and(|deadline| deadline < now);
         match self {
-            Self::Packed(bytes) => has_deadlines(bytes) && small::deadlines(bytes).all(has_passed),
+            Self::Packed(bytes) => small::is_expired(bytes, now),
             Self::Large(hash) => {
                 hash.ranked_len() == hash.len() && hash.count_below(now) == hash.len()
             }

@@ -31,10 +31,9 @@ pub fn earliest_deadline(bytes: &[u8]) -> Option<u64> {
     open(bytes).0.iter().map(before).min()?.checked_add(1)
 }
 
-/// Each field's deadline, or nothing if there has never been one.
-#[inline]
-pub fn deadlines(bytes: &[u8]) -> impl Iterator<Item = Option<u64>> {
-    open(bytes).0.iter().map(decode)
+/// Whether every field has a deadline before `now`.
+pub fn is_expired(bytes: &[u8], now: u64) -> bool {
+    has_deadlines(bytes) && open(bytes).0.iter().all(|at| decode(at).is_some_and(|at| at < now))
 }
 
 /// From the field at `first` on.
@@ -48,7 +47,7 @@ pub fn iter(bytes: &[u8], first: usize) -> impl Iterator<Item = Field<'_>> + Clo
 #[inline]
 pub fn find<'a>(bytes: &'a [u8], name: &[u8]) -> Option<(Field<'a>, Place)> {
     let (stamps, mut cursor) = open(bytes);
-    let index = cursor.seek::<2>(len(bytes), Element::of(name))?;
+    let index = cursor.seek::<2>(Element::of(name))?;
     let start = cursor.offset();
     Some((field(stamps, &mut cursor, index)?, (index, start..cursor.offset())))
 }

@@ -20,13 +20,14 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
+use either::Either::{Left, Right};
 use rand::Rng;
 
 use self::index::{Hash, Index, Place};
 pub use self::page::Prefix;
 pub use self::records::{Handle, Records};
 use self::tree::{Entry, Keys, Tree};
-use super::{Collection, Kind, Upkeep};
+use super::{Collection, Kind, Upkeep, View};
 use crate::hashing::are_equal;
 
 /// Handles reach 64 GB. This leaves room for the write that takes a collection past it.
@@ -161,7 +162,7 @@ impl<F: Format> Upkeep for Members<F> {
         }
         keyed.sort_unstable();
         assert!(keyed.iter().map(|(.., rank)| *rank).eq((0..self.ranked_len()).map(Some)));
-        assert_eq!(self.scan(0, usize::MAX).0.count(), self.len());
+        assert_eq!(self.index.scan(0, usize::MAX, &reader::<F>(&self.records)).0.len(), self.len());
     }
 }
 
@@ -234,11 +235,19 @@ impl<F: Format> Members<F> {
         })
     }
 
-    /// One step of a scan, which starts and ends with cursor 0: about `count` records, and the next
-    /// cursor. A member that is there throughout is met at least once.
-    pub fn scan(&self, cursor: u64, count: usize) -> (impl Iterator<Item = &[u8]>, usize) {
-        let (handles, cursor) = self.index.scan(cursor, count, &reader::<F>(&self.records));
-        (handles.into_iter().map(|handle| self.records.get(handle)), cursor)
+    /// One step of a scan, which starts and ends with cursor 0: about `count` members, and the next
+    /// cursor. A member that is there throughout is met at least once. A packed collection has
+    /// `all` of its members in one step.
+    #[inline]
+    pub(super) fn scan<'a, T>(
+        view: View<'a, Self>,
+        (cursor, count): (u64, usize),
+        all: impl Iterator<Item = T>,
+        member_of: impl Fn(&'a [u8]) -> T,
+    ) -> (impl Iterator<Item = T>, usize) {
+        let View::Large(Self { records, index, .. }) = view else { return (Left(all), 0) };
+        let (handles, cursor) = index.scan(cursor, count, &reader::<F>(records));
+        (Right(handles.into_iter().map(move |handle| member_of(records.get(handle)))), cursor)
     }
 
     /// Makes `parts` the record of the name that `slot` was found for.

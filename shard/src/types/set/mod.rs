@@ -13,7 +13,7 @@ use self::integers::Integers;
 pub use self::large::Set;
 use super::packed::{self, Element};
 use super::sieve::Sieve;
-use super::{Owned, Shape, View, pick};
+use super::{Owned, Shape, View};
 
 const MAX_PACKED_INTEGERS: usize = 512;
 const MAX_PACKED_MEMBERS: usize = 128;
@@ -62,11 +62,14 @@ impl<'a> View<'a, Set> {
     #[inline]
     pub fn random(self, rng: &mut impl Rng) -> (u32, Element<'a>) {
         match self {
-            Self::Packed(bytes) if let Some(integers) = Integers::of(bytes) => {
-                let position = rng.random_range(0..integers.len());
-                (position as u32, Element::Integer(integers.at(position)))
+            Self::Packed(bytes) => {
+                let position = rng.random_range(0..self.len());
+                let member = match Integers::of(bytes) {
+                    Some(integers) => Element::Integer(integers.at(position)),
+                    None => packed::iter(bytes).nth(position).expect("it is there"),
+                };
+                (position as u32, member)
             }
-            Self::Packed(bytes) => pick(packed::iter(bytes), packed::len(bytes), rng),
             Self::Large(set) => {
                 let (handle, member) = set.random(rng);
                 (handle, Element::Bytes(member))
@@ -82,13 +85,7 @@ impl<'a> View<'a, Set> {
 
     /// One step of a scan, and the next cursor. A small set takes one step.
     pub fn scan(self, cursor: u64, count: usize) -> (impl Iterator<Item = Element<'a>>, usize) {
-        match self {
-            Self::Packed(_) => (Left(self.iter()), 0),
-            Self::Large(set) => {
-                let (members, cursor) = set.scan(cursor, count);
-                (Right(members.map(Element::Bytes)), cursor)
-            }
-        }
+        Set::scan(self, (cursor, count), self.iter(), Element::Bytes)
     }
 }
 
@@ -176,7 +173,7 @@ fn position(bytes: &[u8], member: Element) -> Option<usize> {
     match (Integers::of(bytes), member.normal()) {
         (Some(integers), Element::Integer(value)) => integers.search(value).ok(),
         (Some(_), Element::Bytes(_)) => None,
-        (None, member) => packed::iter(bytes).seek::<1>(packed::len(bytes), member),
+        (None, member) => packed::iter(bytes).seek::<1>(member),
     }
 }
 

@@ -10,12 +10,12 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use either::Either::{Left, Right};
-use rand::Rng;
+use rand::{Rng, RngExt};
 
 pub use self::large::{Builder, Zset};
 use self::large::{key_of, score_of};
 use super::packed::Element;
-use super::{Owned, Shape, View, pick};
+use super::{Owned, Shape, View};
 
 #[derive(Clone, Copy)]
 pub struct Scored<'a> {
@@ -138,7 +138,9 @@ impl<'a> View<'a, Zset> {
     #[inline]
     pub fn random(self, rng: &mut impl Rng) -> Scored<'a> {
         match self {
-            Self::Packed(bytes) => pick(small::iter(bytes), small::len(bytes), rng).1,
+            Self::Packed(bytes) => {
+                small::iter_at(bytes, rng.random_range(0..self.len())).next().expect("it is there")
+            }
             Self::Large(zset) => Scored::of(zset.random(rng).1),
         }
     }
@@ -151,13 +153,7 @@ impl<'a> View<'a, Zset> {
 
     /// One step of a scan, and the next cursor. A small set takes one step.
     pub fn scan(self, cursor: u64, count: usize) -> (impl Iterator<Item = Scored<'a>>, usize) {
-        match self {
-            Self::Packed(bytes) => (Left(small::iter(bytes)), 0),
-            Self::Large(zset) => {
-                let (records, cursor) = zset.scan(cursor, count);
-                (Right(records.map(Scored::of)), cursor)
-            }
-        }
+        Zset::scan(self, (cursor, count), self.iter(), Scored::of)
     }
 }
 

@@ -73,7 +73,7 @@ pub struct Found {
 #[inline]
 pub fn find(bytes: &[u8], name: &[u8]) -> Option<Found> {
     let mut members = iter(bytes);
-    let rank = members.0.seek::<2>(len(bytes), Element::of(name))?;
+    let rank = members.0.seek::<2>(Element::of(name))?;
     let start = members.0.offset();
     Some(Found { rank, score: members.next()?.score, span: start..members.0.offset() })
 }
