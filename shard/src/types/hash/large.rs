@@ -14,7 +14,7 @@ use crate::types::packed::Element;
 /// A value of this size always has a stamp, so that giving it a deadline does not move it.
 const STAMPED_VALUE_BYTES: usize = 512;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Pair;
 
 pub type Hash = Members<Pair>;

@@ -76,14 +76,11 @@ impl<'a> View<'a, List> {
 
     #[inline]
     pub fn iter(&self, from: End) -> Elements<'a> {
-        match *self {
-            Shape::Packed(packed) => {
-                Elements { run: packed_run(packed), chunks: Default::default(), from }
-            }
-            Shape::Large(list) => {
-                Elements { run: Run::default(), chunks: list.chunks.iter(), from }
-            }
-        }
+        let (run, chunks) = match *self {
+            Shape::Packed(packed) => (packed_run(packed), Default::default()),
+            Shape::Large(list) => (Run::default(), list.chunks.iter()),
+        };
+        Elements { run, chunks, from }
     }
 
     /// Rightwards from the element at `index`, which exists.

@@ -38,7 +38,7 @@ const URGENT_HOLES: (usize, usize) = (256, 2);
 const TOLERATED_HOLES: (usize, usize) = (4 << 10, 8);
 
 /// How one type lays out its records.
-pub trait Format: Clone + Send + Sync + 'static {
+pub trait Format: Clone + Default + Send + Sync + 'static {
     const KIND: Kind;
     const ENCODING: &'static str;
     /// Whether records with equal keys are ordered by name. Otherwise they are in any order.
@@ -91,24 +91,13 @@ pub struct Slot {
     place: Option<Place>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Members<F> {
     records: Records,
     index: Index,
     /// Absent while no record has a key.
     tree: Option<Box<Tree>>,
     format: PhantomData<F>,
-}
-
-impl<F> Default for Members<F> {
-    fn default() -> Self {
-        Self {
-            records: Records::default(),
-            index: Index::default(),
-            tree: None,
-            format: PhantomData,
-        }
-    }
 }
 
 impl<F: Format> Collection for Members<F> {
@@ -352,9 +341,28 @@ impl<F: Format> Members<F> {
         self.tree.as_ref().map_or(0, |tree| tree.count(is_before))
     }
 
+    /// The records of a range of ranks, from one end. Each leaf is found from the root.
     #[inline]
-    pub fn ranked(&self, ranks: Range<usize>) -> Ranked<'_> {
-        Ranked { records: &self.records, tree: self.tree.as_deref(), ranks, front: &[], back: &[] }
+    pub fn ranked<const ASCENDS: bool>(
+        &self,
+        mut ranks: Range<usize>,
+    ) -> impl Iterator<Item = &[u8]> {
+        let mut leaf: &[Handle] = &[];
+        std::iter::from_fn(move || {
+            let rank = if ASCENDS { ranks.next() } else { ranks.next_back() }?;
+            if leaf.is_empty() {
+                let (handles, at) = self.tree.as_ref()?.locate(rank);
+                leaf = match ASCENDS {
+                    true => &handles[at..handles.len().min(at + 1 + ranks.len())],
+                    false => &handles[at.saturating_sub(ranks.len())..=at],
+                };
+                if self.records.heap_bytes() > CACHED_BYTES {
+                    leaf.iter().for_each(|&handle| self.records.prefetch(handle));
+                }
+            }
+            let handle = if ASCENDS { leaf.split_off_first() } else { leaf.split_off_last() };
+            Some(self.records.get(*handle?))
+        })
     }
 
     #[inline(always)]
@@ -436,51 +444,5 @@ fn prefetch_places<F: Format>(
     hashes.inspect(|&hash| index.prefetch(hash)).collect()
 }
 
-/// The records of a range of ranks. Each leaf is found from the root.
-pub struct Ranked<'a> {
-    records: &'a Records,
-    tree: Option<&'a Tree>,
-    ranks: Range<usize>,
-    front: &'a [Handle],
-    back: &'a [Handle],
-}
-
-impl<'a> Ranked<'a> {
-    #[inline]
-    fn prefetched(&self, handles: &'a [Handle]) -> &'a [Handle] {
-        if self.records.heap_bytes() > CACHED_BYTES {
-            handles.iter().for_each(|&handle| self.records.prefetch(handle));
-        }
-        handles
-    }
-}
-
 /// Records that take no more than this are likely to be in the CPU's cache already.
 const CACHED_BYTES: usize = 256 << 10;
-
-impl<'a> Iterator for Ranked<'a> {
-    type Item = &'a [u8];
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        let rank = self.ranks.next()?;
-        if self.front.is_empty() {
-            let (handles, at) = self.tree?.locate(rank);
-            self.front =
-                self.prefetched(&handles[at..handles.len().min(at + 1 + self.ranks.len())]);
-        }
-        self.front.split_off_first().map(|&handle| self.records.get(handle))
-    }
-}
-
-impl DoubleEndedIterator for Ranked<'_> {
-    #[inline(always)]
-    fn next_back(&mut self) -> Option<Self::Item> {
-        let rank = self.ranks.next_back()?;
-        if self.back.is_empty() {
-            let (handles, at) = self.tree?.locate(rank);
-            self.back = self.prefetched(&handles[at.saturating_sub(self.ranks.len())..=at]);
-        }
-        self.back.split_off_last().map(|&handle| self.records.get(handle))
-    }
-}

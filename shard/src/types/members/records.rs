@@ -16,7 +16,6 @@ use crate::prefetch::prefetch;
 pub type Handle = u32;
 
 const MAX_PAGES: usize = (1 << Handle::BITS) / UNITS;
-const NO_PAGE: u32 = u32::MAX;
 /// Records of like size share pages, so that little is lost at a page's end or to its unit. Each
 /// tier has its largest record and its pages' shift. A larger record has a page of its own.
 const TIERS: [(usize, u8); 3] = [(512, 0), (8 << 10, 3), (1 << 20, 8)];
@@ -26,11 +25,11 @@ const MAX_RECENT_HOLES: usize = 128;
 pub const MAX_MOVES: usize = 16;
 const MAX_MOVED_BYTES: usize = 32 << 10;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Records {
     pages: Vec<Page>,
     /// The page of each tier that new records go to.
-    open: [u32; TIERS.len()],
+    open: [Option<u32>; TIERS.len()],
     /// The page that is being emptied, or else where the search for the next one starts.
     hand: u32,
     is_emptying: bool,
@@ -42,23 +41,6 @@ pub struct Records {
     page_bytes: usize,
     live_bytes: usize,
     hole_bytes: usize,
-}
-
-impl Default for Records {
-    fn default() -> Self {
-        Self {
-            pages: Vec::new(),
-            open: [NO_PAGE; _],
-            hand: 0,
-            is_emptying: false,
-            first_vacant: 0,
-            recent_holes: Vec::new(),
-            len: 0,
-            page_bytes: 0,
-            live_bytes: 0,
-            hole_bytes: 0,
-        }
-    }
 }
 
 #[inline(always)]
@@ -81,7 +63,7 @@ impl Records {
     pub fn expecting(bytes: usize) -> Self {
         let mut records = Self::default();
         if bytes > 0 {
-            records.open[0] = records.add_page(|_| Page::new(bytes.min(UNITS), 0)) as u32;
+            records.open[0] = Some(records.add_page(|_| Page::new(bytes.min(UNITS), 0)) as u32);
         }
         records
     }
@@ -133,9 +115,15 @@ impl Records {
         prefetch(&page.block[page.bytes(offset)]);
     }
 
+    /// Records with their handles, in the order that they lie in memory.
     #[inline]
-    pub fn iter(&self) -> Iter<'_> {
-        Iter { pages: &self.pages, number: 0, offset: self.pages.first().map_or(0, |at| at.start) }
+    pub fn iter(&self) -> impl Iterator<Item = (Handle, &[u8])> + Clone {
+        self.pages.iter().enumerate().flat_map(|(number, page)| {
+            let mut offset = page.start;
+            std::iter::from_fn(move || {
+                page.next(&mut offset).map(|(at, it)| (join(number, at), it))
+            })
+        })
     }
 
     /// Adds the record that `parts` make together.
@@ -227,8 +215,8 @@ impl Records {
             return handle;
         }
         let tier = TIERS.iter().position(|(largest, _)| bytes <= *largest);
-        let number = match tier.map(|tier| self.open[tier] as usize) {
-            Some(open) if self.pages.get(open).is_some_and(|page| page.has_room(bytes)) => open,
+        let number = match tier.and_then(|tier| self.open[tier]) {
+            Some(open) if self.pages[open as usize].has_room(bytes) => open as usize,
             _ => self.make_room(tier, bytes),
         };
         let page = &mut self.pages[number];
@@ -246,11 +234,12 @@ impl Records {
             let shift = bytes.div_ceil(UNITS).next_power_of_two().ilog2() as u8;
             return self.add_page(|_| Page::new(bytes.next_multiple_of(1 << shift), shift));
         };
-        let (open, spare) = (self.open[tier] as usize, growth_step(self.live_bytes));
+        let spare = growth_step(self.live_bytes);
         // Only the last page of a small collection is then on the heap.
         let most_copied =
             if tier == 0 && spare < PAGE_BYTES { PAGE_BYTES } else { MAX_COPIED_BYTES };
-        if let Some(page) = self.pages.get(open)
+        if let Some(open) = self.open[tier].map(|open| open as usize)
+            && let page = &self.pages[open]
             && let needed = page.bytes(page.end) + (page.units(bytes) << page.shift)
             && let most = most_copied.min(UNITS << page.shift)
             && needed <= most
@@ -264,7 +253,7 @@ impl Records {
             let padded = bytes.next_multiple_of(1 << shift);
             Page::new(padded * (spare.min(UNITS << shift) / padded).max(1), shift)
         });
-        self.open[tier] = number as u32;
+        self.open[tier] = Some(number as u32);
         number
     }
 
@@ -316,11 +305,9 @@ impl Records {
             self.pages.shrink_to_fit();
         }
         // An open page may have been sized for far more records than are left.
-        for open in self.open.map(|open| open as usize) {
-            if let Some(page) = self.pages.get(open)
-                && let used = page.bytes(page.end)
-                && page.block.len() > Block::len_for(used + self.live_bytes)
-            {
+        for open in self.open.into_iter().flatten().map(|open| open as usize) {
+            let used = self.pages[open].bytes(self.pages[open].end);
+            if self.pages[open].block.len() > Block::len_for(used + self.live_bytes) {
                 self.change_page(open, |page| page.resize(used));
             }
         }
@@ -328,7 +315,7 @@ impl Records {
 
     /// Sends no more records to a page.
     fn close(&mut self, number: usize) {
-        self.open = self.open.map(|open| if open as usize == number { NO_PAGE } else { open });
+        self.open = self.open.map(|open| open.filter(|&open| open as usize != number));
         self.recent_holes.retain(|(_, hole)| split(*hole).0 != number);
         self.recent_holes.shrink_to(2 * self.recent_holes.len());
     }
@@ -377,29 +364,6 @@ impl Records {
     }
 }
 
-/// Records with their handles, in the order that they lie in memory.
-#[derive(Clone)]
-pub struct Iter<'a> {
-    pages: &'a [Page],
-    number: usize,
-    offset: u16,
-}
-
-impl<'a> Iterator for Iter<'a> {
-    type Item = (Handle, &'a [u8]);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            if let Some((at, record)) = self.pages.get(self.number)?.next(&mut self.offset) {
-                return Some((join(self.number, at), record));
-            }
-            self.number += 1;
-            self.offset = self.pages.get(self.number)?.start;
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -408,8 +372,8 @@ mod tests {
     fn the_last_pages_hold_records_in_larger_units() {
         let taken = Page::new(1, 0);
         let mut records = Records {
-            page_bytes: (MAX_PAGES - 8) * taken.heap_bytes(),
-            pages: vec![taken; MAX_PAGES - 8],
+            page_bytes: (MAX_PAGES - 32) * taken.heap_bytes(),
+            pages: vec![taken; MAX_PAGES - 32],
             ..Records::default()
         };
         let text = |index: usize| vec![index as u8; index % 70];

@@ -3,7 +3,7 @@
 use crate::types::Kind;
 use crate::types::members::{Format, Members};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Bare;
 
 impl Format for Bare {

@@ -76,11 +76,9 @@ impl Node {
     ) -> Self {
         let capacity = fields.stored_bytes().max(expected_bytes.min(MAX_EXPECTED_BYTES));
         let (mut block, mut end) = (Block::new(capacity), 0);
-        fields
-            .words
-            .clone()
-            .step_by(2)
-            .for_each(|name| put(&mut block, &mut end, Element::of(name)));
+        for name in fields.words.clone().step_by(2) {
+            put(&mut block, &mut end, Element::of(name));
+        }
         let (block, names_len, name_count) =
             (block.into(), end as u32, (fields.words.len() / 2) as u32);
         let mut node =

@@ -8,7 +8,7 @@ use crate::types::{Collection, Kind, Owned};
 const SCORE_BYTES: usize = size_of::<f64>();
 
 /// While a set is being built, its records have no keys.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct WithScore<const IS_ORDERED: bool>;
 
 pub type Zset = Members<WithScore<true>>;

@@ -107,7 +107,7 @@ impl<'a> View<'a, Zset> {
     pub fn range(self, ranks: Range<usize>) -> impl Iterator<Item = Scored<'a>> {
         match self {
             Self::Packed(bytes) => Left(small::iter_at(bytes, ranks.start).take(ranks.len())),
-            Self::Large(zset) => Right(zset.ranked(ranks).map(Scored::of)),
+            Self::Large(zset) => Right(zset.ranked::<true>(ranks).map(Scored::of)),
         }
     }
 
@@ -116,7 +116,7 @@ impl<'a> View<'a, Zset> {
         match (order, self) {
             (Order::Ascending, _) => self.range(ranks).for_each(visit),
             (Order::Descending, Self::Large(zset)) => {
-                zset.ranked(ranks).rev().map(Scored::of).for_each(visit)
+                zset.ranked::<false>(ranks).map(Scored::of).for_each(visit)
             }
             (Order::Descending, Self::Packed(_)) => {
                 let mut members = ArrayVec::<_, { small::MAX_MEMBERS }>::new();
