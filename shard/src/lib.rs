@@ -31,7 +31,7 @@ mod store;
 pub mod types;
 mod value;
 
-pub use block::release_spare_pages;
+pub use block::{release_pages, release_spare_pages};
 pub use budget::{Debtor, Pool};
 pub use compress::{Compressed, Trainer, train_dictionary};
 pub use forecast::{Estimates, Forecast, LIMIT_FACTORS};

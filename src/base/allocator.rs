@@ -1,7 +1,7 @@
 //! The heap, kept near the memory limit.
 //!
-//! Small values and collections compact themselves. Large strings live here and cannot move, so
-//! when their sizes shift, freed blocks stay resident between the ones still in use. While the
+//! Small values and collections compact themselves. Large strings live here and mostly do not move,
+//! so when their sizes shift, freed blocks stay resident between the ones still in use. While the
 //! process is above its ceiling, a large block therefore gives its pages back as it is freed.
 //! Below the ceiling nothing is given back, since faulting pages in again is slow.
 #![allow(unsafe_code)]
@@ -15,7 +15,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use mimalloc::MiMalloc;
-use rustix::mm::{Advice, madvise};
 use rustix::param::page_size;
 
 const LARGE_BYTES: usize = 16 << 10;
@@ -101,12 +100,8 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         if layout.size() > LARGE_BYTES && should_release(layout.size()) {
-            let skipped = block.align_offset(page_size());
-            let len = layout.size().saturating_sub(skipped) / page_size() * page_size();
-            // SAFETY: these pages lie wholly inside a block that is still ours and whose contents
-            // are no longer wanted. If the system refuses, they merely stay resident.
-            let _ =
-                unsafe { madvise(block.wrapping_add(skipped).cast(), len, Advice::LinuxDontNeed) };
+            // SAFETY: the block is still ours, and its contents are no longer wanted.
+            unsafe { shard::release_pages(block, layout.size()) };
         }
         // SAFETY: the caller's guarantees are the ones that mimalloc needs.
         unsafe { MiMalloc.dealloc(block, layout) }

@@ -42,10 +42,6 @@ fn heap_layout(len: usize) -> Option<Layout> {
     (!is_run).then(|| Layout::from_size_align(len, align).expect("it is a power of two"))
 }
 
-fn is_stranded(block: &[u8]) -> bool {
-    !block.len().is_multiple_of(PAGE_BYTES) && BLOCKS.is_stranded(block.as_ptr(), block.len())
-}
-
 /// Moves a vector's items to a new buffer of the same capacity, and lets `relocate` move what they own.
 pub fn relocate_all<T>(items: &mut Vec<T>, relocate: impl FnMut(&mut T)) {
     let mut moved = Vec::with_capacity(items.capacity());
@@ -79,7 +75,7 @@ impl Block {
 
     /// Moves it if it keeps freed memory around it resident.
     pub fn relocate(&mut self) {
-        if is_stranded(self) {
+        if !self.len().is_multiple_of(PAGE_BYTES) && BLOCKS.is_stranded(self.as_ptr(), self.len()) {
             *self = self.clone();
         }
     }
@@ -168,10 +164,13 @@ impl SharedBlock {
         if self.is_shared() { 0 } else { self.heap_bytes() }
     }
 
-    /// Copying a shared one would free nothing.
+    /// Moves its owner, and the block if that is stranded. Moving a shared one would free nothing.
     pub fn relocate(&mut self) {
-        if is_stranded(self) && !self.is_shared() {
-            self.unshare();
+        if !self.is_shared()
+            && let Some(mut block) = std::mem::take(self).owner.and_then(Arc::into_inner)
+        {
+            block.relocate();
+            *self = block.into();
         }
     }
 

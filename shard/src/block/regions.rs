@@ -18,7 +18,7 @@ const REGION: Layout = match Layout::from_size_align(REGION_BYTES + PAGE_BYTES, 
     Ok(layout) => layout,
     Err(_) => unreachable!(),
 };
-const MAX_SPARE_BYTES: usize = 4 << 20;
+const MAX_SPARE_BYTES: usize = 2 << 20;
 /// Spares go back this much at a time, so that neighbours share a system call.
 const RELEASED_BYTES: usize = 256 << 10;
 
