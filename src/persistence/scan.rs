@@ -12,7 +12,7 @@ use shard::rdb::{self, Foreign, Form, History, Lesson, Reader};
 
 use crate::log::Position;
 
-const BLOCK_BYTES: usize = 1 << 20;
+const BLOCK_BYTES: usize = 256 << 10;
 /// Earlier versions end without a checksum.
 const FIRST_SUMMED_VERSION: u16 = 5;
 
