@@ -16,6 +16,9 @@ pub fn start(flags: &str) {
     let mut args: Vec<OsString> = flags.split(' ').map(Into::into).collect();
     args.extend(["--unixsocket".into(), scratch("socket").into()]);
     args.extend(["--save".into(), "".into()]);
+    // No input may have it connect to another address.
+    let user = "default on nopass ~* &* +@all -migrate";
+    args.extend(["--user".into(), user.into()]);
     thread::spawn(move || {
         // It takes over the signals that end a process.
         slotcache::cli::run(&args).unwrap();
