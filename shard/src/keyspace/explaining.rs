@@ -1,14 +1,31 @@
-//! Telling shards which keys a command named.
+//! Telling shards which keys a command named, and keeping tools' questions out of that.
 
 use proto::Args;
 
 use super::Keyspace;
+use crate::Metadata;
 use crate::command::{Error, Spec, Traits};
+use crate::observe::Class;
 
 /// Of a sampled command with more keys than this, only about as many are looked at.
 const MAX_SAMPLED_KEYS: usize = 32;
 
 impl Keyspace<'_> {
+    /// [`inspect`](Self::inspect) for a question that tools ask of every key. It counts for no
+    /// prefix, or one scan would make them all look well read.
+    pub fn describe(&mut self, key: &[u8]) -> Option<Metadata> {
+        let db = self.caller.db;
+        let shard = self.shard(key);
+        let found = shard.metadata(db, key);
+        if found.is_some() {
+            shard.stats.keyspace_hits += 1;
+        } else {
+            shard.stats.keyspace_misses += 1;
+            shard.notify(Class::KEY_MISS, "keymiss", db, key);
+        }
+        found
+    }
+
     /// Counts a sampled command for each of its keys.
     #[cold]
     pub(super) fn note_command(&mut self, spec: &Spec, args: Args) {

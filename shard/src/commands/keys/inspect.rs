@@ -8,12 +8,12 @@ use crate::store::TABLE_BYTES_PER_KEY;
 use crate::{Keyspace, Ranking, Shard, Usage};
 
 pub fn type_name(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    out.status(keys.inspect(&args[1]).map_or("none", |key| key.type_name));
+    out.status(keys.describe(&args[1]).map_or("none", |key| key.type_name));
     Ok(())
 }
 
 pub fn encoding(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    match keys.inspect(&args[2]).and_then(|_| keys.peek(&args[2])) {
+    match keys.describe(&args[2]).and_then(|_| keys.peek(&args[2])) {
         Some(entry) => out.bulk(entry.value.encoding_name()),
         None => out.null(),
     }
@@ -61,7 +61,7 @@ fn describe_usage(
     out: &mut Reply,
     figure: impl FnOnce(&Shard, Usage) -> Result<u64>,
 ) -> Result {
-    match keys.inspect(key).map(|entry| entry.usage) {
+    match keys.describe(key).map(|entry| entry.usage) {
         Some(usage) => out.integer(figure(keys.shard(key), usage)?),
         None => out.null(),
     }

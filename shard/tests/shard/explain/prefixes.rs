@@ -38,6 +38,8 @@ fn a_small_cache_is_counted_exactly() {
     cache.caller.db = 5;
     cache.set_many("user", 200, 10, "");
     cache.check("EXISTS user:1 user:2 user:3 -> 3");
+    cache.check("TYPE user:1 -> string \n OBJECT REFCOUNT user:1 -> 1 \n TYPE page:1 -> none");
+    assert_eq!(cache.stat(|stats| stats.keyspace_hits + stats.keyspace_misses), 7);
     let figures = ranking(&cache).into_iter().map(|(name, of)| (name, of.keys, of.hit_ratio()));
     let expected = [("page:", 30.0, None), ("user:", 200.0, Some(0.75)), ("", 1.0, None)];
     assert_eq!(Vec::from_iter(figures), expected.map(|(name, a, b)| (name.to_owned(), a, b)));
