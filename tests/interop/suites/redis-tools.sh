@@ -47,6 +47,10 @@ keys=$("${cli[@]}" dbsize)
 for mode in --bigkeys --memkeys --hotkeys; do
     expect "Sampled $keys keys" "${cli[@]}" "$mode"
 done
+expect OK "${cli[@]}" config set maxmemory-policy allkeys-adaptive
+hot=$("${cli[@]}" randomkey)
+"${cli[@]}" -r 2000 get "$hot" >/dev/null
+"${cli[@]}" --hotkeys | grep "^hot key found" | sed -n 1p | grep -F "$hot"
 expect "Keys sampled: $keys" "${cli[@]}" --keystats
 begin "${cli[@]}" --stat
 finish "^$keys +[0-9.]+M +1 +0 +[0-9]+"
