@@ -18,6 +18,8 @@ pub struct Inquiry<'a> {
     args: Args<'a>,
 }
 
+type Prefix = (Box<[u8]>, PrefixFigures);
+
 pub struct Busy {
     pub shard: usize,
     pub hot: Hot,
@@ -66,7 +68,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// With the most memory first, and the sum of all, shown or not.
-    pub fn prefixes(&self) -> (Vec<(Box<[u8]>, PrefixFigures)>, PrefixFigures) {
+    pub fn prefixes(&self) -> (Vec<Prefix>, PrefixFigures) {
         let (clearance, mut prefixes) =
             (self.clearance("prefixes"), explain::prefixes(&self.shards()));
         let all = PrefixFigures::sum(prefixes.iter().map(|(_, figures)| figures));
