@@ -8,7 +8,7 @@ use crate::base::{Locked, clock};
 
 const MERGED_WITHIN_MS: u64 = 60_000;
 const MERGED_AMONG_LATEST: usize = 10;
-const REASONS: [&str; 5] = ["auth", "command", "key", "channel", "tls-cert"];
+const REASONS: [&str; 6] = ["auth", "command", "key", "channel", "tls-cert", "database"];
 
 #[derive(PartialEq)]
 pub struct Refusal {
@@ -80,6 +80,7 @@ impl Log {
             "acl_access_denied_key",
             "acl_access_denied_channel",
             "acl_access_denied_tls_cert",
+            "acl_access_denied_db",
         ];
         names.into_iter().zip(self.0.lock().totals)
     }

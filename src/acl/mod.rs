@@ -4,6 +4,7 @@
 //! thread the way any setting does, and checking a command takes no lock.
 
 mod clearance;
+mod databases;
 mod log;
 mod request;
 mod selector;

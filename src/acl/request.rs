@@ -10,6 +10,8 @@ use crate::catalog::CommandInfo;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Denial<'a> {
     Command,
+    /// With the argument that names it, if there is one.
+    Database(Option<&'a [u8]>),
     Key(usize, &'a [u8]),
     /// The keys that this option of `SORT` would read.
     UnnamedKeys(&'static str),
@@ -21,6 +23,7 @@ impl<'a> Denial<'a> {
     pub fn object(self, command: &CommandInfo) -> (&'static str, &'a [u8]) {
         match self {
             Self::Command => ("command", command.spec.name.as_bytes()),
+            Self::Database(number) => ("database", number.unwrap_or(command.spec.name.as_bytes())),
             Self::Key(_, key) => ("key", key),
             Self::UnnamedKeys(_) => ("key", b"*"),
             Self::Channel(_, channel) => ("channel", channel),
@@ -31,16 +34,20 @@ impl<'a> Denial<'a> {
     pub fn in_full(self, user: &str, command: &CommandInfo) -> String {
         let (kind, name) = self.object(command);
         let verb = if self == Self::Command { "run" } else { "access" };
-        format!(
-            "User {user} has no permissions to {verb} the '{}' {kind}",
-            String::from_utf8_lossy(name)
-        )
+        let name = String::from_utf8_lossy(name);
+        match self {
+            Self::Database(_) => {
+                format!("User {user} has no permissions to access database {name}")
+            }
+            _ => format!("User {user} has no permissions to {verb} the '{name}' {kind}"),
+        }
     }
 
     /// The error reply.
     pub fn in_brief(self, user: &str, command: &CommandInfo) -> String {
         match self {
             Self::Command => format!("NOPERM {}", self.in_full(user, command)),
+            Self::Database(_) => "NOPERM No permissions to access database".into(),
             Self::UnnamedKeys(option) => {
                 format!("ERR {option} option of SORT denied due to insufficient ACL permissions.")
             }

@@ -1,16 +1,15 @@
-//! One set of permissions: commands, keys and channels.
+//! One set of permissions: commands, keys, channels and databases.
 
 use proto::{Args, glob};
 use shard::command::{Categories, Flags, KeyAccess};
 
+use super::databases::Databases;
 use super::has_gap;
 use super::request::{Denial, channels, key_accesses, pattern_option};
 use crate::catalog::{self, CommandInfo};
 
 pub(super) const SYNTAX: &str = "Syntax error";
 const UNKNOWN: &str = "Unknown command or category name in ACL";
-/// Rules written for Redis name these, usually to forbid them.
-const ABSENT_COMMANDS: &[&str] = &["debug", "failover", "module", "pfdebug", "pfselftest"];
 
 #[derive(Clone, PartialEq)]
 pub struct Selector {
@@ -22,6 +21,7 @@ pub struct Selector {
     key_patterns: Vec<KeyPattern>,
     all_channels: bool,
     channel_patterns: Vec<Vec<u8>>,
+    databases: Databases,
 }
 
 #[derive(Clone, PartialEq)]
@@ -49,6 +49,7 @@ impl Selector {
             key_patterns: Vec::new(),
             all_channels,
             channel_patterns: Vec::new(),
+            databases: Databases::All,
         }
     }
 
@@ -58,13 +59,18 @@ impl Selector {
 
     #[inline]
     pub(super) fn allows_everything(&self) -> bool {
-        self.all_commands && self.command_rules.is_empty() && self.all_keys && self.all_channels
+        self.all_commands
+            && self.command_rules.is_empty()
+            && self.all_keys
+            && self.all_channels
+            && matches!(self.databases, Databases::All)
     }
 
     pub(super) fn check<'a>(
         &self,
         command: &CommandInfo,
         args: Args<'a>,
+        db: usize,
     ) -> Result<(), Denial<'a>> {
         let rule = self.command_rules.iter().rfind(|rule| rule.applies_to(command, args));
         if !rule.map_or(self.all_commands, |rule| rule.allows)
@@ -72,6 +78,7 @@ impl Selector {
         {
             return Err(Denial::Command);
         }
+        self.databases.check(command, args, db)?;
         if !self.all_keys {
             let mut keys = key_accesses(command, args).enumerate();
             if let Some((position, (key, _))) =
@@ -163,6 +170,9 @@ impl Selector {
             (b"nocommands" | b"-@all", _) => {
                 (self.all_commands, self.command_rules) = (false, Vec::new())
             }
+            (b"alldbs", _) => self.databases = Databases::All,
+            (b"resetdbs", _) => self.databases = Databases::Only([].into()),
+            ([b'd', b'b', b'=', numbers @ ..], _) => self.databases = Databases::listed(numbers)?,
             (_, [b'~' | b'%', ..]) => self.add_key_pattern(rule)?,
             (_, [b'&', pattern @ ..]) => self.add_channel_pattern(pattern)?,
             ([sign @ (b'+' | b'-'), target @ ..], _) => {
@@ -216,6 +226,7 @@ impl Selector {
 
     fn add_command_rule(&mut self, allows: bool, target: &str) -> Result<(), &'static str> {
         let category = match target.strip_prefix('@') {
+            Some(name) if catalog::is_absent_category(name) => Categories::empty(),
             Some(name) => Categories::from_name(&name.to_uppercase()).ok_or(UNKNOWN)?,
             None => check_target(allows, target).map(|()| Categories::empty())?,
         };
@@ -231,7 +242,7 @@ fn check_target(allows: bool, target: &str) -> Result<(), &'static str> {
     let (name, word) =
         target.split_once('|').map_or((target, None), |(name, word)| (name, Some(word)));
     let Some(command) = catalog::named(name.as_bytes()) else {
-        return ABSENT_COMMANDS.contains(&name).then_some(()).ok_or(UNKNOWN);
+        return catalog::is_absent(name).then_some(()).ok_or(UNKNOWN);
     };
     let is_subcommand = |word: &str| command.subcommand(word.as_bytes()).is_some();
     match word.map(|word| (word, word.split_once('|'))) {
@@ -243,6 +254,7 @@ fn check_target(allows: bool, target: &str) -> Result<(), &'static str> {
         Some((word, None)) if is_subcommand(word) || (allows && command.subcommands.is_empty()) => {
             Ok(())
         }
+        Some(_) if catalog::is_absent(target) => Ok(()),
         Some(_) => Err(UNKNOWN),
     }
 }
@@ -275,9 +287,20 @@ impl Selector {
         if self.all_channels { b"&*".to_vec() } else { patterns.collect::<Vec<_>>().join(&b' ') }
     }
 
+    /// Nothing unless they are limited, so that Redis and its clients can read the other users.
+    pub fn databases(&self) -> Option<String> {
+        (self.databases != Databases::All).then(|| self.databases.to_string())
+    }
+
     pub(super) fn describe(&self) -> Vec<u8> {
         let reset = if self.all_channels { "" } else { "resetchannels" };
-        let mut parts = vec![self.keys(), reset.into(), self.channels(), self.commands().into()];
+        let mut parts = vec![
+            self.keys(),
+            reset.into(),
+            self.channels(),
+            self.databases().unwrap_or_default().into(),
+            self.commands().into(),
+        ];
         parts.retain(|part| !part.is_empty());
         parts.join(&b' ')
     }

@@ -69,10 +69,16 @@ impl User {
     }
 
     /// One selector must allow the command whole. If none does, the one that came closest says why.
-    pub fn check<'a>(&self, command: &CommandInfo, args: Args<'a>) -> Result<(), Denial<'a>> {
+    /// `db` is the database that is selected.
+    pub fn check<'a>(
+        &self,
+        command: &CommandInfo,
+        args: Args<'a>,
+        db: usize,
+    ) -> Result<(), Denial<'a>> {
         let mut closest = Denial::Command;
         for selector in &self.selectors {
-            match selector.check(command, args) {
+            match selector.check(command, args, db) {
                 Ok(()) => return Ok(()),
                 Err(denial) => closest = closest.max(denial),
             }
@@ -80,8 +86,9 @@ impl User {
         Err(closest)
     }
 
+    /// For a command that looks in every database, so that the selected one makes no difference.
     pub fn clearance(&self, command: &CommandInfo, args: Args) -> Clearance<'_> {
-        Clearance(self.selectors.iter().filter(|it| it.check(command, args).is_ok()).collect())
+        Clearance(self.selectors.iter().filter(|it| it.check(command, args, 0).is_ok()).collect())
     }
 
     pub fn may_listen(&self, name: &[u8], is_pattern: bool) -> bool {

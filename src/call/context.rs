@@ -109,7 +109,7 @@ impl Call<'_> {
         );
         let context = if caller.nesting == Nesting::Script { "lua" } else { "multi" };
         self.applicant()
-            .check_user(context, command, args)
+            .check_user(context, command, args, caller.db)
             .inspect_err(|error| timer.reject(Some(command), error))?;
         timer.run(command, &caller, args, || self.dispatch(command, args, out))
     }

@@ -121,10 +121,16 @@ impl Applicant<'_> {
 
     /// Checks the user's rules. `context` is how `ACL LOG` names the place of the command.
     #[inline]
-    pub fn check_user(self, context: &'static str, command: &CommandInfo, args: Args) -> Result {
+    pub fn check_user(
+        self,
+        context: &'static str,
+        command: &CommandInfo,
+        args: Args,
+        db: usize,
+    ) -> Result {
         let checked = match self.session.user(self.config) {
             Some(user) if user.is_unrestricted() => return Ok(()),
-            Some(user) => user.check(command, args),
+            Some(user) => user.check(command, args, db),
             None => Err(Denial::Command),
         };
         checked.map_err(|denial| {
@@ -155,7 +161,8 @@ impl Applicant<'_> {
             return Err(Error::fixed("NOAUTH Authentication required."));
         }
         let context = if session.transaction.is_some() { "multi" } else { "toplevel" };
-        self.check_user(context, command, args)?;
+        let db = session.transaction.as_ref().and_then(|queued| queued.selected_db);
+        self.check_user(context, command, args, db.unwrap_or(session.db))?;
         if session.only_listens() && !command.spec.is(Traits::WHILE_SUBSCRIBED) {
             return Err(Error::new(format!(
                 "ERR Can't execute '{name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / \

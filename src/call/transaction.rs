@@ -21,6 +21,8 @@ pub struct Transaction {
     pub failed: bool,
     /// What the queued commands count against the query buffer's limit.
     pub bytes: usize,
+    /// What its last `SELECT` asks for.
+    pub selected_db: Option<usize>,
     /// The connection's watches, from the moment that `EXEC` is parsed.
     pub watches: Watches,
     /// Its keys were fetched along with those of an earlier transaction.
@@ -41,6 +43,10 @@ impl Transaction {
     pub fn queue(&mut self, command: &'static CommandInfo, args: Args) {
         const OVERHEAD_PER_ARG: usize = 32;
         self.bytes += args.iter_from(0).map(|arg| arg.len() + OVERHEAD_PER_ARG).sum::<usize>();
+        if command.spec.is(Traits::SELECTS_DATABASE) {
+            let db = proto::parse_i64(&args[1]).and_then(|db| db.try_into().ok());
+            self.selected_db = db.or(self.selected_db);
+        }
         self.commands.push((command, self.requests.push(args)));
     }
 

@@ -1,11 +1,13 @@
 //! The facts of every command, gathered from the tables that declare them.
 
+mod absent;
 mod registry;
 
 use std::borrow::Cow;
 
 use shard::command::Error;
 
+pub use self::absent::{is_absent, is_absent_category};
 pub use self::registry::{
     Checks, CommandInfo, Handler, all, at_a_glance, every_command, find, install, looks_like_http,
     named, unknown_command,

@@ -11,12 +11,12 @@ use crate::catalog;
 
 pub fn enforce(clients: &Clients, users: &Users) {
     for client in clients.list() {
-        let (name, blocker) = {
+        let (name, db, blocker) = {
             let activity = client.activity();
             if activity.peer == Some(Peer::Master) {
                 continue;
             }
-            (activity.user_name().to_owned(), activity.blocker.clone())
+            (activity.user_name().to_owned(), activity.db, activity.blocker.clone())
         };
         let Some(user) = users.get(&name) else {
             client.kill();
@@ -24,7 +24,7 @@ pub fn enforce(clients: &Clients, users: &Users) {
         };
         if let Some(Blocker::Keys(waiter)) = blocker
             && let Ok(command) = catalog::find(waiter.args())
-            && let Err(denial) = user.check(command, waiter.args())
+            && let Err(denial) = user.check(command, waiter.args(), db)
             && waiter.give_up(Some(Error::new(denial.in_brief(&name, command))))
         {
             client.alert();

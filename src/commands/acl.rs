@@ -127,15 +127,19 @@ fn getuser(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         out.field("commands").bulk(selector.commands());
         out.field("keys").bulk(selector.keys());
         out.field("channels").bulk(selector.channels());
+        if let Some(databases) = selector.databases() {
+            out.field("databases").bulk(databases);
+        }
     };
-    out.map(6);
+    let fields = |selector: &Selector| 3 + usize::from(selector.databases().is_some());
+    out.map(3 + fields(&user.selectors()[0]));
     out.field("flags").set(user.flags().len());
     user.flags().iter().for_each(|flag| out.bulk(flag));
     bulks(user.password_hashes().iter(), out.field("passwords"));
     permissions(&user.selectors()[0], out);
     out.field("selectors").array(user.selectors().len() - 1);
     for selector in &user.selectors()[1..] {
-        out.map(3);
+        out.map(fields(selector));
         permissions(selector, out);
     }
     Ok(())
@@ -166,7 +170,7 @@ fn dryrun(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     if !command.spec.accepts_arg_count(request.len()) {
         return Err(Error::arity(command.spec.name));
     }
-    match user.check(command, request) {
+    match user.check(command, request, call.caller.db) {
         Ok(()) => out.ok(),
         Err(denial) => out.bulk(denial.in_full(name, command)),
     }

@@ -2,7 +2,7 @@
 
 use proto::{Args, Reply};
 use shard::Keyspace;
-use shard::command::{Categories, Error, Family, Flags, Reach, Result};
+use shard::command::{Categories, DatabaseUse, Error, Family, Flags, Reach, Result};
 use shard::commands::parse::{Word, integer};
 
 use super::{ServerHandler, at_once, in_order};
@@ -45,6 +45,9 @@ pub static FAMILY: Family<ServerHandler> = Family {
         at_once("lolwut", -1, lolwut)
             .flags("readonly fast")
             .doc("[VERSION version]", "Returns the server's version."),
+        at_once("module|list", 2, module_list)
+            .flags("admin noscript")
+            .doc("", "Returns an empty list, since there are no modules."),
         in_order("shutdown", -1, shutdown)
             .flags("admin noscript loading stale no_multi allow_busy")
             // Stopping cuts a script short, so the caller must say that the keys do not matter.
@@ -58,6 +61,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .categories("keyspace dangerous")
             .traits("audited")
             .reach(Reach::AllShards)
+            .databases(DatabaseUse::All)
             .doc("shard", "Deletes every key of one shard, in every database."),
     ],
 };
@@ -172,6 +176,11 @@ fn lolwut(_: &mut Call, args: Args, out: &mut Reply) -> Result {
         integer(&args[2])?;
     }
     out.verbatim(&format!("slotcache ver. {VERSION}, for Redis ver. {REDIS_VERSION}\n"));
+    Ok(())
+}
+
+fn module_list(_: &mut Call, _: Args, out: &mut Reply) -> Result {
+    out.array(0);
     Ok(())
 }
 

@@ -3,7 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use proto::{Args, Protocol, Reply, parse_i64};
-use shard::command::{ALL_SUCCEEDED, Categories, Error, Family, Result, TO_ALL_SHARDS};
+use shard::command::{
+    ALL_SUCCEEDED, Categories, DatabaseUse, Error, Family, Result, TO_ALL_SHARDS,
+};
 use shard::commands::parse::{Options, small_integer};
 
 use super::client::client_name;
@@ -44,6 +46,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
         at_once("select", 2, select)
             .flags("loading stale fast")
             .traits("selects_database")
+            .databases(DatabaseUse::Named(|_, _| true))
             .doc("index", "Chooses the connection's database."),
         at_once("quit", -1, quit)
             .flags(BEFORE_AUTH)

@@ -131,3 +131,73 @@ fn the_aclfile_is_loaded_whole_or_not_at_all_and_saved() {
     fs::write(&path, saved).unwrap();
     client.talk("ACL LOAD => OK\nACL USERS => ['alice', 'bob', 'default']");
 }
+
+#[test]
+fn a_user_can_be_kept_to_some_databases() {
+    const DENIED: &str = "-NOPERM No permissions to access database";
+    let users = "user default on nopass sanitize-payload ~* &* alldbs +@all\n\
+                 user app on nopass ~* &* db=2,1 +@all";
+    let server = Server::start_with_file(users, "cache.conf --shards 16");
+    let (mut admin, mut app) = (server.client(), server.client());
+    admin.talk("SET a 0 => OK");
+    app.talk("AUTH app x => OK\nPING => PONG\nPUBLISH a b => 0");
+    for line in [
+        "GET a",
+        "DBSIZE",
+        "SCAN 0",
+        "FLUSHDB",
+        "WATCH a",
+        "MOVE a 1",
+        "COPY a b DB 1",
+        "EVAL return 0",
+    ] {
+        assert_eq!(app.ask(line), DENIED, "{line}");
+    }
+    app.talk("MULTI => OK\nSELECT 1 => QUEUED\nSET a 1 => QUEUED\nEXEC => [OK, OK]");
+    for line in [
+        "SELECT 0",
+        "FLUSHALL",
+        "SHARD FLUSH 0",
+        "SWAPDB 1 0",
+        "MOVE a 0",
+        "COPY a b REPLACE DB 2 db 3",
+    ] {
+        assert_eq!(app.ask(line), DENIED, "{line}");
+    }
+    app.talk(
+        "COPY a 0 DB 2 => 1
+         SWAPDB 1 2 => OK
+         EVAL \"redis.call('select', 0)\" 0 => -ERR ACL failure in script: No permissions to access database...
+         EVAL \"redis.call('select', 2) return redis.call('get', 'a')\" 0 => '1'",
+    );
+
+    // A `SELECT` that fails must not carry the commands after it into the database that stays.
+    admin.talk("ACL SETUSER far on nopass ~* db=99 +@all => OK");
+    let mut far = server.client();
+    far.talk("AUTH far x => OK\nMULTI => OK\nSELECT 99 => QUEUED\nGET a => QUEUED");
+    assert_eq!(far.ask("EXEC"), format!("[-ERR DB index is out of range, {DENIED}]"));
+
+    app.send(request("BLPOP list 0"));
+    admin.await_field("blocked_clients", "1");
+    admin.talk("ACL SETUSER app db=2 => OK");
+    assert_eq!(show(&app.receive()), DENIED);
+    assert_eq!(admin.figure("acl_access_denied_db"), 16);
+}
+
+#[test]
+fn rules_about_databases_and_absent_commands_are_shown_and_saved() {
+    let mut server = Server::start_with_file("", "cache.conf");
+    server.client().talk(
+        "ACL SETUSER u db=1, => -ERR Error in ACL SETUSER modifier 'db=1,': Syntax error
+         ACL SETUSER u db=-1 => -ERR Error in ACL SETUSER modifier 'db=-1': The provided database ID is out of range
+         ACL SETUSER u DB=3,1,1 -module|load -json.set +@search \"(resetdbs +get)\" => OK
+         ACL DRYRUN default MODULE LIST => OK
+         CONFIG REWRITE => OK",
+    );
+    let mut client = server.restart("cache.conf");
+    let rules = "resetchannels db=1,3 -@all -module|load -json.set +@search (resetchannels resetdbs -@all +get)";
+    assert!(client.ask("ACL LIST").contains(rules));
+    assert!(client.ask("ACL GETUSER u").contains("'databases', 'db=1,3', 'selectors'"));
+    assert!(!client.ask("ACL GETUSER default").contains("databases"));
+    client.talk("MODULE LIST => []");
+}

@@ -238,7 +238,7 @@ impl<'a, 'c> Run<'a, 'c> {
             Ok(command) if command.spec.accepts_arg_count(args.len()) => Ok(call
                 .session
                 .user(call.config)
-                .is_some_and(|user| user.check(command, args).is_ok())),
+                .is_some_and(|user| user.check(command, args, call.caller.db).is_ok())),
             Ok(_) => Err("ERR Wrong number of args for redis.acl_check_cmd()"),
             Err(_) => Err("ERR Invalid command passed to redis.acl_check_cmd()"),
         };
