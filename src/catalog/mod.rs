@@ -2,6 +2,7 @@
 
 mod absent;
 mod registry;
+mod renames;
 
 use std::borrow::Cow;
 
@@ -9,9 +10,11 @@ use shard::command::Error;
 
 pub use self::absent::{is_absent, is_absent_category};
 pub use self::registry::{
-    Checks, CommandInfo, Handler, all, at_a_glance, every_command, find, install, looks_like_http,
-    named, unknown_command,
+    Checks, CommandInfo, Handler, all, at_a_glance, every_command, find, find_recorded, install,
+    looks_like_http, named, unknown_command,
 };
+
+pub use self::renames::{Renames, is_disabled, offered_as, under_own_name};
 
 /// How much of a client's text an error repeats.
 pub const ECHOED_BYTES: usize = 128;

@@ -9,6 +9,7 @@ use shard::command::{
     Categories, Command, DataHandler, Error, Family, Flags, KeyRun, Reach, Result, Spec, Traits,
 };
 
+use super::renames::{is_renamed, offered_as, renamed_to};
 use super::{ECHOED_BYTES, Timing, echo};
 
 const MAX_NAME_BYTES: usize = 32;
@@ -17,11 +18,12 @@ const WORD_PLACES: usize = 1 << 12;
 
 static COMMANDS: OnceLock<AHashMap<&[u8], CommandInfo>> = OnceLock::new();
 /// Finds a command whose name is a short word, as nearly all are, with one comparison. Of two that
-/// fall in one place, the shorter is found here.
+/// fall in one place, the shorter is found here. One that was renamed is not.
 static BY_WORD: LazyLock<[Option<&CommandInfo>; WORD_PLACES]> = LazyLock::new(|| {
     let (mut table, mut commands) = ([None; WORD_PLACES], all());
     commands.sort_by_key(|command| command.spec.name.len());
-    for command in commands.into_iter().filter(|command| command.word != 0) {
+    for command in commands.into_iter().filter(|command| command.word != 0 && !is_renamed(command))
+    {
         table[place_of(command.word)].get_or_insert(command);
     }
     table
@@ -130,10 +132,22 @@ fn place_of(word: u128) -> usize {
     (mixed >> (u64::BITS - WORD_PLACES.ilog2())) as usize
 }
 
-/// The command or subcommand that `args` calls.
+/// The command or subcommand that a client or a script calls with `args`.
 #[inline]
 pub fn find(args: Args) -> Result<&'static CommandInfo> {
+    find_under(args.chunk(0).and_then(at_a_glance).or_else(|| offered_as(&args[0])), args)
+}
+
+/// The same for a request that has been accepted before, here or by a master. It may use a name that
+/// is disabled, and if Redis logged it, one that was given in its place.
+#[inline]
+pub fn find_recorded(args: Args) -> Result<&'static CommandInfo> {
     let command = args.chunk(0).and_then(at_a_glance).or_else(|| named(&args[0]));
+    find_under(command.or_else(|| renamed_to(&args[0])), args)
+}
+
+#[inline]
+fn find_under(command: Option<&'static CommandInfo>, args: Args) -> Result<&'static CommandInfo> {
     let command = command.ok_or_else(|| unknown_command(args))?;
     match args.get(1) {
         Some(word) if !command.subcommands.is_empty() => {
@@ -196,6 +210,11 @@ impl CommandInfo {
     /// The name without its container's.
     pub fn word(&self) -> &'static str {
         self.spec.name.rsplit('|').next().unwrap_or_default()
+    }
+
+    /// The name of its container, or its own if it has none.
+    pub fn container_name(&self) -> &'static str {
+        self.spec.name.split('|').next().unwrap_or_default()
     }
 
     /// The command, then its subcommands.

@@ -3,7 +3,9 @@
 
 mod check_config;
 mod import;
+mod ping;
 mod replay;
+mod target;
 mod top;
 
 use std::ffi::OsString;
@@ -16,7 +18,7 @@ use clap::CommandFactory;
 use crate::base::{REDIS_VERSION, VERSION};
 use crate::commands;
 use crate::config;
-use crate::process::startup;
+use crate::process::{startup, title};
 
 struct Subcommand {
     name: &'static str,
@@ -28,6 +30,7 @@ struct Subcommand {
 
 static SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "check-config", describe: check_config::describe, run: check_config::run },
+    Subcommand { name: "ping", describe: ping::Options::command, run: ping::run },
     Subcommand { name: "top", describe: top::options::Options::command, run: top::options::run },
     Subcommand { name: "replay", describe: replay::Options::command, run: replay::run },
     Subcommand { name: "import", describe: import::Options::command, run: import::run },
@@ -38,13 +41,15 @@ const SERVER_NAMES: [&str; 3] = ["slotcache", "redis-server", "valkey-server"];
 
 const ABOUT: &str = "A sharded, multi-threaded cache server that drops in for Redis";
 
-const USAGE: &str = "\
-slotcache [FILE] [--directive value ...]
-       slotcache COMMAND [options]
-       slotcache help [COMMAND] | --version";
+const USAGE: [&str; 3] = [
+    "slotcache [FILE] [--directive value ...]",
+    "slotcache COMMAND [options]",
+    "slotcache help [COMMAND] | --version",
+];
 
 const SOURCES: &str = "\
-FILE is in redis.conf syntax, or - for standard input. Flags override it.
+FILE is in redis.conf syntax, or - for standard input. SLOTCACHE_CONFIG may name it instead.
+Variables such as SLOTCACHE_MAXMEMORY_POLICY override it, and flags override those.
 
 Example: slotcache --port 7000 --maxmemory 1gb --maxmemory-policy allkeys-lru";
 
@@ -52,7 +57,10 @@ pub fn run(args: &[OsString]) -> Result<()> {
     commands::install();
     let first = args.first().and_then(|arg| arg.to_str()).unwrap_or_default();
     match (first, args.get(1..).unwrap_or_default()) {
-        (_, rest) if let Some(subcommand) = subcommand(first) => (subcommand.run)(rest),
+        (_, rest) if let Some(subcommand) = subcommand(first) => {
+            hide_passwords(args);
+            (subcommand.run)(rest)
+        }
         _ if Path::new(first).is_file() => startup::serve(args),
         (_, rest) if SERVER_NAMES.contains(&first) => run(rest),
         ("help", [topic, ..]) if let Some(subcommand) = topic.to_str().and_then(subcommand) => {
@@ -75,6 +83,29 @@ fn subcommand(name: &str) -> Option<&'static Subcommand> {
     SUBCOMMANDS.iter().find(|subcommand| subcommand.name == name)
 }
 
+/// A tool may run for hours, and anyone can read its command line.
+fn hide_passwords(args: &[OsString]) {
+    let is_secret_option = |option: &str| {
+        option == "-a"
+            || (option.starts_with("--") && (option.contains("pass") || option.contains("auth")))
+    };
+    let (mut shown, mut is_secret) = (vec!["slotcache".to_owned()], false);
+    for arg in args.iter().map(|arg| arg.to_string_lossy()) {
+        shown.push(match (arg.split_once('='), arg.split_once("://")) {
+            _ if is_secret => "***".into(),
+            (Some((option, _)), _) if is_secret_option(option) => format!("{option}=***"),
+            (_, Some((scheme, rest))) if let Some((_, host)) = rest.rsplit_once('@') => {
+                format!("{scheme}://***@{host}")
+            }
+            _ if arg.len() > 2 && arg.starts_with("-a") => "-a***".into(),
+            _ => arg.to_string(),
+        });
+        is_secret = !is_secret && is_secret_option(&arg) && !arg.contains('=');
+    }
+    // Where that cannot be done, the tool still works.
+    let _ = title::set(&shown.join(" "));
+}
+
 fn mistyped_subcommand(word: &str) -> Option<&'static str> {
     let is_near = |name: &&str| {
         let is_short_for_it = word.len() >= 4 && name.starts_with(word);
@@ -89,9 +120,9 @@ fn help() -> String {
         format!("  {name:<14}{}\n", describe().get_about().unwrap_or_default())
     };
     let commands: String = SUBCOMMANDS.iter().map(summary).collect();
-    let directives = config::help();
+    let (usage, directives) = (USAGE.join("\n       "), config::help());
     format!(
-        "{ABOUT}.\n\nUsage: {USAGE}\n\n{SOURCES}\n\nCommands:\n{commands}\nDirectives:\n{directives}"
+        "{ABOUT}.\n\nUsage: {usage}\n\n{SOURCES}\n\nCommands:\n{commands}\nDirectives:\n{directives}"
     )
 }
 

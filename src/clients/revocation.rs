@@ -23,7 +23,7 @@ pub fn enforce(clients: &Clients, users: &Users) {
             continue;
         };
         if let Some(Blocker::Keys(waiter)) = blocker
-            && let Ok(command) = catalog::find(waiter.args())
+            && let Ok(command) = catalog::find_recorded(waiter.args())
             && let Err(denial) = user.check(command, waiter.args(), db)
             && waiter.give_up(Some(Error::new(denial.in_brief(&name, command))))
         {

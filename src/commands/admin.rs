@@ -155,6 +155,7 @@ fn config_resetstat(call: &mut Call, _: Args, out: &mut Reply) -> Result {
         call.loan.shards.iter_mut().for_each(|shard| shard.reset_stats());
         call.server.thread_stats.iter().for_each(|stats| stats.reset());
         call.server.stats.reset();
+        call.server.reaper.freed_objects.reset();
         call.server.clients.evictions.reset();
         call.server.scripting.cache.evictions.reset();
         call.server.command_stats.reset_tallies();

@@ -10,7 +10,7 @@ use super::budget::total_key;
 use super::error::printable_name;
 use super::kinds::display;
 use super::open_files::maxclients_key;
-use super::{Config, Conflict, Error, Key};
+use super::{Config, Conflict, Error, Key, renames};
 
 impl Config {
     /// The names that match any of `patterns`, each once, with the values in effect.
@@ -26,8 +26,13 @@ impl Config {
             .map(plain)
             .collect::<Option<Vec<_>>>()
             .unwrap_or_else(|| keys.collect());
-        let names: Vec<_> =
-            keys.into_iter().flat_map(|key| key.names().map(move |name| (name, key))).collect();
+        // The new names of commands are secrets, even from those who may run `CONFIG`.
+        let hidden = renames::key();
+        let names: Vec<_> = keys
+            .into_iter()
+            .filter(|key| *key != hidden)
+            .flat_map(|key| key.names().map(move |name| (name, key)))
+            .collect();
         let mut found = BTreeMap::new();
         for typed in patterns {
             let pattern = typed.to_ascii_lowercase();

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use shard::Role;
+use shard::rdb::payload::is_newer_than_known;
 use strum::{Display, VariantArray};
 
 use super::Config;
@@ -18,6 +19,10 @@ impl Config {
     /// An AOF makes a restart warm already.
     pub fn saves_at_stop(&self) -> bool {
         !self.save_rules.is_empty() || (self.warm_restart && !self.appendonly)
+    }
+
+    pub fn loads_rdb_version(&self, version: u16) -> bool {
+        self.version_check == VersionCheck::Relaxed || !is_newer_than_known(version)
     }
 
     /// The port that a master lists this replica under.
@@ -37,6 +42,14 @@ pub enum SyncPolicy {
     Everysec,
     Always,
     No,
+}
+
+/// `rdb-version-check`.
+#[derive(Clone, Copy, PartialEq, Eq, Display, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum VersionCheck {
+    Strict,
+    Relaxed,
 }
 
 /// `repl-diskless-load`.

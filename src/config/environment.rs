@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use proto::words;
 
 use super::error::{Origin, printable_name};
-use super::secrets::Secret;
+use super::secrets::{Secret, is_secret};
 use super::syntax::Statement;
 use super::{Error, Key, advice};
 
@@ -114,6 +114,11 @@ impl Environment {
             None => Ok(vec![text.to_vec()]),
         }
     }
+}
+
+/// Whether a variable's value may be a password, or something else to keep out of `ps`.
+pub fn is_secret_variable(name: &str) -> bool {
+    name.starts_with(PREFIX) && key_of(name).is_some_and(is_secret)
 }
 
 /// For a service named `slotcache`, Kubernetes and Docker set `SLOTCACHE_PORT=tcp://10.0.0.1:6379`,

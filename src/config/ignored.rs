@@ -63,10 +63,6 @@ impl Ignored {
 
 /// Why a line is refused, if it is.
 pub fn refused_line(name: &[u8]) -> Option<String> {
-    let feature = match name {
-        b"rename-command" => "renaming commands (ACL rules can forbid them)",
-        b"loadmodule" => "modules",
-        _ => return None,
-    };
-    Some(format!("slotcache does not support {feature}; remove it to run without"))
+    (name == b"loadmodule")
+        .then(|| "slotcache does not support modules; remove it to run without".into())
 }

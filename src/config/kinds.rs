@@ -25,6 +25,17 @@ pub trait Syntax: Sync {
     fn is_size(&self, _word: usize) -> bool {
         false
     }
+
+    fn completion(&self) -> Completion {
+        Completion::Nothing
+    }
+}
+
+/// What a shell can offer for a value.
+pub enum Completion {
+    Nothing,
+    Words(Vec<String>),
+    Path,
 }
 
 /// How a `T` is written. `read` takes whatever `show` gives.
@@ -77,6 +88,10 @@ pub struct YesNo;
 impl Syntax for YesNo {
     fn describe(&self) -> String {
         "yes, no".into()
+    }
+
+    fn completion(&self) -> Completion {
+        Completion::Words(vec!["yes".into(), "no".into()])
     }
 }
 
@@ -265,6 +280,10 @@ impl<T: Display + Sync> Syntax for Choice<T> {
     fn describe(&self) -> String {
         self.0.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
     }
+
+    fn completion(&self) -> Completion {
+        Completion::Words(self.0.iter().map(T::to_string).collect())
+    }
 }
 
 impl<T: Copy + Display + Sync> Kind<T> for Choice<T> {
@@ -378,6 +397,10 @@ impl Syntax for File {
     fn describe(&self) -> String {
         "path".into()
     }
+
+    fn completion(&self) -> Completion {
+        Completion::Path
+    }
 }
 
 impl Kind<Option<PathBuf>> for File {
@@ -397,6 +420,10 @@ pub struct Directory;
 impl Syntax for Directory {
     fn describe(&self) -> String {
         "path".into()
+    }
+
+    fn completion(&self) -> Completion {
+        Completion::Path
     }
 }
 

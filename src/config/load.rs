@@ -16,7 +16,7 @@ use super::kinds::{MB, with_unit};
 use super::machine::{Machine, default_shards};
 use super::syntax::{self, Statement};
 use super::users::Declaration;
-use super::{Config, Conflict, Environment, Error, advice, ignored, include};
+use super::{Config, Conflict, Environment, Error, advice, ignored, include, renames};
 
 const MAX_FILE_BYTES: u64 = 16 * MB;
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -152,6 +152,9 @@ impl Loader {
         // The first `save` replaces the default rules, and later ones add to it.
         if name == b"save" && !text.is_empty() && self.origins.contains_key("save") {
             text = [self.config.declared(key), text].join(&b' ');
+        }
+        if key == renames::key() {
+            text = [self.config.declared(key), renames::quoted(words)].join(&b' ');
         }
         self.config.set(key, &text).map_err(refuse)?;
         let cpus = self.config.cpu_list.len();

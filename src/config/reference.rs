@@ -1,17 +1,27 @@
-//! The table as text, for `--help`.
+//! The table as text, for `--help`, the man page and completions.
 
 use std::path::PathBuf;
 
 use super::Config;
 use super::directive::Directive;
 use super::key::Key;
+use super::kinds::Completion;
 use super::machine::Machine;
 use super::table::DIRECTIVES;
 use super::topology::{CLAIMS, ClaimDirective};
 
-/// The directives, for `--help`.
-pub fn help() -> String {
-    let entry = |directive: &'static Directive| {
+/// A directive as a flag, for the man page and the shells' completions.
+pub struct Flag {
+    pub name: &'static str,
+    pub syntax: String,
+    pub meaning: String,
+    /// Its default, and when and where it can be set.
+    pub notes: String,
+    pub completion: Completion,
+}
+
+pub fn flags() -> impl Iterator<Item = Flag> {
+    DIRECTIVES.iter().map(|directive| {
         let mut notes = format!("Default: {}.", default(directive));
         if directive.fixed.is_some() {
             notes += " Start-up only.";
@@ -19,14 +29,26 @@ pub fn help() -> String {
         if directive.per_shard.is_some() {
             notes += &format!(" For one shard: --shard.N.{}.", directive.name());
         }
-        let (names, syntax) =
-            (directive.names.replace('|', ", --"), directive.field.syntax.describe());
-        format!("  --{names} <{syntax}>\n      {}\n      {notes}\n", directive.doc.replace('`', ""))
+        Flag {
+            name: directive.name(),
+            syntax: directive.field.syntax.describe(),
+            meaning: directive.doc.replace('`', ""),
+            notes,
+            completion: directive.field.syntax.completion(),
+        }
+    })
+}
+
+/// The directives, for `--help`.
+pub fn help() -> String {
+    let entry = |(directive, Flag { syntax, meaning, notes, .. }): (&Directive, Flag)| {
+        let names = directive.names.replace('|', ", --");
+        format!("  --{names} <{syntax}>\n      {meaning}\n      {notes}\n")
     };
     let claims = CLAIMS.map(|ClaimDirective { name, value, doc, .. }| {
         format!("  --shard.N.{name} <{value}>\n      {doc}\n      Start-up only.\n")
     });
-    DIRECTIVES.iter().map(entry).chain(claims).collect()
+    DIRECTIVES.iter().zip(flags()).map(entry).chain(claims).collect()
 }
 
 pub(super) fn default(directive: &'static Directive) -> String {

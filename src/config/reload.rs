@@ -50,7 +50,7 @@ impl Config {
         config.remember(after);
 
         let names = |keys: Vec<Key>| Vec::from_iter(keys.iter().map(Key::to_string));
-        let mut changed = names(live);
+        let mut changed = names(Key::all().filter(|key| live.contains(key)).collect());
         changed.extend((config.users != self.users).then(|| "users".to_owned()));
         Ok(Reloaded { config, changed, need_restart: names(fixed) })
     }

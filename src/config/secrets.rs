@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::directive::Directive;
 use super::error::printable_path;
 use super::load::read_bounded;
-use super::{Config, Conflict, Key, syntax};
+use super::{Config, Conflict, Key, renames, syntax};
 use crate::acl::Users;
 
 const SECRETS: [Secret; 4] = [
@@ -119,6 +119,11 @@ impl Config {
         let Key::Server(directive) = Key::known(name) else { unreachable!("it is in the table") };
         (directive.field.set)(self, text).expect("a password or a path is any text");
     }
+}
+
+/// Whether the value of `key` must not be shown. The new name of a command is as good as a password.
+pub fn is_secret(key: Key) -> bool {
+    Secret::given_by(key).is_some() || key == renames::key()
 }
 
 /// Whether `key` is one of a password's two directives.

@@ -17,7 +17,7 @@ use super::cluster::{MetricNames, SlotMetrics};
 use super::directive::{Directive, directives, field};
 use super::durability::{
     DisklessLoad, FileName, HostAndPort, Master, SaveRule, SaveRules, ShutdownTerms, ShutdownWords,
-    SyncPolicy,
+    SyncPolicy, VersionCheck,
 };
 use super::kinds::{
     Bytes, Choice, Clamped, Directory, File, Host, Integer, Kind, MB, MemoryOrPercent, Mode,
@@ -26,12 +26,15 @@ use super::kinds::{
 use super::machine::{Machine, default_shards};
 use super::notifications::EventClasses;
 use super::process::{CpuList, Facility, OomAdjustment, OomScores};
+use super::renames::RenamePairs;
+use super::title::{DEFAULT_TEMPLATE, TitleTemplate};
 use super::tls::{ClientAuth, UserField};
 use super::topology::EndpointType;
 use super::users::NewChannels;
 use super::values::{
     Addresses, Amount, BindAddress, LogLevel, OutputLimits, PerClientClass, Percentiles,
 };
+use crate::catalog::Renames;
 
 const INT_MAX: i64 = i32::MAX as i64;
 
@@ -67,6 +70,8 @@ directives! {
         /// The channels that a new user starts with.
         "acl-pubsub-default" => pub(super) new_channels: NewChannels = NewChannels::ResetChannels,
             Choice(NewChannels::VARIANTS);
+        /// Gives a command another name, or with `""` disables it. It may be repeated.
+        "rename-command" => pub renames: Renames = Renames::default(), RenamePairs, start_up_only();
         /// Denials that `ACL LOG` keeps.
         "acllog-max-len" => pub acllog_max_len: usize = 128, Integer(0, i64::MAX);
 
@@ -117,7 +122,7 @@ directives! {
         /// Shards, each with its own thread.
         "shards" => pub shards: usize = default_shards(machine.cpus), Integer(1, MAX_SHARDS as i64),
             default_is("the CPUs, at most 16");
-        /// Pin each shard's thread to a CPU.
+        /// Pin each shard's thread to a CPU, unless a quota gives less time than the allowed CPUs have.
         "pin-shards" => pub pin_shards: bool = true, YesNo, start_up_only();
         /// The CPUs that all threads keep to; empty for those that the process was given.
         "server-cpulist|server_cpulist" => pub cpu_list: BTreeSet<usize> = BTreeSet::new(), CpuList,
@@ -211,6 +216,13 @@ directives! {
         "syslog-socket" => pub syslog_socket: Option<PathBuf> = Some("/dev/log".into()), File, start_up_only();
         /// Go into the background once it listens, unless systemd waits to be notified.
         "daemonize" => pub daemonize: bool = false, YesNo, start_up_only();
+        /// Show `proc-title-template` in `ps`. Otherwise it shows the command line, less its passwords.
+        "set-proc-title" => pub(super) sets_title: bool = true, YesNo, start_up_only();
+        /// What `ps` shows.
+        "proc-title-template" => pub(super) title_template: Vec<u8> = DEFAULT_TEMPLATE.into(), TitleTemplate,
+            start_up_only();
+        /// Start the log with a logo.
+        "always-show-logo" => pub shows_logo: bool = false, YesNo, start_up_only();
         /// Adjust the process's OOM score, from the one that it started with or outright.
         "oom-score-adj" => pub oom_adjustment: OomAdjustment = OomAdjustment::No,
             Choice(OomAdjustment::VARIANTS);
@@ -230,6 +242,8 @@ directives! {
         "dbfilename" => pub dbfilename: String = "dump.rdb".into(), FileName, protected();
         /// Compress long strings and small collections in snapshots, on the thread that writes them.
         "rdbcompression" => pub compresses_snapshots: bool = true, YesNo;
+        /// Whether a snapshot from a newer server loads, as long as it has only known types.
+        "rdb-version-check" => pub version_check: VersionCheck = VersionCheck::Relaxed, Choice(VersionCheck::VARIANTS);
         /// Refuse writes while `save` has rules and the last snapshot has failed.
         "stop-writes-on-bgsave-error" => pub stops_on_save_error: bool = true, YesNo;
         /// Log every write to the append-only file, and load that at start-up.
@@ -273,6 +287,8 @@ directives! {
         "replica-read-only|slave-read-only" => pub replica_read_only: bool = true, YesNo;
         /// A replica that has lost its master still answers.
         "replica-serve-stale-data|slave-serve-stale-data" => pub serves_stale_data: bool = true, YesNo;
+        /// A replica that cannot write its files goes on following its master. Otherwise it exits.
+        "replica-ignore-disk-write-errors" => pub replica_ignores_disk_errors: bool = true, YesNo;
         /// Sentinel promotes the replica with the lowest number, and never one with 0.
         "replica-priority|slave-priority" => pub replica_priority: u32 = 100, Integer(0, INT_MAX);
         /// Sentinel tells its clients of this replica.

@@ -163,6 +163,7 @@ impl Holder {
             self.server.reaper.discard(garbage);
         }
         self.server.persistence.snapshot_buffer.drain(shard);
+        self.server.command_stats.memory_peaks.follow(shard.number(), shard.used_memory());
         let station = &self.server.shards.stations[shard.number()];
         let admitted = shard.always_admitted_bytes();
         if admitted != station.always_admitted_bytes.load(Relaxed) {

@@ -57,15 +57,30 @@ impl Drop for Listener {
     }
 }
 
-/// Opens what the config asks for, except where an `inherited` socket already does that job.
-pub fn listen(config: &Config, inherited: Vec<Socket>) -> anyhow::Result<Listeners> {
+/// The port that clients will reach: `port`, unless an `inherited` socket takes its place.
+pub fn port_in_use(config: &Config, inherited: &[Socket]) -> u16 {
+    let planned = planned_ports(config);
+    let passed =
+        inherited.iter().filter_map(|socket| Some(socket.local_addr().ok()?.as_socket()?.port()));
+    let passed = Vec::from_iter(passed);
+    let other = passed.iter().find(|&&port| planned.iter().all(|(planned, _)| *planned != port));
+    let is_replaced = !config.cluster_enabled && !passed.contains(&config.port);
+    other.copied().filter(|_| is_replaced).unwrap_or(config.port)
+}
+
+fn planned_ports(config: &Config) -> Vec<(u16, Use)> {
     let shared = (!config.cluster_enabled).then_some((config.port, Use::AnyShard));
     let own = (0..config.shards).filter_map(|n| Some((config.shard_port(n)?, Use::Shard(n))));
     let ports = shared
         .into_iter()
         .chain(own)
         .chain([(config.tls_port, Use::Tls), (config.metrics_port, Use::Metrics)]);
-    let planned: Vec<_> = ports.filter(|(port, _)| *port != 0).collect();
+    ports.filter(|(port, _)| *port != 0).collect()
+}
+
+/// Opens what the config asks for, except where an `inherited` socket already does that job.
+pub fn listen(config: &Config, inherited: Vec<Socket>) -> anyhow::Result<Listeners> {
+    let planned = planned_ports(config);
     // Every connection to a cluster is to one of its nodes.
     let general = if config.cluster_enabled { Use::Shard(0) } else { Use::AnyShard };
 

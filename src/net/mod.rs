@@ -13,7 +13,7 @@ pub use self::address::{Address, Endpoints};
 pub use self::listener::Listener;
 pub use self::tls::Tls;
 pub use input::{Input, SpareReader};
-pub use listener::{Listeners, describe, listen, listen_for_shard};
+pub use listener::{Listeners, describe, listen, listen_for_shard, port_in_use};
 pub use outbox::Outbox;
 pub use peers::{Destination, Peer, Peers};
 pub use stream::Stream;

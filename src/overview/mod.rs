@@ -17,8 +17,8 @@ use crate::clients::pubsub::Space;
 use crate::config::Config;
 use crate::handoff::AllShards;
 use crate::server::{Move, Server};
-use crate::telemetry::CommandStats;
 use crate::telemetry::rates::Rates;
+use crate::telemetry::{CommandStats, Peak};
 
 pub struct Overview {
     pub config: Arc<Config>,
@@ -28,6 +28,7 @@ pub struct Overview {
     pub system_cpu: Duration,
     pub user_cpu: Duration,
     pub resident_bytes: u64,
+    pub memory_peak: Peak,
     pub clients: usize,
     pub blocked_clients: usize,
     pub tracking_clients: usize,
@@ -36,6 +37,7 @@ pub struct Overview {
     /// Values that wait to be freed on another thread.
     pub unfreed_objects: usize,
     pub unfreed_bytes: usize,
+    pub freed_objects: u64,
     pub client_bytes: u64,
     /// Parts of `client_bytes`, by their names in `INFO`.
     pub client_bytes_by_use: [(&'static str, usize); 3],
@@ -57,6 +59,7 @@ pub struct Overview {
 
 pub struct ShardFigures {
     pub report: Report,
+    pub memory_peak: Peak,
     pub slots: usize,
     pub cpu: Option<usize>,
     pub thread_cpu: Option<Duration>,
@@ -117,8 +120,11 @@ impl Overview {
         for (range, shard) in layout.slot_ranges().filter(|&(_, shard)| shard < reports.len()) {
             slots[shard] += range.count();
         }
+        let used = Vec::from_iter(reports.iter().map(|report| report.used_memory as u64));
+        let (memory_peak, shard_peaks) = server.command_stats.memory_peaks.read(&used);
         let shards = reports.into_iter().enumerate().map(|(number, report)| ShardFigures {
             report,
+            memory_peak: shard_peaks[number],
             slots: slots[number],
             cpu: server.cpus[number],
             thread_cpu: server.placement.cpu_times(number).map(|(ran, _waited)| ran),
@@ -126,6 +132,7 @@ impl Overview {
         });
         Self {
             config,
+            memory_peak,
             moving: layout.is_moving().then(|| *server.moving.lock()),
             run_id: server.run_id.clone(),
             since_epoch: clock::since_epoch(),
@@ -139,6 +146,7 @@ impl Overview {
             watching_clients: server.clients.watchers(),
             unfreed_objects: server.reaper.pending_objects(),
             unfreed_bytes: server.reaper.pending_bytes(),
+            freed_objects: server.reaper.freed_objects.get(),
             tracking_clients: server.clients.tracking.client_count(),
             table_sizes: [
                 ("pubsub_channels", server.clients.pubsub.len(Space::Channels)),
@@ -220,6 +228,11 @@ impl<'a> Scope<'a> {
 
     pub fn used_memory(self) -> u64 {
         self.sum(|report| report.used_memory as u64)
+    }
+
+    pub fn memory_peak(self) -> Peak {
+        self.shard
+            .map_or(self.overview.memory_peak, |shard| self.overview.shards[shard].memory_peak)
     }
 
     /// 0 if any shard has no limit.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use log::warn;
 use shard::{Layout, LoadError, Loaded, Pool, Role};
 
@@ -86,12 +86,16 @@ pub fn load(
         heartbeat();
         Ok(())
     };
-    let scanned = scan(
-        source,
-        server.shards.layout.get().databases(),
-        |key| distributor.distribute(key),
-        advance,
-    );
+    let config = server.config();
+    let distribute = |key: Key| {
+        let version = key.version;
+        ensure!(
+            config.loads_rdb_version(version),
+            "its RDB version {version} is new, and rdb-version-check is strict"
+        );
+        distributor.distribute(key)
+    };
+    let scanned = scan(source, server.shards.layout.get().databases(), distribute, advance);
     // The parcels are awaited even after an error, so that none arrives late.
     let distributed = distributor.finish();
     let mut contents = scanned.and_then(|contents| distributed.map(|()| contents))?;

@@ -8,4 +8,5 @@ mod rate_meter;
 mod reload;
 mod shard_threads;
 pub mod startup;
+pub mod title;
 mod watchdog;

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use crate::base::spawn;
 use crate::server::Server;
-use crate::telemetry::rates::Rates;
+use crate::telemetry::rates::{BufferSizes, Rates};
 
 const PERIOD: Duration = Duration::from_secs(1);
+const RECENT_PERIODS: usize = 8;
 const PERIODS_PER_SWEEP: u64 = 5;
 
 /// Starts the thread that measures them.
@@ -16,6 +17,7 @@ pub fn start(server: &'static Server) {
 }
 
 fn measure(server: &'static Server) {
+    let mut recent = [BufferSizes::default(); RECENT_PERIODS];
     for period in 1_u64.. {
         server.peers.close_unused();
         server.relax_guard();
@@ -27,14 +29,29 @@ fn measure(server: &'static Server) {
         let (after, seconds) = (totals(server), began.elapsed().as_secs_f64());
         // `CONFIG RESETSTAT` makes totals fall.
         let rate = |after: f64, before: f64| (after - before).max(0.0) / seconds;
+        // Without traffic the buffers are as they were, and an idle server visits no client.
+        let has_traffic =
+            after.input_bytes != before.input_bytes || after.output_bytes != before.output_bytes;
+        let latest = if has_traffic { largest_buffers(server) } else { recent[0] };
+        recent.rotate_right(1);
+        recent[0] = latest;
         let threads = after.thread_loads.into_iter().zip(before.thread_loads);
         *server.command_stats.rates.lock() = Rates {
             commands: rate(after.commands, before.commands),
             input_bytes: rate(after.input_bytes, before.input_bytes),
             output_bytes: rate(after.output_bytes, before.output_bytes),
             thread_loads: threads.map(|(after, before)| rate(after, before).min(1.0)).collect(),
+            largest_buffers: recent.into_iter().fold(latest, BufferSizes::max),
         };
     }
+}
+
+fn largest_buffers(server: &Server) -> BufferSizes {
+    let sizes = server.clients.list().into_iter().map(|client| {
+        let activity = client.activity();
+        BufferSizes { input: activity.query_bytes, output: activity.output_bytes }
+    });
+    sizes.fold(BufferSizes::default(), BufferSizes::max)
 }
 
 /// The running totals that the rates are the slopes of.
@@ -46,5 +63,6 @@ fn totals(server: &Server) -> Rates {
         input_bytes: server.total(|of| &of.net_input_bytes) as f64,
         output_bytes: server.total(|of| &of.net_output_bytes) as f64,
         thread_loads: (0..server.shards.mailboxes.len()).map(cpu_seconds).collect(),
+        ..Rates::default()
     }
 }

@@ -1,8 +1,8 @@
 //! From a config to a running server, and back down.
 
 use std::ffi::OsString;
-use std::fs;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::Context;
 use log::{error, info, warn};
@@ -16,7 +16,7 @@ use signal_hook::iterator::Signals;
 
 use super::acceptor::Acceptor;
 use super::shard_threads::ShardThreads;
-use super::{connection_balancer, daemon, metrics, rate_meter, reload, watchdog};
+use super::{connection_balancer, daemon, metrics, rate_meter, reload, title, watchdog};
 use crate::base::systemd::{self, State};
 use crate::base::{Answer, VERSION, spawn};
 use crate::config::{Config, logging, oom_score};
@@ -30,12 +30,20 @@ use crate::server::{Cluster, Control, Server};
 
 const QUICK_LOAD: Duration = Duration::from_millis(100);
 
+const LOGO: &str = "\
+┌─┬─┬─┬─┐
+│█│ │█│█│  slotcache
+└─┴─┴─┴─┘";
+
 /// Runs the server until it is told to stop.
 pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     abort_on_panic();
     let inherited =
         systemd::take_sockets().context("cannot take the sockets that were passed in")?;
     let mut config = Config::load(args)?;
+    config.port = net::port_in_use(&config, &inherited);
+    let titled = title::set(&config.process_title());
+    config.renames.install();
     let parent = (config.daemonize && !systemd::is_listening()).then(daemon::detach).transpose()?;
     let hangups = Signals::new([SIGHUP])?;
     // A file that passes its size limit is then a failed write, like a full disk.
@@ -45,6 +53,12 @@ pub fn serve(args: &[OsString]) -> anyhow::Result<()> {
     keep_to_cpu_list(&config)?;
     logging::start(&config)?;
     let cluster = Cluster::open(&mut config)?;
+    if config.shows_logo {
+        LOGO.lines().for_each(|line| info!("{line}"));
+    }
+    if let Err(error) = titled {
+        info!("ps shows the command line as it was given: {error}");
+    }
     config.log_warnings();
     oom_score::follow_or_warn(&config);
     let Listeners { clients: listeners, metrics: metrics_sockets } =
@@ -132,7 +146,16 @@ fn abort_on_panic() {
 /// The CPU of each shard, round-robin over those that the process may use. The first is picked at
 /// random, so that several small instances on one machine do not all land on CPU 0.
 fn choose_cpus(config: &Config) -> Vec<Option<usize>> {
-    let allowed = core_affinity::get_core_ids().filter(|_| config.pin_shards).unwrap_or_default();
+    let mut allowed =
+        core_affinity::get_core_ids().filter(|_| config.pin_shards).unwrap_or_default();
+    // Under a quota the CPUs are shared with others, and only the kernel knows which are free.
+    if thread::available_parallelism().is_ok_and(|quota| quota.get() < allowed.len()) {
+        info!(
+            "not pinning the shards, since the CPU quota is less than the {} allowed CPUs",
+            allowed.len()
+        );
+        allowed.clear();
+    }
     let first = allowed.choose(&mut rand::rng()).filter(|_| config.shards < allowed.len());
     let mut cpus =
         allowed.iter().cycle().skip_while(|cpu| first.is_some_and(|first| first != *cpu));

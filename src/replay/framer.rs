@@ -107,7 +107,7 @@ impl Framer {
         let mut reader = RequestReader::default();
         reader.room().extend_from_slice(bytes);
         reader.parse(LIMITS) == Ok(true)
-            && catalog::find(reader.args()).is_ok()
+            && catalog::find_recorded(reader.args()).is_ok()
             && reader.consume() == bytes.len()
     }
 
@@ -174,7 +174,9 @@ impl Framer {
 
     fn accept(&mut self) -> Result<(), String> {
         let args = self.reader.args();
-        let info = catalog::find(args).ok().filter(|info| info.spec.accepts_arg_count(args.len()));
+        let info = catalog::find_recorded(args)
+            .ok()
+            .filter(|info| info.spec.accepts_arg_count(args.len()));
         let Some(info) = info else { return self.accept_unknown() };
         let (spec, is_open) = (&info.spec, self.transaction.is_some());
         if spec.is(Traits::BEGINS_TRANSACTION) || info.is_commit() {
@@ -209,7 +211,9 @@ impl Framer {
 
     fn push(&mut self, info: Option<&'static CommandInfo>) {
         let order = self.transaction.unwrap_or(self.run.commands.len()) as u32;
-        let request = self.run.requests.push(self.reader.args());
+        let (args, scratch) = (self.reader.args(), &mut None);
+        let args = info.map_or(args, |info| catalog::under_own_name(info, args, scratch));
+        let request = self.run.requests.push(args);
         self.run.commands.push(Command { info, request, db: self.db, offset: self.parsed, order });
     }
 

@@ -26,6 +26,7 @@ use log::{info, warn};
 use crate::config::{Config, Master};
 use crate::handoff::AllShards;
 use crate::log::ReplicationStream;
+use crate::server::Control;
 use crate::server::{Link, Server};
 
 /// `REPLICAOF`.
@@ -67,5 +68,13 @@ pub fn tick(server: &'static Server) {
     server.log.change_stream(ReplicationStream::tick);
     if let Some(link) = server.replication.link() {
         let _ = link::ensure_thread(&link, server);
+        let config = server.config();
+        if !config.replica_ignores_disk_errors
+            && server.persistence.refusal(&server.log, &config).is_some()
+        {
+            let reason =
+                "this replica cannot write its files, and replica-ignore-disk-write-errors is no";
+            server.acceptor.send(Control::Fail(anyhow::anyhow!(reason)));
+        }
     }
 }

@@ -52,10 +52,13 @@ impl Scripting {
     pub fn memory_figures(&self) -> Vec<(&'static str, usize)> {
         let script_heaps = self.script_heap_bytes.iter().map(|bytes| bytes.load(Relaxed)).sum();
         let (scripts, script_bytes) = self.cache.sizes();
+        let function_heaps = self.function_heap_bytes.load(Relaxed);
         vec![
             ("used_memory_lua", script_heaps),
             ("used_memory_vm_eval", script_heaps),
-            ("used_memory_vm_functions", self.function_heap_bytes.load(Relaxed)),
+            ("used_memory_vm_functions", function_heaps),
+            ("used_memory_vm_total", script_heaps + function_heaps),
+            ("used_memory_scripts", script_bytes),
             ("used_memory_scripts_eval", script_bytes),
             ("number_of_cached_scripts", scripts),
             ("number_of_functions", self.function_count.load(Relaxed)),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::base::spawn;
+use crate::base::{Counter, spawn};
 
 /// How long freed memory is kept for reuse before the system gets it back.
 const RELEASE_DELAY: Duration = Duration::from_millis(500);
@@ -27,14 +27,15 @@ struct Pending {
 pub struct Reaper {
     jobs: Sender<Job>,
     pending: Arc<Pending>,
+    pub freed_objects: Arc<Counter>,
 }
 
 impl Reaper {
     pub fn start() -> Self {
         let (jobs, receiver) = unbounded();
-        let reaper = Self { jobs, pending: Arc::default() };
-        let pending = reaper.pending.clone();
-        spawn("reaper", move || reap(&receiver, &pending));
+        let reaper = Self { jobs, pending: Arc::default(), freed_objects: Arc::default() };
+        let (pending, freed) = (reaper.pending.clone(), reaper.freed_objects.clone());
+        spawn("reaper", move || reap(&receiver, &pending, &freed));
         reaper
     }
 
@@ -59,9 +60,10 @@ impl Reaper {
     }
 }
 
-fn reap(jobs: &Receiver<Job>, pending: &Pending) {
+fn reap(jobs: &Receiver<Job>, pending: &Pending, freed: &Counter) {
     let run = |Job { bytes, free }| {
         free();
+        freed.add(1);
         pending.bytes.fetch_sub(bytes, Relaxed);
         pending.objects.fetch_sub(1, Relaxed);
     };

@@ -9,6 +9,7 @@
 mod audit;
 mod latency;
 mod monitor;
+mod peaks;
 pub mod rates;
 mod slowlog;
 mod tally;
@@ -24,6 +25,8 @@ use shard::command::{Error, Flags, Result, Traits};
 pub use self::latency::{Cause, Series};
 use self::latency::{Spike, Spikes};
 use self::monitor::Monitors;
+use self::peaks::MemoryPeaks;
+pub use self::peaks::Peak;
 use self::rates::Rates;
 use self::slowlog::{SlowCall, Slowlog};
 pub use self::tally::Totals;
@@ -48,6 +51,7 @@ pub struct CommandStats {
     pub slowlog: Locked<Slowlog>,
     pub spikes: Locked<Spikes>,
     pub rates: Locked<Rates>,
+    pub memory_peaks: MemoryPeaks,
 }
 
 /// The part of the config that every timed call reads.
@@ -70,6 +74,7 @@ impl CommandStats {
             slowlog: Locked::default(),
             spikes: Locked::default(),
             rates: Locked::default(),
+            memory_peaks: MemoryPeaks::new(),
         };
         command_stats.configure(config);
         command_stats

@@ -1,5 +1,7 @@
 //! The file, the flags and `CONFIG`, as far as they need a running server.
 
+mod disk;
+mod renames;
 mod roles;
 mod tls;
 

@@ -1,6 +1,6 @@
 //! `INFO` and `MEMORY STATS`.
 
-use crate::harness::{Client, Fields, KB, MB, Server};
+use crate::harness::{Client, Fields, KB, MB, Server, eventually};
 
 fn titles(client: &mut Client, sections: &str) -> String {
     let text = client.text(&format!("INFO {sections}"));
@@ -70,4 +70,35 @@ fn the_allocator_reports_and_purges() {
     let mut client = server.client();
     assert!(client.text("MEMORY MALLOC-STATS").contains("\"committed\""));
     client.talk("MSET a 1 b 2 => OK\nMEMORY PURGE => OK\nMGET a b => ['1', '2']");
+}
+
+#[test]
+fn the_peak_outlasts_keys_that_no_info_saw() {
+    let server = Server::start("--shards 16");
+    let mut client = server.client();
+    assert_eq!(client.figure("used_memory"), client.figure("used_memory_startup"));
+    client.fill("key", 0..400, 50 * KB);
+    client.talk("FLUSHALL ASYNC => OK\nSET a 1 => OK");
+    let info = client.info("memory");
+    let peak = info.number("used_memory_peak");
+    assert!((18 * MB..25 * MB).contains(&peak) && info.number("used_memory") < MB, "{peak}");
+    assert!(
+        info["used_memory_peak_human"].ends_with('M')
+            && info["used_memory_peak_perc"].starts_with("0.")
+    );
+    assert!((100 * KB..4 * MB).contains(&client.info("shard.3").number("used_memory_peak")));
+    assert!(client.ask("MEMORY STATS").contains(&format!("'peak.allocated', {peak},")));
+    eventually("the keys are freed", || client.figure("lazyfreed_objects") > 0);
+}
+
+#[test]
+fn fields_that_dashboards_read_follow_the_server() {
+    let server = Server::start("--shards 2 --hz 25");
+    let (mut client, mut slow) = (server.client(), server.client());
+    let info = client.info("");
+    for (name, value) in [("hz", "25"), ("process_supervised", "no"), ("latest_fork_usec", "0")] {
+        assert_eq!(info[name], value, "{name}");
+    }
+    slow.send(format!("*2\r\n$4\r\nECHO\r\n$200000\r\n{}", "x".repeat(100 * KB)));
+    eventually("its input shows", || client.figure("client_recent_max_input_buffer") >= 100 * KB);
 }

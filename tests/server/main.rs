@@ -10,6 +10,7 @@ mod capacity;
 mod client_limits;
 mod client_memory;
 mod cluster;
+mod command_line;
 mod compression;
 mod concurrency;
 mod config;

@@ -3,6 +3,7 @@
 mod activation;
 mod open_files;
 mod process;
+mod title;
 
 use std::fs;
 use std::os::unix::net::UnixDatagram;

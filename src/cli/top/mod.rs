@@ -25,10 +25,10 @@ use ratatui::crossterm::event::{self, KeyCode, KeyModifiers};
 
 use self::history::History;
 use self::link::Link;
-pub use self::link::Target;
 use self::listing::{Listing, Query, Topic};
 use self::sample::Sample;
 use self::view::View;
+use super::target::Target;
 
 const KEY_WAIT: Duration = Duration::from_millis(50);
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{ArgAction, Parser};
 
-use super::link::Target;
 use super::listing::Topic;
+use crate::cli::target;
 
 /// Shows what each shard of a running server is doing.
 ///
@@ -20,7 +20,7 @@ use super::listing::Topic;
 )]
 pub struct Options {
     #[command(flatten)]
-    target: Target,
+    target: target::Options,
     /// Time between updates
     #[arg(short, long, value_name = "SECONDS", default_value = "1", value_parser = interval)]
     interval: Duration,
@@ -37,7 +37,7 @@ pub struct Options {
 
 pub fn run(args: &[OsString]) -> anyhow::Result<()> {
     let Options { target, interval, count, show, .. } = Options::parse_from(args);
-    super::run(target, interval, count, show)
+    super::run(target.resolve()?, interval, count, show)
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {

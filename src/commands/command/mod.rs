@@ -41,14 +41,17 @@ pub static FAMILY: Family<ServerHandler> = Family {
     ],
 };
 
+fn offered() -> impl Iterator<Item = &'static CommandInfo> {
+    catalog::all().into_iter().filter(|command| !catalog::is_disabled(command))
+}
+
 fn count(_: &mut Call, _: Args, out: &mut Reply) -> Result {
-    out.integer(catalog::all().len());
+    out.integer(offered().count());
     Ok(())
 }
 
 fn list(_: &mut Call, args: Args, out: &mut Reply) -> Result {
-    let mut commands: Vec<_> =
-        catalog::all().into_iter().flat_map(CommandInfo::with_subcommands).collect();
+    let mut commands: Vec<_> = offered().flat_map(CommandInfo::with_subcommands).collect();
     if args.len() > 2 {
         if args.len() != 5 || !args[2].eq_ignore_ascii_case(b"filterby") {
             return Err(Error::SYNTAX);
@@ -95,11 +98,11 @@ fn docs(_: &mut Call, args: Args, out: &mut Reply) -> Result {
 /// The commands that `args` names, such as `get` or `config|set`, or all if it names none.
 fn asked_for(args: Args) -> Vec<Option<&'static CommandInfo>> {
     if args.len() <= 2 {
-        return catalog::all().into_iter().map(Some).collect();
+        return offered().map(Some).collect();
     }
     let find = |name: &[u8]| {
         let mut words = name.split(|&byte| byte == b'|');
-        let command = catalog::named(words.next()?)?;
+        let command = catalog::offered_as(words.next()?)?;
         words.try_fold(command, CommandInfo::subcommand)
     };
     args.iter_from(2).map(find).collect()

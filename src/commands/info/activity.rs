@@ -6,6 +6,9 @@ use crate::overview::{Overview, Scope};
 pub fn clients(scope @ Scope { overview, .. }: Scope, text: &mut Text) {
     text.field("connected_clients", overview.clients);
     text.field("maxclients", overview.config.maxclients());
+    text.field("client_recent_max_input_buffer", overview.rates.largest_buffers.input);
+    text.field("client_recent_max_output_buffer", overview.rates.largest_buffers.output);
+    text.never("cluster_connections");
     text.field("blocked_clients", overview.blocked_clients);
     text.field("tracking_clients", overview.tracking_clients);
     text.field("pubsub_clients", overview.subscribed_clients);
@@ -40,4 +43,9 @@ pub fn stats(scope: Scope, text: &mut Text) {
     text.field("instantaneous_ops_per_sec", format_args!("{:.0}", rates.commands));
     text.field("instantaneous_input_kbps", format_args!("{:.2}", rates.input_bytes / 1024.0));
     text.field("instantaneous_output_kbps", format_args!("{:.2}", rates.output_bytes / 1024.0));
+    text.never(
+        "latest_fork_usec total_forks active_defrag_hits active_defrag_misses active_defrag_key_hits \
+         active_defrag_key_misses total_active_defrag_time current_active_defrag_time \
+         io_threaded_reads_processed io_threaded_writes_processed",
+    );
 }

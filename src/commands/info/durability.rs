@@ -13,6 +13,9 @@ pub fn persistence(Scope { overview, .. }: Scope, text: &mut Text) {
     let verdict = |has_failed| if has_failed { "err" } else { "ok" };
     let saving = status.running(Job::Save).or(status.running(Job::Sync));
     text.field("loading", u8::from(all.is_loading));
+    // What a snapshot keeps of the keys that change is to it what copied pages are to a fork.
+    text.field("current_cow_size", all.snapshot_buffer_bytes);
+    text.never("async_loading module_fork_in_progress module_fork_last_cow_size");
     text.field("rdb_changes_since_last_save", all.unsaved_changes);
     text.field("rdb_bgsave_in_progress", u8::from(saving.is_some()));
     text.field("rdb_last_save_time", status.saved_at.as_secs());
@@ -20,6 +23,7 @@ pub fn persistence(Scope { overview, .. }: Scope, text: &mut Text) {
     text.field("rdb_last_bgsave_time_sec", seconds(status.saves.last_duration));
     text.field("rdb_current_bgsave_time_sec", seconds(saving));
     text.field("rdb_saves", status.saves.count);
+    text.field("rdb_saves_consecutive_failures", status.saves.failures);
     text.field("rdb_last_load_keys_expired", status.loaded.expired);
     text.field("rdb_last_load_keys_loaded", status.loaded.keys);
 
@@ -38,10 +42,13 @@ pub fn persistence(Scope { overview, .. }: Scope, text: &mut Text) {
     text.field("aof_current_rewrite_time_sec", seconds(status.running(Job::Rewrite)));
     text.field("aof_last_bgrewrite_status", verdict(has_failed));
     text.field("aof_rewrites", status.rewrites.count);
+    text.field("aof_rewrites_consecutive_failures", status.rewrites.failures);
     text.field("aof_last_write_status", verdict(all.has_aof_failed && config.appendonly));
     if config.appendonly {
         text.field("aof_current_size", log.aof_bytes.unwrap_or(0));
         text.field("aof_base_size", status.aof_base_bytes);
+        text.field("aof_pending_rewrite", u8::from(status.is_rewrite_scheduled));
+        text.field("aof_buffer_length", log.aof_buffer_bytes);
     }
     if let Some(progress) = &status.loading {
         let (elapsed, share) = (progress.started.elapsed(), progress.share());

@@ -72,6 +72,7 @@ const SECTIONS: &[Section] = &[
     Section { title: "Stats", write: activity::stats, shown: Shown::PerShard },
     Section { title: "Replication", write: durability::replication, shown: Shown::ByDefault },
     Section { title: "CPU", write: process::cpu, shown: Shown::ByDefault },
+    Section { title: "Modules", write: |_, _| {}, shown: Shown::ByDefault },
     Section { title: "Commandstats", write: commands::stats, shown: Shown::OnRequest },
     Section { title: "Errorstats", write: commands::errors, shown: Shown::ByDefault },
     Section { title: "Latencystats", write: commands::latencies, shown: Shown::OnRequest },
@@ -88,6 +89,11 @@ pub struct Text(pub String);
 impl Text {
     pub fn field(&mut self, name: impl Display, value: impl Display) {
         write!(self.0, "{name}:{value}\r\n").expect("writing to a string cannot fail");
+    }
+
+    /// Counts, separated by spaces, of what Redis does and this server never does.
+    fn never(&mut self, names: &str) {
+        names.split_whitespace().for_each(|name| self.field(name, 0));
     }
 
     fn section(&mut self, section: &Section, scope: Scope) {

@@ -268,6 +268,8 @@ impl<'a, 'c> Run<'a, 'c> {
     fn execute(&mut self, args: Args, reply: &mut Reply) -> Result {
         let command = catalog::find(args)
             .map_err(|_| Error::fixed("ERR Unknown Redis command called from script"))?;
+        let scratch = &mut None;
+        let args = catalog::under_own_name(command, args, scratch);
         let (flags, reads_clock) = (command.spec.flags, command.spec.is(Traits::READS_CLOCK));
         self.refuse_unfit(command, args).inspect_err(|error| {
             CommandTimer::new(&self.call.server.command_stats, self.call.session.client.thread())

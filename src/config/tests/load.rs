@@ -197,10 +197,11 @@ fn refusals_never_show_a_password() {
         "requirepass=hunter2",
         "requirepas hunter2",
         "user me on <hunter2",
-        "rename-command CONFIG hunter2",
+        "rename-command CONFIG hunter2 hunter2",
+        "rename-command CONFIG hunter2\nrename-command KEYS hunter2",
     ] {
         let refusal = file_refusal(line);
-        assert!(refusal.starts_with("a.conf:1: ") && !refusal.contains("hunter"), "{refusal}");
+        assert!(refusal.starts_with("a.conf:") && !refusal.contains("hunter"), "{refusal}");
     }
 }
 
@@ -263,9 +264,7 @@ fn save_rules_add_up_until_they_are_cleared() {
 
 #[test]
 fn missing_safety_features_stop_start_up() {
-    for line in ["rename-command FLUSHALL \"\"", "loadmodule a.so"] {
-        assert!(file_refusal(line).contains("does not support"), "{line}");
-    }
+    assert!(file_refusal("loadmodule a.so").contains("does not support"));
     assert_eq!(from_file("user default on nopass sanitize-payload ~* &* +@all\nport 1").port, 1);
 }
 

@@ -99,6 +99,8 @@ impl<'a> Router<'a> {
             Ok(command) => command,
             Err((command, error)) => return self.refuse(command, error),
         };
+        let scratch = &mut None;
+        let args = catalog::under_own_name(command, args, scratch);
         if !self.needed.is_empty() && self.route_specially(command, args) {
             return;
         }

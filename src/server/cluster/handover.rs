@@ -48,7 +48,8 @@ impl Server {
                 client.alert();
             }
             let Some(Blocker::Keys(waiter)) = blocker else { continue };
-            let (Some(key), Ok(command)) = (waiter.keys().next(), catalog::find(waiter.args()))
+            let (Some(key), Ok(command)) =
+                (waiter.keys().next(), catalog::find_recorded(waiter.args()))
             else {
                 continue;
             };

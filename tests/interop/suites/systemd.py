@@ -12,7 +12,7 @@ import urllib.request
 from pathlib import Path
 
 import redis
-from rig.servers import reserve_port
+from rig.servers import reserve_port, wait_until
 
 SLOTCACHE = os.environ["SLOTCACHE"]
 DEPLOY = Path(__file__).resolve().parents[3] / "deploy"
@@ -53,6 +53,20 @@ def listen_as_manager(scratch: Path) -> socket.socket:
     return manager
 
 
+def check_announced_port(port: int) -> None:
+    """Sentinel learns of a replica's port from its master."""
+    client = redis.Redis("127.0.0.1", port)
+    assert client.info()["tcp_port"] == port
+    assert client.config_get("port") == {"port": str(port)}
+    master = redis.Redis("127.0.0.1", int(os.environ["REDIS_PORT"]))
+    master.config_set("repl-diskless-sync-delay", 0)
+    master.set("a", "1")
+    client.replicaof("127.0.0.1", os.environ["REDIS_PORT"])
+    wait_until(lambda: client.info()["master_link_status"] == "up", "it follows")
+    assert master.info()["slave0"]["port"] == port
+    client.replicaof("no", "one")
+
+
 def check_activation(scratch: Path) -> None:
     manager = listen_as_manager(scratch)
     port, metrics_port, path = reserve_port(), reserve_port(), scratch / "cache.sock"
@@ -76,6 +90,7 @@ def check_activation(scratch: Path) -> None:
         # The connection that starts the server is served.
         assert redis.Redis("127.0.0.1", port, socket_timeout=60).set("a", "1")
         assert manager.recv(256).startswith(b"READY=1\n")
+        check_announced_port(port)
         assert redis.Redis(unix_socket_path=str(path)).get("a") == b"1"
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         assert direct.open(f"http://127.0.0.1:{metrics_port}/healthz").read() == b"ok\n"

@@ -5,6 +5,7 @@ use x509_cert::der::asn1::{Any, BitString};
 use x509_cert::der::{Decode, Encode};
 
 use super::*;
+use crate::harness::run_to_end;
 
 /// As `openssl req -x509` makes it: `ca.crt` is `server.crt` too.
 fn self_signed(expires_in: i32) -> Authority {
@@ -78,6 +79,17 @@ fn a_certificate_of_version_1_needs_its_own_key() {
     let authority = version_1(Authority::new(), None);
     fs::write(authority.path("server.key"), KeyPair::generate().unwrap().serialize_pem()).unwrap();
     assert!(Server::refusal("", &authority.flags("")).contains("tls-key-file: keys may not be"));
+}
+
+#[test]
+fn ping_reaches_a_server_that_has_only_a_tls_port() {
+    for authority in [Authority::new(), self_signed(4000)] {
+        let server = Server::start_with_file("", &format!("cache.conf {}", authority.flags("")));
+        server.client().talk("CONFIG REWRITE => OK");
+        let file = server.path("cache.conf");
+        fs::write(&file, server.read("cache.conf") + "port 0\n").unwrap();
+        assert_eq!(run_to_end(&format!("ping -c {}", file.display())), "PONG\n");
+    }
 }
 
 #[test]
