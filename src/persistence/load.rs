@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use log::warn;
@@ -14,6 +13,7 @@ use super::scan::Key;
 use super::{Contents, JobGuard, scan};
 use crate::base::Answer;
 use crate::handoff::AllShards;
+use crate::replay::wait_for_repayment;
 use crate::scripting::Policy;
 use crate::server::{Progress, Server};
 
@@ -165,7 +165,8 @@ impl Distributor {
         let Parcel { version, db, items } = std::mem::take(&mut self.parcels[shard]);
         if !items.is_empty() {
             let load = move |shard: &mut shard::Shard| {
-                Ok((shard.load(db, &items, version)?, shard.pool().cloned()))
+                let loaded = shard.load(db, &items, version)?;
+                Ok((loaded, shard.pool().cloned().or_else(|| shard.pool_awaiting_dictionary())))
             };
             self.in_flight.push_back(self.server.shards.ask_shard(shard, load));
         }
@@ -177,9 +178,8 @@ impl Distributor {
             && let Some(answer) = self.in_flight.pop_front()
         {
             let (Loaded { keys, expired }, pool) = answer.wait()?;
-            // Loading must not outrun the evictions that make room for it.
-            while pool.as_ref().is_some_and(|pool| pool.is_in_arrears()) {
-                std::thread::sleep(Duration::from_millis(1));
+            if let Some(pool) = pool {
+                wait_for_repayment(&pool);
             }
             let total = &mut self.server.persistence.status.lock().loaded;
             (total.keys, total.expired) = (total.keys + keys, total.expired + expired);

@@ -8,11 +8,12 @@ mod framer;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use log::warn;
 use proto::Reply;
 use shard::command::{Error, Traits};
-use shard::{Caller, Nesting, PREFETCH_WINDOW, Role, prefetch_across};
+use shard::{Caller, Nesting, PREFETCH_WINDOW, Pool, Role, prefetch_across};
 
 pub use self::framer::{Damage, Framed, Framer, Run, Source};
 use crate::base::Answer;
@@ -30,9 +31,16 @@ const LOGGED_FAILURES: u64 = 10;
 pub struct Replayer {
     server: &'static Server,
     client: Arc<Client>,
-    in_flight: VecDeque<Answer<Vec<Failure>>>,
+    in_flight: VecDeque<Answer<Outcome>>,
     is_strict: bool,
     failures: u64,
+}
+
+#[derive(Default)]
+struct Outcome {
+    failures: Vec<Failure>,
+    /// Those that the next run has to wait for.
+    pools: Vec<Arc<Pool>>,
 }
 
 struct Failure {
@@ -57,7 +65,7 @@ impl Replayer {
         let (server, client) = (self.server, self.client.clone());
         let apply = move |all: &mut AllShards| match begin(all) {
             true => apply(server, &run, client, all),
-            false => Vec::new(),
+            false => Outcome::default(),
         };
         self.in_flight.push_back(self.server.shards.borrow_all(apply));
         Ok(())
@@ -71,8 +79,11 @@ impl Replayer {
     /// A command may fail now as it did at first. But one with an option or a payload that is
     /// unknown here has left something undone.
     fn wait_until(&mut self, in_flight: usize) -> Result<(), Damage> {
-        while self.in_flight.len() > in_flight {
-            let failures = self.in_flight.pop_front().into_iter().flat_map(|run| run.wait());
+        while self.in_flight.len() > in_flight
+            && let Some(run) = self.in_flight.pop_front()
+        {
+            let Outcome { failures, pools } = run.wait();
+            pools.iter().for_each(|pool| wait_for_repayment(pool));
             for Failure { offset, info, error } in failures {
                 let command = info.spec.name;
                 if self.is_strict || error == Error::SYNTAX || info.spec.is(Traits::TAKES_PAYLOAD) {
@@ -92,12 +103,7 @@ impl Replayer {
     }
 }
 
-fn apply(
-    server: &'static Server,
-    run: &Run,
-    client: Arc<Client>,
-    all: &mut AllShards,
-) -> Vec<Failure> {
+fn apply(server: &'static Server, run: &Run, client: Arc<Client>, all: &mut AllShards) -> Outcome {
     let (config, role) = (server.config(), all.shards[0].role());
     let timer = CommandTimer::new(&server.command_stats, Shards::EXCLUSIVE_THREAD);
     for shard in all.shards.iter_mut() {
@@ -134,5 +140,13 @@ fn apply(
         shard.set_logged(all.log.journal.is_on);
     }
     server.stats.replayed_commands.add(run.commands.len() as u64);
-    failures
+    let pools = all.shards.iter().filter_map(|shard| shard.pool_awaiting_dictionary()).collect();
+    Outcome { failures, pools }
+}
+
+/// Loading must not outrun the evicting or compressing that makes room for it.
+pub fn wait_for_repayment(pool: &Pool) {
+    while pool.is_in_arrears() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }

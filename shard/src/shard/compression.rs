@@ -5,6 +5,7 @@
 //! that wait to be compressed are victims that are worth nothing, so no shard evicts while another
 //! has some. Compressing changes no key, and so also happens in the roles that may not evict.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use proto::Blob;
@@ -12,6 +13,7 @@ use rand::RngExt;
 
 use super::Shard;
 use super::expansion::Expansion;
+use crate::budget::Pool;
 use crate::compress::{
     BLOCK_BYTES, Encoding, LEAST_SAVED_SHARE, MAX_SHORT_BYTES, Sample, Trainer, assess, cost_of,
 };
@@ -178,10 +180,10 @@ impl Shard {
         }
     }
 
-    /// A step for a write that cannot borrow. It waits for the first dictionary, unless a loader
-    /// will do that without holding the shard.
+    /// A step for a write that cannot borrow. It waits for the first dictionary, unless it is
+    /// loaded or replayed: whoever sends those waits without holding the shard.
     pub(super) fn compress_without_fail(&mut self) -> Option<usize> {
-        let may_wait = self.budget.as_ref().is_some_and(|budget| !budget.pool.is_loading());
+        let may_wait = self.pool().is_some_and(|pool| !pool.is_loading());
         let step = self.compression_step();
         step.or_else(|| (may_wait && self.conclude_study(Duration::MAX)).then_some(0))
     }
@@ -377,10 +379,15 @@ impl Shard {
 impl Shard {
     /// The first is trained ahead of need, once the pool is half full.
     pub(super) fn wants_sample(&self) -> bool {
-        let is_filling = |pool: &crate::Pool| pool.unclaimed() < (pool.total() / 2) as isize;
+        let is_filling = |pool: &Pool| pool.unclaimed() < (pool.total() / 2) as isize;
         self.settings.compresses
             && self.compressor.wants_sample(&self.census(), self.now)
             && self.budget.as_ref().is_some_and(|budget| is_filling(&budget.pool))
+    }
+
+    /// Its pool, whatever its role, while only a first dictionary can pay that pool's debts.
+    pub fn pool_awaiting_dictionary(&self) -> Option<Arc<Pool>> {
+        self.budget.as_ref().filter(|_| self.awaits_dictionary()).map(|it| it.pool.clone())
     }
 
     /// Whether it has values to compress, and nothing yet to compress them with.

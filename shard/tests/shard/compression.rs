@@ -405,6 +405,20 @@ fn writes_borrow_while_the_first_dictionary_is_trained() {
 }
 
 #[test]
+fn a_replica_leaves_the_wait_for_its_first_dictionary_to_its_sender() {
+    let mut cache = Cache::compressing(1, LIMIT, Policy::AllkeysLru);
+    let (sender, jobs) = std::sync::mpsc::channel();
+    cache.shards[0].set_trainer(Arc::new(move |job| sender.send(job).unwrap()));
+    cache.shards[0].set_role(Role::Replica);
+    cache.put_documents(1, 3 * LIMIT / 2);
+    let pool = cache.shards[0].pool_awaiting_dictionary().unwrap();
+    assert!(pool.is_in_arrears());
+    jobs.try_iter().for_each(|job| job());
+    cache.settle();
+    assert!(!pool.is_in_arrears() && cache.used_memory() <= LIMIT);
+}
+
+#[test]
 fn flushing_drops_every_dictionary() {
     let mut cache = Cache::compressing(1, LIMIT, Policy::AllkeysLru);
     (1..3).for_each(|kind| _ = cache.put_documents(kind, 3 * LIMIT / 2));
