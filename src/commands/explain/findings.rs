@@ -78,8 +78,9 @@ impl<'a> Inquiry<'a> {
 
     /// The caller may learn what it could from this subcommand of `SHARD`, whichever it has sent.
     fn clearance(&self, subcommand: &str) -> Clearance<'a> {
-        let command = catalog::named(b"shard").and_then(|of| of.subcommand(subcommand.as_bytes()));
-        let command = command.expect("it is in the table");
-        self.user.map(|user| user.clearance(command, self.args)).unwrap_or_default()
+        let shard = catalog::named(b"shard").expect("it is in the table");
+        let command = shard.subcommand(subcommand.as_bytes()).expect("it is in the table");
+        let user = self.user.filter(|_| !catalog::is_disabled(shard));
+        user.map(|user| user.clearance(command, self.args)).unwrap_or_default()
     }
 }

@@ -36,9 +36,21 @@ fn a_user_learns_only_of_the_keys_that_it_may_read() {
     let mut tenant = log_in(&mut admin, r"+@all ~own: ~other? '~inbox:\*'");
     tenant.talk("SHARD PREFIXES => []");
 
+    let mut tenant = log_in(&mut admin, "+@all ~* db=0");
+    tenant.talk("SHARD BIGKEYS => -NOPERM...\nSHARD WHY own:1 => ['status', 'present', ...");
+    assert!(!tenant.text("MEMORY DOCTOR").contains("other:"));
+
     let mut tenant = log_in(&mut admin, "+@all -@dangerous ~*");
     for command in ["HOTKEYS", "BIGKEYS", "PREFIXES", "WHY own:1"] {
         tenant.talk(&format!("SHARD {command} => -NOPERM..."));
     }
     assert!(!tenant.text("MEMORY DOCTOR").contains("other:"));
+}
+
+#[test]
+fn the_doctor_names_no_key_once_the_listings_are_disabled() {
+    let server = Server::start_with_file("rename-command SHARD ''", "cache.conf");
+    let mut client = server.client();
+    client.fill("large:", 0..1, 2000 * KB);
+    assert!(!client.text("MEMORY DOCTOR").contains("large:"));
 }
