@@ -2,6 +2,7 @@
 //! and the shells' completions all read that table.
 
 mod check_config;
+mod generate;
 mod import;
 mod ping;
 mod replay;
@@ -34,6 +35,7 @@ static SUBCOMMANDS: &[Subcommand] = &[
     Subcommand { name: "top", describe: top::options::Options::command, run: top::options::run },
     Subcommand { name: "replay", describe: replay::Options::command, run: replay::run },
     Subcommand { name: "import", describe: import::Options::command, run: import::run },
+    Subcommand { name: "generate", describe: generate::Options::command, run: generate::run },
 ];
 
 /// A container's command often starts with one of these, after an entry point that is the server.

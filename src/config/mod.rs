@@ -55,7 +55,7 @@ pub use error::{Error, printable_path};
 use key::Key;
 pub use kinds::{Completion, parse_host, parse_memory};
 pub use process::OomAdjustment;
-pub use reference::{flags, help};
+pub use reference::{Flag, flags, help};
 pub use reload::Reloaded;
 use secrets::Secret;
 pub use table::Config;

@@ -1,6 +1,7 @@
 //! `slotcache ping`, the help, the man page and the completions.
 
 use std::fs;
+use std::process::Command;
 
 use crate::harness::{Server, binary, run_to_end};
 
@@ -63,5 +64,31 @@ fn help_is_given_however_it_is_asked_for() {
     ] {
         let (has_succeeded, text) = run(&[], flags);
         assert!(!has_succeeded && text.contains(advice), "{text}");
+    }
+}
+
+#[test]
+fn the_man_page_and_the_completions_have_directives_and_subcommands() {
+    let page = run_to_end("generate man").replace("\\-", "-");
+    assert!(
+        ["--maxmemory-policy", "allkeys-lru", ".SS slotcache ping", "--alive"]
+            .iter()
+            .all(|text| page.contains(text))
+    );
+    for shell in ["zsh", "fish"] {
+        assert!(run_to_end(&format!("generate {shell}")).contains("allkeys-lru"), "{shell}");
+    }
+    let script = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&script, run_to_end("generate bash")).unwrap();
+    let complete = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _slotcache slotcache "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}""#;
+    for (line, expected) in [
+        ("--maxmemory-po", "--maxmemory-policy"),
+        ("--appendfsync al", "always"),
+        ("ping --al", "--alive"),
+    ] {
+        let mut bash = Command::new("bash");
+        bash.args(["-c", complete]).arg(script.path()).arg("slotcache").args(line.split(' '));
+        assert_eq!(String::from_utf8(bash.output().unwrap().stdout).unwrap().trim(), expected);
     }
 }
