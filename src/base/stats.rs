@@ -17,6 +17,11 @@ impl Counter {
         self.value.store(self.value.load(Relaxed) + amount, Relaxed);
     }
 
+    /// For a count that several threads raise.
+    pub fn add_shared(&self, amount: u64) {
+        self.value.fetch_add(amount, Relaxed);
+    }
+
     /// The count with all that has been reset.
     #[inline]
     pub fn ever(&self) -> u64 {
@@ -62,12 +67,15 @@ counters! {
 }
 
 counters! {
-    /// Counters of the whole server. Each is written by one thread at a time.
+    /// Counters of the whole server. Most are written by one thread at a time.
     ServerStats {
         connections_received,
         rejected_connections,
 
         replayed_commands,
+        repl_input_bytes,
+        /// Shared by the threads that feed replicas.
+        repl_output_bytes,
         full_syncs,
         partial_syncs,
         refused_partial_syncs,

@@ -170,6 +170,8 @@ impl Overview {
                 ("rejected_connections", server.stats.rejected_connections.get()),
                 ("total_net_input_bytes", server.total(|of| &of.net_input_bytes)),
                 ("total_net_output_bytes", server.total(|of| &of.net_output_bytes)),
+                ("total_net_repl_input_bytes", server.stats.repl_input_bytes.get()),
+                ("total_net_repl_output_bytes", server.stats.repl_output_bytes.get()),
                 ("total_reads_processed", server.total(|of| &of.reads)),
                 ("total_writes_processed", server.total(|of| &of.writes)),
                 ("sync_full", server.stats.full_syncs.get()),

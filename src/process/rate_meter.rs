@@ -40,6 +40,8 @@ fn measure(server: &'static Server) {
             commands: rate(after.commands, before.commands),
             input_bytes: rate(after.input_bytes, before.input_bytes),
             output_bytes: rate(after.output_bytes, before.output_bytes),
+            repl_input_bytes: rate(after.repl_input_bytes, before.repl_input_bytes),
+            repl_output_bytes: rate(after.repl_output_bytes, before.repl_output_bytes),
             thread_loads: threads.map(|(after, before)| rate(after, before).min(1.0)).collect(),
             largest_buffers: recent.into_iter().fold(latest, BufferSizes::max),
         };
@@ -62,6 +64,8 @@ fn totals(server: &Server) -> Rates {
         commands: server.total(|of| &of.commands) as f64,
         input_bytes: server.total(|of| &of.net_input_bytes) as f64,
         output_bytes: server.total(|of| &of.net_output_bytes) as f64,
+        repl_input_bytes: server.stats.repl_input_bytes.get() as f64,
+        repl_output_bytes: server.stats.repl_output_bytes.get() as f64,
         thread_loads: (0..server.shards.mailboxes.len()).map(cpu_seconds).collect(),
         ..Rates::default()
     }

@@ -28,6 +28,7 @@ use self::monitor::Monitors;
 use self::peaks::MemoryPeaks;
 pub use self::peaks::Peak;
 use self::rates::Rates;
+pub use self::slowlog::SlowTotals;
 use self::slowlog::{SlowCall, Slowlog};
 pub use self::tally::Totals;
 use self::tally::{Errors, Tally};
@@ -101,6 +102,7 @@ impl CommandStats {
     }
 
     pub fn reset_tallies(&self) {
+        self.slowlog.lock().totals = Default::default();
         self.tallies.iter().for_each(Tally::reset);
     }
 

@@ -6,6 +6,8 @@ pub struct Rates {
     pub commands: f64,
     pub input_bytes: f64,
     pub output_bytes: f64,
+    pub repl_input_bytes: f64,
+    pub repl_output_bytes: f64,
     /// The CPU seconds of each shard's thread. Empty during the first second.
     pub thread_loads: Vec<f64>,
     /// Over the last few seconds.

@@ -25,6 +25,15 @@ pub struct Slowlog {
     /// The newest first.
     pub calls: VecDeque<SlowCall>,
     next_id: u64,
+    pub totals: SlowTotals,
+}
+
+/// Of every call that was logged, whether or not it is still there.
+#[derive(Clone, Copy, Default)]
+pub struct SlowTotals {
+    pub count: u64,
+    pub time: Duration,
+    pub longest: Duration,
 }
 
 impl SlowCall {
@@ -57,6 +66,9 @@ impl SlowCall {
 
 impl Slowlog {
     pub fn add(&mut self, call: SlowCall, max_len: usize) {
+        self.totals.count += 1;
+        self.totals.time += call.elapsed;
+        self.totals.longest = self.totals.longest.max(call.elapsed);
         self.calls.push_front(SlowCall { id: self.next_id, ..call });
         self.next_id += 1;
         self.calls.truncate(max_len);

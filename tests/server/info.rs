@@ -102,3 +102,21 @@ fn fields_that_dashboards_read_follow_the_server() {
     slow.send(format!("*2\r\n$4\r\nECHO\r\n$200000\r\n{}", "x".repeat(100 * KB)));
     eventually("its input shows", || client.figure("client_recent_max_input_buffer") >= 100 * KB);
 }
+
+#[test]
+fn replication_traffic_and_slow_commands_are_counted_until_a_reset() {
+    let master = Server::start("--shards 2 --slowlog-log-slower-than 0 --slowlog-max-len 1");
+    let replica = Server::start(&format!("--shards 2 --replicaof 127.0.0.1 {}", master.port));
+    let (mut client, mut follower) = (master.client(), replica.client());
+    follower.await_field("master_link_status", "up");
+    client.fill("key", 0..100, KB);
+    client.talk("WAIT 1 0 => 1");
+    assert!((100 * KB..200 * KB).contains(&follower.figure("total_net_repl_input_bytes")));
+    eventually("it is counted", || client.figure("total_net_repl_output_bytes") > 100 * KB);
+    assert!(client.figure("slowlog_commands_count") >= 100);
+    client.talk("CONFIG RESETSTAT => OK");
+    assert!(
+        client.figure("total_net_repl_output_bytes") < KB
+            && client.figure("slowlog_commands_count") < 20
+    );
+}

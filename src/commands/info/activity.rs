@@ -2,6 +2,7 @@
 
 use super::Text;
 use crate::overview::{Overview, Scope};
+use crate::telemetry::SlowTotals;
 
 pub fn clients(scope @ Scope { overview, .. }: Scope, text: &mut Text) {
     text.field("connected_clients", overview.clients);
@@ -41,8 +42,21 @@ pub fn stats(scope: Scope, text: &mut Text) {
     let Overview { rates, command_stats, .. } = scope.overview;
     text.field("total_error_replies", command_stats.errors().total);
     text.field("instantaneous_ops_per_sec", format_args!("{:.0}", rates.commands));
-    text.field("instantaneous_input_kbps", format_args!("{:.2}", rates.input_bytes / 1024.0));
-    text.field("instantaneous_output_kbps", format_args!("{:.2}", rates.output_bytes / 1024.0));
+    for (name, bytes) in [
+        ("instantaneous_input_kbps", rates.input_bytes),
+        ("instantaneous_output_kbps", rates.output_bytes),
+        ("instantaneous_input_repl_kbps", rates.repl_input_bytes),
+        ("instantaneous_output_repl_kbps", rates.repl_output_bytes),
+    ] {
+        text.field(name, format_args!("{:.2}", bytes / 1024.0));
+    }
+    let SlowTotals { count, time, longest } = command_stats.slowlog.lock().totals;
+    text.field("slowlog_commands_count", count);
+    for (name, time) in
+        [("slowlog_commands_time_ms_max", longest), ("slowlog_commands_time_ms_sum", time)]
+    {
+        text.field(name, format_args!("{:.2}", time.as_secs_f64() * 1e3));
+    }
     text.never(
         "latest_fork_usec total_forks active_defrag_hits active_defrag_misses active_defrag_key_hits \
          active_defrag_key_misses total_active_defrag_time current_active_defrag_time \

@@ -169,6 +169,7 @@ impl Write for ReplicaSocket {
         let started = Instant::now();
         loop {
             if let sent @ 1.. = self.stream.send(&[IoSlice::new(bytes)], &self.stats)? {
+                self.server.stats.repl_output_bytes.add_shared(sent as u64);
                 return Ok(sent);
             }
             self.wait(true, || false)?;

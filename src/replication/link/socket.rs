@@ -133,7 +133,12 @@ impl Read for MasterSocket {
                 Ok(0) => return Err(io::Error::other("it hung up")),
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                read => return read.inspect(|_| self.link.status.lock().heard = Instant::now()),
+                read => {
+                    let len = read?;
+                    self.link.status.lock().heard = Instant::now();
+                    self.server.stats.repl_input_bytes.add(len as u64);
+                    return Ok(len);
+                }
             }
             if started.elapsed().as_secs() >= self.server.config().repl_timeout {
                 return Err(io::Error::other("it was silent for longer than repl-timeout"));

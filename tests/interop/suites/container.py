@@ -57,6 +57,18 @@ class Container:
         self.mount(self.variables["SLOTCACHE_REQUIREPASS_FILE"], "sesame\n")
         self.mount("/sys/fs/cgroup/memory.high", f"{400 * MB}\n")
 
+    def limit_cpus(self, microseconds: int) -> None:
+        """In each 100 ms, as both versions of cgroups say it."""
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers:
+                self.mount(f"/sys/fs/cgroup{group}/cgroup.controllers", "cpu\n")
+                self.mount(f"/sys/fs/cgroup{group}/cpu.max", f"{microseconds} 100000\n")
+            elif "cpu" in controllers.split(","):
+                files = f"/sys/fs/cgroup/cpu{group}/cpu.cfs"
+                self.mount(f"{files}_quota_us", f"{microseconds}\n")
+                self.mount(f"{files}_period_us", "100000\n")
+
     def mount(self, path: str, text: str) -> None:
         file = self.root / path.lstrip("/")
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -90,12 +102,17 @@ def check_first_run(container: Container, server: subprocess.Popen) -> None:
         pass
     assert container.client().info()["maxmemory"] == 300 * MB
     assert container.client().set("a", "1")
+    assert container.client().info("shards")["shard0"]["cpu"] >= 0
+    container.limit_cpus(50_000)
     assert "CapEff:\t0000000000000000" in Path(f"/proc/{server.pid}/status").read_text()
 
 
 def check_restart(container: Container, _: subprocess.Popen) -> None:
     assert container.client().get("a") == b"1"
     assert container.client().info()["maxmemory"] == 64 * MB
+    shards = container.client().info("shards")
+    assert "shard1" not in shards
+    assert (shards["shard0"]["cpu"] == -1) == (len(os.sched_getaffinity(0)) > 1)
 
 
 for manifest in MANIFESTS:
