@@ -1,5 +1,6 @@
-//! Keeping the live sources up to date with what their receivers and the surveyor report.
+//! Finding the sources, and keeping them up to date with what their receivers and the surveyor report.
 
+use std::fs::File;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -9,8 +10,9 @@ use super::ledger::SERVER;
 use super::merge::Merger;
 use super::receiver::{Received, Receiver};
 use super::source::{Live, Source, Stage};
-use super::survey::Master;
-use super::{Event, SourceId};
+use super::survey::{Master, Surveyor};
+use super::{Event, Location, SourceId};
+use crate::config::printable_path;
 
 pub struct Roster {
     pub events: Sender<Event>,
@@ -18,7 +20,50 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn add(&self, merger: &mut Merger, master: Master) -> Result<()> {
+    /// No master is asked for a snapshot until all sources have been found.
+    pub fn fill(
+        &self,
+        merger: &mut Merger,
+        locations: &[Location],
+        surveyor: &mut Surveyor,
+    ) -> Result<()> {
+        enum Found {
+            File(String, File),
+            Masters(Vec<Master>),
+        }
+        let find = |(group, location): (_, &Location)| match location {
+            Location::File(path) => {
+                let name = printable_path(path);
+                let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
+                Ok(Found::File(name, file))
+            }
+            Location::Server(seed) => {
+                let masters = surveyor.add(group, seed, &merger.target.facts.replication_id);
+                masters.map(Found::Masters).with_context(|| format!("cannot import {seed}"))
+            }
+        };
+        let found = locations.iter().enumerate().map(find).collect::<Result<Vec<_>>>()?;
+        for (group, found) in found.into_iter().enumerate() {
+            match found {
+                Found::File(name, file) => {
+                    merger.sources.push(Source::new(name, group, Stage::ToLoad(file), None));
+                }
+                Found::Masters(masters) => {
+                    if masters.len() > 1 {
+                        let names =
+                            Vec::from_iter(masters.iter().map(|of| of.endpoint.to_string()));
+                        merger
+                            .progress
+                            .say(format!("the cluster's masters are {}", names.join(", ")));
+                    }
+                    masters.into_iter().try_for_each(|master| self.add(merger, master))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&self, merger: &mut Merger, master: Master) -> Result<()> {
         let id = SourceId::try_from(merger.sources.len()).ok().filter(|&id| id != SERVER);
         let id = id.context("there are too many sources")?;
         let receiver = Receiver::start(id, master.endpoint.clone(), self.events.clone())?;

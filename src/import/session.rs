@@ -1,11 +1,10 @@
 //! The course of an import: check everything, load it, follow the streams, and end at a known point.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use crossbeam_channel::{Sender, unbounded};
 
 use super::merge::{Filter, Merger};
@@ -14,17 +13,16 @@ use super::roster::Roster;
 use super::source::{Live, Source, Stage};
 use super::survey::{Master, Survey, Surveyor};
 use super::target::{Lost, Target};
-use super::{Event, Location, Plan, SourceId};
+use super::{Event, Plan, SourceId};
 use crate::base::{human_bytes, try_spawn};
-use crate::config::printable_path;
 
 const SURVEY_PERIOD: Duration = Duration::from_millis(200);
 /// How long a server may be out of reach before an import that is not to go on for ever gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A key that is being migrated is on both servers for less than this.
 const MIGRATION_TIME: Duration = Duration::from_secs(1);
-/// How many more snapshots of a source an import that is ending takes.
-const LAST_SNAPSHOTS: u32 = 3;
+/// How often it starts over without getting anywhere, with the server or with a source at the end.
+const RETRIES: u32 = 3;
 
 enum Phase {
     Following,
@@ -95,34 +93,8 @@ pub fn run(plan: Plan) -> Result<()> {
 impl Session {
     fn open(plan: &Plan, mut merger: Merger) -> Result<Self> {
         let ((sender, events), mut surveyor) = (unbounded(), Surveyor::default());
-        let (mut found, server_id) = (Vec::new(), merger.target.facts.replication_id.clone());
-        // No source is asked for a snapshot until all have been found.
-        for (group, location) in plan.sources.iter().enumerate() {
-            match location {
-                Location::File(path) => {
-                    let name = printable_path(path).to_string();
-                    let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-                    found.push(Err(Source::new(name, group, Stage::ToLoad(file), None)));
-                }
-                Location::Server(seed) => {
-                    let masters = surveyor.add(group, seed, &server_id);
-                    let masters = masters.with_context(|| format!("cannot import {seed}"))?;
-                    if masters.len() > 1 {
-                        let names =
-                            Vec::from_iter(masters.iter().map(|of| of.endpoint.to_string()));
-                        merger.progress.say(format!("its masters are {}", names.join(", ")));
-                    }
-                    found.extend(masters.into_iter().map(Ok));
-                }
-            }
-        }
         let roster = Roster { events: sender.clone(), follows: plan.follows };
-        for master_or_file in found {
-            match master_or_file {
-                Ok(master) => roster.add(&mut merger, master)?,
-                Err(file) => merger.sources.push(file),
-            }
-        }
+        roster.fill(&mut merger, &plan.sources, &mut surveyor)?;
         try_spawn("surveyor", move || keep_surveying(surveyor, &sender))?;
         Ok(Self {
             merger,
@@ -146,6 +118,7 @@ impl Session {
             self.merger.progress.show(|| format!("receiving snapshots: {bytes}"))?;
             ensure!(!self.merger.progress.is_asked_to_stop(), "called off by a signal");
             self.give_up_on_outages()?;
+            self.merger.target.keep_alive()?;
         }
         self.merger.list_server()?;
         self.checked = self.merger.sources.len();
@@ -159,11 +132,19 @@ impl Session {
     }
 
     fn import(&mut self) -> Result<()> {
+        let (mut reached, mut losses) = (None, 0);
         loop {
             match self.step() {
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
-                Err(error) if error.is::<Lost>() => self.recover(&error)?,
+                Err(error) if error.is::<Lost>() => {
+                    losses = if reached == self.complete_until { losses + 1 } else { 1 };
+                    reached = self.complete_until;
+                    if losses > RETRIES {
+                        return Err(error);
+                    }
+                    self.recover(&error)?;
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -189,7 +170,7 @@ impl Session {
             }
         }
         if !was_busy {
-            self.merger.target.call(0, &["ECHO", ""])?;
+            self.merger.target.keep_alive()?;
         }
         self.merger.settle()?;
         self.note_progress()?;
@@ -291,7 +272,7 @@ impl Session {
         }
         for (source, before) in self.merger.sources.iter().zip(&self.snapshots_at_end) {
             ensure!(
-                snapshots(source) <= before + LAST_SNAPSHOTS,
+                snapshots(source) <= before + RETRIES,
                 "{} keeps needing new snapshots; pause its writes and try again",
                 source.name
             );
@@ -324,7 +305,7 @@ impl Session {
             let old = &merger.target;
             let reconnected = match Target::connect(old.endpoint.clone()) {
                 Ok(new) if new.facts.run_id != old.facts.run_id => {
-                    return Err(anyhow!("the server has restarted; empty it and import again"));
+                    bail!("the server has restarted; empty it and import again")
                 }
                 connected => connected.and_then(|mut new| new.take_over_from(old).map(|()| new)),
             };

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 /// A file goes once all of its chunks have.
-const FILE_BYTES: u64 = 16 << 20;
+const FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
 pub struct Spool {

@@ -64,7 +64,13 @@ impl Target {
 
     /// Has the server neither expire nor evict, for as long as this connection lasts.
     pub fn begin_import(&mut self) -> Result<()> {
+        self.connection.call(&["CLIENT", "NO-EVICT", "ON"])?;
         Ok(self.connection.call(&["CLIENT", "IMPORT", "ON"]).map(drop)?)
+    }
+
+    /// Keeps an idle connection from timing out, and finds out if it has broken.
+    pub fn keep_alive(&mut self) -> Result<()> {
+        self.call(self.db, &["ECHO", ""]).map(drop)
     }
 
     pub fn end_import(&mut self) -> Result<()> {

@@ -4,9 +4,11 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
+use ahash::AHashSet;
 use anyhow::{Context, Result};
 use proto::{Args, key_slot, parse_i64};
 use shard::command::{KeyAccess, KeySpec, has_word};
+use shard::rdb::payload::digest;
 
 use super::Merger;
 use crate::import::source::Stage;
@@ -32,6 +34,7 @@ pub enum Filter<'a> {
 enum Handling {
     /// Sending it on, with the names of this source's copies.
     Forward,
+    Restore,
     /// A key that another master has migrated here.
     Arrival,
     Copy,
@@ -55,6 +58,7 @@ enum Handling {
 
 /// By the command's first words.
 const HANDLINGS: &[(&[&str], Handling)] = &[
+    (&["restore"], Handling::Restore),
     (&["restore-asking"], Handling::Arrival),
     (&["copy"], Handling::Copy),
     (&["move"], Handling::Move),
@@ -105,8 +109,8 @@ impl Handling {
 
     /// Whether it sends the server one command at most, and so can be part of a transaction.
     fn is_plain(self) -> bool {
-        matches!(self, Self::Forward | Self::Arrival | Self::Copy | Self::Move | Self::Ignore)
-            || self == Self::Foreign
+        use Handling::*;
+        matches!(self, Forward | Restore | Arrival | Copy | Move | Ignore | Foreign)
     }
 }
 
@@ -178,8 +182,11 @@ impl Merger {
                 let words = self.with_own_names(id, args, keys, |_| db);
                 return self.forward(id, command, &words);
             }
-            Handling::Arrival => {
+            Handling::Restore | Handling::Arrival => {
                 let mut words = self.with_own_names(id, args, FIRST_KEY, |_| db);
+                if let Some(payload) = words.get_mut(3) {
+                    fill_in_checksum(payload);
+                }
                 words[0] = b"RESTORE".into();
                 words.push(b"REPLACE".into());
                 return self.forward(id, command, &words);
@@ -281,9 +288,18 @@ impl Merger {
     ) -> Result<()> {
         let is_spared =
             |&slot: &u16| matches!(filter, Filter::Until(end) if self.owns(id, slot, end));
-        let slots: ahash::AHashSet<_> =
+        let slots: AHashSet<_> =
             ranges.into_iter().flatten().filter(|slot| !is_spared(slot)).collect();
         self.remove_keys(id, None, |key, _| slots.contains(&key_slot(key)))
+    }
+}
+
+/// Redis leaves it at zero for the keys of slots that it migrates atomically.
+fn fill_in_checksum(payload: &mut Cow<[u8]>) {
+    if let Some(summed) = payload.strip_suffix(&[0; size_of::<u64>()]) {
+        let mut checksum = digest();
+        checksum.update(summed);
+        *payload = [summed, &checksum.finalize().to_le_bytes()].concat().into();
     }
 }
 

@@ -67,6 +67,11 @@ pub const EVENTS: &[Row<Event>] = &[
         for_a_while(visit, Master, &follow, "REPLICAOF NO ONE")
     }),
     ("MIGRATE", migrate),
+    ("a failover that cannot log in", |visit| {
+        let begin = "MULTI; CONFIG SET masterauth wrong; FAILOVER TIMEOUT 50; EXEC";
+        for_a_while(visit, Master, begin, "MULTI; FAILOVER ABORT; CONFIG SET masterauth ''; EXEC")
+    }),
+    ("an import", |visit| for_a_while(visit, Master, "CLIENT IMPORT ON", "CLIENT IMPORT OFF")),
     ("SIGHUP", reload),
     ("CONFIG REWRITE", |visit| visit.send(Master, "CONFIG SET slowlog-max-len 99; CONFIG REWRITE")),
     ("a huge reply", |visit| {
