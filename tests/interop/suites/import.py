@@ -56,9 +56,13 @@ class Cluster:
     def await_agreement(self):
         def view(node):
             info = node("CLUSTER", "INFO")
-            is_whole = b"state:ok" in info and b"known_nodes:%d" % len(self.nodes) in info
+            is_whole = (
+                b"state:ok" in info and b"known_nodes:%d" % len(self.nodes) in info
+            )
             if is_whole and b"handshake" not in node("CLUSTER", "NODES"):
-                return str(sorted(of[:2] + of[2][1:2] for of in node("CLUSTER", "SLOTS")))
+                return str(
+                    sorted(of[:2] + of[2][1:2] for of in node("CLUSTER", "SLOTS"))
+                )
             return None
 
         def agree():
