@@ -1,5 +1,6 @@
 //! Generated traces.
 
+use std::cell::Cell;
 use std::iter;
 
 use anyhow::{Context, Result};
@@ -8,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::Zipf;
 use strum::{Display, EnumString, VariantNames};
 
-use crate::{Chunk, Defaults, Source, Stream};
+use crate::{Chunk, Event, Source, Stream};
 
 /// How many times a trace scans, or moves its hot set.
 const PHASES: u64 = 10;
@@ -34,7 +35,6 @@ pub struct Workload {
     /// The Zipf exponent. Zero is uniform.
     pub skew: f64,
     pub seed: u64,
-    pub defaults: Defaults,
 }
 
 impl Workload {
@@ -54,24 +54,41 @@ impl Workload {
     }
 }
 
-impl Source for Workload {
-    fn open<'a>(&'a self, progress: &'a dyn Fn(Option<f64>)) -> Result<Stream<'a>> {
-        let zipf = Zipf::new(self.keys as f64, self.skew)
+/// A workload as a trace.
+pub struct Generator {
+    workload: Workload,
+    position: Cell<u64>,
+}
+
+impl From<Workload> for Generator {
+    fn from(workload: Workload) -> Self {
+        Self { workload, position: Cell::new(0) }
+    }
+}
+
+impl Source for Generator {
+    fn open(&self) -> Result<Stream<'_>> {
+        let Self { workload, position: shown_position } = self;
+        let zipf = Zipf::new(workload.keys as f64, workload.skew)
             .context("a workload needs at least one key and a skew of zero or more")?;
-        let mut rng = SmallRng::seed_from_u64(self.seed);
+        let mut rng = SmallRng::seed_from_u64(workload.seed);
         let (mut position, mut key) = (0, Vec::new());
         Ok(Box::new(iter::from_fn(move || {
             let mut chunk = Chunk::default();
-            while position < self.requests && !chunk.is_full() {
-                let (prefix, number) = self.key(position, rng.sample(zipf) as u64);
+            while position < workload.requests && !chunk.is_full() {
+                let (prefix, number) = workload.key(position, rng.sample(zipf) as u64);
                 key.clear();
                 key.extend_from_slice(prefix.as_bytes());
                 key.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-                chunk.push(&key, self.defaults.request(position));
+                chunk.push(&key, Event::FETCH, 0);
                 position += 1;
             }
-            progress(Some(position as f64 / self.requests as f64));
+            shown_position.set(position);
             (!chunk.is_empty()).then_some(Ok(chunk))
         })))
+    }
+
+    fn progress(&self) -> Option<f64> {
+        Some(self.position.get() as f64 / self.workload.requests as f64)
     }
 }

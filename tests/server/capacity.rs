@@ -1,5 +1,7 @@
 //! `slotcache replay`, `SHARD FORECAST` and `shard-rebalance`.
 
+mod snapshots;
+
 use std::fs;
 
 use rustix::process::{Signal, kill_process};
@@ -65,6 +67,21 @@ fn an_offline_replay_follows_a_config() {
     assert_eq!(mixed["policy"], "allkeys-lru+noeviction");
     let lending = replay_with("", 100_000);
     assert!(plain["keys"].as_u64() < Some(9000) && lending["keys"].as_u64() > Some(11_000));
+}
+
+#[test]
+fn what_ifs_come_as_lists_tables_and_plots() {
+    let directory = tempfile::tempdir().unwrap();
+    let plot = directory.path().join("time.svg");
+    let text = run_to_end(&format!(
+        "replay --workload zipf --requests 50000 --shards 2,3 --maxmemory 600kb --policy allkeys-lru \
+         --warmup 10% --at 0.2s:add,80%:lose=0 --per-shard --timeline {}",
+        plot.display()
+    ));
+    let first_cells = text.lines().filter_map(|line| line.split_whitespace().next());
+    let expected = "shards 2 3 600kb, shard 0 1 2 600kb, shard 0 1 2 3";
+    assert_eq!(first_cells.collect::<Vec<_>>().join(" "), expected, "{text}");
+    assert!(text.contains("gone") && fs::read_to_string(plot).unwrap().contains("lose=0"));
 }
 
 #[test]

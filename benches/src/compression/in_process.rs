@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::time::ClockId;
+use replay::Source;
 use replay::trace::TraceFile;
-use replay::{Defaults, Source};
 use shard::{
     Caller, Deadline, Keyspace, Layout, PREFETCH_WINDOW, Policy, Settings, Shard, train_dictionary,
 };
@@ -179,7 +179,7 @@ pub fn traces(bench: &Bench) -> Result<()> {
 /// Its reads, with the keys numbered from 0, and how many keys there are.
 fn read_trace(path: &Path) -> Result<(Vec<usize>, usize)> {
     let (mut numbers, mut reads) = (HashMap::new(), Vec::new());
-    for chunk in TraceFile::new(path, None, Defaults::default())?.open(&|_| ())? {
+    for chunk in TraceFile::new(path, None)?.open()? {
         for (key, _) in chunk?.iter() {
             let next = numbers.len();
             reads.push(*numbers.entry(key.to_vec()).or_insert(next));

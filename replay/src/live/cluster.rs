@@ -1,6 +1,7 @@
 //! A pipelining client that follows a cluster's redirections. A lone server is a cluster that
 //! never redirects.
 
+use std::borrow::Cow;
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
@@ -19,11 +20,11 @@ pub struct Credentials {
 
 pub struct Command<'a> {
     pub db: u16,
-    pub name: &'static str,
+    /// The one that it is routed by.
     pub key: &'a [u8],
-    /// The length of the made-up value that follows the key, if one does.
-    pub value_bytes: Option<usize>,
-    pub options: Vec<String>,
+    pub words: Vec<Cow<'a, [u8]>>,
+    /// It is sent in a transaction, where no command waits.
+    pub may_block: bool,
 }
 
 /// The reply to `INFO`.
@@ -58,8 +59,9 @@ struct Node {
     address: String,
     client: Client<TcpStream>,
     db: u16,
-    /// As it was before the replay reached it.
+    /// As it was before the replay reached it, or when the counting began.
     initial: Info,
+    held_keys: bool,
 }
 
 impl Node {
@@ -74,7 +76,8 @@ impl Node {
         if let Some(Credentials { user, password }) = credentials {
             client.log_in(user.as_deref(), password)?;
         }
-        Ok(Self { address: address.into(), db: 0, initial: Info(client.info()?), client })
+        let initial = Info(client.info()?);
+        Ok(Self { address: address.into(), db: 0, held_keys: initial.keys() > 0, initial, client })
     }
 
     /// Sends a command after those that prepare for it, and says how many those were.
@@ -86,19 +89,22 @@ impl Node {
         if asking {
             self.client.queue(&["ASKING"])?;
         }
-        let value = command.value_bytes.map(|len| vec![b'x'; len]);
-        let mut words = vec![command.name.as_bytes(), command.key];
-        words.extend(value.as_deref());
-        words.extend(command.options.iter().map(String::as_bytes));
-        self.client.queue(&words)?;
-        Ok(usize::from(selecting) + usize::from(asking))
+        if command.may_block {
+            self.client.queue(&["MULTI"])?;
+        }
+        self.client.queue(&command.words)?;
+        if command.may_block {
+            self.client.queue(&["EXEC"])?;
+        }
+        Ok(usize::from(selecting) + usize::from(asking) + usize::from(command.may_block))
     }
 
     /// Reads the reply to a command that had `preludes`.
-    fn receive(&mut self, preludes: usize) -> Result<Value> {
+    fn receive(&mut self, command: &Command, preludes: usize) -> Result<Value> {
         let prepared = (0..preludes).try_for_each(|_| self.client.receive_success().map(drop));
         let reply = prepared.and_then(|()| self.client.receive());
-        reply.with_context(|| format!("cannot use {}", self.address.escape_debug()))
+        let executed = command.may_block.then(|| self.client.receive()).transpose();
+        executed.and(reply).with_context(|| format!("cannot use {}", self.address.escape_debug()))
     }
 }
 
@@ -121,7 +127,15 @@ impl Cluster {
 
     /// Whether any node had keys before the replay.
     pub fn held_keys(&self) -> bool {
-        self.nodes.iter().any(|node| node.initial.keys() > 0)
+        self.nodes.iter().any(|node| node.held_keys)
+    }
+
+    /// Has [`figures`](Self::figures) count from now.
+    pub fn begin_counting(&mut self) -> Result<()> {
+        for node in &mut self.nodes {
+            node.initial = Info(node.client.info()?);
+        }
+        Ok(())
     }
 
     /// The figures of each node that owns slots, before the replay and now.
@@ -145,7 +159,7 @@ impl Cluster {
             }
             self.nodes.iter_mut().try_for_each(|node| node.client.flush())?;
             for (index, slot, node, preludes) in sent {
-                replies[index] = self.nodes[node].receive(preludes)?;
+                replies[index] = self.nodes[node].receive(&commands[index], preludes)?;
                 let Value::Error(error) = &replies[index] else { continue };
                 match error.split(' ').collect::<Vec<_>>()[..] {
                     ["MOVED", _, address] => {

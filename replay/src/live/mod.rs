@@ -7,17 +7,23 @@
 
 mod cluster;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use proto::Value;
+use shard::command::Flags;
 
 use self::cluster::{Cluster, Command};
 pub use self::cluster::{Credentials, connect};
+use crate::offline::Plan;
 use crate::report::{Outcome, ShardOutcome};
-use crate::{Op, Request, Stream};
+use crate::request::view;
+use crate::tally::{Counts, Tally};
+use crate::traffic::Traffic;
+use crate::{Op, Payload, Progress, Request};
 
 /// Small next to any real cache, so that the order within a window hardly affects eviction.
 const WINDOW: usize = 64;
@@ -42,23 +48,57 @@ struct Step<'a> {
     missed: bool,
 }
 
-pub fn replay(trace: Stream, options: &Options) -> Result<Outcome> {
-    let mut cluster = Cluster::connect(&options.address, options.credentials.clone())?;
-    let mut outcome = Outcome::default();
-    let started = Instant::now();
-    for chunk in trace {
-        let chunk = chunk?;
+struct Replay<'a> {
+    options: &'a Options,
+    cluster: Cluster,
+    tally: Tally,
+    /// Whether the warm-up is over.
+    is_counting: bool,
+    refused_writes: u64,
+}
+
+/// Of the `plan`, only the warm-up applies.
+pub fn replay(
+    traffic: &Traffic,
+    plan: &Plan,
+    options: &Options,
+    progress: Progress,
+) -> Result<Outcome> {
+    let pass = traffic.begin()?;
+    let cluster = Cluster::connect(&options.address, options.credentials.clone())?;
+    let mut replay =
+        Replay { options, cluster, tally: Tally::default(), is_counting: false, refused_writes: 0 };
+    let mut started = None;
+    pass.run(progress, |chunk| {
         let requests: Vec<_> = chunk.iter().collect();
-        for moment in requests.chunk_by(|a, b| !options.pace || a.1.time_ms == b.1.time_ms) {
-            if options.pace {
-                let due = Duration::from_millis(moment[0].1.time_ms);
-                thread::sleep(due.saturating_sub(started.elapsed()));
+        let is_counted =
+            |request: &Request| request.op != Op::Load && request.time_ms >= plan.warmup_ms;
+        let together = |a: &Keyed, b: &Keyed| {
+            is_counted(a.1) == is_counted(b.1) && (!options.pace || a.1.time_ms == b.1.time_ms)
+        };
+        for moment in requests.chunk_by(together) {
+            let first = moment[0].1;
+            if options.pace && first.op != Op::Load {
+                let elapsed = started.get_or_insert_with(Instant::now).elapsed();
+                thread::sleep(Duration::from_millis(first.time_ms).saturating_sub(elapsed));
             }
-            for window in moment.chunks(WINDOW) {
-                replay_window(&mut cluster, window, options.overwrite, &mut outcome)?;
+            if is_counted(first) && !std::mem::replace(&mut replay.is_counting, true) {
+                replay.cluster.begin_counting()?;
             }
+            moment.chunks(WINDOW).try_for_each(|window| replay.run_window(window))?;
         }
-    }
+        Ok(())
+    })?;
+    let totals = traffic.reading().totals;
+    plan.check(totals.span_ms)?;
+    let Replay { cluster, tally, refused_writes, .. } = replay;
+    let mut outcome = Outcome {
+        requests: totals.requests,
+        reads: tally.counted.scaled(traffic.sample),
+        timeline: tally.timeline(traffic.sample),
+        refused_writes,
+        ..Outcome::default()
+    };
     let mut policies = Vec::new();
     for (before, after) in cluster.figures()? {
         let growth = |name| after.number(name).saturating_sub(before.number(name));
@@ -73,77 +113,107 @@ pub fn replay(trace: Stream, options: &Options) -> Result<Outcome> {
             peak_memory: after.number("used_memory"),
             keys: after.keys(),
             evictions: growth("evicted_keys"),
+            reads: growth("keyspace_hits") + growth("keyspace_misses"),
+            hits: growth("keyspace_hits"),
+            ..ShardOutcome::default()
         });
     }
     policies.sort();
     policies.dedup();
-    Ok(Outcome { policy: policies.join("+"), ..outcome })
+    Ok(Outcome { policy: policies.join("+"), first_shards: outcome.shards.len(), ..outcome })
 }
 
-fn replay_window(
-    cluster: &mut Cluster,
-    window: &[Keyed],
-    overwrite: bool,
-    outcome: &mut Outcome,
-) -> Result<()> {
-    outcome.requests += window.len() as u64;
-    let mut seen = HashSet::new();
-    let steps = window.iter().map(|&(key, request)| Step { key, request, missed: false });
-    let (mut wave, mut waiting): (Vec<_>, Vec<_>) = steps
-        .partition(|step| seen.insert((step.request.db, step.key)) && step.request.op == Op::Fetch);
-    while !(wave.is_empty() && waiting.is_empty()) {
-        let changes_keys = |step: &Step| !matches!(step.request.op, Op::Fetch | Op::Read);
-        ensure!(
-            overwrite || !cluster.held_keys() || !wave.iter().any(changes_keys),
-            "the server already holds keys, which this trace's writes and deletions could destroy; \
-             use an empty server, or give --overwrite"
-        );
-        let commands: Vec<_> = wave.iter().map(Step::command).collect();
-        let replies = cluster.call(&commands)?;
-        let mut next = Vec::new();
-        for (step, reply) in wave.into_iter().zip(replies) {
-            let is_read = !step.missed && !changes_keys(&step);
-            match reply {
-                Value::Error(error) if error.starts_with("OOM") => outcome.refused_writes += 1,
-                Value::Error(error) if !error.starts_with("WRONGTYPE") => {
-                    bail!("the server answered: {}", error.escape_debug())
+impl Replay<'_> {
+    fn run_window(&mut self, window: &[Keyed]) -> Result<()> {
+        let mut seen = HashSet::new();
+        let steps = window.iter().map(|&(key, request)| Step { key, request, missed: false });
+        let (mut wave, mut waiting): (Vec<_>, Vec<_>) =
+            steps.filter(|step| !step.changes_databases()).partition(|step| {
+                seen.insert((step.request.db, step.key)) && step.request.op == Op::Fetch
+            });
+        while !(wave.is_empty() && waiting.is_empty()) {
+            ensure!(
+                self.options.overwrite
+                    || !self.cluster.held_keys()
+                    || wave.iter().all(|step| step.request.op.is_read()),
+                "the server already holds keys, which this trace's writes and deletions could \
+                 destroy; use an empty server, or give --overwrite"
+            );
+            let commands: Vec<_> = wave.iter().map(Step::command).collect();
+            let replies = self.cluster.call(&commands)?;
+            let mut next = Vec::new();
+            for (step, reply) in wave.into_iter().zip(replies) {
+                if self.count(step, reply)? {
+                    next.push(Step { missed: true, ..step });
                 }
-                Value::Null if is_read => {
-                    outcome.misses += 1;
-                    next.extend(
-                        (step.request.op == Op::Fetch).then_some(Step { missed: true, ..step }),
-                    );
-                }
-                _ => outcome.hits += u64::from(is_read),
             }
+            next.append(&mut waiting);
+            wave = next;
         }
-        next.append(&mut waiting);
-        wave = next;
+        Ok(())
     }
-    Ok(())
+
+    /// Returns whether a write must follow.
+    fn count(&mut self, Step { request, missed, .. }: Step, reply: Value) -> Result<bool> {
+        match &reply {
+            Value::Error(error) if error.starts_with("OOM") => {
+                self.refused_writes += u64::from(self.is_counting)
+            }
+            // The application's own commands may have failed for it too.
+            Value::Error(error) if request.op == Op::Run && !error.starts_with("NO") => {}
+            Value::Error(error)
+                if !["WRONGTYPE", "BUSYKEY"].iter().any(|it| error.starts_with(it)) =>
+            {
+                bail!("the server answered: {}", error.escape_debug())
+            }
+            _ => {}
+        }
+        if missed || !request.op.is_read() {
+            return Ok(false);
+        }
+        let is_hit = reply != Value::Null;
+        self.tally.add(request.time_ms, Counts::of(request, is_hit, true), self.is_counting);
+        Ok(!is_hit && request.op == Op::Fetch)
+    }
 }
 
 impl<'a> Step<'a> {
+    /// Such a command is never sent.
+    fn changes_databases(&self) -> bool {
+        self.request.payload.command().is_some_and(|command| command.keys().next().is_none())
+    }
+
     fn command(&self) -> Command<'a> {
-        let Request { op, db, value_bytes, ttl_ms, .. } = *self.request;
-        let ttl = (ttl_ms > 0).then(|| ttl_ms.to_string());
-        let mut options = Vec::new();
-        let name = match op {
-            Op::Fetch | Op::Read if !self.missed => "GET",
-            Op::Fetch | Op::Read | Op::Write => {
-                options.extend(ttl.into_iter().flat_map(|ttl| ["PX".into(), ttl]));
-                // Whatever another client has stored since the miss is left alone.
-                options.extend(self.missed.then(|| "NX".into()));
-                "SET"
+        let Request { op, db, value_bytes, ttl_ms, ref payload, .. } = *self.request;
+        let word = |word: &'static str| Cow::from(word.as_bytes());
+        let (key, ttl) = (Cow::from(self.key), Cow::from(ttl_ms.to_string().into_bytes()));
+        // Whatever another client has stored since a miss is left alone.
+        let replaces = !self.missed && op != Op::Add;
+        let value = if let Payload::Value(value) = payload { Some(view(value)) } else { None };
+        let words = match (op, payload.command(), value.filter(|value| value.kind().is_some())) {
+            (_, Some(command), _) => command.args().iter_from(0).map(Cow::from).collect(),
+            _ if op.is_read() && !self.missed => vec![word("GET"), key],
+            (Op::Delete, ..) => vec![word("DEL"), key],
+            (Op::Expire, ..) if ttl_ms == 0 => vec![word("PERSIST"), key],
+            (Op::Expire, ..) => vec![word("PEXPIRE"), key, ttl],
+            (_, _, Some(collection)) => {
+                let words =
+                    [word("RESTORE"), key, ttl, shard::rdb::payload::dump(collection).into()];
+                words.into_iter().chain(replaces.then(|| word("REPLACE"))).collect()
             }
-            Op::Delete => "DEL",
-            Op::Expire if ttl.is_none() => "PERSIST",
-            Op::Expire => {
-                options.extend(ttl);
-                "PEXPIRE"
+            _ => {
+                let number = value.and_then(|value| Some(value.string().ok()?.bytes()));
+                let number = number.filter(|text| proto::parse_i64(text).is_some());
+                let value =
+                    number.map_or_else(|| vec![b'x'; value_bytes as usize].into(), Cow::from);
+                let mut words = vec![word("SET"), key, value];
+                words.extend([word("PX"), ttl].into_iter().filter(|_| ttl_ms > 0));
+                words.extend((!replaces).then(|| word("NX")));
+                words
             }
         };
-        let value_bytes = (name == "SET").then_some(value_bytes as usize);
-        Command { db, name, key: self.key, value_bytes, options }
+        let may_block =
+            payload.command().is_some_and(|it| it.row.spec.flags.contains(Flags::BLOCKING));
+        Command { db, key: self.key, words, may_block }
     }
 }

@@ -1,25 +1,55 @@
 //! The values in a table's cells.
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use jiff::civil::DateTime;
-use jiff::{Timestamp, tz::TimeZone};
 
+use super::dates::Dates;
 use super::shown;
-use crate::{MAX_VALUE_BYTES, Op};
+use crate::Op;
 
 /// Some 30,000 years: far from overflow, however times and TTLs are added up.
 pub const MAX_MS: f64 = 1e15;
 pub const SECOND_MS: f64 = 1000.0;
 
-/// The operations of Redis, memcached and storage traces.
+/// The operations of Redis, memcached, Meta's caches and storage traces.
 pub fn op(cell: &[u8]) -> Result<Op> {
     const NAMES: [(Op, &[&str]); 4] = [
-        (Op::Read, &["get", "gets", "read", "r", "mget", "getex", "hget", "hgetall", "lookup"]),
+        (
+            Op::Fetch,
+            &[
+                "get",
+                "gets",
+                "read",
+                "r",
+                "mget",
+                "getex",
+                "hget",
+                "hgetall",
+                "lookup",
+                "get_lease",
+            ],
+        ),
         (
             Op::Write,
             &[
-                "set", "write", "w", "put", "add", "replace", "cas", "append", "prepend", "incr",
-                "decr", "setex", "psetex", "setnx", "mset", "hset", "insert", "update",
+                "set",
+                "write",
+                "w",
+                "put",
+                "add",
+                "replace",
+                "cas",
+                "append",
+                "prepend",
+                "incr",
+                "decr",
+                "setex",
+                "psetex",
+                "setnx",
+                "mset",
+                "hset",
+                "insert",
+                "update",
+                "set_lease",
             ],
         ),
         (Op::Delete, &["del", "delete", "d", "unlink", "remove"]),
@@ -30,15 +60,16 @@ pub fn op(cell: &[u8]) -> Result<Op> {
     found.with_context(|| format!("the operation {} is not get, set, del or expire", shown(cell)))
 }
 
-pub fn size(cell: &[u8], decimal_comma: bool) -> Result<u32> {
+/// A whole number up to `most`. `what` names it in a refusal.
+pub fn whole(cell: &[u8], what: &str, most: u32, decimal_comma: bool) -> Result<u32> {
     ensure!(!is_grouped(cell, b'.'), ambiguous(cell));
-    let bytes = number(cell, decimal_comma)?;
+    let number = number(cell, decimal_comma)?;
     ensure!(
-        bytes.fract() == 0.0 && (0.0..=f64::from(MAX_VALUE_BYTES)).contains(&bytes),
-        "the size {} is not a whole number of bytes from 0 to {MAX_VALUE_BYTES}",
+        number.fract() == 0.0 && (0.0..=f64::from(most)).contains(&number),
+        "the {what} {} is not a whole number from 0 to {most}",
         shown(cell)
     );
-    Ok(bytes as u32)
+    Ok(number as u32)
 }
 
 /// In milliseconds. Zero, and the negative numbers of Redis's `TTL`, are no TTL.
@@ -47,30 +78,24 @@ pub fn ttl(cell: &[u8], unit_ms: f64, decimal_comma: bool) -> Result<u64> {
 }
 
 /// In milliseconds. A number without a unit is in seconds, unless it is a Unix time in a finer one.
-pub fn time(cell: &[u8], unit_ms: Option<f64>, decimal_comma: bool) -> Result<u64> {
-    let ms = if cell.contains(&b':') || cell.get(4) == Some(&b'-') {
-        date_time(cell)
-    } else {
-        let number = number(cell, decimal_comma);
-        let unit = |number: f64| match number {
-            ..1e11 => SECOND_MS,
-            ..1e14 => 1.0,
-            ..1e17 => 1e-3,
-            _ => 1e-6,
-        };
-        number.map(|number| number * unit_ms.unwrap_or(unit(number)))
-    }?;
+pub fn time(
+    cell: &[u8],
+    unit_ms: Option<f64>,
+    decimal_comma: bool,
+    dates: &mut Dates,
+) -> Result<u64> {
+    let unit = |number: f64| match number {
+        ..1e11 => SECOND_MS,
+        ..1e14 => 1.0,
+        ..1e17 => 1e-3,
+        _ => 1e-6,
+    };
+    let ms = match Dates::is_likely(cell) {
+        true => dates.parse(cell)? as f64,
+        false => number(cell, decimal_comma).map(|it| it * unit_ms.unwrap_or(unit(it)))?,
+    };
     ensure!((0.0..MAX_MS).contains(&ms), "the time {} is out of range", shown(cell));
     Ok(ms.round() as u64)
-}
-
-fn date_time(cell: &[u8]) -> Result<f64> {
-    let text = String::from_utf8_lossy(cell);
-    let in_utc = |_| TimeZone::UTC.to_timestamp(text.parse::<DateTime>()?);
-    let time = text.parse::<Timestamp>().or_else(in_utc).ok().with_context(|| {
-        format!("the time {} is neither a number nor like 2026-01-31 23:59:59", shown(cell))
-    })?;
-    Ok(time.as_millisecond() as f64)
 }
 
 /// In a table that commas delimit, a comma groups thousands. In any other it is a decimal mark.

@@ -12,6 +12,22 @@ const READ_BYTES: u64 = 256 << 10;
 /// A line of `MONITOR` output holds a whole value.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
 
+/// The bytes of a file that is plain, or in gzip, xz or zstd.
+pub fn decompressed<'a>(mut file: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
+    let mut magic = Vec::new();
+    file.by_ref().take(6).read_to_end(&mut magic)?;
+    let whole = Cursor::new(magic.clone()).chain(file);
+    Ok(match magic[..] {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0] => Box::new(XzDecoder::new_multi_decoder(whole)),
+        // A frame, or the skippable frame that parallel compressors put first.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::new(whole)?)
+        }
+        _ => Box::new(whole),
+    })
+}
+
 pub struct Lines<'a> {
     text: Box<dyn Read + 'a>,
     buffer: Vec<u8>,
@@ -19,25 +35,23 @@ pub struct Lines<'a> {
     start: usize,
     number: u64,
     after_carriage_return: bool,
+    /// The input has ended in the middle of a line, which is the last in `buffer`.
+    is_cut_off: bool,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(mut file: impl Read + 'a) -> Result<Self> {
-        let mut magic = Vec::new();
-        file.by_ref().take(6).read_to_end(&mut magic)?;
-        let whole = Cursor::new(magic.clone()).chain(file);
-        let bytes: Box<dyn Read> = match magic[..] {
-            [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
-            [0xfd, b'7', b'z', b'X', b'Z', 0] => Box::new(XzDecoder::new_multi_decoder(whole)),
-            // A frame, or the skippable frame that parallel compressors put first.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                Box::new(zstd::Decoder::new(whole)?)
-            }
-            _ => Box::new(whole),
-        };
+    pub fn new(file: impl Read + 'a) -> Result<Self> {
+        let bytes = decompressed(file)?;
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let text = Box::new(text);
-        Ok(Self { text, buffer: Vec::new(), start: 0, number: 0, after_carriage_return: false })
+        Ok(Self {
+            text,
+            buffer: Vec::new(),
+            start: 0,
+            number: 0,
+            after_carriage_return: false,
+            is_cut_off: false,
+        })
     }
 
     /// The next line that is not blank, and its number. Lines end in LF, CRLF or CR.
@@ -65,6 +79,11 @@ impl<'a> Lines<'a> {
         }
     }
 
+    /// Whether the line that was last returned had no end.
+    pub fn was_cut_off(&self) -> bool {
+        self.is_cut_off && self.start == self.buffer.len()
+    }
+
     /// Adds to the unfinished line. Returns false when there is neither a line nor more input.
     #[cold]
     fn refill(&mut self) -> Result<bool> {
@@ -79,6 +98,7 @@ impl<'a> Lines<'a> {
             .with_context(|| format!("cannot read on from line {number}"))?;
         if added == 0 && !self.buffer.is_empty() {
             self.buffer.push(b'\n');
+            self.is_cut_off = true;
         }
         Ok(!self.buffer.is_empty())
     }

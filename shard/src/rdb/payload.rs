@@ -2,7 +2,8 @@
 
 use crc_fast::{CrcAlgorithm, Digest};
 
-use super::{Error, Reader, Result, Writer};
+use super::{Error, Form, Reader, Result, Writer, encode, version_for};
+use crate::Value;
 
 const CRC64: CrcAlgorithm = CrcAlgorithm::Crc64Redis;
 
@@ -18,6 +19,14 @@ const VALKEY_VERSION: u16 = 80;
 /// For the checksum of a file.
 pub fn digest() -> Digest {
     Digest::new(CRC64)
+}
+
+/// What `DUMP` gives for a value.
+pub fn dump(value: Value) -> Vec<u8> {
+    let mut body = Writer::default();
+    body.byte(Form::of(value) as u8);
+    encode(value, &mut body);
+    seal(body, version_for(value))
 }
 
 pub fn seal(body: Writer, version: u16) -> Vec<u8> {

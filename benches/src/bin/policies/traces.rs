@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{LogNormal, Pareto, Zipf};
+use replay::Source;
 use replay::trace::TraceFile;
-use replay::workload::{Pattern, Workload};
-use replay::{Defaults, Source};
+use replay::workload::{Generator, Pattern, Workload};
 
 const KEYS: u64 = 100_000;
 const REQUESTS: u64 = 1_000_000;
@@ -34,7 +34,7 @@ impl Trace {
     }
 
     fn read(name: &str, source: &dyn Source) -> Result<Self> {
-        let chunks = source.open(&|_| ())?.collect::<Result<Vec<_>>>()?;
+        let chunks = source.open()?.collect::<Result<Vec<_>>>()?;
         Ok(Self::new(name, chunks.iter().flat_map(|chunk| chunk.iter().map(|(key, _)| key))))
     }
 }
@@ -48,17 +48,16 @@ pub fn from_directory(directory: &Path) -> Result<Vec<Trace>> {
     paths.sort();
     let read = |path: &std::path::PathBuf| {
         let name = path.file_prefix().unwrap_or_default().to_string_lossy();
-        Trace::read(&name, &TraceFile::new(path, None, Defaults::default())?)
+        Trace::read(&name, &TraceFile::new(path, None)?)
     };
     paths.iter().map(read).collect()
 }
 
 pub fn generated() -> Result<Vec<Trace>> {
     let built_in = |name, pattern, skew| {
-        let defaults = Defaults::default();
         Trace::read(
             name,
-            &Workload { pattern, keys: KEYS, requests: REQUESTS, skew, seed: 1, defaults },
+            &Generator::from(Workload { pattern, keys: KEYS, requests: REQUESTS, skew, seed: 1 }),
         )
     };
     let mut rng = SmallRng::seed_from_u64(1);

@@ -9,9 +9,9 @@ use crate::commands::parse::{Options, TimeForm, integer};
 use crate::commands::scratch::Scratch;
 use crate::keyspace::digits;
 use crate::observe::Class;
-use crate::rdb::{self, Form, History, Limit, Writer, payload};
+use crate::rdb::{self, Form, History, Limit, payload};
 use crate::types::hash::Live;
-use crate::{Keyspace, Removal, Stored, Value};
+use crate::{Keyspace, Removal, Stored};
 
 pub fn dump(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     match keys.dump(&args[1])?.map(Arc::new) {
@@ -31,9 +31,9 @@ impl Keyspace<'_> {
         scratch.take(3 * entry.value.bytes())?;
         Ok(Some(match entry.value.as_hash() {
             Some(all) if all.has_expired_fields(horizon) => {
-                seal(Stored::from(Live { all, horizon }.to_owned()).as_value())
+                payload::dump(Stored::from(Live { all, horizon }.to_owned()).as_value())
             }
-            _ => seal(entry.value),
+            _ => payload::dump(entry.value),
         }))
     }
 
@@ -73,7 +73,7 @@ pub fn restore(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
         keys.admit_built(key, value.as_value().bytes())?;
         // Redis and Valkey cannot read each other's later versions.
         let is_resealed = keys.is_recording() && version > payload::COMMON_VERSION;
-        let resealed = is_resealed.then(|| seal(value.as_value()));
+        let resealed = is_resealed.then(|| payload::dump(value.as_value()));
         // The key is a new one, which inherits no usage from the one that it replaces.
         keys.shard(key).remove(db, key, Removal::Implicit);
         keys.set(key, value, deadline.into());
@@ -106,13 +106,6 @@ fn record_restore(
         words.extend((deadline.is_some() && time_form == TimeForm::Px).then_some(&b"ABSTTL"[..]));
         keys.record(&words);
     }
-}
-
-fn seal(value: Value) -> Vec<u8> {
-    let mut body = Writer::default();
-    body.byte(Form::of(value) as u8);
-    rdb::encode(value, &mut body);
-    payload::seal(body, rdb::version_for(value))
 }
 
 /// With its version.

@@ -2,24 +2,25 @@
 
 use std::io::Write;
 
+use slotcache_replay::Op;
 use slotcache_replay::trace::{Format, TraceFile};
-use slotcache_replay::{Defaults, Op, Source};
+use slotcache_replay::traffic::{Assumptions, Traffic};
+
+use crate::{file, requests, traffic_of};
 
 /// Key, operation, time, size and TTL.
 type Row = (String, Op, u64, u32, u64);
 
+const ASSUMED: Assumptions =
+    Assumptions { value_bytes: Some(100), ttl_ms: 0, rate: 1, fills: true, keeps_strings: false };
+
+fn rows(traffic: &Traffic) -> anyhow::Result<Vec<Row>> {
+    let requests = requests(traffic)?.into_iter();
+    Ok(requests.map(|(key, it)| (key, it.op, it.time_ms, it.value_bytes, it.ttl_ms)).collect())
+}
+
 fn read_as(format: Option<Format>, contents: impl AsRef<[u8]>) -> anyhow::Result<Vec<Row>> {
-    let mut file = tempfile::NamedTempFile::new()?;
-    file.write_all(contents.as_ref())?;
-    let trace = TraceFile::new(file.path(), format, Defaults { rate: 1, ..Defaults::default() })?;
-    let mut rows = Vec::new();
-    for chunk in trace.open(&|_| ())? {
-        rows.extend(chunk?.iter().map(|(key, request)| {
-            let key = String::from_utf8_lossy(key).into_owned();
-            (key, request.op, request.time_ms, request.value_bytes, request.ttl_ms)
-        }));
-    }
-    Ok(rows)
+    rows(&Traffic::new(vec![Box::new(TraceFile::new(file(contents).path(), format)?)], ASSUMED))
 }
 
 fn read(contents: impl AsRef<[u8]>) -> Vec<Row> {
@@ -40,7 +41,7 @@ fn table_rows() -> Vec<Row> {
     vec![
         row("a", Op::Write, 0, 1200, 60_000),
         row("a", Op::Fetch, 1500, 1200, 60_000),
-        row("b", Op::Delete, 2000, 100, 0),
+        row("b", Op::Delete, 2000, 0, 0),
     ]
 }
 
@@ -111,8 +112,8 @@ fn monitor_output_follows_the_command_table() {
         row("a b", Op::Write, 0, 3, 9000),
         row("a b", Op::Fetch, 500, 3, 9000),
         row("c", Op::Fetch, 500, 100, 0),
-        row("c", Op::Expire, 1000, 100, 2000),
-        row("c", Op::Delete, 1000, 100, 2000),
+        row("c", Op::Expire, 1000, 0, 2000),
+        row("c", Op::Delete, 1000, 0, 0),
     ];
     assert_eq!(read(trace), rows);
 }
@@ -125,7 +126,10 @@ fn a_bad_line_is_reported_by_number() {
         ("13,a,set,1e99,", "the size '1e99'"),
         ("13,a,set,12.000,", "'12.000' could be thousands"),
         ("13,a,set,n/a,", "'n/a' is not a plain number"),
-        ("01/02/2026 10:00,a,get,,", "the time '01/02/2026 10:00'"),
+        (
+            "01/02/2026 10:00,a,get,,",
+            "the time '01/02/2026 10:00' could have the day or the month first",
+        ),
         ("13,,get,,", "the key is missing"),
         ("13,a,get,,,7", "found 6 fields where 5 are expected"),
     ] {
@@ -144,4 +148,100 @@ fn what_is_not_a_trace_is_refused() {
     assert!(refusal("key,size,bytes\na,1,2\n").contains("'bytes' repeats"));
     assert!(refusal("1,a\n2,b\n").contains("--format keys"));
     assert_eq!(read_as(Some(Format::Keys), "1,a\n").unwrap(), [row("1,a", Op::Fetch, 0, 100, 0)]);
+}
+
+#[test]
+fn columns_between_spaces_are_read_or_refused_with_the_cause() {
+    let expected = [row("1", Op::Fetch, 0, 7454, 0), row("15", Op::Fetch, 1000, 20, 0)];
+    for table in
+        ["2 1 7454\n3 15 20\n", "  2   1 7454 \r\n3\t15\t20", "time id size\n2 1 7454\n3 15 20\n"]
+    {
+        assert_eq!(read(table), expected, "{table:?}");
+    }
+    for unclear in
+        ["9 1 7454\n3 15 20\n", "1 7454\n15 20\n", "5 1 0 0\n7 1 0 1\n", "2 get a\n3 get b\n"]
+    {
+        assert!(refusal(unclear).contains("--columns"), "{unclear:?}");
+    }
+    let named = TraceFile::new(file("1 x 7454 2\n15 y 20 3\n").path(), None).unwrap();
+    let named = Box::new(named.with_titles(Some("key,-,size,time".into())));
+    assert_eq!(rows(&Traffic::new(vec![named], ASSUMED)).unwrap(), expected);
+    assert_eq!(read("user 17\nthe key of all\n")[1].0, "the key of all");
+    assert_eq!(read("id,key\n1,a\n")[0].0, "a");
+}
+
+#[test]
+fn metas_traces_are_read_whole() {
+    let trace = "key,op,size,op_count,key_size\n1,GET_LEASE,0,1,3\n1,SET_LEASE,40,1,3\n\
+                 10,GET,70,2,3\n7,GET,5,0,3\n10,DELETE,0,1,3\n";
+    let rows = [
+        row("1  ", Op::Fetch, 0, 40, 0),
+        row("1  ", Op::Write, 1000, 40, 0),
+        row("10 ", Op::Fetch, 2000, 70, 0),
+        row("10 ", Op::Fetch, 3000, 70, 0),
+        row("10 ", Op::Delete, 5000, 0, 0),
+    ];
+    assert_eq!(read(trace), rows);
+    assert!(refusal(format!("{trace}Total,,115,5,15\n")).contains("line 7: there is a count"));
+    assert_eq!(read("op_time,key,op,op_count\n5,a,GET,1\n65,a,GET,1\n")[1].2, 60_000);
+}
+
+#[test]
+fn dates_are_read_unless_they_are_ambiguous() {
+    let since_new_year = |dates: &[&str]| {
+        let rows: String = dates.iter().map(|date| format!("{date};a\n")).collect();
+        Ok::<_, anyhow::Error>(
+            read_as(None, format!("time;key\n2026-01-01;a\n{rows}"))?.pop().unwrap().2,
+        )
+    };
+    const HOUR_MS: u64 = 3_600_000;
+    for date in [
+        "2026/01/31 10:00:00",
+        "31 Jan 2026 10:00",
+        "31 January 2026 10:00:00.000",
+        "Jan 31, 2026 10:00 AM",
+        "Sat, 31 Jan 2026 10:00:00 GMT",
+        "31/Jan/2026:11:00:00 +0100",
+        "31.01.2026 10:00",
+        "31/01/2026 10:00",
+        "1/31/2026 10:00:00 AM",
+        "2026-01-31 10:00:00 UTC",
+        "2026-01-31T10:00",
+        "2026-01-31T05:00:00-05:00",
+    ] {
+        assert_eq!(since_new_year(&[date]).unwrap(), (30 * 24 + 10) * HOUR_MS, "{date}");
+    }
+    assert_eq!(since_new_year(&["31/01/2026", "01/02/2026 00:00"]).unwrap(), 31 * 24 * HOUR_MS);
+    assert_eq!(since_new_year(&["02/02/2026"]).unwrap(), 32 * 24 * HOUR_MS);
+    for dates in [
+        &["01/02/2026"][..],
+        &["02/02/2026", "02/03/2026"],
+        &["31/01/26"],
+        &["2026/02/30"],
+        &["10:00"],
+    ] {
+        assert!(since_new_year(dates).is_err(), "{dates:?}");
+    }
+}
+
+#[test]
+fn traces_are_merged_by_time() {
+    let order = |traces: &[&str]| {
+        let rows = rows(&traffic_of(traces, ASSUMED)).unwrap();
+        rows.iter().map(|row| format!("{}{} ", row.0, row.2 / 1000)).collect::<String>()
+    };
+    assert_eq!(order(&["time,key\n12,a\n15,a\n", "key;ts\nb;10\nb;13\nb;19\n"]), "b0 a2 b3 a5 b9 ");
+    assert_eq!(order(&["a\na\n", "b\nb\nb\n"]), "a0 b0 a1 b1 b2 ");
+    assert_eq!(
+        order(&["time,key\n1700000000,a\n1700000002,a\n", "time,key\n7,b\n8,b\n"]),
+        "a0 b0 b1 a2 "
+    );
+}
+
+#[test]
+fn a_capture_may_end_in_the_middle_of_a_line() {
+    let capture =
+        "1700000000.0 [0 lua] \"GET\" \"a\"\n".repeat(30) + "1700000000.0 [0 lua] \"SET\" \"a";
+    assert_eq!(read(&capture).len(), 30);
+    assert!(refusal(capture + "\n").contains("line 31"));
 }
