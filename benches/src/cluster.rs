@@ -1,7 +1,7 @@
 //! Forming a cluster of a peer's processes, and finding which node has which keys.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -47,18 +47,24 @@ pub fn form(ports: Range<u16>) -> Result<()> {
     Ok(())
 }
 
-/// For each range of slots of the cluster on `port`, its node's port and the ids that stand
-/// for the members of its keys.
-pub fn partition(port: u16, keys: u32, members: u32) -> Result<Vec<(u16, Vec<u32>)>> {
+/// Each range of slots of the cluster on `port`, after its node's port.
+pub fn shares(port: u16) -> Result<Vec<(u16, RangeInclusive<usize>)>> {
     let reply = Client::connect(port)?.call(&["CLUSTER", "SLOTS"])?;
-    let slots: Vec<_> = (0..keys).map(|id| i64::from(key_slot(key(id).as_bytes()))).collect();
     let share = |range: &Value| {
         let [first, last, node, ..] = range.as_slice()? else { return None };
-        let owned = first.as_integer()?..=last.as_integer()?;
         let port = node.as_slice()?.get(1)?.as_integer()?.try_into().ok()?;
-        let is_owned = |id: &u32| owned.contains(&slots[(id / members) as usize]);
-        Some((port, (0..keys * members).filter(is_owned).collect()))
+        Some((port, first.as_integer()? as usize..=last.as_integer()? as usize))
     };
     let shares = reply.as_slice().and_then(|ranges| ranges.iter().map(share).collect());
     shares.context("CLUSTER SLOTS gave no ranges")
+}
+
+/// For each of the [`shares`], its node's port and the ids that stand for the members of its keys.
+pub fn partition(port: u16, keys: u32, members: u32) -> Result<Vec<(u16, Vec<u32>)>> {
+    let slots: Vec<_> = (0..keys).map(|id| usize::from(key_slot(key(id).as_bytes()))).collect();
+    let ids = |(port, owned): (u16, RangeInclusive<usize>)| {
+        let is_owned = |id: &u32| owned.contains(&slots[(id / members) as usize]);
+        (port, (0..keys * members).filter(is_owned).collect())
+    };
+    Ok(shares(port)?.into_iter().map(ids).collect())
 }

@@ -13,6 +13,7 @@ mod scale;
 mod scenario;
 mod server;
 mod sharding;
+mod sizing;
 mod soak;
 mod speed;
 mod table;
@@ -38,7 +39,7 @@ use server::Contender;
 #[derive(Parser)]
 struct Options {
     /// Run the cases that match any of these. A case matches if its name has every part of the
-    /// filter: `headline`, `one-core/get/p16`, `set/p64`, `instructions`, `memory`, `wide/tls`, `scale`, `persistence`
+    /// filter: `headline`, `one-core/get/p16`, `set/p64`, `instructions`, `memory`, `wide/tls`, `scale`, `persistence`, `sizing`
     filters: Vec<String>,
     /// Print the names of the cases and stop
     #[arg(long)]
@@ -95,6 +96,7 @@ fn run(options: &Options) -> Result<()> {
         scale::scenarios(),
         sharding::scenarios(),
         persistence::scenarios(),
+        sizing::scenarios(options.slotcache.as_ref()),
     ]
     .into_iter()
     .flatten()

@@ -29,6 +29,8 @@ pub struct Figure {
 #[derive(Clone, Copy)]
 enum Target {
     Fixed(f64),
+    /// It holds for the peers' figures too.
+    ForAll(f64),
     /// A multiple of the best peer's figure.
     BestPeer(f64),
 }
@@ -44,6 +46,10 @@ impl Figure {
 
     pub fn at_most(self, target: f64) -> Self {
         Self { target: Some(Target::Fixed(target)), ..self }
+    }
+
+    pub fn at_most_for_all(self, target: f64) -> Self {
+        Self { target: Some(Target::ForAll(target)), ..self }
     }
 
     pub fn at_most_the_peers(self) -> Self {
@@ -84,8 +90,12 @@ pub fn compare(scenarios: &[Scenario], contenders: &[Contender]) -> Result<usize
 fn row(name: &str, results: &[Vec<Figure>], index: usize) -> Vec<String> {
     let number = |value: f64| ((value * 100.0).round() / 100.0).to_string();
     let Figure { label, value, target } = results[0][index];
+    let value = match target {
+        Some(Target::ForAll(_)) => results.iter().map(|it| it[index].value).fold(value, f64::max),
+        _ => value,
+    };
     let target = target.and_then(|target| match target {
-        Target::Fixed(most) => Some(most),
+        Target::Fixed(most) | Target::ForAll(most) => Some(most),
         Target::BestPeer(factor) => {
             results[1..].iter().map(|peer| peer[index].value * factor).reduce(f64::min)
         }
