@@ -40,7 +40,9 @@ class Migrate(Suite):
                 " 0 9000 REPLACE AUTH2 ann keys KEYS a c",
             ]:
                 try:
-                    replies.append(source("MIGRATE", HOST, target.port, *options.split(" ")))
+                    replies.append(
+                        source("MIGRATE", HOST, target.port, *options.split(" "))
+                    )
                 except redis.ResponseError as error:
                     replies.append(str(error))
                 replies.append(source("MGET", "a", "b", "c"))
@@ -53,7 +55,9 @@ class Migrate(Suite):
 
     def test_nodes_of_both_take_each_other_s_keys(self):
         ours = Cluster(self)
-        theirs = self.server(REDIS, "--cluster-enabled", "yes", "--cluster-port", reserve_port())
+        theirs = self.server(
+            REDIS, "--cluster-enabled", "yes", "--cluster-port", reserve_port()
+        )
         theirs("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
         wait_until(lambda: b"state:ok" in theirs("CLUSTER", "INFO"), "Redis serves")
         ours(0, "SET", "b", "value")

@@ -36,7 +36,9 @@ class Resharding(Suite):
         cluster = self.cluster
         cluster(0, "CONFIG", "SET", "shards", 4)
         weights = [f"{cluster.id(node)}=10" for node in range(3)]
-        cluster.tool("rebalance", "--cluster-use-empty-masters", "--cluster-weight", *weights)
+        cluster.tool(
+            "rebalance", "--cluster-use-empty-masters", "--cluster-weight", *weights
+        )
         self.assertGreater(cluster(3, "DBSIZE"), 50)
         cluster.server.shut_down()
         cluster.server.start()
@@ -54,15 +56,16 @@ class Resharding(Suite):
     def test_fix_ends_a_move_at_any_stage(self):
         cluster = self.cluster
         self.client().mset(dict.fromkeys(TAGGED, "kept"))
-        for marks, moved in [("i", 0), ("m", 0), ("im", 0), ("im", 5), ("im", 15), ("im", 20)]:
+        stages = [("i", 0), ("m", 0), *(("im", moved) for moved in (0, 5, 15, 20))]
+        count, mark = ("CLUSTER", "COUNTKEYSINSLOT", SLOT), ("CLUSTER", "SETSLOT", SLOT)
+        for marks, moved in stages:
             with self.subTest(marks=marks, moved=moved):
-                count = ("CLUSTER", "COUNTKEYSINSLOT", SLOT)
-                giver = max(range(3), key=lambda node, count=count: cluster(node, *count))
+                giver = max(range(3), key=lambda node: cluster(node, *count))
                 taker = (giver + 1) % 3
                 if "i" in marks:
-                    cluster(taker, "CLUSTER", "SETSLOT", SLOT, "IMPORTING", cluster.id(giver))
+                    cluster(taker, *mark, "IMPORTING", cluster.id(giver))
                 if "m" in marks:
-                    cluster(giver, "CLUSTER", "SETSLOT", SLOT, "MIGRATING", cluster.id(taker))
+                    cluster(giver, *mark, "MIGRATING", cluster.id(taker))
                 for key in TAGGED[:moved]:
                     cluster(giver, "MIGRATE", HOST, cluster.port + taker, key, 0, 0)
                 cluster.tool("fix")
@@ -114,7 +117,9 @@ class Resharding(Suite):
                 wait_until(lambda: refusals or counted.done(), "a write is refused")
                 cluster(0, "SHARD", "UP", 2)
                 before = int(cluster(2, "GET", keys[0]))
-                wait_until(lambda: int(cluster(2, "GET", keys[0])) > before, "it counts on")
+                wait_until(
+                    lambda: int(cluster(2, "GET", keys[0])) > before, "it counts on"
+                )
             finally:
                 is_over.set()
         expected = [str(counted.result()[key]) for key in keys]
