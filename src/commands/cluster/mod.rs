@@ -92,7 +92,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
         in_order("shard|up", -3, outage::up)
             .flags("admin noscript no_multi")
             .categories("keyspace")
-            .traits("audited")
+            .traits("audited may_replicate")
             .doc("shard [EMPTY]", "Brings a cluster node back, with its keys or without them."),
     ],
 };

@@ -76,9 +76,12 @@ fn in_turn(
             true => work(server, &map),
             false => Err(Error::fixed("ERR That node has been removed")),
         };
-        reply.set(true, |out| match outcome {
-            Ok(()) => out.ok(),
-            Err(error) => out.error(error),
+        // The deletions of `EMPTY` are in the append-only file before it is answered.
+        server.log.after_started_rounds(move || {
+            reply.set(true, |out| match outcome {
+                Ok(()) => out.ok(),
+                Err(error) => out.error(error),
+            });
         });
     });
 }

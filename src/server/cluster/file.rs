@@ -20,7 +20,7 @@ use super::map::{Import, Marks, SlotMap};
 use crate::base::files;
 use crate::config::{parse_slots, printable_path, spell_slots};
 
-const HEADING: &str = "# The layout of a slotcache cluster. The server writes this file.\n";
+const HEADING: &str = "# The layout of a slotcache cluster. The server writes this file.";
 const SYNC_AFTER: Duration = Duration::from_secs(1);
 const MAX_APPENDED_BYTES: usize = 1 << 20;
 
@@ -38,7 +38,7 @@ pub fn load(path: &Path) -> anyhow::Result<Option<SlotMap>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         read => read.with_context(|| format!("cannot read {name}"))?,
     };
-    let Some(statements) = text.strip_prefix(HEADING.as_bytes()) else {
+    let Some(statements) = after_heading(&text) else {
         warn!("passing over {name}, which slotcache did not write");
         return Ok(None);
     };
@@ -50,10 +50,16 @@ pub fn load(path: &Path) -> anyhow::Result<Option<SlotMap>> {
     Ok(Some(map))
 }
 
+/// An editor may have put a byte order mark before it.
+fn after_heading(text: &[u8]) -> Option<&[u8]> {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).strip_prefix(HEADING.as_bytes())
+}
+
 /// An error is the number of a line.
 fn parse(text: &str) -> Result<SlotMap, usize> {
     // A crash may have cut the last line short.
-    let mut lines = text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')).zip(2..);
+    let lines = text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+    let mut lines = lines.map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty());
     let nodes = lines.next().and_then(|(line, _)| line.strip_prefix("nodes ")?.parse().ok());
     let nodes = nodes.filter(|nodes| (1..=MAX_SHARDS).contains(nodes)).ok_or(2_usize)?;
     let (mut map, mut owners) = (SlotMap::new(Layout::even(nodes, 1)), vec![None; SLOT_COUNT]);
@@ -73,7 +79,7 @@ fn parse(text: &str) -> Result<SlotMap, usize> {
 }
 
 fn apply(line: &str, map: &mut SlotMap, owners: &mut [Option<usize>]) -> Option<()> {
-    let (mut words, nodes) = (line.split(' '), map.nodes.len());
+    let (mut words, nodes) = (line.split_ascii_whitespace(), map.nodes.len());
     let node = |word: Option<&str>| word?.parse().ok().filter(|&node: &usize| node < nodes);
     match words.next()? {
         "epoch" => {
@@ -191,12 +197,12 @@ impl Writer {
 
     fn rewrite(&mut self, map: &SlotMap) -> io::Result<File> {
         // Redis needs its own file if the operator goes back to it.
-        if fs::read(&self.path).is_ok_and(|text| !text.starts_with(HEADING.as_bytes())) {
+        if fs::read(&self.path).is_ok_and(|text| after_heading(&text).is_none()) {
             let aside = self.path.with_added_extension("redis");
             fs::rename(&self.path, &aside)?;
             info!("kept the earlier {} as {}", printable_path(&self.path), printable_path(&aside));
         }
-        let text = format!("{HEADING}nodes {}\n{}", map.nodes.len(), statements(None, map));
+        let text = format!("{HEADING}\nnodes {}\n{}", map.nodes.len(), statements(None, map));
         files::replace(&self.path, |mut file| file.write_all(text.as_bytes()))?;
         self.appended_bytes = 0;
         File::options().append(true).open(&self.path)

@@ -211,9 +211,12 @@ fn a_file_that_is_cut_short_loads_and_a_damaged_one_stops_the_start() {
     zero.talk("CLUSTER SAVECONFIG => OK");
     server.kill();
     let saved = server.read("nodes.conf");
-    fs::write(server.path("nodes.conf"), format!("{saved}slots 33")).unwrap();
-    server.restart(FLAGS).talk("GET b => -MOVED...");
-    for damage in ["slots 1 3\n", "slots 16384 0\n", "slots 1 0 importing 0 0\n", "epoch 0\n", "\n"]
+    for text in [format!("{saved}slots 33"), format!("\u{feff}{saved}\n").replace('\n', " \r\n")] {
+        fs::write(server.path("nodes.conf"), text).unwrap();
+        server.restart(FLAGS).talk("GET b => -MOVED...");
+    }
+    for damage in
+        ["slots 1 3\n", "slots 16384 0\n", "slots 1 0 importing 0 0\n", "epoch 0\n", "x\n"]
     {
         fs::write(server.path("nodes.conf"), format!("{saved}{damage}")).unwrap();
         assert!(server.refusal_to_restart(FLAGS).contains("nodes.conf is damaged at line"));
