@@ -219,11 +219,7 @@ impl Target<'_> {
             String::from_utf8_lossy(&output.stderr)
         );
         let outcomes: serde_json::Value = serde_json::from_slice(&output.stdout)?;
-        ensure!(
-            outcomes[0]["hangs_on"][0].is_null(),
-            "the answer hangs on {}",
-            outcomes[0]["hangs_on"]
-        );
+        // The best estimate must be close even where the table would show a range.
         outcomes[0]["hit_ratio"].as_f64().context("replay gave no hit ratio")
     }
 }

@@ -16,8 +16,9 @@ fn keys_take_what_they_were_measured_to() {
             .map(|at| format!(" {}{:x<len$}", prefix(at), format!("m{at}")))
             .collect::<String>()
     };
-    let (none, field, score): (fn(_) -> _, fn(_) -> _, fn(_) -> _) =
-        (|_| String::new(), |at| format!("{:x<8} ", format!("m{at}")), |at| format!("{at} "));
+    let none = |_| String::new();
+    let field = |at| format!("{:x<8} ", format!("m{at}"));
+    let score = |at| format!("{at} ");
     // A command for each of so many keys, and then what each key took in the two.
     for (command, keys, measured) in [
         (format!("SET #{}", members(1, 50, none)), 9000, [106.2, 95.9]),
