@@ -96,7 +96,8 @@ impl Model {
         let recent = std::mem::take(&mut self.recent);
         let tallies = recent.as_flattened();
         let total: Tally = tallies.iter().copied().sum();
-        if total.visits == 0 {
+        // A shard that has only borrowed so far has made visits, but has not counted its keys.
+        if total.visits == 0 || keys == 0 {
             return None;
         }
         let exposure_per_visit = (epochs * keys) as f32 / total.visits as f32;

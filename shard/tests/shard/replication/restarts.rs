@@ -49,6 +49,16 @@ fn a_restart_costs_next_to_no_hits() {
 }
 
 #[test]
+fn shards_that_borrowed_before_they_first_evicted_keep_their_lessons_too() {
+    let looping: Trace = |position, _| position % 24_000;
+    let mut cache = Cache::pooled(4, 2 * MB, AllkeysAdaptive);
+    misses(&mut cache, looping, 0..200_000);
+    let mut next = restarted(&mut cache, Cache::pooled(4, 2 * MB, AllkeysAdaptive));
+    let [without, with] = [&mut cache, &mut next].map(|of| misses(of, looping, 200_000..248_000));
+    assert!(with < without + 1000, "{with} misses for {without}");
+}
+
+#[test]
 fn idle_times_and_frequencies_come_back_under_any_layout() {
     for policy in [AllkeysLru, VolatileLrm, AllkeysAdaptive] {
         let mut cache = Cache::pooled(3, 4 * MB, policy);
