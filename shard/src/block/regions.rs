@@ -91,10 +91,8 @@ fn free(mut excess: Vec<(Start, usize)>) {
     let touch = |(low, len): &(Start, usize), (high, _): &(Start, usize)| *high == end(*low, *len);
     let join = |runs: &[(Start, usize)]| (runs[0].0, runs.iter().map(|(_, len)| len).sum());
     let runs: Vec<_> = excess.chunk_by(touch).map(join).collect();
-    for &(start, len) in &runs {
-        // SAFETY: the run has left the spares and is not yet free, so it is ours alone.
-        unsafe { release_pages(start.as_ptr(), len) };
-    }
+    // SAFETY: these runs have left the spares and are not yet free, so they are ours alone.
+    runs.iter().for_each(|&(start, len)| unsafe { release_pages(start.as_ptr(), len) });
     let mut regions = regions();
     runs.into_iter().for_each(|(start, len)| regions.add_free(start, len));
 }

@@ -74,11 +74,14 @@ impl Arena {
     pub fn release(&mut self, range: Range<usize>) {
         let end = range.end.min(self.len);
         if range.start < end {
-            let bytes = self.get_mut(range.start, end - range.start);
-            // SAFETY: they are in a region, and zeros are as good as any other bytes.
-            unsafe { release_pages(bytes.as_mut_ptr(), bytes.len()) };
+            release(self.get_mut(range.start, end - range.start));
         }
     }
+}
+
+fn release(bytes: &mut [u8]) {
+    // SAFETY: they are in a region, and zeros are as good as any other bytes.
+    unsafe { release_pages(bytes.as_mut_ptr(), bytes.len()) }
 }
 
 /// No slice is longer than a region. Saying so lets one comparison check both ends.
@@ -99,16 +102,14 @@ impl Region {
         assert!(len > 0);
         let layout = Self::layout(len);
         // SAFETY: the layout is not empty.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) });
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
         let start = start.unwrap_or_else(|| alloc::handle_alloc_error(layout));
-        // `alloc_zeroed` would make all of it resident, and what the allocator has rounded it up by.
-        // SAFETY: these are the bytes just allocated.
-        unsafe {
-            if len < REGION_BYTES || release_pages(start.as_ptr(), len) < len {
-                start.write_bytes(0, len);
-            }
+        let mut region = Self(NonNull::slice_from_raw_parts(start, len));
+        if len == REGION_BYTES {
+            // Clearing memory that had another use has made it resident.
+            release(&mut region);
         }
-        Self(NonNull::slice_from_raw_parts(start, len))
+        region
     }
 
     fn layout(len: usize) -> Layout {
