@@ -31,22 +31,22 @@ impl Roster {
             File(String, File),
             Masters(Vec<Master>),
         }
-        let find = |(group, location): (_, &Location)| match location {
+        let find = |(origin, location): (_, &Location)| match location {
             Location::File(path) => {
                 let name = printable_path(path);
                 let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
                 Ok(Found::File(name, file))
             }
             Location::Server(seed) => {
-                let masters = surveyor.add(group, seed, &merger.target.facts.replication_id);
+                let masters = surveyor.add(origin, seed, &merger.target.facts.replication_id);
                 masters.map(Found::Masters).with_context(|| format!("cannot import {seed}"))
             }
         };
         let found = locations.iter().enumerate().map(find).collect::<Result<Vec<_>>>()?;
-        for (group, found) in found.into_iter().enumerate() {
+        for (origin, found) in found.into_iter().enumerate() {
             match found {
                 Found::File(name, file) => {
-                    merger.sources.push(Source::new(name, group, Stage::ToLoad(file), None));
+                    merger.sources.push(Source::new(name, origin, Stage::ToLoad(file), None));
                 }
                 Found::Masters(masters) => {
                     if masters.len() > 1 {
@@ -67,9 +67,9 @@ impl Roster {
         let id = SourceId::try_from(merger.sources.len()).ok().filter(|&id| id != SERVER);
         let id = id.context("there are too many sources")?;
         let receiver = Receiver::start(id, master.endpoint.clone(), self.events.clone())?;
-        let (name, group) = (master.endpoint.to_string(), master.group);
+        let (name, origin) = (master.endpoint.to_string(), master.origin);
         let live = Some(Live::new(master, receiver));
-        merger.sources.push(Source::new(name, group, Stage::AwaitingSnapshot, live));
+        merger.sources.push(Source::new(name, origin, Stage::AwaitingSnapshot, live));
         Ok(())
     }
 

@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use super::receiver::Receiver;
 use super::spool::Chunk;
-use super::survey::{Group, Master};
+use super::survey::{Master, Origin};
 use crate::log::Position;
 use crate::replay::Framer;
 
 pub struct Source {
     pub name: String,
-    pub group: Group,
+    pub origin: Origin,
     pub stage: Stage,
     pub is_server: bool,
     /// Present while its writes are wanted.
@@ -50,9 +50,17 @@ pub struct Live {
 }
 
 impl Source {
-    pub fn new(name: String, group: Group, stage: Stage, live: Option<Live>) -> Self {
+    pub fn new(name: String, origin: Origin, stage: Stage, live: Option<Live>) -> Self {
         let is_server = live.is_some();
-        Self { name, group, stage, is_server, live, has_loaded: false, has_unsupported_keys: false }
+        Self {
+            name,
+            origin,
+            stage,
+            is_server,
+            live,
+            has_loaded: false,
+            has_unsupported_keys: false,
+        }
     }
 
     /// Has its keys loaded again, from a new snapshot if it is live.

@@ -14,7 +14,7 @@ use crate::log::Position;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The place of a source on the command line. All of a cluster's masters share it.
-pub type Group = usize;
+pub type Origin = usize;
 
 /// Whoever has applied each master's stream up to its position has every write from before `started`.
 pub struct Survey {
@@ -24,7 +24,7 @@ pub struct Survey {
 
 #[derive(Clone)]
 pub struct Master {
-    pub group: Group,
+    pub origin: Origin,
     pub endpoint: Endpoint,
     /// Absent outside a cluster.
     pub node: Option<Node>,
@@ -41,17 +41,17 @@ pub struct Node {
 
 #[derive(Default)]
 pub struct Surveyor {
-    /// The masters of each group, as last seen.
-    groups: Vec<Vec<Master>>,
+    /// The masters of each origin, as last seen.
+    origins: Vec<Vec<Master>>,
     /// The nodes that can describe each cluster. The same one is asked while it answers, because
     /// their views of a change differ for a while.
-    informants: AHashMap<Group, Vec<Endpoint>>,
+    informants: AHashMap<Origin, Vec<Endpoint>>,
     connections: AHashMap<String, Connection>,
 }
 
 impl Master {
     pub fn is_same(&self, other: &Self) -> bool {
-        self.group == other.group && self.node_id() == other.node_id()
+        self.origin == other.origin && self.node_id() == other.node_id()
     }
 
     /// Whether one of the two was the other's replica.
@@ -72,7 +72,7 @@ impl Master {
 impl Surveyor {
     /// Returns the server, or its cluster's masters. There are none if it was added before, under
     /// this name or another. `target` is the replication id of the server that is imported into.
-    pub fn add(&mut self, group: Group, seed: &Endpoint, target: &str) -> Result<Vec<Master>> {
+    pub fn add(&mut self, origin: Origin, seed: &Endpoint, target: &str) -> Result<Vec<Master>> {
         let info = self.ask(seed, &["INFO"])?;
         let info = Fields::of_lines(&info);
         ensure!(info.text("redis_mode") != Some("sentinel"), "it is a Sentinel; name its master");
@@ -80,10 +80,15 @@ impl Surveyor {
         let is_cluster =
             info.get("cluster_enabled") == Some(1) && info.text("slotcache_version").is_none();
         let mut masters = if is_cluster {
-            self.informants.insert(group, vec![seed.clone()]);
-            self.describe_cluster(group)?
+            self.informants.insert(origin, vec![seed.clone()]);
+            self.describe_cluster(origin)?
         } else {
-            vec![Master { group, endpoint: seed.clone(), node: None, position: Err(String::new()) }]
+            vec![Master {
+                origin,
+                endpoint: seed.clone(),
+                node: None,
+                position: Err(String::new()),
+            }]
         };
         self.locate(&mut masters);
         for Master { endpoint, position, .. } in &masters {
@@ -92,21 +97,21 @@ impl Surveyor {
                 Err(reason) => bail!("its master {endpoint}: {reason}"),
             };
             ensure!(id != target, "it is the server itself, or replicates with it");
-            let mut known = self.groups.iter().flatten().flat_map(|known| &known.position);
+            let mut known = self.origins.iter().flatten().flat_map(|known| &known.position);
             if known.any(|known| known.id == *id) {
                 return Ok(Vec::new());
             }
         }
         ensure!(!masters.is_empty(), "its cluster has no masters");
-        self.groups.push(masters.clone());
+        self.origins.push(masters.clone());
         Ok(masters)
     }
 
     pub fn survey(&mut self) -> Survey {
-        let (started, mut groups) = (Instant::now(), std::mem::take(&mut self.groups));
-        for masters in &mut groups {
-            let (group, is_cluster) = (masters[0].group, masters[0].node.is_some());
-            match is_cluster.then(|| self.describe_cluster(group)) {
+        let (started, mut origins) = (Instant::now(), std::mem::take(&mut self.origins));
+        for masters in &mut origins {
+            let (origin, is_cluster) = (masters[0].origin, masters[0].node.is_some());
+            match is_cluster.then(|| self.describe_cluster(origin)) {
                 Some(Err(error)) => {
                     masters.iter_mut().for_each(|of| of.position = Err(format!("{error:#}")));
                     continue;
@@ -116,8 +121,8 @@ impl Surveyor {
             }
             self.locate(masters);
         }
-        self.groups = groups;
-        Survey { started, masters: self.groups.concat() }
+        self.origins = origins;
+        Survey { started, masters: self.origins.concat() }
     }
 
     /// Fills in the positions. Gossip goes on calling a node that has stepped down a master for a
@@ -136,13 +141,13 @@ impl Surveyor {
         });
     }
 
-    fn describe_cluster(&mut self, group: Group) -> Result<Vec<Master>> {
+    fn describe_cluster(&mut self, origin: Origin) -> Result<Vec<Master>> {
         let mut failure = None;
-        for informant in self.informants[&group].clone() {
+        for informant in self.informants[&origin].clone() {
             let text = self.ask(&informant, &["CLUSTER", "NODES"]);
-            match text.and_then(|text| read_nodes(&text, group, &informant)) {
+            match text.and_then(|text| read_nodes(&text, origin, &informant)) {
                 Ok((masters, others)) => {
-                    self.informants.insert(group, [vec![informant], others].concat());
+                    self.informants.insert(origin, [vec![informant], others].concat());
                     return Ok(masters);
                 }
                 Err(error) => _ = failure.get_or_insert(error),
@@ -166,7 +171,7 @@ impl Surveyor {
 /// The masters in the reply to `CLUSTER NODES`, and all nodes other than `informant`.
 fn read_nodes(
     text: &str,
-    group: Group,
+    origin: Origin,
     informant: &Endpoint,
 ) -> Result<(Vec<Master>, Vec<Endpoint>)> {
     let lines = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split(' '))));
@@ -198,7 +203,7 @@ fn read_nodes(
             let replicas = lines.iter().filter(|of| of.get(3) == Some(id)).map(|of| of[0].into());
             let node = Node { id: (*id).into(), slots, replicas: replicas.collect() };
             masters.push(Master {
-                group,
+                origin,
                 endpoint,
                 node: Some(node),
                 position: Err(String::new()),

@@ -261,8 +261,8 @@ impl Merger {
 
     /// Whether they are the same, or of one cluster.
     fn are_related(&self, first: SourceId, second: SourceId) -> bool {
-        let group = |id| self.sources.get(usize::from(id)).map(|source| source.group);
-        group(first) == group(second)
+        let origin = |id| self.sources.get(usize::from(id)).map(|source| source.origin);
+        origin(first) == origin(second)
     }
 
     fn owns(&self, id: SourceId, slot: u16, masters: &[Master]) -> bool {
