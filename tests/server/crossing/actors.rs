@@ -53,7 +53,7 @@ fn ask_in_order(client: &mut Client, mut commands: Vec<String>) -> Option<()> {
 /// Moves amounts between accounts on different shards, and counts the transfers in the same step.
 fn keep_books(visit: &mut Visit) -> Option<()> {
     const TRANSFERS: &[&str] = &[
-        "MULTI; DECRBY account# 5; INCRBY account# 5; INCR transfers; EXEC",
+        "MULTI; DEBIT account# 5; INCRBY account# 5; INCR transfers; EXEC",
         "EVAL \"redis.call('decr', KEYS[1]) redis.call('incr', KEYS[2]) \
          return {redis.call('incr', KEYS[3])}\" 3 account# account# transfers",
     ];

@@ -118,7 +118,7 @@ fn flags(policy: &str, compresses: bool, master: Option<&Server>) -> String {
     format!(
         "cache.conf --logfile log --shards {shards} --maxmemory {MAXMEMORY} \
          --maxmemory-policy {policy} --maxmemory-clients {MAXMEMORY_CLIENTS} \
-         --compression {compression} {role}"
+         --compression {compression} --rename-command DECRBY debit {role}"
     )
 }
 
