@@ -216,8 +216,11 @@ impl Requests {
 
     #[inline(always)]
     fn resolve(&self, Span { start, len }: Span) -> &[u8] {
-        // A blob's span is no range of the bytes.
-        self.bytes.get(start..start.wrapping_add(len)).unwrap_or_else(|| self.blob_at(start))
+        // A blob's length is more than there are bytes.
+        match self.bytes.get(start..) {
+            Some(rest) if len <= rest.len() => &rest[..len],
+            _ => self.blob_at(start),
+        }
     }
 
     #[cold]

@@ -6,9 +6,16 @@ use crate::args::{RequestId, Requests, Span};
 #[derive(Clone, Copy)]
 pub struct Opening<'a> {
     pub arg_count: usize,
-    name_len: usize,
-    /// From the name on.
-    text: &'a [u8],
+    name: Bulk<'a>,
+}
+
+/// A whole bulk string of under 1,000 bytes.
+#[derive(Clone, Copy)]
+struct Bulk<'a> {
+    len: usize,
+    /// The text from its first byte on, and from after its line break.
+    from: &'a [u8],
+    after: &'a [u8],
 }
 
 impl<'a> Opening<'a> {
@@ -18,27 +25,31 @@ impl<'a> Opening<'a> {
         // Anything but a digit between the right neighbours leaves a larger number.
         let digit = u32::from_le_bytes(*line).wrapping_sub(u32::from_le_bytes(*b"*1\r\n"));
         let further_args = Some(digit.rotate_right(8) as usize).filter(|&further| further < 9)?;
-        let (name_len, text) = bulk(bulks)?;
-        Some(Self { arg_count: further_args + 1, name_len, text })
+        Some(Self { arg_count: further_args + 1, name: bulk(bulks)? })
     }
 
     /// The name as in [`Args::chunk`](crate::Args::chunk).
     #[inline(always)]
     pub fn name<const N: usize>(&self) -> Option<(&'a [u8; N], usize)> {
-        Some((self.text.first_chunk()?, self.name_len)).filter(|_| self.name_len <= N)
+        Some((self.name.from.first_chunk()?, self.name.len)).filter(|_| self.name.len <= N)
     }
 
     /// Adds the spans of all its arguments, given the offset that the text ends at, and returns the
     /// text after them. It may add some even if it fails.
     #[inline(always)]
     pub(crate) fn finish(self, spans: &mut Vec<Span>, end: usize) -> Option<&'a [u8]> {
-        let (mut len, mut text) = (self.name_len, self.text);
-        for _ in 1..self.arg_count {
-            spans.push(Span::inline(end - text.len(), len));
-            (len, text) = bulk(&text[len + 2..])?;
+        let span = |bulk: Bulk| Span::inline(end - bulk.from.len(), bulk.len);
+        if self.arg_count == 1 {
+            spans.push(span(self.name));
+            return Some(self.name.after);
         }
-        spans.push(Span::inline(end - text.len(), len));
-        Some(&text[len + 2..])
+        let mut last = bulk(self.name.after)?;
+        spans.extend_from_slice(&[span(self.name), span(last)]);
+        for _ in 2..self.arg_count {
+            last = bulk(last.after)?;
+            spans.push(span(last));
+        }
+        Some(last.after)
     }
 }
 
@@ -112,9 +123,8 @@ impl<'a> ShortArgs<'a, '_> {
     }
 }
 
-/// The length of a whole bulk string of under 1,000 bytes, and the text from its first byte on.
 #[inline(always)]
-fn bulk(text: &[u8]) -> Option<(usize, &[u8])> {
+fn bulk(text: &[u8]) -> Option<Bulk<'_>> {
     // With the digits masked out, a line of each length is one comparison.
     let line = u64::from_le_bytes(*text.first_chunk()?);
     let is_shaped = |shape: &[u8; 8]| {
@@ -127,7 +137,7 @@ fn bulk(text: &[u8]) -> Option<(usize, &[u8])> {
     };
     let digit = |at: u32| Some((line >> (8 * at)) as usize & 0xf).filter(|&digit| digit < 10);
     let leading = || digit(1).filter(|&digit| digit > 0);
-    let (len, body) = if is_shaped(b"$0\r\n\0\0\0\0") {
+    let (len, from) = if is_shaped(b"$0\r\n\0\0\0\0") {
         (digit(1)?, &text[4..])
     } else if is_shaped(b"$00\r\n\0\0\0") {
         (leading()? * 10 + digit(2)?, &text[5..])
@@ -136,5 +146,6 @@ fn bulk(text: &[u8]) -> Option<(usize, &[u8])> {
     } else {
         return None;
     };
-    (body.get(..len + 2)?.last_chunk() == Some(b"\r\n")).then_some((len, body))
+    let (whole, after) = from.split_at_checked(len + 2)?;
+    (whole.last_chunk() == Some(b"\r\n")).then_some(Bulk { len, from, after })
 }

@@ -62,9 +62,14 @@ fn run_window(
                 keyspace.caller = op.origin.caller;
             }
             keyspace.begin_command(op.order);
-            let execute = || keyspace.execute(&op.command.spec, handler_of(op), args, out);
-            let is_part = op.origin.extent == Extent::Part;
-            timer.run_maybe_part(is_part, op.command, &op.origin.caller, args, execute)
+            timer.run_maybe_part(
+                op.origin.extent == Extent::Part,
+                op.command,
+                &op.origin.caller,
+                args,
+                #[inline(always)]
+                || keyspace.execute(&op.command.spec, handler_of(op), args, out),
+            )
         },
     );
 }

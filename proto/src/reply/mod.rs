@@ -147,15 +147,15 @@ impl Reply {
         if !self.has_room(value.len()) {
             return;
         }
+        if !(4..=32).contains(&value.len()) {
+            self.header(b'$', value.len());
+            self.bytes.extend_from_slice(value);
+            return self.bytes.extend_from_slice(b"\r\n");
+        }
         match value.len() {
-            4..8 => self.short_bulk::<4>(value),
-            8..16 => self.short_bulk::<8>(value),
-            16..=32 => self.short_bulk::<16>(value),
-            len => {
-                self.header(b'$', len);
-                self.bytes.extend_from_slice(value);
-                self.bytes.extend_from_slice(b"\r\n");
-            }
+            16.. => self.short_bulk::<16>(value),
+            8.. => self.short_bulk::<8>(value),
+            _ => self.short_bulk::<4>(value),
         }
     }
 

@@ -280,6 +280,12 @@ impl Spec {
         count == declared || (self.arity < 0 && count > declared)
     }
 
+    /// Whether it uses only the keys that it names, and only in the selected database.
+    #[inline]
+    pub fn keeps_to_its_keys(&self) -> bool {
+        matches!(self.reach, Reach::Keys | Reach::EachKey(_)) && !self.names_database()
+    }
+
     #[inline]
     pub fn names_database(&self) -> bool {
         matches!(self.databases, DatabaseUse::Named(_))

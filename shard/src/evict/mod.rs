@@ -146,10 +146,14 @@ impl Evictor {
     ) {
         database.sweep_bucket(victims == Victims::Volatile, |found, database| {
             self.owed_samples = (self.owed_samples - 1).max(-(MAX_CANDIDATES as i64));
-            let header = database.header(found);
-            let (usage, deadline) = (header.usage(), header.deadline);
+            let usage = database.usage(found);
             let rank = tracker.rank(usage, || Footprint::of(database, found));
-            self.candidates.offer(rank, || Candidate { db, found, usage, deadline });
+            self.candidates.offer(rank, || Candidate {
+                db,
+                found,
+                usage,
+                deadline: database.header(found).deadline,
+            });
         });
     }
 }

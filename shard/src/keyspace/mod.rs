@@ -102,9 +102,9 @@ impl<'a> Keyspace<'a> {
 
     #[inline(always)]
     pub fn shard(&mut self, key: &[u8]) -> &mut Shard {
-        let position = if self.shards.len() == 1 { 0 } else { self.fetch(key) };
-        let shard = &mut self.shards[position];
-        shard.observers.actor = self.caller.client;
+        let client = self.caller.client;
+        let shard = if self.shards.len() == 1 { &mut *self.shards[0] } else { self.fetch(key) };
+        shard.observers.actor = client;
         shard
     }
 
@@ -127,6 +127,16 @@ impl<'a> Keyspace<'a> {
     #[inline]
     pub fn read_string(&mut self, key: &[u8]) -> Result<Option<Text<'_>>> {
         self.read(key).map(|entry| entry.value.string()).transpose()
+    }
+
+    /// [`read_string`](Self::read_string) for the commonest commands, which are worth a copy of its code.
+    #[inline(always)]
+    pub(crate) fn read_string_inlined(&mut self, key: &[u8]) -> Result<Option<Text<'_>>> {
+        let Caller { db, no_touch, .. } = self.caller;
+        self.shard(key)
+            .read_inlined(db, key, !no_touch)
+            .map(|entry| entry.value.string())
+            .transpose()
     }
 
     /// For commands that ask about a key: counts a hit or a miss, but no use.
@@ -268,13 +278,13 @@ impl<'a> Keyspace<'a> {
         position.expect("a command holds the shards of the keys it declares")
     }
 
-    /// The position of a key's shard, which then has the key if it exists.
+    /// A key's shard, which then has the key if it exists.
     #[inline(never)]
-    fn fetch(&mut self, key: &[u8]) -> usize {
+    fn fetch(&mut self, key: &[u8]) -> &mut Shard {
         let position = self.position_of(self.caller.db, key);
         if self.layout.is_moving() {
             fetch(self.shards, self.layout, position, self.caller.db, key);
         }
-        position
+        &mut self.shards[position]
     }
 }

@@ -6,6 +6,7 @@ use proto::{Args, Reply};
 use super::Keyspace;
 use crate::command::{DataHandler, Flags, Result, Spec};
 use crate::observe::{Wait, serve_waiters};
+use crate::shard::position_of;
 use crate::{Layout, PREFETCH_WINDOW, Role, Shard};
 
 impl<'a> Keyspace<'a> {
@@ -77,11 +78,21 @@ impl<'a> Keyspace<'a> {
         self.shards[0].set_order(order);
     }
 
-    /// Counts a command that ran under a loan for the shard of its first key.
+    /// Counts a command that is about to run under a loan for the shard of its first key. If it needs
+    /// no other, the keyspace keeps to that shard, and so does not route the key again and again.
     #[inline]
     pub fn count_command(&mut self, spec: &Spec, args: Args) {
-        if let Some(index) = spec.key_indexes(args).next() {
-            self.shard(&args[index]).stats.commands += 1;
+        let mut keys = spec.key_indexes(args).map(|index| args.at(index));
+        let Some(key) = keys.next() else { return };
+        let shard = self.shard(key);
+        shard.stats.commands += 1;
+        let number = shard.number();
+        if self.shards.len() > 1
+            && spec.keeps_to_its_keys()
+            && keys.next().is_none()
+            && let Some(position) = position_of(self.shards, number)
+        {
+            self.shards = &mut std::mem::take(&mut self.shards)[position..=position];
         }
     }
 

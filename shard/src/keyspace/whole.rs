@@ -29,7 +29,7 @@ impl Keyspace<'_> {
         } else if self.layout.is_moving() {
             let observed = self.shards.iter().flat_map(|it| it.observers.watched_and_awaited());
             for (db, key) in observed.collect::<Vec<_>>() {
-                self.in_db(db, |keys| keys.fetch(&key));
+                self.in_db(db, |keys| _ = keys.fetch(&key));
             }
         } else {
             return;

@@ -73,9 +73,7 @@ impl Shard {
         intent: Intent,
         then: impl FnOnce(&'s mut Self, Hash, Option<Located>) -> R,
     ) -> R {
-        if let Some((hash, located)) = self.databases.locate_sighted(db, key)
-            && !self.may_have_expired(db, &located)
-        {
+        if let Some((hash, located)) = self.databases.locate_sighted(db, key, self.horizon) {
             return then(self, hash, Some(located));
         }
         let (hash, located) = self.search(db, key, intent);
@@ -90,17 +88,13 @@ impl Shard {
         intent: Intent,
     ) -> (Hash, Option<Located>) {
         match self.databases.locate(db, key) {
-            (hash, Some(located)) if self.may_have_expired(db, &located) => {
+            (hash, Some(located))
+                if self.databases.get_mut(db).may_have_expired(&located, self.horizon) =>
+            {
                 (hash, self.find_if_live(db, key, located.found, intent))
             }
             as_it_is => as_it_is,
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn may_have_expired(&self, db: usize, located: &Located) -> bool {
-        located.deadline().is_some_and(|deadline| deadline < self.horizon)
-            || self.databases.get(db).is_some_and(|database| database.fields().is_due(self.horizon))
     }
 
     /// For a key that has expired, or that may have fields which have.

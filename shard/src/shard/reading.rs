@@ -24,15 +24,21 @@ impl Shard {
     /// Looks a key up, counting a hit or a miss, and a use if `touch`.
     #[inline(never)]
     pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        // Most hits need no call, and so keep everything in registers.
-        if let Some((hash, located)) = self.databases.locate_sighted(db, key)
-            && !(self.may_have_expired(db, &located) || located.is_compressed())
+        self.read_inlined(db, key, touch)
+    }
+
+    /// Most hits need no call, and so keep everything in registers.
+    #[inline(always)]
+    pub(crate) fn read_inlined(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
+        if let Some((hash, located)) = self.databases.locate_sighted(db, key, self.horizon)
+            && !located.is_compressed()
             && !self.forecaster.samples(hash)
             && self.explainer.count_unsampled(Outcome::Hit)
         {
             self.stats.keyspace_hits += 1;
             return Some(self.use_key(db, &located, touch));
         }
+        std::hint::cold_path();
         self.read_any(db, key, touch)
     }
 

@@ -70,18 +70,24 @@ impl Databases {
         let Self { existing, index, hasher, sightings, .. } = self;
         let mut probes = ArrayVec::<_, PREFETCH_WINDOW>::new();
         let (mut latest_db, mut latest) = (usize::MAX, None);
-        for (db, key) in keys {
-            if db != latest_db {
-                (latest_db, latest) = (db, get(existing, index, db));
-            }
-            let Some(database) = latest else { continue };
-            let Some(sighting) = sightings.slots().get_mut(probes.len()) else { break };
-            let hash = hash_key(hasher, key);
-            let probe = database.probe(hash);
-            probe.prefetch();
-            (sighting.key_address, sighting.db, sighting.hash) = (key.as_ptr().addr(), db, hash);
-            probes.push((database, probe));
-        }
+        keys.for_each(
+            #[inline(always)]
+            |(db, key)| {
+                if db != latest_db {
+                    (latest_db, latest) = (db, get(existing, index, db));
+                }
+                if let Some((database, sighting)) =
+                    latest.zip(sightings.slots().get_mut(probes.len()))
+                {
+                    let hash = hash_key(hasher, key);
+                    let probe = database.probe(hash);
+                    probe.prefetch();
+                    (sighting.key_address, sighting.db, sighting.hash) =
+                        (key.as_ptr().addr(), db, hash);
+                    probes.push((database, probe));
+                }
+            },
+        );
         meanwhile();
         for (sighting, &(database, probe)) in sightings.slots().iter_mut().zip(&probes) {
             match database.prefetch_entry(probe) {
@@ -92,13 +98,15 @@ impl Databases {
         sightings.restart(probes.len());
     }
 
-    /// [`locate`](Self::locate) for a key that was just prefetched and has not moved.
+    /// [`locate`](Self::locate) for a key that was just prefetched and has not moved, if nothing
+    /// of it can have expired by `now`.
     #[inline(always)]
-    pub fn locate_sighted(&mut self, db: usize, key: &[u8]) -> Option<(Hash, Located)> {
+    pub fn locate_sighted(&mut self, db: usize, key: &[u8], now: u64) -> Option<(Hash, Located)> {
         let are_exact = self.sightings.are_exact;
         let sighting = self.sightings.of(db, key).filter(|_| are_exact)?;
         let database = get(&self.existing, &self.index, db)?;
-        Some((sighting.hash, database.locate_if(sighting.found, sighting.extent, key)?))
+        let located = database.locate_inline(sighting.found, sighting.extent, key)?;
+        (!database.may_have_expired(&located, now)).then_some((sighting.hash, located))
     }
 
     /// Finds a key, expired or not, and gives its hash too.

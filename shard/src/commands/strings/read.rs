@@ -16,14 +16,14 @@ fn reply_or_null(text: Option<Text>, out: &mut Reply) {
 }
 
 pub fn get(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    reply_or_null(keys.read_string(&args[1])?, out);
+    reply_or_null(keys.read_string_inlined(&args[1])?, out);
     Ok(())
 }
 
 pub fn mget(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     out.array(args.len() - 1);
     for key in args.iter_from(1) {
-        reply_or_null(keys.read_string(key).unwrap_or(None), out);
+        reply_or_null(keys.read_string_inlined(key).unwrap_or(None), out);
     }
     Ok(())
 }

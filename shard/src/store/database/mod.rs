@@ -235,20 +235,44 @@ impl Database {
 
     /// The entry at `found`, whose slot is `extent`, if it is that of `key`.
     #[inline(always)]
-    pub(super) fn locate_if(&self, found: Found, extent: Extent, key: &[u8]) -> Option<Located> {
-        let slot = self.records.slab.at(extent);
-        let header = Header::read(slot);
-        // A record holds no part of a key that is too long for it.
-        let is_match = match &slot[header.key()] {
-            [] => self.has_key(found, key),
-            stored => are_equal(stored, key),
-        };
-        if is_match { Some(Located { found, extent, header }) } else { None }
+    fn locate_if(&self, found: Found, extent: Extent, key: &[u8]) -> Option<Located> {
+        if key.len() > MAX_INLINE_KEY_BYTES || key.is_empty() {
+            return self.locate_outlying(found, extent, key);
+        }
+        self.locate_inline(found, extent, key)
     }
 
+    /// The same, except that it finds no key which its record does not hold.
+    #[inline(always)]
+    pub(super) fn locate_inline(
+        &self,
+        found: Found,
+        extent: Extent,
+        key: &[u8],
+    ) -> Option<Located> {
+        let slot = self.records.slab.at(extent);
+        let header = Header::read(slot);
+        (are_equal(&slot[header.key()], key) && !key.is_empty()).then_some(Located {
+            found,
+            extent,
+            header,
+        })
+    }
+
+    /// A record holds no part of a key that is too long for it, and so looks like that of the empty key.
     #[cold]
-    fn has_key(&self, found: Found, key: &[u8]) -> bool {
-        self.entry(found).key == key
+    fn locate_outlying(&self, found: Found, extent: Extent, key: &[u8]) -> Option<Located> {
+        (self.entry(found).key == key).then(|| Located {
+            found,
+            extent,
+            header: self.header(found),
+        })
+    }
+
+    /// Whether the key has expired, or may have fields which have.
+    #[inline(always)]
+    pub fn may_have_expired(&self, located: &Located, now: u64) -> bool {
+        located.deadline().is_some_and(|deadline| deadline < now) || self.fields.is_due(now)
     }
 
     #[inline(always)]
