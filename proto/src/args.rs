@@ -14,23 +14,23 @@ const MAX_STORED_INLINE_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Span {
     pub start: usize,
-    pub len: usize,
+    pub end: usize,
 }
 
 impl Span {
-    /// No slice is this long, so the length is free to say that `start` is a blob's index.
+    /// No slice is this long, so the end is free to say that `start` is a blob's index.
     const IN_BLOB: usize = usize::MAX;
 
     pub(crate) fn inline(start: usize, len: usize) -> Self {
-        Self { start, len }
+        Self { start, end: start + len }
     }
 
     pub(crate) fn blob(index: usize) -> Self {
-        Self { start: index, len: Self::IN_BLOB }
+        Self { start: index, end: Self::IN_BLOB }
     }
 
     fn is_blob(self) -> bool {
-        self.len == Self::IN_BLOB
+        self.end == Self::IN_BLOB
     }
 }
 
@@ -67,8 +67,9 @@ impl<'a> Args<'a> {
     /// chunk is unspecified. Near the end of the input there may be no such chunk.
     #[inline(always)]
     pub fn chunk<const N: usize>(&self, index: usize) -> Option<(&'a [u8; N], usize)> {
-        let span = (index < self.len()).then(|| self.span(index)).filter(|span| span.len <= N)?;
-        Some((self.store.bytes.get(span.start..)?.first_chunk()?, span.len))
+        let span = (index < self.len()).then(|| self.span(index))?;
+        let len = Some(span.end - span.start).filter(|&len| len <= N)?;
+        Some((self.store.bytes.get(span.start..)?.first_chunk()?, len))
     }
 
     /// The argument's own allocation, if it was large enough to be given one.
@@ -151,14 +152,17 @@ impl Requests {
         let (Some(first), Some(last)) = (spans.first(), spans.last()) else {
             return self.push_long(args);
         };
-        let bytes = source.bytes.get(first.start..last.start.wrapping_add(last.len));
+        let bytes = source.bytes.get(first.start..last.end);
         let Some(bytes) =
             bytes.filter(|bytes| bytes.len() <= MAX_STORED_INLINE_BYTES && source.blobs.is_empty())
         else {
             return self.push_long(args);
         };
         let (first_span, shift) = (self.spans.len(), self.bytes.len().wrapping_sub(first.start));
-        let moved = |span: Span| Span::inline(span.start.wrapping_add(shift), span.len);
+        let moved = |span: Span| Span {
+            start: span.start.wrapping_add(shift),
+            end: span.end.wrapping_add(shift),
+        };
         // Fixed lengths are copied without a loop.
         match *spans {
             [a, b] => self.spans.extend([a, b].map(moved)),
@@ -210,17 +214,16 @@ impl Requests {
     pub(crate) fn drop_front(&mut self, len: usize) {
         if len > 0 {
             self.bytes.drain(..len);
-            self.spans.iter_mut().filter(|span| !span.is_blob()).for_each(|span| span.start -= len);
+            self.spans
+                .iter_mut()
+                .filter(|span| !span.is_blob())
+                .for_each(|span| *span = Span { start: span.start - len, end: span.end - len });
         }
     }
 
     #[inline(always)]
-    fn resolve(&self, Span { start, len }: Span) -> &[u8] {
-        // A blob's length is more than there are bytes.
-        match self.bytes.get(start..) {
-            Some(rest) if len <= rest.len() => &rest[..len],
-            _ => self.blob_at(start),
-        }
+    fn resolve(&self, Span { start, end }: Span) -> &[u8] {
+        if end <= self.bytes.len() { &self.bytes[start..end] } else { self.blob_at(start) }
     }
 
     #[cold]

@@ -118,8 +118,8 @@ pub struct ShortArgs<'a, 's> {
 impl<'a> ShortArgs<'a, '_> {
     #[inline(always)]
     pub fn get(&self, index: usize) -> &'a [u8] {
-        let Span { start, len } = self.spans[self.first + index];
-        &self.text[start - self.offset..][..len]
+        let Span { start, end } = self.spans[self.first + index];
+        &self.text[start - self.offset..end - self.offset]
     }
 }
 

@@ -168,7 +168,7 @@ impl<'a> Text<'a> {
     #[inline(always)]
     pub fn reply(self, out: &mut Reply) {
         match self {
-            Self::Inline(bytes) => out.bulk(bytes),
+            Self::Inline(bytes) => out.bulk_inlined(bytes),
             Self::Shared(blob) => out.blob(blob, 0..blob.len()),
         }
     }

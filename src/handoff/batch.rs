@@ -107,7 +107,8 @@ impl Replies {
     /// Adds the reply that `write` writes, or its error.
     #[inline(always)]
     pub fn push(&mut self, write: impl FnOnce(&mut Reply) -> Result) {
-        if let Err(error) = write(&mut self.buffer) {
+        if let Err(error) = &write(&mut self.buffer) {
+            std::hint::cold_path();
             self.buffer.error(error);
         }
         self.ends.push(self.buffer.mark());
@@ -169,6 +170,7 @@ impl Work {
         for &QueuedOp { command, request, origin: next, order } in ops {
             let has_new_origin = next != id;
             if has_new_origin {
+                std::hint::cold_path();
                 (id, origin) = (next, input.origin(next));
                 self.replies.buffer.set_protocol(origin.protocol);
                 if participant.replace(origin.participant) != Some(origin.participant) {
@@ -197,11 +199,14 @@ impl Work {
         input: &'a Input,
         range: Range<usize>,
     ) -> impl Iterator<Item = (usize, &'a [u8])> {
+        let (mut origin, mut db) = (NO_ORIGIN, 0);
         self.ops[range].iter().filter_map(
             #[inline(always)]
-            |op| {
-                let key = input.requests.get(op.request).get(op.command.first_key?)?;
-                Some((input.origin(op.origin).caller.db, key))
+            move |op| {
+                if op.origin != origin {
+                    (origin, db) = (op.origin, input.origin(op.origin).caller.db);
+                }
+                Some((db, input.requests.get(op.request).get(op.command.first_key?)?))
             },
         )
     }

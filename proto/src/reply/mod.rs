@@ -144,6 +144,12 @@ impl Reply {
     }
 
     fn bulk_bytes(&mut self, value: &[u8]) {
+        self.bulk_inlined(value);
+    }
+
+    /// [`bulk`](Self::bulk) without the cost of a call.
+    #[inline(always)]
+    pub fn bulk_inlined(&mut self, value: &[u8]) {
         if !self.has_room(value.len()) {
             return;
         }

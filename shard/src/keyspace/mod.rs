@@ -8,6 +8,8 @@ mod running;
 mod scan;
 mod whole;
 
+use proto::Reply;
+
 use self::recording::Recording;
 pub(crate) use self::recording::digits;
 pub use self::running::prefetch_across;
@@ -129,14 +131,22 @@ impl<'a> Keyspace<'a> {
         self.read(key).map(|entry| entry.value.string()).transpose()
     }
 
-    /// [`read_string`](Self::read_string) for the commonest commands, which are worth a copy of its code.
+    /// Replies with what [`read_string`](Self::read_string) returns.
     #[inline(always)]
-    pub(crate) fn read_string_inlined(&mut self, key: &[u8]) -> Result<Option<Text<'_>>> {
+    pub(crate) fn reply_with_string(&mut self, key: &[u8], out: &mut Reply) -> Result {
         let Caller { db, no_touch, .. } = self.caller;
-        self.shard(key)
-            .read_inlined(db, key, !no_touch)
-            .map(|entry| entry.value.string())
-            .transpose()
+        self.shard(key).read_with(
+            (db, key),
+            !no_touch,
+            #[inline(always)]
+            |entry| {
+                match entry {
+                    Some(entry) => entry.value.string()?.reply(out),
+                    None => out.null(),
+                }
+                Ok(())
+            },
+        )
     }
 
     /// For commands that ask about a key: counts a hit or a miss, but no use.

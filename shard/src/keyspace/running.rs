@@ -164,7 +164,11 @@ pub fn prefetch_across<'k>(
 fn prefetch_routed(shards: &mut [Box<Shard>], routed: &[(usize, usize, &[u8])]) {
     if let Some((shard, others)) = shards.split_first_mut() {
         let number = shard.number();
-        let own = routed.iter().filter(|key| key.0 == number).map(|&(_, db, key)| (db, key));
+        let own = routed
+            .iter()
+            .filter(|key| key.0 == number)
+            .map(|&(_, db, key)| (db, key))
+            .take(PREFETCH_WINDOW);
         shard.prefetch_during(own, || prefetch_routed(others, routed));
     }
 }

@@ -81,12 +81,7 @@ impl Shard {
     }
 
     #[inline(never)]
-    pub(super) fn search(
-        &mut self,
-        db: usize,
-        key: &[u8],
-        intent: Intent,
-    ) -> (Hash, Option<Located>) {
+    fn search(&mut self, db: usize, key: &[u8], intent: Intent) -> (Hash, Option<Located>) {
         match self.databases.locate(db, key) {
             (hash, Some(located))
                 if self.databases.get_mut(db).may_have_expired(&located, self.horizon) =>

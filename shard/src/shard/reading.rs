@@ -5,7 +5,7 @@ use super::keys::Intent;
 use crate::evict::Access;
 use crate::explain::Outcome;
 use crate::observe::Class;
-use crate::store::{Found, Hash, Located};
+use crate::store::{Found, Hash, KeyName, Located};
 use crate::value::{Entry, Metadata};
 
 impl Shard {
@@ -24,34 +24,53 @@ impl Shard {
     /// Looks a key up, counting a hit or a miss, and a use if `touch`.
     #[inline(never)]
     pub(crate) fn read(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        self.read_inlined(db, key, touch)
+        self.find(
+            (db, key),
+            Intent::Read,
+            #[inline(always)]
+            |shard, hash, located| match located {
+                Some(located) if located.is_compressed() => {
+                    Some(shard.read_compressed(db, key, hash, located.found, touch))
+                }
+                Some(located) => Some(shard.count_hit(db, hash, located, touch)),
+                None => {
+                    shard.count_miss(db, key, hash);
+                    None
+                }
+            },
+        )
     }
 
-    /// Most hits need no call, and so keep everything in registers.
+    /// Shows `visit` what [`read`](Self::read) returns. A hit that nothing samples needs no call.
     #[inline(always)]
-    pub(crate) fn read_inlined(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        if let Some((hash, located)) = self.databases.locate_sighted(db, key, self.horizon)
-            && !located.is_compressed()
-            && !self.forecaster.samples(hash)
-            && self.explainer.count_unsampled(Outcome::Hit)
-        {
-            self.stats.keyspace_hits += 1;
-            return Some(self.use_key(db, &located, touch));
-        }
-        std::hint::cold_path();
-        self.read_any(db, key, touch)
-    }
-
-    #[inline(never)]
-    fn read_any(&mut self, db: usize, key: &[u8], touch: bool) -> Option<Entry<'_>> {
-        match self.search(db, key, Intent::Read) {
-            (hash, Some(located)) if located.is_compressed() => {
-                Some(self.read_compressed(db, key, hash, located.found, touch))
-            }
-            (hash, Some(located)) => Some(self.count_hit(db, hash, located, touch)),
-            (hash, None) => {
-                self.count_miss(db, key, hash);
-                None
+    pub(crate) fn read_with<R>(
+        &mut self,
+        (db, key): KeyName,
+        touch: bool,
+        visit: impl FnOnce(Option<Entry>) -> R,
+    ) -> R {
+        let plain_hit = self.databases.use_sighted(
+            (db, key),
+            self.horizon,
+            #[inline(always)]
+            |hash, header, keys| {
+                if self.forecaster.samples(hash) || !self.explainer.count_unsampled(Outcome::Hit) {
+                    return None;
+                }
+                self.stats.keyspace_hits += 1;
+                let (usage, expires) = (header.usage(), header.deadline.is_some());
+                Some(if touch {
+                    self.tracker.accessed(usage, Access::Read, keys, expires)
+                } else {
+                    usage
+                })
+            },
+        );
+        match plain_hit {
+            Some(entry) => visit(Some(entry)),
+            None => {
+                std::hint::cold_path();
+                visit(self.read(db, key, touch))
             }
         }
     }
@@ -79,25 +98,16 @@ impl Shard {
     fn count_hit(&mut self, db: usize, hash: Hash, located: Located, touch: bool) -> Entry<'_> {
         self.note_hit(db, located.found);
         self.sample_read(db, hash, Some(located.found));
-        self.use_key(db, &located, touch)
-    }
-
-    #[inline(always)]
-    fn use_key(&mut self, db: usize, located: &Located, touch: bool) -> Entry<'_> {
-        let database = self.databases.get_mut(db);
-        let (usage, keys, expires) =
-            (located.usage(), database.len(), located.deadline().is_some());
-        database.use_entry(
-            located,
-            #[inline(always)]
-            || {
-                if touch {
-                    self.tracker.accessed(usage, Access::Read, keys, expires)
-                } else {
-                    usage
-                }
-            },
-        )
+        let (database, mut usage) = (self.databases.get_mut(db), located.usage());
+        if touch {
+            usage = self.tracker.accessed(
+                usage,
+                Access::Read,
+                database.len(),
+                located.deadline().is_some(),
+            );
+        }
+        database.use_entry(&located, usage)
     }
 
     #[inline(never)]

@@ -4,9 +4,11 @@ use ahash::RandomState;
 use arrayvec::ArrayVec;
 
 use super::database::{Database, Located, hash_key};
+use super::record::{Header, Usage};
 use super::sightings::{PREFETCH_WINDOW, Sighting, Sightings};
 use super::summary::{Summary, SummaryTree};
 use super::table::Hash;
+use crate::value::Entry;
 
 const ABSENT: u32 = u32::MAX;
 /// Holes may take this much, and this share of what is in use, before compaction starts.
@@ -60,7 +62,8 @@ impl Databases {
         get(&self.existing, &self.index, number)
     }
 
-    /// Loads the buckets and then the records of some keys. `meanwhile` runs in between.
+    /// Loads the buckets and then the records of at most [`PREFETCH_WINDOW`] keys.
+    /// `meanwhile` runs in between.
     #[inline(never)]
     pub fn prefetch<'k>(
         &mut self,
@@ -76,9 +79,8 @@ impl Databases {
                 if db != latest_db {
                     (latest_db, latest) = (db, get(existing, index, db));
                 }
-                if let Some((database, sighting)) =
-                    latest.zip(sightings.slots().get_mut(probes.len()))
-                {
+                if let Some(database) = latest {
+                    let sighting = &mut sightings.slots()[probes.len()];
                     let hash = hash_key(hasher, key);
                     let probe = database.probe(hash);
                     probe.prefetch();
@@ -89,7 +91,7 @@ impl Databases {
             },
         );
         meanwhile();
-        for (sighting, &(database, probe)) in sightings.slots().iter_mut().zip(&probes) {
+        for (sighting, (database, probe)) in sightings.slots().iter_mut().zip(&probes) {
             match database.prefetch_entry(probe) {
                 Some(entry) => (sighting.found, sighting.extent) = entry,
                 None => sighting.db = Sighting::NO_ENTRY,
@@ -102,11 +104,28 @@ impl Databases {
     /// of it can have expired by `now`.
     #[inline(always)]
     pub fn locate_sighted(&mut self, db: usize, key: &[u8], now: u64) -> Option<(Hash, Located)> {
-        let are_exact = self.sightings.are_exact;
-        let sighting = self.sightings.of(db, key).filter(|_| are_exact)?;
+        let sighting = self.sightings.exactly_of(db, key)?;
         let database = get(&self.existing, &self.index, db)?;
         let located = database.locate_inline(sighting.found, sighting.extent, key)?;
         (!database.may_have_expired(&located, now)).then_some((sighting.hash, located))
+    }
+
+    /// The entry of such a key, unless it is compressed or `usage` gives it none.
+    #[inline(always)]
+    pub fn use_sighted(
+        &mut self,
+        (db, key): KeyName,
+        now: u64,
+        usage: impl FnOnce(Hash, Header, usize) -> Option<Usage>,
+    ) -> Option<Entry<'_>> {
+        let &Sighting { hash, extent, .. } = self.sightings.exactly_of(db, key)?;
+        self.get_mut(db).use_if_plain(
+            extent,
+            key,
+            now,
+            #[inline(always)]
+            |header, keys| usage(hash, header, keys),
+        )
     }
 
     /// Finds a key, expired or not, and gives its hash too.

@@ -11,6 +11,7 @@ use super::table::Hash;
 pub const PREFETCH_WINDOW: usize = 32;
 
 #[derive(Clone, Copy, Default)]
+#[repr(align(64))]
 pub struct Sighting {
     pub key_address: usize,
     pub db: usize,
@@ -53,6 +54,12 @@ impl Sightings {
         // A lookup always considers the first two, so neither may be an old one.
         self.present[len.max(1)].key_address = 0;
         (self.current, self.are_exact) = (0, true);
+    }
+
+    /// [`of`](Self::of), while they are exact.
+    #[inline(always)]
+    pub fn exactly_of(&mut self, db: usize, key: &[u8]) -> Option<&Sighting> {
+        if self.are_exact { self.of(db, key) } else { None }
     }
 
     /// That of `key`, if it is the last key that was asked for or the one after it.

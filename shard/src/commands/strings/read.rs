@@ -5,25 +5,16 @@ use proto::{Args, Reply};
 use super::options::{self, Dialect, SetOptions};
 use crate::command::Result;
 use crate::commands::parse::Options;
-use crate::{Deadline, Keyspace, Removal, Text};
-
-#[inline]
-fn reply_or_null(text: Option<Text>, out: &mut Reply) {
-    match text {
-        Some(text) => text.reply(out),
-        None => out.null(),
-    }
-}
+use crate::{Deadline, Keyspace, Removal};
 
 pub fn get(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
-    reply_or_null(keys.read_string_inlined(&args[1])?, out);
-    Ok(())
+    keys.reply_with_string(&args[1], out)
 }
 
 pub fn mget(keys: &mut Keyspace, args: Args, out: &mut Reply) -> Result {
     out.array(args.len() - 1);
     for key in args.iter_from(1) {
-        reply_or_null(keys.read_string_inlined(key).unwrap_or(None), out);
+        keys.reply_with_string(key, out).unwrap_or_else(|_| out.null());
     }
     Ok(())
 }

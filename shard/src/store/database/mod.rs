@@ -205,7 +205,7 @@ impl Database {
 
     /// Starts loading the record that a lookup will try first, which is nearly always the key's.
     #[inline(always)]
-    pub(super) fn prefetch_entry(&self, probe: Probe) -> Option<(Found, Extent)> {
+    pub(super) fn prefetch_entry(&self, probe: &Probe) -> Option<(Found, Extent)> {
         let (place, handle) = probe.matches().next()?;
         let extent = self.records.slab.locate(handle);
         self.records.slab.prefetch(extent);
@@ -252,11 +252,7 @@ impl Database {
     ) -> Option<Located> {
         let slot = self.records.slab.at(extent);
         let header = Header::read(slot);
-        (are_equal(&slot[header.key()], key) && !key.is_empty()).then_some(Located {
-            found,
-            extent,
-            header,
-        })
+        holds_key(slot, header, key).then_some(Located { found, extent, header })
     }
 
     /// A record holds no part of a key that is too long for it, and so looks like that of the empty key.
@@ -272,7 +268,7 @@ impl Database {
     /// Whether the key has expired, or may have fields which have.
     #[inline(always)]
     pub fn may_have_expired(&self, located: &Located, now: u64) -> bool {
-        located.deadline().is_some_and(|deadline| deadline < now) || self.fields.is_due(now)
+        may_have_expired(located.header, &self.fields, now)
     }
 
     #[inline(always)]
@@ -360,6 +356,16 @@ impl Database {
         };
         Hand { segment, bucket: 0 }
     }
+}
+
+#[inline(always)]
+fn may_have_expired(header: Header, fields: &FieldIndex, now: u64) -> bool {
+    header.deadline.is_some_and(|deadline| deadline < now) || fields.is_due(now)
+}
+
+#[inline(always)]
+fn holds_key(slot: &[u8], header: Header, key: &[u8]) -> bool {
+    are_equal(&slot[header.key()], key) && !key.is_empty()
 }
 
 #[inline(always)]

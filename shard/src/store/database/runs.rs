@@ -38,7 +38,8 @@ impl Database {
             }),
             Start::Heap(place) => {
                 let (index, hash) = records.heap.owner(place);
-                let mut handles = self.table.probe(hash).matches().map(|(_, handle)| handle);
+                let probe = self.table.probe(hash);
+                let mut handles = probe.matches().map(|(_, handle)| handle);
                 handles.find(|&handle| records.heap_index(handle) == Some(index))
             }
         };

@@ -102,8 +102,8 @@ impl Database {
     pub fn slot_keys(&self, slot: u16) -> impl Iterator<Item = &[u8]> {
         let hashes = self.slots.iter().flat_map(move |index| &index.hashes[usize::from(slot)]);
         hashes.flat_map(move |&hash| {
-            let candidates = self.table.probe(Hash(hash)).matches();
-            let mut keys = candidates.map(|(_, handle)| self.records.entry(handle).key);
+            let probe = self.table.probe(Hash(hash));
+            let mut keys = probe.matches().map(|(_, handle)| self.records.entry(handle).key);
             keys.find(|key| hash_key(&self.hasher, key).0 == hash && key_slot(key) == slot)
         })
     }

@@ -4,10 +4,12 @@
 use std::ops::{Add, Sub};
 
 use super::compaction::note_holes;
-use super::{Database, Found, Located, entry_in, fits_record, hash_key};
-use crate::store::heap::Resident;
-use crate::store::record::{self, Form, MAX_INLINE_KEY_BYTES, Record, Usage};
-use crate::store::slab::{self, Handle};
+use super::{
+    Database, Found, Located, entry_in, fits_record, hash_key, holds_key, may_have_expired,
+};
+use crate::store::heap::{Heap, Resident};
+use crate::store::record::{self, Form, Header, MAX_INLINE_KEY_BYTES, Record, Usage};
+use crate::store::slab::{self, Extent, Handle};
 use crate::store::table::Hash;
 use crate::value::{Entry, Object, Stored, Value};
 
@@ -19,13 +21,35 @@ impl Database {
 
     /// Gives an entry a usage, and returns the entry.
     #[inline(always)]
-    pub fn use_entry(&mut self, located: &Located, usage: impl FnOnce() -> Usage) -> Entry<'_> {
-        let slot = self.records.slab.at_mut(located.extent);
-        let usage = usage();
-        if usage != located.usage() {
-            record::set_usage(slot, usage);
+    pub fn use_entry(&mut self, located: &Located, usage: Usage) -> Entry<'_> {
+        use_slot(
+            self.records.slab.at_mut(located.extent),
+            located.header,
+            &self.records.heap,
+            usage,
+        )
+    }
+
+    /// [`locate_inline`](Self::locate_inline) and [`use_entry`](Self::use_entry) in one, for a raw value of
+    /// which nothing can have expired by `now`. `usage` is given its header and the count of keys.
+    #[inline(always)]
+    pub(in crate::store) fn use_if_plain(
+        &mut self,
+        extent: Extent,
+        key: &[u8],
+        now: u64,
+        usage: impl FnOnce(Header, usize) -> Option<Usage>,
+    ) -> Option<Entry<'_>> {
+        let slot = self.records.slab.at_mut(extent);
+        let header = Header::read(slot);
+        if !holds_key(slot, header, key)
+            || header.form() == Form::Compressed
+            || may_have_expired(header, &self.fields, now)
+        {
+            return None;
         }
-        Entry { usage, ..entry_in(slot, located.header, &self.records.heap) }
+        let usage = usage(header, self.table.len())?;
+        Some(use_slot(slot, header, &self.records.heap, usage))
     }
 
     /// Stores a key. `existing` is what [`find`](Self::find) just said of it.
@@ -264,4 +288,12 @@ impl Database {
         self.deadline_sum -= u128::from(deadline);
         Some(deadline)
     }
+}
+
+#[inline(always)]
+fn use_slot<'a>(slot: &'a mut [u8], header: Header, heap: &'a Heap, usage: Usage) -> Entry<'a> {
+    if usage != header.usage() {
+        record::set_usage(slot, usage);
+    }
+    Entry { usage, ..entry_in(slot, header, heap) }
 }

@@ -46,7 +46,9 @@ impl Hash {
     #[inline(always)]
     fn position(self) -> u32 {
         let uniform = self.0 >> 32;
-        (uniform + ((uniform * (u64::from(u32::MAX) - uniform)) >> 32) / 3) as u32
+        let bulge = (uniform * (u64::from(u32::MAX) - uniform)) >> 32;
+        // A third, without a division.
+        (uniform + ((bulge * 0x5555_5555) >> 32)) as u32
     }
 
     #[inline(always)]
@@ -94,33 +96,27 @@ impl Place {
 /// The two buckets that a key can be in.
 #[derive(Clone, Copy)]
 pub struct Probe<'a> {
-    segment: &'a Segment,
-    number: u32,
-    buckets: [u8; 2],
+    buckets: [&'a Bucket; 2],
+    /// Their first slots.
+    places: [Place; 2],
     tag: u8,
 }
 
 impl Probe<'_> {
     #[inline(always)]
-    pub fn prefetch(self) {
-        prefetch(self.bucket(self.buckets[0]));
-        prefetch(self.bucket(self.buckets[1]));
+    pub fn prefetch(&self) {
+        prefetch(self.buckets[0]);
+        prefetch(self.buckets[1]);
     }
 
     /// The entries whose tag matches.
     #[inline(always)]
-    pub fn matches(self) -> impl Iterator<Item = (Place, Handle)> {
-        let [first, second] = self.buckets.map(|at| self.bucket(at).matching(self.tag));
-        first.then(second).map(move |(is_second, slot)| {
-            let bucket = if is_second { self.buckets[1] } else { self.buckets[0] };
-            let place = Place { segment: self.number, bucket, slot: slot as u8 };
-            (place, self.bucket(bucket).handle(slot))
+    pub fn matches(&self) -> impl Iterator<Item = (Place, Handle)> {
+        let [first, second] = self.buckets.map(|bucket| bucket.matching(self.tag));
+        first.then(second).map(|(is_second, slot)| {
+            let which = usize::from(is_second);
+            (Place { slot: slot as u8, ..self.places[which] }, self.buckets[which].handle(slot))
         })
-    }
-
-    #[inline(always)]
-    fn bucket(&self, at: u8) -> &Bucket {
-        &self.segment[usize::from(at) % BUCKETS]
     }
 }
 
@@ -187,9 +183,10 @@ impl Table {
     /// Where to look for a hash. This reads only the directory.
     #[inline(always)]
     pub fn probe(&self, hash: Hash) -> Probe<'_> {
-        let (number, buckets) =
-            (self.segment_at(hash.position()), hash.buckets().map(|at| at as u8));
-        Probe { segment: self.segment(number), number: number as u32, buckets, tag: hash.tag() }
+        let (number, [first, second]) = (self.segment_at(hash.position()), hash.buckets());
+        let segment = self.segment(number);
+        let places = [Place::new(number, first, 0), Place::new(number, second, 0)];
+        Probe { buckets: [&segment[first], &segment[second]], places, tag: hash.tag() }
     }
 
     /// Adds an entry, unless its segment has to be [split](Self::split) first.

@@ -35,7 +35,7 @@ impl Occupant {
 
 #[inline(always)]
 pub fn other_bucket(bucket: usize, tag: u8) -> usize {
-    (bucket ^ usize::from(tag >> 2).max(1)) % BUCKETS
+    (bucket ^ usize::from(tag >> 2 | u8::from(tag < 4))) % BUCKETS
 }
 
 /// Puts `occupant` in the emptier of its two buckets, or says that there is no room.
