@@ -139,7 +139,7 @@ impl Call<'_> {
                 };
                 let mut keyspace =
                     Keyspace::new(visible_shards(self.loan.shards, only), layout, self.caller);
-                keyspace.count_command(&command.spec, args);
+                keyspace.enter_command(&command.spec, args);
                 let result = keyspace.execute(&command.spec, handler, args, out);
                 if self.loan.shards.iter().any(|shard| shard.observers.has_many_events()) {
                     self.loan.deliver_events();

@@ -5,7 +5,7 @@ use shard::{Layout, Shard};
 
 use crate::clients::events;
 use crate::handoff::AllShards;
-use crate::log::LogEntry;
+use crate::log::Changeset;
 use crate::server::Server;
 
 pub struct Loan<'a> {
@@ -14,7 +14,7 @@ pub struct Loan<'a> {
     /// The borrowed shards, in ascending order.
     pub shards: &'a mut [Box<Shard>],
     /// What the round adds to the log.
-    pub log: &'a mut LogEntry,
+    pub log: &'a mut Changeset,
 }
 
 impl<'a> Loan<'a> {
@@ -23,7 +23,7 @@ impl<'a> Loan<'a> {
         server: &'static Server,
         layout: &'a Layout,
         shards: &'a mut [Box<Shard>],
-        log: &'a mut LogEntry,
+        log: &'a mut Changeset,
     ) -> Self {
         Self { server, layout, shards, log }
     }
@@ -50,7 +50,7 @@ impl<'a> Loan<'a> {
         self.deliver_events();
     }
 
-    /// Moves what the shards have recorded to the log entry.
+    /// Moves what the shards have recorded to the changeset.
     #[inline]
     pub fn collect_effects(&mut self) {
         if self.log.journal.is_on {

@@ -5,7 +5,7 @@ use shard::Keyspace;
 use shard::command::{Categories, DatabaseUse, Error, Family, Flags, Reach, Result};
 use shard::commands::parse::{Word, integer};
 
-use super::{ServerHandler, at_once, in_order};
+use super::{ServerHandler, at_once, in_order, pipelined};
 use crate::base::{REDIS_VERSION, VERSION, clock};
 use crate::call::Call;
 use crate::config::{self, Config, oom_score};
@@ -38,7 +38,7 @@ pub static FAMILY: Family<ServerHandler> = Family {
             .flags(ADMIN)
             .reach(Reach::AllShards)
             .doc("", "Sets the counters of INFO to zero."),
-        in_order("time", 1, time)
+        pipelined("time", 1, time)
             .flags("loading stale fast")
             .traits("reads_clock")
             .doc("", "Returns the Unix time, as seconds and microseconds."),

@@ -46,7 +46,7 @@ pub fn help() -> String {
         format!("  --{names} <{syntax}>\n      {meaning}\n      {notes}\n")
     };
     let claims = CLAIMS.map(|ClaimDirective { name, value, doc, .. }| {
-        format!("  --shard.N.{name} <{value}>\n      {doc}\n      Start-up only.\n")
+        format!("  --shard.N.{name} <{value}>\n      {doc}\n")
     });
     DIRECTIVES.iter().zip(flags()).map(entry).chain(claims).collect()
 }

@@ -4,6 +4,7 @@ use log::{info, warn};
 
 use super::Config;
 use super::kinds::MB;
+use super::values::words;
 use crate::base::human_bytes;
 
 /// Code, stacks, buffers and holes in the slabs need about a tenth, and never less than this.
@@ -26,8 +27,20 @@ impl Config {
             self.open_files_warning(),
             self.unwritable_dir_warning(),
             self.unused_password_warning(),
+            self.pattern_warning(),
         ];
         warnings.into_iter().flatten().chain(self.invocation.environment.warnings())
+    }
+
+    fn pattern_warning(&self) -> Option<String> {
+        let is_pattern =
+            |word: &[u8]| word.split_last().is_some_and(|(_, rest)| rest.contains(&b'*'));
+        let has_pattern =
+            |&shard: &usize| self.prefixes(shard).is_some_and(|all| words(all).any(is_pattern));
+        let shard = (0..self.shards).find(has_pattern)?;
+        Some(format!(
+            "shard.{shard}.prefixes takes no patterns: a * before a word's end matches only a *"
+        ))
     }
 
     fn missing_unit_warning(&self) -> Option<String> {

@@ -15,7 +15,7 @@ use shard::Shard;
 
 use super::merge::{MergePlan, MergeStep, Source, StepRun};
 use crate::handoff::{Batch, Exclusive, Input, Replies, Work};
-use crate::log::{LogEntry, Sealed, Ticket};
+use crate::log::{Changeset, Sealed, Ticket};
 
 /// What a round's buffers may keep for reuse, in all.
 const KEPT_BYTES: usize = 1 << 20;
@@ -76,7 +76,7 @@ pub struct Round {
     pub commands: u32,
     /// Its place in the log, if the log is on.
     pub ticket: Option<Ticket>,
-    pub entry: LogEntry,
+    pub changeset: Changeset,
     pub immediate: Replies,
     pub participants: Vec<Participant>,
     pub plan: MergePlan,
@@ -131,7 +131,7 @@ impl Round {
 
     #[inline]
     pub fn take_back(&mut self, mut batch: Box<Batch>) {
-        self.entry.journal.has_flushed |= std::mem::take(&mut batch.journal.has_flushed);
+        self.changeset.journal.has_flushed |= std::mem::take(&mut batch.journal.has_flushed);
         if !batch.work.overflowed.is_empty() {
             self.overflowed.append(&mut batch.work.overflowed);
         }
@@ -172,7 +172,7 @@ impl Round {
     /// Takes out all its effects.
     pub fn seal(&mut self) -> Sealed {
         let batches = self.batches.touched.iter().flat_map(|&shard| &self.batches.by_shard[shard]);
-        let sealed = self.entry.seal(batches.map(|batch| &batch.journal));
+        let sealed = self.changeset.seal(batches.map(|batch| &batch.journal));
         for &shard in &self.batches.touched {
             self.batches.by_shard[shard].iter_mut().for_each(|batch| batch.journal.clear());
         }

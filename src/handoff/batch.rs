@@ -17,11 +17,13 @@ pub const AFTER_BATCHES: u32 = 1 << 31;
 /// Something that the server itself does with a shard.
 pub type Errand = Box<dyn FnOnce(&mut Shard) + Send>;
 
+type LoanWork = Box<dyn FnOnce(&mut [Box<Shard>]) + Send>;
+
 /// Work that the server does under a loan.
 pub enum Exclusive {
     All(Box<dyn FnOnce(&mut AllShards) + Send>),
     /// These shards, for work that has no effects.
-    Some(Vec<usize>, Box<dyn FnOnce(&mut [Box<Shard>]) + Send>),
+    Some(Vec<usize>, LoanWork),
 }
 
 /// One command, or one key's part of a command that was split.

@@ -7,7 +7,7 @@ use shard::{Layout, Shard};
 use super::station::Station;
 use super::{Exclusive, Mailboxes, Message};
 use crate::base::{Answer, Answers, Locked, PerThread, Published};
-use crate::log::{LogEntry, ReplicationStream};
+use crate::log::{Changeset, ReplicationStream};
 
 /// Every shard at one point in the order of rounds, and that point in the log. A function that
 /// must hold every shard takes one of these.
@@ -15,13 +15,13 @@ pub struct AllShards<'a> {
     /// By number. Around a change of layout, empty shards that are not in use may follow.
     pub shards: &'a mut [Box<Shard>],
     pub layout: &'a Layout,
-    pub log: &'a mut LogEntry,
+    pub log: &'a mut Changeset,
     /// Keeps other modules from making one without the check in [`new`](Self::new).
     _is_checked: (),
 }
 
 impl<'a> AllShards<'a> {
-    pub fn new(layout: &'a Layout, shards: &'a mut [Box<Shard>], log: &'a mut LogEntry) -> Self {
+    pub fn new(layout: &'a Layout, shards: &'a mut [Box<Shard>], log: &'a mut Changeset) -> Self {
         assert!(layout.is_all_in(shards), "a command's reach must be all shards for this");
         Self { shards, layout, log, _is_checked: () }
     }

@@ -1,20 +1,20 @@
 //! The log of effects, which feeds the append-only file and the replicas.
 //!
 //! ```text
-//! journals ─▶ a LogEntry for each round ─▶ Log, by ticket ─┬─▶ Appender: the AOF
+//! journals ─▶ a Changeset for each round ─▶ Log, by ticket ─┬─▶ Appender: the AOF
 //!                                                          └─▶ ReplicationStream: backlog, replicas
 //! ```
 //!
 //! While anything wants the log, each round takes a ticket as it passes the gates, so tickets have
-//! the order that the shards see. Rounds finish in any order, and the log keeps an entry back until
-//! the earlier ones have come. A client that wrote is answered only once its entry is in the file.
+//! the order that the shards see. Rounds finish in any order, and the log keeps a changeset back until
+//! the earlier ones have come. A client that wrote is answered only once its changeset is in the file.
 //! Readers take the log's lock too, so nothing waits for a disk or a socket while that is locked.
 //! `src/replay` is the way back, from such bytes to the shards.
 
 mod aof;
 mod appender;
 mod backlog;
-mod entry;
+mod changeset;
 mod position;
 mod record;
 mod stream;
@@ -29,7 +29,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 pub use self::appender::Appender;
-pub use self::entry::{LogEntry, Sealed};
+pub use self::changeset::{Changeset, Sealed};
 pub use self::position::{MAX_OFFSET, Position, parse_id};
 pub use self::stream::{Replica, ReplicationStream, Stage};
 pub use self::wait::Copies;
@@ -56,7 +56,7 @@ pub struct Log {
 struct State {
     sinks: Sinks,
     early: BTreeMap<Ticket, Sealed>,
-    /// Each is called once the entries before its ticket are as safe as `appendfsync` asks. They
+    /// Each is called once the changesets before its ticket are as safe as `appendfsync` asks. They
     /// are in the order of their tickets.
     withheld_replies: VecDeque<(Ticket, Callback)>,
     sync_policy: SyncPolicy,
@@ -65,12 +65,12 @@ struct State {
     unannounced_bytes: usize,
 }
 
-/// Where effects go. Between two entries is the only moment at which these can be seen or changed.
+/// Where effects go. Between two changesets is the only moment at which these can be seen or changed.
 struct Sinks {
     aof: Option<Appender>,
     stream: ReplicationStream,
     waits: Vec<Wait>,
-    /// The entries before this one have been appended.
+    /// The changesets before this one have been appended.
     due: Ticket,
 }
 
@@ -177,21 +177,21 @@ impl Log {
         self.aof_guards.load(SeqCst) > 0
     }
 
-    /// Puts a round's entry in the log. If any replies are withheld, `release` is called when
+    /// Puts a round's changeset in the log. If any replies are withheld, `release` is called when
     /// they may go out. [`wake_writers`](Self::wake_writers) must follow before the thread sleeps.
     pub fn commit(
         &self,
         ticket: Option<Ticket>,
-        entry: Sealed,
+        changeset: Sealed,
         audience: Audience,
         release: impl FnOnce() + Send + 'static,
     ) -> Withheld {
         let mut state = self.state.lock();
-        state.unannounced_bytes += entry.len();
+        state.unannounced_bytes += changeset.len();
         match ticket {
-            None => entry.apply(&mut state.sinks),
-            Some(ticket) if ticket == state.sinks.due => state.append(entry),
-            Some(ticket) => _ = state.early.insert(ticket, entry),
+            None => changeset.apply(&mut state.sinks),
+            Some(ticket) if ticket == state.sinks.due => state.append(changeset),
+            Some(ticket) => _ = state.early.insert(ticket, changeset),
         }
         state.release_safe();
         let wants_write =
@@ -229,7 +229,7 @@ impl Log {
         read(&self.state.lock().sinks.stream)
     }
 
-    /// Changes the stream at once. [`LogEntry::then`] does so at a round's place in the log.
+    /// Changes the stream at once. [`Changeset::then`] does so at a round's place in the log.
     pub fn change_stream<R>(&self, change: impl FnOnce(&mut ReplicationStream) -> R) -> R {
         self.change(|state| change(&mut state.sinks.stream))
     }
@@ -270,11 +270,11 @@ impl Log {
 }
 
 impl State {
-    /// Appends the entry that is due, and those that waited for it.
-    fn append(&mut self, entry: Sealed) {
-        let mut next = Some(entry);
-        while let Some(entry) = next {
-            entry.apply(&mut self.sinks);
+    /// Appends the changeset that is due, and those that waited for it.
+    fn append(&mut self, changeset: Sealed) {
+        let mut next = Some(changeset);
+        while let Some(changeset) = next {
+            changeset.apply(&mut self.sinks);
             self.sinks.due += 1;
             next = self.early.remove(&self.sinks.due);
         }
@@ -315,7 +315,7 @@ impl State {
             || self.sinks.aof.as_ref().is_some_and(Appender::is_closed)
     }
 
-    /// The entries before this one may be acknowledged. Writes that have met a failing disk are,
+    /// The changesets before this one may be acknowledged. Writes that have met a failing disk are,
     /// as in Redis: they are kept for another try, and later ones are refused.
     fn safe(&self) -> Ticket {
         match &self.sinks.aof {

@@ -30,12 +30,12 @@ fn text_of(mut file: &File) -> String {
     io::read_to_string(file).unwrap()
 }
 
-/// An entry whose one effect is the command `word`.
-fn writing(word: &str) -> LogEntry {
-    let mut entry = LogEntry::default();
-    entry.journal.is_on = true;
-    entry.journal.record(Atomicity::Atomic, 0, [word]);
-    entry
+/// A changeset whose one effect is the command `word`.
+fn writing(word: &str) -> Changeset {
+    let mut changeset = Changeset::default();
+    changeset.journal.is_on = true;
+    changeset.journal.record(Atomicity::Atomic, 0, [word]);
+    changeset
 }
 
 fn encoded(word: &str) -> String {
@@ -50,19 +50,19 @@ impl Replies {
     }
 }
 
-fn commit_with(log: &Log, ticket: Option<Ticket>, mut entry: LogEntry) -> Replies {
+fn commit_with(log: &Log, ticket: Option<Ticket>, mut changeset: Changeset) -> Replies {
     let (sender, receiver) = unbounded();
     let release = move || _ = sender.send(());
-    let entry = entry.seal(std::iter::empty());
-    let audience = if entry.has_written() { Audience::Writers } else { Audience::Readers };
-    if log.commit(ticket, entry, audience, release.clone()) == Withheld::Nothing {
+    let changeset = changeset.seal(std::iter::empty());
+    let audience = if changeset.has_written() { Audience::Writers } else { Audience::Readers };
+    if log.commit(ticket, changeset, audience, release.clone()) == Withheld::Nothing {
         release();
     }
     Replies(receiver)
 }
 
-fn commit(log: &Log, entry: LogEntry) -> Replies {
-    commit_with(log, log.take_ticket(), entry)
+fn commit(log: &Log, changeset: Changeset) -> Replies {
+    commit_with(log, log.take_ticket(), changeset)
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn a_stalled_write_holds_only_those_who_wrote() {
     let writer = thread::spawn(|| log.write_aof());
     disk.read_exact(&mut [0; SELECT.len()]).unwrap();
 
-    assert!(commit(log, LogEntry::default()).are_released());
+    assert!(commit(log, Changeset::default()).are_released());
     assert!(log.figures().aof_buffer_bytes >= large.len());
     assert!(!written.are_released());
 
@@ -100,7 +100,7 @@ fn a_stalled_write_holds_only_those_who_wrote() {
 #[test]
 fn with_always_even_a_read_waits_for_the_sync() {
     let (log, _) = log_with_file(SyncPolicy::Always);
-    let (written, read) = (commit(log, writing("a")), commit(log, LogEntry::default()));
+    let (written, read) = (commit(log, writing("a")), commit(log, Changeset::default()));
     log.write_aof();
     assert!(!written.are_released() && !read.are_released());
     log.tend_aof(false);
@@ -110,9 +110,9 @@ fn with_always_even_a_read_waits_for_the_sync() {
 #[test]
 fn a_switch_of_files_falls_between_two_entries() {
     let (log, old) = log_with_file(SyncPolicy::No);
-    let (new, mut entry) = (tempfile::tempfile().unwrap(), writing("a"));
-    let switched = entry.switch_aof(new.try_clone().unwrap(), true, log.guard_for_aof());
-    let replies = [commit(log, entry), commit(log, writing("b"))];
+    let (new, mut changeset) = (tempfile::tempfile().unwrap(), writing("a"));
+    let switched = changeset.switch_aof(new.try_clone().unwrap(), true, log.guard_for_aof());
+    let replies = [commit(log, changeset), commit(log, writing("b"))];
     log.flush_aof();
     assert!(switched.wait() && replies.iter().all(Replies::are_released));
     assert_eq!(text_of(&old), [SELECT, &encoded("a")].concat());
@@ -144,10 +144,10 @@ fn nothing_after_a_close_is_written_or_acknowledged() {
 #[test]
 fn a_wait_for_the_local_copy_has_it_synced_under_any_policy() {
     let (log, _) = log_with_file(SyncPolicy::No);
-    let (mut entry, (sender, reports)) = (writing("a"), unbounded());
+    let (mut changeset, (sender, reports)) = (writing("a"), unbounded());
     let wanted = Copies { local: Some(1), replicas: 0 };
-    entry.await_copies(wanted, move |_, is_done| sender.send(is_done).is_ok());
-    commit(log, entry);
+    changeset.await_copies(wanted, move |_, is_done| sender.send(is_done).is_ok());
+    commit(log, changeset);
     log.write_aof();
     assert_eq!(reports.try_iter().last(), Some(false));
     log.tend_aof(false);

@@ -81,7 +81,7 @@ impl<'a> Keyspace<'a> {
     /// Counts a command that is about to run under a loan for the shard of its first key. If it needs
     /// no other, the keyspace keeps to that shard, and so does not route the key again and again.
     #[inline]
-    pub fn count_command(&mut self, spec: &Spec, args: Args) {
+    pub fn enter_command(&mut self, spec: &Spec, args: Args) {
         let mut keys = spec.key_indexes(args).map(|index| args.at(index));
         let Some(key) = keys.next() else { return };
         let shard = self.shard(key);

@@ -9,7 +9,7 @@ pub fn stats(Scope { overview, .. }: Scope, text: &mut Text) {
         let (calls, usec, mean) = (totals.calls, totals.micros(), totals.mean_micros());
         let (rejected, failed) = (totals.rejected, totals.failed);
         text.field(
-            format_args!("cmdstat_{}", command.spec.name),
+            format!("cmdstat_{}", command.spec.name),
             format_args!(
                 "calls={calls},usec={usec:.0},usec_per_call={mean:.2},\
                  rejected_calls={rejected},failed_calls={failed}"
@@ -20,7 +20,7 @@ pub fn stats(Scope { overview, .. }: Scope, text: &mut Text) {
 
 pub fn errors(Scope { overview, .. }: Scope, text: &mut Text) {
     for (code, count) in overview.command_stats.errors().by_code {
-        text.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+        text.field(format!("errorstat_{code}"), format_args!("count={count}"));
     }
 }
 
@@ -33,6 +33,6 @@ pub fn latencies(Scope { overview, .. }: Scope, text: &mut Text) {
         let Some(times) = totals.histogram else { continue };
         let micros = |percentile| times.value_at_percentile(percentile) as f64 / 1e3;
         let parts: Vec<_> = percentiles.iter().map(|&p| format!("p{p}={:.3}", micros(p))).collect();
-        text.field(format_args!("latency_percentiles_usec_{}", command.spec.name), parts.join(","));
+        text.field(format!("latency_percentiles_usec_{}", command.spec.name), parts.join(","));
     }
 }

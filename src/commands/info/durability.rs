@@ -96,7 +96,7 @@ pub fn replication(Scope { overview, .. }: Scope, text: &mut Text) {
     {
         let lag = heard.elapsed().as_secs();
         let line = format!("ip={host},port={port},state={stage},offset={applied},lag={lag}");
-        text.field(format_args!("slave{number}"), line);
+        text.field(format!("slave{number}"), line);
     }
     let previous = log.previous.as_ref();
     text.field("master_failover_state", overview.durability.failover_stage);

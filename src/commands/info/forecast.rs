@@ -97,11 +97,11 @@ pub fn section(scope: Scope, text: &mut Text) {
     let reports: Vec<_> = scope.reports().collect();
     for report in &reports {
         if let Some(line) = Outlook(&[report]).line() {
-            text.field(format_args!("forecast{}", report.number), line);
+            text.field(format!("forecast{}", report.number), line);
         }
     }
     if let Some(line) = Outlook(&reports).line().filter(|_| scope.shard.is_none()) {
-        text.field(format_args!("forecast_{TOTAL}"), line);
+        text.field(format!("forecast_{TOTAL}"), line);
     }
 }
 

@@ -31,7 +31,7 @@ pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {
         let name = overview.config.shard_name(report.number);
         let name = name.map(|name| format!(",name={name}")).unwrap_or_default();
         text.field(
-            format_args!("shard{}", report.number),
+            format!("shard{}", report.number),
             format_args!(
                 "slots={slots},cpu={cpu},keys={keys},expires={expires},used_memory={used},\
                  maxmemory={limit},maxmemory_policy={policy},evicted_keys={evicted_keys},\
@@ -47,7 +47,7 @@ pub fn databases(scope: Scope, text: &mut Text) {
     for DatabaseReport { number, keys, expires, subexpiry, total_ttl_ms, .. } in scope.databases() {
         let avg_ttl = total_ttl_ms / expires.max(1) as u128;
         text.field(
-            format_args!("db{number}"),
+            format!("db{number}"),
             format_args!("keys={keys},expires={expires},avg_ttl={avg_ttl},subexpiry={subexpiry}"),
         );
     }

@@ -23,7 +23,7 @@ pub fn section(scope: Scope, text: &mut Text) {
         ("maxmemory", scope.maxmemory()),
     ] {
         text.field(name, bytes);
-        text.field(format_args!("{name}_human"), human_bytes(bytes));
+        text.field(format!("{name}_human"), human_bytes(bytes));
     }
     text.field("maxmemory_policy", policy(scope));
     text.field("used_memory_overhead", table_bytes);
@@ -36,7 +36,7 @@ pub fn section(scope: Scope, text: &mut Text) {
     for &(name, value) in &overview.scripting {
         text.field(name, value);
         if matches!(name, "used_memory_lua" | "used_memory_vm_total" | "used_memory_scripts") {
-            text.field(format_args!("{name}_human"), human_bytes(value as u64));
+            text.field(format!("{name}_human"), human_bytes(value as u64));
         }
     }
     let (ratio, bytes) = fragmentation(overview);

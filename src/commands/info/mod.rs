@@ -87,8 +87,11 @@ const SECTIONS: &[Section] = &[
 pub struct Text(pub String);
 
 impl Text {
-    pub fn field(&mut self, name: impl Display, value: impl Display) {
-        write!(self.0, "{name}:{value}\r\n").expect("writing to a string cannot fail");
+    pub fn field(&mut self, name: impl AsRef<str>, value: impl Display) {
+        self.0.push_str(name.as_ref());
+        self.0.push(':');
+        write!(self.0, "{value}").expect("writing to a string cannot fail");
+        self.0.push_str("\r\n");
     }
 
     /// Counts, separated by spaces, of what Redis does and this server never does.
@@ -111,7 +114,7 @@ fn info(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     let is_wanted = |section: &&Section| {
         wants_all || (wants_default && section.shown != Shown::OnRequest) || asks_for(section.title)
     };
-    let mut text = Text::default();
+    let mut text = Text(String::with_capacity(8 << 10));
     for section in SECTIONS.iter().filter(is_wanted) {
         let shard = call.session.own_shard.filter(|_| section.shown != Shown::EveryShard);
         text.section(section, overview.scope(shard));

@@ -23,7 +23,7 @@ fn reference_table() -> String {
         );
     }
     for ClaimDirective { name, value, doc, .. } in CLAIMS {
-        table += &format!("| `shard.N.{name}` | {value} | \"\" | at start-up | {doc} |\n");
+        table += &format!("| `shard.N.{name}` | {value} | \"\" | any time | {doc} |\n");
     }
     table
 }

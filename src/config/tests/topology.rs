@@ -15,6 +15,14 @@ fn slots_are_split_as_redis_cli_splits_them_among_the_unreserved_shards() {
 }
 
 #[test]
+fn a_star_ends_a_prefix_or_is_warned_of() {
+    let warns = |config: &Config| config.warnings().any(|it| it.contains("takes no patterns"));
+    let config = from_file("shards 2\nshard.1.prefixes session:*");
+    assert_eq!((config.layout().shard_of(0, b"session:1"), warns(&config)), (1, false));
+    assert!(warns(&from_file("shards 2\nshard.1.prefixes *:session")));
+}
+
+#[test]
 fn slots_may_be_named() {
     let config = from_file("shards 2\nshard.0.slots 0-6 8-16383\nshard.1.slots \" 7 \"");
     assert_eq!(slots(&config), ["0..=6 on 0", "7..=7 on 1", "8..=16383 on 0"]);

@@ -369,7 +369,7 @@ impl<'a> Router<'a> {
             config: self.config,
             caller: self.session.caller(),
             session: self.session,
-            loan: Loan::new(self.server, self.layout, &mut [], &mut self.round.entry),
+            loan: Loan::new(self.server, self.layout, &mut [], &mut self.round.changeset),
             serve_others: &mut || {},
         };
         self.round.immediate.buffer.set_protocol(protocol);

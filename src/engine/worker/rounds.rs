@@ -123,8 +123,8 @@ impl Worker {
         if !round.tail.ops.is_empty() || round.has_loans() {
             self.run_tail(&mut round);
         }
-        let is_logged = round.ticket.is_some() || round.entry.has_actions();
-        if is_logged || round.entry.journal.has_flushed {
+        let is_logged = round.ticket.is_some() || round.changeset.has_actions();
+        if is_logged || round.changeset.journal.has_flushed {
             self.commit(round);
         } else {
             self.answer_all(round);
@@ -136,16 +136,17 @@ impl Worker {
     fn commit(&mut self, mut round: Box<Round>) {
         let (server, thread, number) = (self.context.server, self.number, self.parked.vacant_key());
         let release = move || server.shards.mailboxes[thread].send(Message::Logged(number));
-        let (has_flushed, entry) = (take(&mut round.entry.journal.has_flushed), round.seal());
+        let (has_flushed, changeset) =
+            (take(&mut round.changeset.journal.has_flushed), round.seal());
         let audience = if round.participants.is_empty() {
             Audience::Nobody
-        } else if entry.has_written() && round.writers().next().is_some() {
+        } else if changeset.has_written() && round.writers().next().is_some() {
             Audience::Writers
         } else {
             Audience::Readers
         };
         self.has_committed = true;
-        let mut withheld = server.log.commit(round.ticket, entry, audience, release);
+        let mut withheld = server.log.commit(round.ticket, changeset, audience, release);
         if has_flushed {
             let may_wait = withheld == Withheld::Nothing && audience != Audience::Nobody;
             if persistence::save_after_flush(server, may_wait.then_some(release)) {

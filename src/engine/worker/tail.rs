@@ -23,9 +23,9 @@ impl Worker {
         round.gather_loans();
         // These leave the round, so that a long command can answer the rest of it.
         let (mut tail, mut loans) = (take(&mut round.tail), take(&mut round.loans));
-        let mut entry = take(&mut round.entry);
-        entry.journal.is_on = round.ticket.is_some();
-        let mut loan = Loan::new(server, layout, &mut loans, &mut entry);
+        let mut changeset = take(&mut round.changeset);
+        changeset.journal.is_on = round.ticket.is_some();
+        let mut loan = Loan::new(server, layout, &mut loans, &mut changeset);
         if let Some(work) = round.exclusive.take() {
             match work {
                 Exclusive::All(work) => work(&mut loan.all()),
@@ -67,10 +67,10 @@ impl Worker {
             });
         }
         for mut shard in loans.drain(..) {
-            shard.take_effects(&mut entry.journal);
+            shard.take_effects(&mut changeset.journal);
             self.holder.end_loan(shard);
         }
-        (round.tail, round.loans, round.entry) = (tail, loans, entry);
+        (round.tail, round.loans, round.changeset) = (tail, loans, changeset);
     }
 
     /// Checks a command against the slot map, or for `EXEC` its transaction, which a refusal ends.
@@ -90,7 +90,7 @@ impl Worker {
         let transaction =
             session.committed.front().filter(|it| op.command.is_commit() && !it.failed);
         let queued = transaction.into_iter().flat_map(|transaction| transaction.commands());
-        let commands = queued.map(|(command, args)| (command, args)).chain([(op.command, args)]);
+        let commands = queued.chain([(op.command, args)]);
         let guard = Guard::new(server, node);
         let admitted =
             guard.check(loan.shards, commands.clone()).map(|()| guard.meter(commands, out));
@@ -118,7 +118,7 @@ impl Worker {
         let own_shard = own_shard.filter(|_| op.origin.extent == Extent::OwnShard);
         let shards = visible_shards(loan.shards, own_shard);
         let mut keyspace = Keyspace::new(shards, loan.layout, op.origin.caller);
-        keyspace.count_command(spec, args);
+        keyspace.enter_command(spec, args);
         keyspace.execute(spec, handler, args, out)?;
         if let Some(mut wait) = keyspace.take_wait() {
             wait.node = own_shard;

@@ -383,12 +383,7 @@ fn entry_in<'a>(slot: &'a [u8], header: Header, heap: &'a Heap) -> Entry<'a> {
             if key.is_empty() {
                 key = &resident.long_key;
             }
-            match resident.object.as_value() {
-                Value::Packed(bytes) if form == Form::Compressed => {
-                    Value::Compressed(Compressed(bytes))
-                }
-                value => value,
-            }
+            resident.object.as_value()
         }
     };
     Entry { key, value, deadline, usage, bytes }

@@ -14,7 +14,7 @@ use crate::base::Answer;
 type Action = Box<dyn FnOnce(&mut Sinks) + Send>;
 
 #[derive(Default)]
-pub struct LogEntry {
+pub struct Changeset {
     /// The effects of the round's tail.
     pub journal: Journal,
     /// The round makes this server a master, so its effects begin a new history.
@@ -22,7 +22,7 @@ pub struct LogEntry {
     actions: Vec<Action>,
 }
 
-/// An entry as bytes. They are put together before the log is locked.
+/// A changeset as bytes. They are put together before the log is locked.
 pub struct Sealed {
     promotes: bool,
     for_replicas: Record,
@@ -31,7 +31,7 @@ pub struct Sealed {
     actions: Vec<Action>,
 }
 
-impl LogEntry {
+impl Changeset {
     /// Has `action` run right after this round's effects have reached the replication stream.
     pub fn then<T: Send + 'static>(
         &mut self,
@@ -58,7 +58,7 @@ impl LogEntry {
         self.add_action(|sinks| sinks.aof = None);
     }
 
-    /// Waits for copies of all that is in the log, with this entry. See [`Wait::begin`].
+    /// Waits for copies of all that is in the log, with this changeset. See [`Wait::begin`].
     pub fn await_copies(
         &mut self,
         wanted: Copies,
@@ -83,7 +83,7 @@ impl LogEntry {
         self.promotes || !self.actions.is_empty()
     }
 
-    /// Merges in the effects of the round's batches, and leaves the entry empty.
+    /// Merges in the effects of the round's batches, and leaves the changeset empty.
     pub fn seal<'a>(&mut self, batches: impl Iterator<Item = &'a Journal>) -> Sealed {
         let mut effects: Vec<Effect> = batches.flat_map(Journal::effects).collect();
         effects.extend(self.journal.effects());
