@@ -7,7 +7,9 @@ use super::error::printable_path;
 use super::flags::Flags;
 use super::kinds::{Kind, Phrase, Syntax};
 
-const VARIABLES: [(&str, fn(&Config) -> String); 7] = [
+type Expansion = fn(&Config) -> String;
+
+const VARIABLES: [(&str, Expansion); 7] = [
     ("{title}", |_| program()),
     ("{listen-addr}", listen_address),
     ("{server-mode}", |config| if config.cluster_enabled { "[cluster]" } else { "" }.into()),
