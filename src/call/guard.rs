@@ -32,7 +32,7 @@ impl Guard {
     pub fn check<'a>(
         &self,
         held: &mut [Box<Shard>],
-        commands: impl Iterator<Item = (&'a CommandInfo, Args<'a>)> + Clone,
+        commands: impl Iterator<Item = (&'static CommandInfo, Args<'a>)> + Clone,
     ) -> Verdict {
         let mut keys = commands.clone().flat_map(|(command, args)| keys_of(command, args));
         let Some(slot) = keys.next().map(key_slot) else { return Ok(()) };
@@ -119,7 +119,7 @@ impl Guard {
     /// Starts measuring a command or a transaction for `CLUSTER SLOT-STATS`, if that is wanted.
     pub fn meter<'a>(
         &self,
-        commands: impl Iterator<Item = (&'a CommandInfo, Args<'a>)> + Clone,
+        commands: impl Iterator<Item = (&'static CommandInfo, Args<'a>)> + Clone,
         out: &Reply,
     ) -> Option<Meter> {
         let mut keys = commands.clone().flat_map(|(command, args)| keys_of(command, args));

@@ -25,6 +25,7 @@ impl Database {
     #[inline]
     pub fn check_out(&mut self, found: Found) -> Object {
         self.preserve(found.handle);
+        self.update_slot_index(found.handle, false);
         let index = self.records.heap_index(found.handle).expect("the value is on the heap");
         self.records.heap.check_out(&index)
     }
@@ -40,6 +41,7 @@ impl Database {
         if located.deadline().is_some() {
             self.volatile_bytes = self.volatile_bytes.wrapping_add_signed(growth);
         }
+        self.update_slot_index(located.found.handle, true);
     }
 
     pub fn hole_bytes(&self) -> usize {

@@ -94,6 +94,8 @@ fn a_snapshot_and_the_effects_after_it_make_the_master() {
                 workload.step();
                 workload.run("MSET %filler 1 %filler 2 %filler 3 %filler 4 %filler 5 %filler 6");
             }
+            // The audit then also checks that every command keeps the index by slot exact.
+            workload.master.shards.iter_mut().for_each(|shard| _ = shard.slot_keys(0));
             let at_cut = workload.master.everything();
             workload.master.begin_snapshot(true);
             let (mut file, mut effects) = (Vec::new(), Vec::new());
