@@ -90,7 +90,7 @@ impl Worker {
         let transaction =
             session.committed.front().filter(|it| op.command.is_commit() && !it.failed);
         let queued = transaction.into_iter().flat_map(|transaction| transaction.commands());
-        let commands = queued.map(|(command, args)| (command, args)).chain([(op.command, args)]);
+        let commands = queued.chain([(op.command, args)]);
         let guard = Guard::new(server, node);
         let admitted =
             guard.check(loan.shards, commands.clone()).map(|()| guard.meter(commands, out));
