@@ -5,6 +5,7 @@ mod cluster;
 mod compression;
 mod cpus;
 mod instructions;
+mod layout;
 mod load;
 mod memory;
 mod persistence;
@@ -95,6 +96,7 @@ fn run(options: &Options) -> Result<()> {
         memory::scenarios(),
         scale::scenarios(),
         sharding::scenarios(),
+        layout::scenarios(),
         persistence::scenarios(),
         sizing::scenarios(options.slotcache.as_ref()),
     ]

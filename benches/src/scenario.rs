@@ -10,12 +10,18 @@ pub type Figures = Result<Vec<Figure>>;
 
 pub struct Scenario {
     pub name: String,
+    is_for_peers: bool,
     run: Box<dyn Fn(&Contender) -> Figures>,
 }
 
 impl Scenario {
     pub fn new(name: &str, run: impl Fn(&Contender) -> Figures + 'static) -> Self {
-        Self { name: name.to_owned(), run: Box::new(run) }
+        Self { name: name.to_owned(), is_for_peers: true, run: Box::new(run) }
+    }
+
+    /// For what the peers cannot do.
+    pub fn own(name: &str, run: impl Fn(&Contender) -> Figures + 'static) -> Self {
+        Self { is_for_peers: false, ..Self::new(name, run) }
     }
 }
 
@@ -71,12 +77,12 @@ pub fn compare(scenarios: &[Scenario], contenders: &[Contender]) -> Result<usize
     let table = Table::begin("One run on each server. Less is better.", &columns)?;
 
     let mut failures = 0;
-    for Scenario { name, run } in scenarios {
-        let results = contenders.iter().map(|contender| run(contender).context(contender.name));
+    for Scenario { name, is_for_peers, run } in scenarios {
+        let able = contenders.iter().filter(|contender| *is_for_peers || !contender.is_peer);
+        let results = able.map(|contender| run(contender).context(contender.name));
         match results.collect::<Result<Vec<_>>>() {
-            Ok(results) => {
-                (0..results[0].len()).try_for_each(|index| table.row(row(name, &results, index)))?
-            }
+            Ok(results) => (0..results[0].len())
+                .try_for_each(|index| table.row(row(name, &results, contenders.len(), index)))?,
             Err(error) => {
                 table.failure(name, &error)?;
                 failures += 1;
@@ -87,7 +93,7 @@ pub fn compare(scenarios: &[Scenario], contenders: &[Contender]) -> Result<usize
 }
 
 /// `results` holds slotcache's figures, then the peers'.
-fn row(name: &str, results: &[Vec<Figure>], index: usize) -> Vec<String> {
+fn row(name: &str, results: &[Vec<Figure>], contenders: usize, index: usize) -> Vec<String> {
     let number = |value: f64| ((value * 100.0).round() / 100.0).to_string();
     let Figure { label, value, target } = results[0][index];
     let value = match target {
@@ -102,6 +108,7 @@ fn row(name: &str, results: &[Vec<Figure>], index: usize) -> Vec<String> {
     });
     let mut cells = vec![name.to_owned(), label.to_owned()];
     cells.extend(results.iter().map(|figures| number(figures[index].value)));
+    cells.resize(2 + contenders, String::new());
     cells.push(target.map(number).unwrap_or_default());
     cells.push(target.map_or("", |target| verdict(value <= target)).to_owned());
     cells
