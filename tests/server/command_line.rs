@@ -71,7 +71,7 @@ fn help_is_given_however_it_is_asked_for() {
 fn the_man_page_and_the_completions_have_directives_and_subcommands() {
     let page = run_to_end("generate man").replace("\\-", "-");
     assert!(
-        ["--maxmemory-policy", "allkeys-lru", ".SS slotcache ping", "--alive"]
+        ["--maxmemory-policy", "allkeys-lru", ".SH slotcache ping", "--alive"]
             .iter()
             .all(|text| page.contains(text))
     );
