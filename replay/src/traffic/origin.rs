@@ -24,6 +24,8 @@ const IDLE_PER_FILL_TIME: u64 = 20;
 const FEW_VALUES: usize = 3;
 /// No policy makes much of any further use in one go.
 const MAX_FILL_WRITES: usize = 16;
+/// A read that a whole new value follows as soon as this needs no fill of its own.
+const AT_ONCE_MS: u64 = 50;
 const FILLS_PER_COINCIDENCE: u64 = 50;
 
 #[derive(Clone, Copy, Default)]
@@ -129,7 +131,9 @@ impl Origin {
         if event.is_captured && op == Op::Fetch {
             is_filled = self.is_fill(key, read, &facts, fill);
             let is_refilled = self.families.get(facts.family).is_refilled();
-            let is_replaced = fill.first().is_some_and(|next| next.event.op == Op::Write);
+            let is_replaced = fill
+                .first()
+                .is_some_and(|next| next.event.op == Op::Write && next.time_ms <= now + AT_ONCE_MS);
             if is_filled {
                 self.fills += 1;
                 self.fills_after_eviction += u64::from(was_present);

@@ -47,6 +47,13 @@ fn the_write_after_a_miss_is_part_of_its_read() {
 }
 
 #[test]
+fn a_miss_does_not_wait_for_an_update_that_comes_later() {
+    let traffic = capture([(0, "SET a x"), (10, "GET a"), (20, "GET a"), (900, "SET a y")]);
+    let ops: Vec<_> = steps(&traffic).iter().map(|step| step.1).collect();
+    assert_eq!(ops, [Op::Write, Op::Fetch, Op::Fetch, Op::Write]);
+}
+
+#[test]
 fn a_fill_of_several_commands_is_as_many_uses() {
     let commands = ["HGETALL h:1", "DEL h:1", "HSET h:1 f v", "EXPIRE h:1 9", "HLEN h:2", "GET s"];
     let requests = requests(&capture(commands.map(|command| (0, command)))).unwrap();
