@@ -28,7 +28,8 @@ fn grow(contender: &Contender, depth: usize) -> Figures {
     server.sweep(SET, 0..KEYS, VALUE_BYTES)?;
     let mut client = server.connect()?;
     let used = client.used_memory()?;
-    client.set_maxmemory(used + used / 50)?;
+    // The tables that keys leave end up emptier, which takes a little room.
+    client.set_maxmemory(used + used / 20)?;
     let (template, ids) = (Template::parse(MIX, VALUE_BYTES)?, Ids::uniform(KEYS));
     let depth = depth.div_ceil(template.commands());
     let mut load = Generator::connect(server.port, template, ids, CONNECTIONS, depth)?;

@@ -125,24 +125,20 @@ impl<'a> ShortArgs<'a, '_> {
 
 #[inline(always)]
 fn bulk(text: &[u8]) -> Option<Bulk<'_>> {
-    // With the digits masked out, a line of each length is one comparison.
-    let line = u64::from_le_bytes(*text.first_chunk()?);
-    let is_shaped = |shape: &[u8; 8]| {
-        let mask = shape.map(|byte| match byte {
-            0 => 0,
-            b'0' => 0xf0,
-            _ => 0xff,
-        });
-        line & u64::from_le_bytes(mask) == u64::from_le_bytes(*shape)
+    let [b'$', line @ ..] = text.first_chunk::<8>()? else { return None };
+    let ends_at = |at: usize| line[at..at + 2] == *b"\r\n";
+    let digit = |at: usize| {
+        Some(usize::from(line[at]).wrapping_sub(b'0'.into())).filter(|&digit| digit < 10)
     };
-    let digit = |at: u32| Some((line >> (8 * at)) as usize & 0xf).filter(|&digit| digit < 10);
-    let leading = || digit(1).filter(|&digit| digit > 0);
-    let (len, from) = if is_shaped(b"$0\r\n\0\0\0\0") {
-        (digit(1)?, &text[4..])
-    } else if is_shaped(b"$00\r\n\0\0\0") {
-        (leading()? * 10 + digit(2)?, &text[5..])
-    } else if is_shaped(b"$000\r\n\0\0") {
-        (leading()? * 100 + digit(2)? * 10 + digit(3)?, &text[6..])
+    let first = digit(0)?;
+    let (len, from) = if ends_at(1) {
+        (first, &text[4..])
+    } else if first == 0 {
+        return None;
+    } else if ends_at(2) {
+        (first * 10 + digit(1)?, &text[5..])
+    } else if ends_at(3) {
+        (first * 100 + digit(1)? * 10 + digit(2)?, &text[6..])
     } else {
         return None;
     };

@@ -13,7 +13,7 @@ use crate::handoff::AllShards;
 use crate::server::{Move, Server};
 
 /// How long commands wait for one slice.
-const SLICE: Duration = Duration::from_micros(500);
+const SLICE: Duration = Duration::from_micros(300);
 /// How soon to look again at a shard that cannot give keys at present.
 const RETRY_AFTER: Duration = Duration::from_millis(1);
 
@@ -54,7 +54,7 @@ fn move_keys(server: &'static Server, layout: &Arc<Layout>, mut givers: BTreeSet
             let takers = layout.routes().filter(|route| route.0 == giver).map(|(_, taker)| taker);
             let (needed, layout) = (takers.chain([giver]).collect(), layout.clone());
             let work = move |held: &mut [Box<Shard>]| give(held, &layout, giver, &server.moving);
-            match server.shards.borrow(giver, needed, work).wait() {
+            match server.shards.borrow(thread_for(server, giver), needed, work).wait() {
                 Sliced::Finished => return false,
                 Sliced::AwaitsSnapshot => thread::sleep(RETRY_AFTER),
                 // Values arrive uncompressed, and must not outrun the work that makes room for them.
@@ -67,6 +67,11 @@ fn move_keys(server: &'static Server, layout: &Arc<Layout>, mut givers: BTreeSet
             true
         });
     }
+}
+
+/// A thread that serves no connections may have to wait for its CPU while it holds the shards.
+fn thread_for(server: &Server, giver: usize) -> usize {
+    server.placement.serving().min_by_key(|&thread| thread != giver).unwrap_or(giver)
 }
 
 fn give(held: &mut [Box<Shard>], layout: &Layout, giver: usize, progress: &Locked<Move>) -> Sliced {

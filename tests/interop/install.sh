@@ -11,7 +11,7 @@ is_installed() {
 install_python() {
     is_installed "$@" && return
     python3 -m venv --clear "$1" &&
-        "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}" &&
+        { (($# == 1)) || "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"; } &&
         echo "${*:2}" >"$1/installed"
 }
 

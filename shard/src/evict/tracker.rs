@@ -79,6 +79,8 @@ impl From<Memory> for Usage {
 pub struct Tracker {
     settings: Settings,
     ranking: Ranking,
+    /// True of most rankings, and quicker to test than which one it is.
+    stamps_every_use: bool,
     /// Present under an adaptive policy with a limit. Without a limit, that policy is LRU.
     adaptive: Option<Box<Adaptive>>,
     /// A copy of what `adaptive` takes, since every write asks.
@@ -91,7 +93,16 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(settings: Settings, rng: SmallRng, now: u64) -> Self {
         let (ranking, clock) = (settings.policy.ranking(), RecencyClock::new(now));
-        let mut tracker = Self { settings, ranking, adaptive: None, bytes: 0, clock, rng, now };
+        let mut tracker = Self {
+            settings,
+            ranking,
+            stamps_every_use: false,
+            adaptive: None,
+            bytes: 0,
+            clock,
+            rng,
+            now,
+        };
         tracker.configure(settings);
         tracker
     }
@@ -99,6 +110,10 @@ impl Tracker {
     pub fn configure(&mut self, settings: Settings) {
         self.settings = settings;
         self.ranking = settings.policy.ranking();
+        self.stamps_every_use = matches!(
+            self.ranking,
+            Ranking::LeastRecentlyUsed | Ranking::SoonestToExpire | Ranking::Random
+        );
         if self.ranking == Ranking::Adaptive && settings.maxmemory.is_some() {
             self.adaptive.get_or_insert_with(|| Adaptive::new(&mut self.clock, self.now).into());
         } else {
@@ -155,12 +170,17 @@ impl Tracker {
     #[inline(always)]
     pub fn accessed(&mut self, usage: Usage, access: Access, keys: usize, expires: bool) -> Usage {
         match self.ranking {
+            _ if self.stamps_every_use => self.restamped(usage, keys),
             Ranking::LeastFrequentlyUsed => self.counted_once_more(usage),
             Ranking::LeastRecentlyModified if access == Access::Read => usage,
             Ranking::Adaptive if self.adaptive.is_some() => self.reclassed(usage, access, expires),
-            _ if usage.0 == self.clock.stamp() => usage,
-            _ => self.stamped(keys),
+            _ => self.restamped(usage, keys),
         }
+    }
+
+    #[inline(always)]
+    fn restamped(&mut self, usage: Usage, keys: usize) -> Usage {
+        if usage.0 == self.clock.stamp() { usage } else { self.stamped(keys) }
     }
 
     /// Lower ranks are evicted first.

@@ -85,6 +85,7 @@ fn every_growing_command_is_refused_by_a_full_shard() {
         "xgroup CREATE {b}new group $ MKSTREAM",
         "xgroup CREATECONSUMER {b}new group consumer",
         &restore,
+        &restore.replace("restore ", "restore-asking "),
         "copy a {b}new",
         "copy none b",
         "rename a b",

@@ -1,7 +1,7 @@
 //! Routing commands that have one key and need no checks, as most do.
 
 use proto::RequestReader;
-use shard::Layout;
+use shard::{Layout, MAX_SHARDS};
 
 use super::Router;
 use crate::catalog::{self, Checks, CommandInfo};
@@ -50,6 +50,7 @@ fn route_run(
     let origin = input.add_origin(terms.origin);
     let mut requests = reader.short_requests(&mut input.requests)?;
     let (mut order, end) = (*commands, *commands + terms.most);
+    let allowed = terms.node.map_or(0..MAX_SHARDS, |node| node..node + 1);
     // The commands since `run_start` have all gone to `run_shard`.
     let (mut run_shard, mut run_start, mut ops) = (usize::MAX, order, &mut Vec::new());
     while order < end
@@ -60,7 +61,7 @@ fn route_run(
         && let Some((request, shard)) = requests.take(opening, |args| {
             let key = || args.get(command.first_key.unwrap_or_default());
             let shard = layout.only_shard_of(terms.origin.caller.db, key)?;
-            (shard == run_shard || terms.node.is_none_or(|node| node == shard)).then_some(shard)
+            (shard.wrapping_sub(allowed.start) < allowed.len()).then_some(shard)
         })
     {
         if shard != run_shard {

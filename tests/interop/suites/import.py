@@ -79,7 +79,17 @@ class Cluster:
         [port] = [of[2][1] for of in ranges if of[0] <= slot <= of[1]]
         return next(node for node in self.nodes if node.port == port)
 
+    def await_epochs(self):
+        """A taker that has not heard of the latest epoch can lose its slot to older gossip."""
+
+        def view(node):
+            rows = [line.split() for line in node("CLUSTER", "NODES").splitlines()]
+            return frozenset((row[0], row[6]) for row in rows if b"master" in row[2])
+
+        wait_until(lambda: len(set(map(view, self.masters()))) == 1, "the epochs agree")
+
     def migrate(self, slot, taker):
+        self.await_epochs()
         giver = self.owner(slot)
         if giver is not taker:
             taker("CLUSTER", "SETSLOT", slot, "IMPORTING", giver.id)

@@ -57,7 +57,7 @@ finish "^$keys +[0-9.]+M +1 +0 +[0-9]+"
 expect "errors: 0, replies: 2" "${cli[@]}" --pipe <<<$'SET a 1\nINCR a'
 expect "key seconds [NX|XX|GT|LT]" "${cli[@]}" help expire
 expect '"2",NULL' "${cli[@]}" --csv mget a none
-expect '{"maxmemory-policy":"allkeys-lfu"}' "${cli[@]}" --json config get maxmemory-policy
+expect '{"maxmemory-policy":"allkeys-adaptive"}' "${cli[@]}" --json config get maxmemory-policy
 expect $'3\n4' "${cli[@]}" -r 2 incr a
 echo "return redis.call('incrby', KEYS[1], ARGV[1])" >script.lua
 expect 14 "${cli[@]}" --eval script.lua a , 10

@@ -19,6 +19,8 @@ pub struct Ghost {
     words: Vec<u64>,
     /// The fewest low bits that can index every word.
     mask: usize,
+    /// The latest hash and its slot, which waits for the next while its word is fetched.
+    pending: Option<(u64, u16)>,
 }
 
 impl Ghost {
@@ -59,6 +61,9 @@ impl Ghost {
     /// by its epoch counts only within `horizon` epochs of the `present` one, and had class 0.
     #[inline]
     pub fn recall(&mut self, hash: u64, present: u16, horizon: u16) -> Option<u8> {
+        if let Some(pending) = self.pending.take_if(|pending| pending.0 == hash) {
+            self.write(pending);
+        }
         let word = self.word(hash)?;
         let slot_at = |shift: u32| word.checked_shr(shift).unwrap_or(0) as u16;
         let slots = u16x8::from_array(std::array::from_fn(|slot| slot_at(slot as u32 * SLOT_BITS)));
@@ -85,6 +90,14 @@ impl Ghost {
 
     #[inline]
     fn push(&mut self, hash: u64, slot: u16) {
+        self.prefetch(hash);
+        if let Some(earlier) = self.pending.replace((hash, slot)) {
+            self.write(earlier);
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, (hash, slot): (u64, u16)) {
         if let Some(word) = self.word(hash) {
             *word = *word << SLOT_BITS | u64::from(slot);
         }

@@ -27,6 +27,7 @@ const COMMANDS: &str = "
     PEXPIREAT %any %at; EXPIREAT %any 1|4000000000; PERSIST %any; RENAME|RENAMENX %any %any
     COPY %any %any; COPY %any %any DB %db REPLACE; MOVE %any %db; RANDOMKEY
     RESTORE %any 0|%ms %payload REPLACE; RESTORE %any %at %payload ABSTTL REPLACE IDLETIME 5
+    RESTORE-ASKING %any 0 %payload REPLACE
     HSET|HMSET %hash %pairs; HSETNX %hash %member %value; HDEL %hash %member %member
     HINCRBY %hash %member 3; HINCRBYFLOAT %hash %member 0.1; HGETDEL %hash FIELDS %names
     HEXPIRE %hash 1|0 FIELDS %names; HPEXPIRE %hash %ms FIELDS %names
