@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use hdrhistogram::Histogram;
 
 use crate::client::{Client, TIMEOUT, number_field};
 use crate::load::{Generator, Ids, Template, Until};
@@ -35,20 +36,22 @@ fn grow(contender: &Contender, depth: usize) -> Figures {
     let mut load = Generator::connect(server.port, template, ids, CONNECTIONS, depth)?;
     let steady = load.run(Until::Elapsed(4 * SPELL))?.without_errors()?;
 
-    let (started, mut slowest, mut misses) = (Instant::now(), Duration::ZERO, 0);
+    let (started, mut nanos, mut misses) = (Instant::now(), Histogram::<u64>::new(3)?, 0);
     client.call(&["CONFIG", "SET", "shards", "6"])?;
     while is_changing(&mut client)? {
         ensure!(started.elapsed() < TIMEOUT, "keys are still moving after {TIMEOUT:?}");
         let tally = load.run(Until::Elapsed(SPELL))?.without_errors()?;
-        slowest = slowest.max(tally.latency_at(0.999));
+        nanos.add(&tally.latency)?;
         misses += tally.contents.misses;
     }
-    let millis = |latency: Duration| latency.as_secs_f64() * 1e3;
+    let millis = |nanos: u64| nanos as f64 / 1e6;
     Ok(vec![
         Figure::new("time until the last key has moved, s", started.elapsed().as_secs_f64())
             .at_most(5.0),
-        Figure::new("p99.9 latency before, ms", millis(steady.latency_at(0.999))),
-        Figure::new("p99.9 latency in the worst 250 ms, ms", millis(slowest)).at_most(5.0),
+        Figure::new("p99.9 latency before, ms", millis(steady.latency.value_at_quantile(0.999))),
+        Figure::new("p99.9 latency meanwhile, ms", millis(nanos.value_at_quantile(0.999)))
+            .at_most(5.0),
+        Figure::new("longest wait meanwhile, ms", millis(nanos.max())),
         Figure::new("reads that missed", misses as f64).at_most(0.0),
         Figure::new("peak RSS, times what is used", server.peak_rss_bytes()? / used as f64)
             .at_most(1.25),

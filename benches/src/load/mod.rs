@@ -44,7 +44,7 @@ pub struct Tally {
     pub elapsed: Duration,
     pub contents: Contents,
     /// Nanoseconds from the first byte of a pipeline to the last byte of its replies.
-    latency: Histogram<u64>,
+    pub latency: Histogram<u64>,
 }
 
 impl Tally {
