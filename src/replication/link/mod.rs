@@ -197,7 +197,8 @@ fn demote(server: &Server, all: &mut AllShards, log_guard: LogGuard) {
     const UNBLOCKED: Error = Error::fixed(
         "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
     );
-    if all.shards[0].role() == Role::Master {
+    // A failover has given the shards their new role already.
+    if all.shards[0].role() == Role::Master || server.replication.failover().is_handing_over() {
         all.shards.iter_mut().for_each(|shard| shard.set_role(Role::Replica));
         for client in server.clients.list() {
             let blocker: Option<Blocker> = client.activity().blocker.clone();

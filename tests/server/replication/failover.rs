@@ -73,6 +73,17 @@ fn clients_that_reconnect_lose_no_write_and_see_no_miss() {
 }
 
 #[test]
+fn blocked_clients_are_released_when_the_master_steps_down() {
+    let master = Server::start("--shards 2");
+    let (_replica, mut client) = (replica_of(&master, "--shards 1"), master.client());
+    let mut blocked = master.client();
+    blocked.send(request("BLPOP jobs 0"));
+    client.await_field("blocked_clients", "1");
+    client.talk("SET a 1 => OK\nWAIT 1 0 => 1\nFAILOVER => OK");
+    assert!(show(&blocked.receive()).starts_with("-UNBLOCKED"));
+}
+
+#[test]
 fn it_is_refused_as_in_redis() {
     let master = Server::start("--shards 2");
     let mut client = master.client();
