@@ -17,6 +17,7 @@ use crate::clients::PauseMode;
 use crate::config::Config;
 use crate::server::Server;
 
+pub const READ_ONLY: Error = Error::fixed("READONLY You can't write against a read only replica.");
 pub const MASTER_DOWN: Error = Error::fixed(
     "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
 );
@@ -49,9 +50,7 @@ pub fn refuse_write(server: &Server, config: &Config) -> Result {
         return Err(refusal);
     }
     match config.master {
-        Some(_) if config.replica_read_only => {
-            Err(Error::fixed("READONLY You can't write against a read only replica."))
-        }
+        Some(_) if config.replica_read_only => Err(READ_ONLY),
         None if config.min_replicas > 0 && !has_enough_replicas(server, config) => {
             Err(Error::fixed("NOREPLICAS Not enough good replicas to write."))
         }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
+use ahash::AHashSet;
 use crossbeam_utils::CachePadded;
 use mio::Poll;
 use shard::{Settings, Shard, Trainer, configure_all};
@@ -71,6 +72,8 @@ pub struct Server {
     pub cluster: Cluster,
     /// The connections that `MIGRATE` keeps.
     pub peers: Peers,
+    /// The keys that `MIGRATE` is sending. It goes by names, since `MOVE` or `SWAPDB` may come between.
+    pub migrating: Locked<AHashSet<Vec<u8>>>,
     pub shutdown: Shutdown,
     pub started: Instant,
     pub run_id: String,
@@ -121,6 +124,7 @@ impl Server {
             replication: Replication::default(),
             cluster,
             peers: Peers::default(),
+            migrating: Locked::default(),
             shutdown: Shutdown::new(),
             started: Instant::now(),
             run_id: random_id(),

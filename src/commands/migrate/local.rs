@@ -2,25 +2,23 @@
 
 use std::net::IpAddr;
 
-use proto::key_slot;
-use shard::command::Error;
+use proto::{Requests, key_slot};
+use shard::command::{Error, Result};
 use shard::{Caller, Keyspace, Shard};
 
 use super::{Migration, Outcome, remote, target_error};
 use crate::acl::DEFAULT_USER;
 use crate::call::{Call, Loan};
+use crate::catalog;
+use crate::config::Config;
 use crate::net::Destination;
 use crate::server::{Redirect, Server, announced_ip, hostname};
 
 /// The node that a call names by the address that the cluster gives for it, with a login that
 /// works. For any other address, it takes a connection to find that it leads back here.
 pub fn obvious_target(call: &Call, migration: &Migration) -> Option<usize> {
-    let (config, Destination { host, port, credentials, db }) = (call.config, &migration.to);
-    let (name, password) = match &credentials[..] {
-        [] => (DEFAULT_USER.as_bytes(), None),
-        [password] => (DEFAULT_USER.as_bytes(), Some(password)),
-        [name, password, ..] => (&name[..], Some(password)),
-    };
+    let (config, Destination { host, port, db, .. }) = (call.config, &migration.to);
+    let (name, password) = login(migration);
     let (_, user) = config.users.find(name).filter(|_| migration.node.is_some() && *db == 0)?;
     let may_log_in = match password {
         None => user.is_open(),
@@ -35,6 +33,27 @@ pub fn obvious_target(call: &Call, migration: &Migration) -> Option<usize> {
     (0..config.shards).find(|&node| may_log_in && is_here && config.announced_port(node) == *port)
 }
 
+/// The user that the target is to know the migration as, and its password.
+fn login(migration: &Migration) -> (&[u8], Option<&[u8]>) {
+    match &migration.to.credentials[..] {
+        [] => (DEFAULT_USER.as_bytes(), None),
+        [password] => (DEFAULT_USER.as_bytes(), Some(password)),
+        [name, password, ..] => (name, Some(password)),
+    }
+}
+
+/// Holds that user to the rules that would apply if the keys came over a connection.
+fn check_user(config: &Config, migration: &Migration) -> Result {
+    let command = catalog::named(b"restore-asking").expect("it is in the table");
+    let (name, user) = config.users.find(login(migration).0).ok_or(remote::CANNOT_CONNECT)?;
+    migration.keys.iter().try_for_each(|key| {
+        let mut requests = Requests::default();
+        let request = requests.push_words([&b"RESTORE-ASKING"[..], key, b"0", b""]);
+        let checked = user.check(command, requests.get(request), 0);
+        checked.map_err(|denial| target_error(&denial.in_brief(name, command)))
+    })
+}
+
 /// The loan has the slot's owner and its importer, unless those have only just changed.
 pub fn run(server: &Server, loan: &mut Loan, migration: &Migration, target: usize) -> Outcome {
     let Some(node) = migration.node.filter(|&node| node != target) else {
@@ -45,6 +64,7 @@ pub fn run(server: &Server, loan: &mut Loan, migration: &Migration, target: usiz
     if map.nodes.get(target).is_none_or(|target| target.is_down) {
         return Err(remote::CANNOT_CONNECT);
     }
+    check_user(&server.config(), migration)?;
     if !map.is_holder(target, slot) {
         let client = server.clients.get(migration.caller.client).ok_or(remote::CANNOT_CONNECT)?;
         return Err(target_error(

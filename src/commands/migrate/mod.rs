@@ -8,10 +8,10 @@ use std::time::Duration;
 use proto::{Args, Reply};
 use shard::command::{Categories, Error, Family, KeyRun, KeySpec, Result};
 use shard::commands::parse::{Options, integer};
-use shard::{Caller, Keyspace, Layout, Nesting, Shard};
+use shard::{Caller, Keyspace, Nesting};
 
 use super::{ServerHandler, in_order};
-use crate::call::{Call, visible_shards};
+use crate::call::{Call, Loan, visible_shards};
 use crate::net::Destination;
 
 const MOVED: &str = "RW access delete";
@@ -41,7 +41,7 @@ struct Migration {
     timeout: Duration,
     copies: bool,
     replaces: bool,
-    /// Each once.
+    /// Sorted, with no key repeated.
     keys: Vec<Vec<u8>>,
     caller: Caller,
     /// The node that it came to, in cluster mode.
@@ -127,8 +127,8 @@ impl Migration {
         })
     }
 
-    /// Where its keys are among the `held` shards.
-    fn source<'a>(&self, held: &'a mut [Box<Shard>], layout: &'a Layout) -> Keyspace<'a> {
-        Keyspace::new(visible_shards(held, self.node), layout, self.caller)
+    /// Where its keys are among the borrowed shards.
+    fn source<'a>(&self, loan: &'a mut Loan) -> Keyspace<'a> {
+        Keyspace::new(visible_shards(loan.shards, self.node), loan.layout, self.caller)
     }
 }

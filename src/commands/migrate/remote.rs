@@ -3,6 +3,9 @@
 //! A thread of its own waits for the target, while the keys stay in use here. Each is watched, and
 //! is deleted only if what the target has is still its value; otherwise it is sent again. Keys that
 //! keep changing are sent a last time with the shards held, as Redis sends every key.
+//!
+//! Transfers of one key take turns. Otherwise the second would find the key gone from here, and delete
+//! it on the target too.
 
 use std::mem::take;
 use std::net::SocketAddr;
@@ -12,13 +15,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::Duration;
 
+use ahash::AHashSet;
 use proto::write_request;
 use shard::command::{Error, Result};
 use shard::observe::Watch;
-use shard::{Keyspace, Layout, Role, Shard};
+use shard::{Keyspace, Role};
 
 use super::{Migration, Outcome, local, reply, target_error};
 use crate::base::{Answer, clock, try_spawn};
+use crate::call::permit::READ_ONLY;
 use crate::call::{Call, Loan};
 use crate::clients::{Deferred, PauseMode};
 use crate::net::{Address, Peer};
@@ -49,6 +54,8 @@ struct Parcel {
 struct Transfer {
     server: &'static Server,
     migration: Migration,
+    /// No other transfer may have any of its keys until it finishes.
+    has_turn: bool,
     /// Absent until it connects, and after a failure that leaves replies unread.
     peer: Option<Peer>,
     parcels: Vec<Parcel>,
@@ -59,7 +66,11 @@ struct Transfer {
 
 /// For a transaction or a script, whose thread waits for the target.
 pub fn run_holding(call: &mut Call, migration: Migration) -> Outcome {
-    let mut transfer = Transfer::pack(call.server, migration, call.loan.layout, call.loan.shards);
+    let mut transfer = Transfer::new(call.server, migration);
+    if !transfer.take_turn(Duration::ZERO) {
+        return Err(Error::fixed("TRYAGAIN another client is migrating one of the keys"));
+    }
+    transfer.pack(&mut call.loan);
     transfer.connect();
     transfer.send(transfer.migration.timeout);
     transfer.settle(&mut call.loan);
@@ -78,24 +89,37 @@ pub fn start(call: &mut Call, migration: Migration) -> Result {
     });
     spawned
         .map_err(|error| Error::new(format!("ERR cannot start a thread for MIGRATE: {error}")))?;
-    let transfer = Transfer::pack(call.server, migration, call.loan.layout, call.loan.shards);
+    let mut transfer = Transfer::new(call.server, migration);
+    if transfer.take_turn(Duration::ZERO) {
+        transfer.pack(&mut call.loan);
+    }
     hand_over((transfer, call.defer(None)));
     Ok(())
 }
 
 impl Transfer {
-    fn pack(
-        server: &'static Server,
-        migration: Migration,
-        layout: &Layout,
-        held: &mut [Box<Shard>],
-    ) -> Self {
-        let (mut source, keys) = (migration.source(held, layout), migration.keys.clone());
-        let parcels = Vec::new();
-        let mut transfer =
-            Self { server, migration, peer: None, parcels, has_migrated: false, error: None };
-        keys.into_iter().for_each(|key| transfer.pack_key(&mut source, key, false));
-        transfer
+    fn new(server: &'static Server, migration: Migration) -> Self {
+        let (has_turn, peer, parcels, has_migrated, error) = Default::default();
+        Self { server, migration, has_turn, peer, parcels, has_migrated, error }
+    }
+
+    /// Waits at most `patience` for other transfers of its keys, and returns whether they have ended.
+    fn take_turn(&mut self, patience: Duration) -> bool {
+        let keys = &self.migration.keys;
+        let are_free = |busy: &AHashSet<_>| !keys.iter().any(|key| busy.contains(key));
+        let mut busy = self.server.migrating.lock_when(patience, are_free);
+        self.has_turn = are_free(&busy);
+        if self.has_turn {
+            busy.extend(keys.iter().cloned());
+        }
+        self.has_turn
+    }
+
+    fn pack(&mut self, loan: &mut Loan) {
+        let mut source = self.migration.source(loan);
+        for key in self.migration.keys.clone() {
+            self.pack_key(&mut source, key, false);
+        }
     }
 
     fn pack_key(&mut self, source: &mut Keyspace, key: Vec<u8>, is_resent: bool) {
@@ -111,7 +135,13 @@ impl Transfer {
 
     fn run(mut self) -> Outcome {
         let timeout = self.migration.timeout;
-        self.connect();
+        if !self.has_turn {
+            self.take_turn(Duration::MAX);
+            self = self.under_loan(Self::pack);
+        }
+        if !self.parcels.is_empty() {
+            self.connect();
+        }
         for attempt in 1..=ATTEMPTS_WITHOUT_HOLDING {
             if self.parcels.is_empty() {
                 break;
@@ -186,7 +216,7 @@ impl Transfer {
 
     /// Deletes the keys that have arrived as they are, and packs again those that have changed since.
     fn settle(&mut self, loan: &mut Loan) {
-        let mut source = self.migration.source(loan.shards, loan.layout);
+        let mut source = self.migration.source(loan);
         let is_read_only = source.role() == Role::Replica && self.server.config().replica_read_only;
         for Parcel { key, payload, is_accepted, changed, .. } in take(&mut self.parcels) {
             // A key whose time has passed trips the watch as it is looked up.
@@ -195,11 +225,7 @@ impl Transfer {
             match is_accepted {
                 false => {}
                 true if self.migration.copies => self.has_migrated = true,
-                true if is_read_only => {
-                    self.fail(Error::fixed(
-                        "READONLY You can't write against a read only replica.",
-                    ));
-                }
+                true if is_read_only => self.fail(READ_ONLY),
                 true if changed.load(SeqCst) => self.pack_key(&mut source, key, true),
                 true => {
                     source.remove_migrated(&key);
@@ -223,6 +249,11 @@ impl Transfer {
     }
 
     fn finish(self) -> Outcome {
+        self.server.migrating.change(|busy| {
+            for key in &self.migration.keys {
+                busy.remove(key);
+            }
+        });
         if let Some(peer) = self.peer {
             self.server.peers.keep(&self.migration.to, peer);
         }

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use proto::Value;
 
-use super::cluster;
+use super::{cluster, open_slot};
 use crate::harness::{Client, Server, data, request, show};
 
 /// A target that answers only when the test says so.
@@ -112,6 +112,26 @@ fn others_are_served_meanwhile_and_what_they_write_is_sent_again() {
 }
 
 #[test]
+fn two_calls_for_one_key_take_turns() {
+    let (server, target) = (Server::start(""), Server::start(""));
+    let (mut here, mut there) = (server.client(), target.client());
+    here.talk("MSET a 1 b 2 => OK");
+    there.talk("CLIENT PAUSE 600000 WRITE => OK");
+    let migrate = format!("MIGRATE 127.0.0.1 {} '' 0 60000 REPLACE KEYS", target.port);
+    let mut movers = [(1, "a"), (2, "a"), (3, "a b")].map(|(count, keys)| {
+        let mut mover = server.client();
+        mover.send(request(&format!("{migrate} {keys}")));
+        here.await_field("blocked_clients", &count.to_string());
+        mover
+    });
+    here.talk(&format!("MULTI => OK\n{migrate} a => QUEUED\nEXEC => [-TRYAGAIN..."));
+    there.talk("CLIENT UNPAUSE => OK");
+    assert_eq!(movers.each_mut().map(|mover| show(&mover.receive())), ["OK", "NOKEY", "OK"]);
+    there.talk("MGET a b => ['1', '2']");
+    here.talk(&format!("DBSIZE => 0\nSET a 3 => OK\n{migrate} a => OK"));
+}
+
+#[test]
 fn no_key_goes_during_a_pause() {
     let (server, (target, port)) = (Server::start(""), Target::new());
     let (mut mover, mut other) = (server.client(), server.client());
@@ -175,4 +195,16 @@ fn a_node_gives_keys_to_a_server_and_takes_them_back() {
         server.port
     ));
     zero.talk("GET b => '1'");
+}
+
+#[test]
+fn another_node_holds_the_login_to_its_rules() {
+    let (server, [mut zero, mut one, _]) = cluster("");
+    zero.talk("SET b 1 => OK\nACL SETUSER ann on >secret +select +restore-asking ~a* => OK");
+    open_slot(3300, &mut zero, &mut one);
+    let migrate = |host| format!("MIGRATE {host} {} b 0 60000 AUTH2 ann secret", server.port + 1);
+    for migrate in ["127.0.0.1", "localhost"].map(migrate) {
+        zero.talk(&format!("{migrate} => -ERR Target instance replied with error: NOPERM..."));
+    }
+    zero.talk(&format!("ACL SETUSER ann ~b* => OK\n{} => OK", migrate("127.0.0.1")));
 }
