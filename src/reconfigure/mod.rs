@@ -28,6 +28,8 @@ pub enum Refusal {
     Misfit(Misfit),
     #[error("node {0} still has slots; move them away first")]
     HasSlots(usize),
+    #[error("every node that would be left is down; bring one up first")]
+    AllDown,
     /// Threads or ports cannot be had.
     #[error("{0:#}")]
     Resources(anyhow::Error),
@@ -90,6 +92,9 @@ fn change_layout(
     if server.persistence.is_loading() {
         return Err(Refusal::Loading);
     }
+    if (0..config.shards).all(|node| server.cluster.is_node_down(node)) {
+        return Err(Refusal::AllDown);
+    }
     let next = match config.cluster_enabled {
         true => present.with_shards(config.shards).map_err(Refusal::HasSlots)?,
         false => config.layout(),
@@ -105,8 +110,7 @@ fn change_layout(
     if !matches!(switched, Ok(Some(()))) {
         server.shards.layout.set(present);
         server.equip(&server.config()).map_err(Refusal::Resources)?;
-    }
-    if matches!(switched, Ok(Some(()))) && server.config().cluster_enabled {
+    } else if server.config().cluster_enabled {
         await_nodes(server);
     }
     switched.map(|switched| switched.is_some())

@@ -61,6 +61,18 @@ fn the_directives_say_what_is_served_meanwhile() {
 }
 
 #[test]
+fn the_last_node_that_is_up_cannot_be_removed() {
+    let (server, [mut zero, ..]) = cluster("");
+    zero.talk("CONFIG SET shards 4 => OK");
+    server.client_at(3).talk(
+        "SHARD DOWN 0 => OK\nSHARD DOWN 1 => OK\nSHARD DOWN 2 => OK
+         CONFIG SET shards 3 => -ERR CONFIG SET failed - every node that would be left is down...
+         SHARD UP 0 => OK",
+    );
+    server.client().talk("CONFIG SET shards 3 => OK");
+}
+
+#[test]
 fn a_node_that_returns_empty_stays_so_after_a_restart() {
     let (mut server, [mut zero, _, mut two]) = cluster("--appendonly yes");
     two.talk("SET a 1 => OK");
