@@ -47,6 +47,7 @@ pub struct Target {
     pub endpoint: Endpoint,
     pub facts: Facts,
     connection: Connection,
+    has_begun: bool,
     db: usize,
     due: VecDeque<Purpose>,
     /// The commands of the open transaction, whose replies come with that of `EXEC`.
@@ -59,11 +60,12 @@ impl Target {
         let mut connection = endpoint.connect(TIMEOUT)?;
         let facts = Facts::ask(&mut connection)?;
         let (due, queued, refusals) = Default::default();
-        Ok(Self { endpoint, facts, connection, db: 0, due, queued, refusals })
+        Ok(Self { endpoint, facts, connection, has_begun: false, db: 0, due, queued, refusals })
     }
 
     /// Has the server neither expire nor evict, for as long as this connection lasts.
     pub fn begin_import(&mut self) -> Result<()> {
+        self.has_begun = true;
         self.connection.call(&["CLIENT", "NO-EVICT", "ON"])?;
         Ok(self.connection.call(&["CLIENT", "IMPORT", "ON"]).map(drop)?)
     }
@@ -146,6 +148,33 @@ impl Target {
             }
         }
         Ok(())
+    }
+
+    /// Shows `visit` every key of the server. A shard's own port lists that shard alone until
+    /// [`begin_import`](Self::begin_import), so a dry run asks the other shards at theirs.
+    pub fn list(&mut self, mut visit: impl FnMut(usize, &[u8])) -> Result<()> {
+        let mut visit = |db: usize, key: &[u8]| {
+            visit(db, key);
+            false
+        };
+        for port in self.ports_of_unseen_shards()? {
+            let other = self.endpoint.at(self.endpoint.host.clone(), port);
+            let listed = Self::connect(other.clone()).and_then(|mut it| it.sift(None, &mut visit));
+            listed.with_context(|| format!("cannot list the keys of {other}"))?;
+        }
+        self.sift(None, visit)
+    }
+
+    /// The ports may be mapped to others, so they are counted from the one that was reached.
+    fn ports_of_unseen_shards(&mut self) -> Result<Vec<u16>> {
+        let info = self.call(self.db, &["INFO", "server", "shards"])?;
+        let info = Fields::of_lines(info.as_str().unwrap_or_default());
+        let shards = info.iter().filter(|(name, _)| name.starts_with("shard"));
+        let ports = Vec::from_iter(shards.filter_map(|(_, it)| Fields::of_list(it).get("port")));
+        let own = info.get::<u16>("tcp_port").filter(|own| !self.has_begun && ports.contains(own));
+        let Some(own) = own else { return Ok(Vec::new()) };
+        let others = ports.into_iter().filter(|&port| port != own);
+        Ok(others.map(|port| self.endpoint.port.wrapping_add(port).wrapping_sub(own)).collect())
     }
 
     /// The databases that have keys, and how many.

@@ -59,9 +59,8 @@ impl Merger {
 
     /// Takes note of what the server has of its own, which no source may replace.
     pub fn list_server(&mut self) -> Result<()> {
-        self.target.sift(None, |db, key| {
+        self.target.list(|db, key| {
             self.ledger.claim(self.ledger.fingerprint(db, key), SERVER);
-            false
         })?;
         for code in self.target.libraries()? {
             self.libraries.add(SERVER, Functions::library_name(&code)?, &code);

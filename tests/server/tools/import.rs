@@ -231,6 +231,17 @@ fn a_cluster_takes_and_gives_all_slots_through_one_node() {
 }
 
 #[test]
+fn a_dry_run_finds_the_clashes_on_every_node() {
+    let (source, server) = (small(), Server::start("--shards 3 --cluster-enabled yes"));
+    source.client().talk("MSET a 1 b 2 c 3 d 4 => OK");
+    for (node, key) in [(2, "a"), (0, "b"), (1, "c")] {
+        server.client_at(node).talk(&format!("SET {key} own => OK"));
+    }
+    let import = Import::start(&[&address(&source)], &server, "--dry-run --skip-clashes");
+    assert_eq!(import.ends(0, "would import 1 keys").len(), 3);
+}
+
+#[test]
 fn following_keeps_up_with_writes_of_every_kind() {
     let (busy, books, server) = (small(), small(), Server::start("--shards 16"));
     populate(&mut busy.client());
