@@ -93,13 +93,12 @@ fn hide_passwords(args: &[OsString]) {
     };
     let (mut shown, mut is_secret) = (vec!["slotcache".to_owned()], false);
     for arg in args.iter().map(|arg| arg.to_string_lossy()) {
-        shown.push(match (arg.split_once('='), arg.split_once("://")) {
+        shown.push(match (arg.split_once('='), arg.rsplit_once('@')) {
             _ if is_secret => "***".into(),
             (Some((option, _)), _) if is_secret_option(option) => format!("{option}=***"),
-            (_, Some((scheme, rest))) if let Some((_, host)) = rest.rsplit_once('@') => {
-                format!("{scheme}://***@{host}")
-            }
             _ if arg.len() > 2 && arg.starts_with("-a") => "-a***".into(),
+            // An address may have a login with or without a scheme before it.
+            (_, Some((login, host))) if login.contains(':') => format!("***@{host}"),
             _ => arg.to_string(),
         });
         is_secret = !is_secret && is_secret_option(&arg) && !arg.contains('=');

@@ -58,3 +58,19 @@ fn a_tool_hides_its_password_too() {
         assert_eq!(line, format!("slotcache {}", flags.replace("hunter2", "***")));
     }
 }
+
+#[test]
+fn a_login_in_an_address_is_hidden() {
+    let source = Server::start("--shards 1 --requirepass hunter2");
+    for scheme in ["", "redis://"] {
+        let (host, server) = (format!("127.0.0.1:{}", source.port), Server::start("--shards 1"));
+        let rest = format!("--follow --server 127.0.0.1:{}", server.port);
+        let flags = format!("import {scheme}:hunter2@{host} {rest}");
+        let mut import = binary().args(flags.split(' ')).stderr(Stdio::piped()).spawn().unwrap();
+        let has_printed = import.stderr.as_mut().unwrap().read_exact(&mut [0]).is_ok();
+        let line = shown(Pid::from_child(&import), "cmdline");
+        import.kill().and_then(|()| import.wait()).unwrap();
+        assert!(has_printed);
+        assert_eq!(line, format!("slotcache import ***@{host} {rest}"));
+    }
+}
