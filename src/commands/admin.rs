@@ -227,19 +227,6 @@ fn shard_flush(call: &mut Call, args: Args, out: &mut Reply) -> Result {
     Ok(())
 }
 
-const SECRET_DIRECTIVES: &[&str] = &[
-    "requirepass",
-    "masterauth",
-    "masteruser",
-    "primaryauth",
-    "primaryuser",
-    "tls-key-file-pass",
-    "tls-client-key-file-pass",
-];
-
 fn follows_secret_directive(args: Args, index: usize) -> bool {
-    index > 1
-        && SECRET_DIRECTIVES
-            .iter()
-            .any(|name| args[index - 1].eq_ignore_ascii_case(name.as_bytes()))
+    index > 1 && config::is_secret_directive(&args[index - 1])
 }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use proto::words;
 
 use super::error::{Origin, printable_name};
-use super::secrets::{Secret, is_secret};
+use super::secrets::{Secret, concerns_secret, is_secret_directive};
 use super::syntax::Statement;
 use super::{Error, Key, advice};
 
@@ -91,7 +91,11 @@ impl Environment {
     /// Each with the directive that may have been meant.
     fn unknown(&self) -> impl Iterator<Item = (&str, Option<String>)> {
         let names = self.0.keys().filter(|name| *name != FILE_VARIABLE && key_of(name).is_none());
-        names.map(|name| (name.as_str(), advice::meant(&directive_of(name))))
+        // `user` and `include` are statements that no variable can make.
+        let is_settable = |meant: &String| Key::find(meant.as_bytes()).is_some();
+        names.map(move |name| {
+            (name.as_str(), advice::meant(&directive_of(name)).filter(is_settable))
+        })
     }
 
     /// Clients get a password from the same variable, so that is taken byte for byte. Other values
@@ -105,7 +109,7 @@ impl Environment {
                 Err(format!("{} is set as well", variable_of(&secret.file_key().to_string())))
             }
             Some(_) => Ok(vec![value.to_vec()]),
-            None if text.is_empty() && super::secrets::concerns_secret(key) => {
+            None if text.is_empty() && concerns_secret(key) => {
                 Err("it is empty; unset it to have no such file".into())
             }
             None if matches!(text, [b'"' | b'\'', ..]) || (key.is_list() && !text.is_empty()) => {
@@ -118,7 +122,7 @@ impl Environment {
 
 /// Whether a variable's value may be a password, or something else to keep out of `ps`.
 pub fn is_secret_variable(name: &str) -> bool {
-    name.starts_with(PREFIX) && key_of(name).is_some_and(is_secret)
+    name.starts_with(PREFIX) && is_secret_directive(directive_of(name).as_bytes())
 }
 
 /// For a service named `slotcache`, Kubernetes and Docker set `SLOTCACHE_PORT=tcp://10.0.0.1:6379`,

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use proto::words;
 
-use super::secrets::is_secret;
+use super::printable_path;
+use super::secrets::is_secret_directive;
 use super::syntax::Statement;
-use super::{Key, printable_path};
 
 #[derive(Default)]
 pub struct Flags {
@@ -47,8 +47,7 @@ impl Flags {
     /// The same command line, with `***` for each value that is a secret.
     pub fn without_secrets(&self) -> String {
         let statements = self.statements.iter().map(|Statement { name, words }| {
-            let is_hidden = name == b"user" || Key::find(name).is_some_and(is_secret);
-            let words = if is_hidden { b"***".to_vec() } else { words.join(&b' ') };
+            let words = if is_secret_directive(name) { b"***".to_vec() } else { words.join(&b' ') };
             format!("--{} {}", name.escape_ascii(), String::from_utf8_lossy(&words))
         });
         let (file, input) =

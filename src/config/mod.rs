@@ -58,6 +58,7 @@ pub use process::OomAdjustment;
 pub use reference::{Flag, flags, help};
 pub use reload::Reloaded;
 use secrets::Secret;
+pub use secrets::is_secret_directive;
 pub use table::Config;
 pub use topology::{EndpointType, parse_slots};
 pub use values::{BindAddress, LogLevel, OutputLimit, OutputLimits};

@@ -121,9 +121,13 @@ impl Config {
     }
 }
 
-/// Whether the value of `key` must not be shown. The new name of a command is as good as a password.
-pub fn is_secret(key: Key) -> bool {
-    Secret::given_by(key).is_some() || key == renames::key()
+/// Whether what follows a directive's name must not be shown. The new name of a command is as good as
+/// a password.
+pub fn is_secret_directive(name: &[u8]) -> bool {
+    let others = [renames::key(), Key::known("masteruser")];
+    name.eq_ignore_ascii_case(b"user")
+        || Key::find(name)
+            .is_some_and(|key| Secret::given_by(key).is_some() || others.contains(&key))
 }
 
 /// Whether `key` is one of a password's two directives.

@@ -82,13 +82,13 @@ fn mistakes_name_their_variable() {
     ] {
         assert_eq!(refusal(start(variables)), expected);
     }
-    let config = start(&["MAX_MEMORY=1gb", "PASSWORD=a", "REQUIREPASS=a\n", "URL=x"]).unwrap();
+    let config = start(&["MAX_MEMORY=1gb", "PASSWORD=a", "REQUIREPASS=a\n", "USER=x"]).unwrap();
     assert_eq!(
         Vec::from_iter(config.warnings()),
         [
             "ignoring SLOTCACHE_MAX_MEMORY, which is not a directive; did you mean SLOTCACHE_MAXMEMORY?",
             "ignoring SLOTCACHE_PASSWORD, which is not a directive; did you mean SLOTCACHE_REQUIREPASS?",
-            "ignoring SLOTCACHE_URL, which is not a directive",
+            "ignoring SLOTCACHE_USER, which is not a directive",
             "the quotes or white space around SLOTCACHE_REQUIREPASS are part of the password",
         ]
     );
