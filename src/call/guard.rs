@@ -87,11 +87,7 @@ impl Guard {
     }
 
     fn check_slot(&self, slot: u16, command: &CommandInfo) -> Verdict {
-        Redirect::of_outage(&self.map, slot, command).map_or(Ok(()), Err)?;
-        match self.map.is_holder(self.node, slot) {
-            true => Ok(()),
-            false => Err(Redirect::Moved { slot, to: self.map.owner_of(slot) }),
-        }
+        Redirect::of_node(&self.map, self.node, slot, command).map_or(Ok(()), Err)
     }
 
     /// Lets the importer create `keys` if the owner has none of them, and tells the owner so.
@@ -148,7 +144,7 @@ impl Meter {
     }
 }
 
-/// Its length in RESP.
+/// A request's length in RESP.
 fn request_bytes(args: Args) -> usize {
     let header = |count: usize| "*0\r\n".len() + count.checked_ilog10().unwrap_or(0) as usize;
     let words = args.iter_from(0).map(|word| header(word.len()) + word.len() + "\r\n".len());
@@ -166,7 +162,7 @@ pub fn keys_of<'a>(
     command.spec.key_indexes(args).map(move |index| args.at(index))
 }
 
-/// `None` if the node is not held.
+/// How many of `keys` a node lacks, or `None` if it is not held.
 fn count_missing(held: &mut [Box<Shard>], node: usize, keys: &[&[u8]]) -> Option<usize> {
     let shard = shard_of_node(held, node)?;
     Some(keys.iter().filter(|key| !shard.has_key(key)).count())

@@ -55,7 +55,7 @@ pub struct Deferred {
 struct State {
     /// The final reply, or until then the one for a timeout. With none, it cannot be cut short.
     reply: Option<Reply>,
-    pub is_final: bool,
+    is_final: bool,
 }
 
 impl Deferred {

@@ -26,7 +26,7 @@ pub struct Client {
     pub thread: AtomicUsize,
     mailboxes: Mailboxes,
     pub endpoints: Endpoints,
-    pub connected_at_ms: u64,
+    connected_at_ms: u64,
     activity: Locked<Activity>,
     /// What it counts against `maxmemory-clients`.
     pub memory: MemoryCounts,

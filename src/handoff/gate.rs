@@ -59,7 +59,7 @@ impl<Shard, Batch> Gate<Shard, Batch> {
 
     /// Leaves the shard on the shelf, or gives it back if batches are waiting.
     #[inline]
-    pub fn shelve(&self, shard: Shard) -> Result<(), Shard> {
+    fn shelve(&self, shard: Shard) -> Result<(), Shard> {
         let mut shelf = self.lock();
         if !self.inbox.is_empty() {
             return Err(shard);

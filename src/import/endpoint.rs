@@ -21,7 +21,7 @@ pub enum Location {
     Server(Endpoint),
 }
 
-/// Either may be empty.
+/// An empty user is the default one, and an empty password means no `AUTH`.
 #[derive(Clone, Default)]
 pub struct Login {
     pub user: Vec<u8>,

@@ -54,7 +54,7 @@ struct Shared {
     received_bytes: u64,
 }
 
-/// Each includes those before it.
+/// What the session tells the thread. A later variant overrides an earlier one that is still pending.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Order {
     Reconnect,

@@ -28,7 +28,7 @@ pub struct Master {
     pub endpoint: Endpoint,
     /// Absent outside a cluster.
     pub node: Option<Node>,
-    /// Or why that is not known.
+    /// How far its stream has got, or why that is not known.
     pub position: Result<Position, String>,
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use proto::Fields;
 use shard::Policy;
 
-pub const COUNTERS: [&str; 6] = [
+const COUNTERS: [&str; 6] = [
     "commands",
     "keyspace_hits",
     "keyspace_misses",

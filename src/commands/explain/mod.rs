@@ -64,7 +64,7 @@ fn parse<'a>(call: &'a mut Call, args: Args<'a>) -> Result<(Inquiry<'a>, usize)>
     Ok((Inquiry::new(call, args, shards.collect()), count))
 }
 
-/// Nothing would be a wrong answer.
+/// An empty reply would say that there is nothing to find.
 fn refuse_if_off<'s>(mut shards: impl Iterator<Item = &'s Shard>) -> Result {
     match shards.any(|shard| shard.settings().explains) {
         true => Ok(()),

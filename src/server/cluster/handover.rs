@@ -53,9 +53,7 @@ impl Server {
             else {
                 continue;
             };
-            let (slot, to) = (key_slot(key), map.owner_of(key_slot(key)));
-            let moved = (!map.is_holder(node, slot)).then_some(Redirect::Moved { slot, to });
-            if let Some(redirect) = Redirect::of_outage(map, slot, command).or(moved)
+            if let Some(redirect) = Redirect::of_node(map, node, key_slot(key), command)
                 && waiter.give_up(Some(redirect.error(self, &client)))
             {
                 client.alert();

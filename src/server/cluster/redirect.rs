@@ -23,6 +23,12 @@ pub enum Redirect {
 }
 
 impl Redirect {
+    /// What `map` says to a command that has been let through to `node`.
+    pub fn of_node(map: &SlotMap, node: usize, slot: u16, command: &CommandInfo) -> Option<Self> {
+        let moved = Self::Moved { slot, to: map.owner_of(slot) };
+        Self::of_outage(map, slot, command).or((!map.is_holder(node, slot)).then_some(moved))
+    }
+
     /// What `map` says to a command on a slot, whichever node it came to.
     pub fn of_outage(map: &SlotMap, slot: u16, command: &CommandInfo) -> Option<Self> {
         if map.marks(slot).is_unassigned {
