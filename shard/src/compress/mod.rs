@@ -148,6 +148,10 @@ impl Compressor {
         }
     }
 
+    pub fn abandon_study(&mut self) {
+        self.study = Study::Idle;
+    }
+
     pub fn is_training(&self) -> bool {
         matches!(self.study, Study::Training(_))
     }
@@ -189,8 +193,10 @@ impl Compressor {
     }
 
     /// Whether it keeps an encoder for a shard that has next to nothing left to use it on.
-    pub fn is_oversized(&self, census: &Census) -> bool {
-        self.encoder.is_some() && census.raw_bytes() < MIN_STUDIED_BYTES / 2
+    pub fn has_needless_encoder(&self, census: &Census, is_on: bool) -> bool {
+        self.encoder.is_some()
+            && (census.raw_bytes() < MIN_STUDIED_BYTES / 2
+                || !(is_on || census.compressed_keys > 0))
     }
 
     /// The dictionary whose values must be compressed anew before another can be trained.

@@ -54,6 +54,8 @@ pub(super) struct Worklist {
     large: Option<(usize, Vec<u8>, Blob)>,
     encoding: Encoding,
     pub expansion: Option<Expansion>,
+    /// The length of a value that there was no room to expand. No other is tried until there is.
+    pub awaited_bytes: usize,
 }
 
 /// How far compressing has made room.
@@ -357,6 +359,13 @@ impl Shard {
 
     pub(super) fn is_compressing_large(&self) -> bool {
         self.worklist.large.is_some()
+    }
+
+    /// Drops whatever it had begun. The encoder stays while any value is compressed, since a shard
+    /// that needed another dictionary each time it resumed would soon have no slot for one.
+    pub(super) fn pause_compressing(&mut self) {
+        self.worklist = Worklist::default();
+        self.compressor.abandon_study();
     }
 
     /// Drops the encoder, with whatever it had begun.

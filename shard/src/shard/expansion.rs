@@ -180,7 +180,7 @@ impl Shard {
             || self.is_compressing_large()
             || self.worklist.expansion.is_some()
             || self.compressor.has_unused_dictionary()
-            || self.compressor.is_oversized(&self.census())
+            || self.compressor.has_needless_encoder(&self.census(), self.settings.compresses)
             || self.should_vacate();
         has_work
             .then_some(self.now)
@@ -192,7 +192,7 @@ impl Shard {
         if self.dictionaries_due().is_none() {
             return false;
         }
-        if self.compressor.is_oversized(&self.census()) {
+        if self.compressor.has_needless_encoder(&self.census(), self.settings.compresses) {
             self.stop_compressing();
         } else if self.compressor.has_unused_dictionary() {
             self.prune_dictionaries();
@@ -209,14 +209,26 @@ impl Shard {
     /// Whether values should leave their dictionary: all, when compression is off and they fit, and
     /// otherwise those of the oldest, when there is no slot for another.
     fn should_vacate(&self) -> bool {
-        let pool = self.budget.as_ref().map(|budget| &budget.pool);
         let has_room = match self.settings.compresses {
             true => self.compressor.dictionary_in_the_way().is_some() && !self.is_full(),
-            false => pool.is_none_or(|pool| {
-                pool.unclaimed() > (pool.total() / FREE_SHARE).max(MAX_SHORT_BYTES) as isize
-            }),
+            false => self.can_keep_raw(self.worklist.awaited_bytes),
         };
         has_room && self.compressor.bytes() > 0 && !self.is_starved
+    }
+
+    /// Whether a value of `len` bytes leaves a share of the limit free when it is stored raw.
+    fn can_keep_raw(&self, len: usize) -> bool {
+        self.budget.as_ref().is_none_or(|budget| {
+            let free_bytes = (budget.pool.total() / FREE_SHARE).max(MAX_SHORT_BYTES);
+            budget.pool.unclaimed() > (len + free_bytes) as isize
+        })
+    }
+
+    /// Whether a value of `len` bytes may leave its dictionary now. If not, vacating waits for that.
+    fn may_expand(&mut self, len: usize) -> bool {
+        let may_expand = self.settings.compresses || self.can_keep_raw(len);
+        self.worklist.awaited_bytes = if may_expand { 0 } else { len };
+        may_expand
     }
 
     /// Expands a few such values, and compresses them anew if it can.
@@ -246,22 +258,30 @@ impl Shard {
         }
         // Those that are passed over, or that have moved meanwhile, are met on a later lap.
         for found in leaving {
+            if effort >= 2 * EFFORT_PER_STEP || self.is_compressing_large() {
+                break;
+            }
+            if !self.databases.get_mut(db).is_current(found) {
+                continue;
+            }
+            let len = self.databases.get_mut(db).entry(found).value.bytes();
+            if !self.may_expand(len) {
+                break;
+            }
             let database = self.databases.get_mut(db);
-            if effort < 2 * EFFORT_PER_STEP
-                && database.is_current(found)
-                && !self.is_compressing_large()
-            {
-                let database = self.databases.get_mut(db);
-                if let Some(source) = database.long_string(found) {
-                    let (key, text) = (database.entry(found).key.to_vec(), Vec::new());
-                    self.worklist.expansion = Some(Expansion { db, key, source, offset: 0, text });
-                    break;
-                }
-                effort += database.entry(found).value.bytes();
-                let found = self.decompress(db, found);
+            if let Some(source) = database.long_string(found) {
+                let (key, text) = (database.entry(found).key.to_vec(), Vec::new());
+                self.worklist.expansion = Some(Expansion { db, key, source, offset: 0, text });
+                break;
+            }
+            effort += len;
+            let found = self.decompress(db, found);
+            if self.settings.compresses {
                 self.try_compressing(db, found);
             }
         }
+        // The other shards of its pool must not count on the room that it has taken.
+        self.balance();
         true
     }
 
@@ -275,9 +295,11 @@ impl Shard {
         if let Some(Located { found, .. }) = self.databases.locate(db, &key).1
             && let Some(stored) = self.databases.get_mut(db).long_string(found)
             && stored.is(&source)
+            && self.may_expand(text.len())
         {
             self.databases.change(db, |database| database.store_expanded(found, text.into()));
             self.stats.decompressions += 1;
+            self.balance();
         }
         Some(())
     }

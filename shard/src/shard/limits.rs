@@ -41,7 +41,7 @@ impl Shard {
             self.shrink(Cause::LoweredLimit);
         }
         if old.compresses && !settings.compresses {
-            self.stop_compressing();
+            self.pause_compressing();
         }
         if settings.explains != old.explains {
             self.forget_past();

@@ -31,18 +31,18 @@ fn noise(id: usize, len: usize) -> Vec<u8> {
 }
 
 impl Cache {
-    fn compressing(shards: usize, total: usize, policy: Policy) -> Self {
+    pub fn compressing(shards: usize, total: usize, policy: Policy) -> Self {
         let mut cache = Self::pooled(shards, total, policy);
         cache.set_compression(true);
         cache
     }
 
-    fn set_compression(&mut self, is_on: bool) {
+    pub fn set_compression(&mut self, is_on: bool) {
         self.configure(|settings| settings.compresses = is_on);
     }
 
     /// Says whether it was accepted.
-    fn put(&mut self, key: &str, value: &[u8]) -> bool {
+    pub fn put(&mut self, key: &str, value: &[u8]) -> bool {
         let reply = show(&self.run(&[b"SET", key.as_bytes(), value]));
         assert!(reply == "OK" || reply.starts_with(OOM), "{reply}");
         reply == "OK"
@@ -62,7 +62,7 @@ impl Cache {
         }
     }
 
-    fn compression(&self, figure: fn(CompressionReport) -> usize) -> usize {
+    pub fn compression(&self, figure: fn(CompressionReport) -> usize) -> usize {
         self.shards.iter().map(|shard| figure(shard.report().compression)).sum()
     }
 
@@ -360,6 +360,46 @@ fn turning_it_off_loses_nothing_and_expands_what_fits() {
     cache.settle();
     assert_eq!(cache.compression(|of| of.keys + of.overhead_bytes), 0);
     cache.check_documents(1, count);
+}
+
+#[test]
+fn turning_it_off_and_on_faster_than_values_are_rewritten_loses_nothing() {
+    let mut cache = Cache::compressing(1, 2 * LIMIT, Policy::AllkeysLru);
+    let mut count = cache.put_documents(1, 4 * LIMIT);
+    cache.repays = false;
+    for _ in 0..8 {
+        cache.set_compression(false);
+        cache.shards[0].background_step();
+        cache.set_compression(true);
+        for id in count..count + 100 {
+            assert!(cache.put(&format!("1:{id}"), &document(1, id, 1000)));
+            cache.shards[0].background_step();
+        }
+        count += 100;
+    }
+    cache.settle();
+    assert_eq!(cache.evicted(), 0);
+    cache.check_documents(1, count);
+}
+
+#[test]
+fn long_strings_are_expanded_only_into_room_that_is_there() {
+    // Several shards see the same room, and a lowered limit leaves less than one string needs.
+    for (shards, limit) in [(4, 8 * LIMIT), (1, 4 * LIMIT)] {
+        let mut cache = Cache::compressing(shards, 8 * LIMIT, Policy::AllkeysLru);
+        let text = document(1, 0, 2 * MB);
+        (0..40).for_each(|id| assert!(cache.put(&id.to_string(), &text[id..][..1900 * KB])));
+        (24..40).for_each(|id| assert_eq!(cache.integer(format!("DEL {id}")), 1));
+        cache.pool(limit, Policy::AllkeysLru);
+        cache.settle();
+        cache.set_compression(false);
+        for key in (0..24).rev() {
+            assert_eq!(cache.integer(format!("DEL {key}")), 1);
+            assert_eq!((cache.key_count(), cache.evicted()), (key, 0), "{shards} shards");
+            assert!(cache.used_memory() <= limit);
+            assert!(key > 4 || cache.compression(|of| of.keys + of.overhead_bytes) == 0);
+        }
+    }
 }
 
 #[test]
