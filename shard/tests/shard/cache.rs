@@ -92,7 +92,7 @@ impl Cache {
         assert!(spec.accepts_arg_count(args.len()), "wrong arity for {}", spec.name);
 
         let wanted: Vec<_> =
-            spec.key_indexes(args).map(|at| self.layout.shard_of(0, &args[at])).collect();
+            spec.key_indexes(args).flat_map(|at| self.layout.shards_for(0, &args[at])).collect();
         let is_held = |shard: &mut Box<Shard>| {
             spec.reach_for(args) == Reach::AllShards
                 || wanted.is_empty()

@@ -18,6 +18,12 @@ const LOCAL_FIGURES: [&str; 4] =
     ["radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time"];
 
 impl Cache {
+    /// Without the keys and fields that have expired.
+    pub(super) fn settled_contents(&mut self) -> Contents {
+        self.settle();
+        self.everything()
+    }
+
     /// With the keys and fields that have expired but are still there.
     pub(super) fn everything(&mut self) -> Contents {
         let (role, selected) = (self.shards[0].role(), self.caller.db);

@@ -1,6 +1,7 @@
 //! Effects, snapshots and roles: what persistence and replication ask of shards.
 
 mod contents;
+mod moves;
 mod replay;
 mod restarts;
 mod rewrites;

@@ -21,7 +21,7 @@ impl Cache {
     }
 
     /// Takes a step on each shard, and says whether any had work left.
-    fn save_some(&mut self, file: &mut Vec<Piece>) -> bool {
+    pub(super) fn save_some(&mut self, file: &mut Vec<Piece>) -> bool {
         let mut had_work = false;
         for shard in &mut self.shards {
             had_work |= shard.snapshot_step();
