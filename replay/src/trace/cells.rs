@@ -1,5 +1,7 @@
 //! The values in a table's cells.
 
+use std::ops::Range;
+
 use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use super::dates::Dates;
@@ -96,6 +98,19 @@ pub fn time(
     };
     ensure!((0.0..MAX_MS).contains(&ms), "the time {} is out of range", shown(cell));
     Ok(ms.round() as u64)
+}
+
+/// Refuses the first time of a column without a unit, if a spreadsheet may have meant days by it.
+pub fn refuse_serial_date(cell: &[u8], decimal_comma: bool) -> Result<()> {
+    /// The years 2010 to 2049.
+    const SERIAL_DATES: Range<f64> = 40_179.0..54_789.0;
+    ensure!(
+        !number(cell, decimal_comma).is_ok_and(|number| SERIAL_DATES.contains(&number)),
+        "the time {} could be seconds or a spreadsheet's count of days; call the column time_s, or \
+         save it as dates like 2026-01-31 23:59:59",
+        shown(cell)
+    );
+    Ok(())
 }
 
 /// In a table that commas delimit, a comma groups thousands. In any other it is a decimal mark.

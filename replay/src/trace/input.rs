@@ -11,6 +11,8 @@ use wide::u8x16;
 const READ_BYTES: u64 = 256 << 10;
 /// A line of `MONITOR` output holds a whole value.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
+/// What Markdown puts before and after a trace that was pasted into it.
+const CODE_FENCE: &[u8] = b"```";
 
 /// The bytes of a file that is plain, or in gzip, xz or zstd.
 pub fn decompressed<'a>(mut file: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
@@ -54,7 +56,8 @@ impl<'a> Lines<'a> {
         })
     }
 
-    /// The next line that is not blank, and its number. Lines end in LF, CRLF or CR.
+    /// The next line that is neither blank nor a code fence, and its number. Lines end in LF, CRLF
+    /// or CR.
     #[inline]
     pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
         let mut searched = 0;
@@ -73,7 +76,8 @@ impl<'a> Lines<'a> {
             self.after_carriage_return = rest[len] == b'\r';
             let line = self.start..self.start + len;
             self.start = line.end + 1;
-            if !rest[..len].trim_ascii_start().is_empty() {
+            let text = rest[..len].trim_ascii_start();
+            if !(text.is_empty() || text.starts_with(CODE_FENCE)) {
                 return Ok(Some((self.number, &self.buffer[line])));
             }
         }

@@ -23,6 +23,8 @@ pub struct Table {
     /// Twitter's keys are not quoted, and some contain commas.
     is_twitter: bool,
     decimal_comma: bool,
+    /// Whether the table may be a spreadsheet's, and has shown no time yet.
+    may_count_days: bool,
     dates: Dates,
     row: Row,
     /// The line on which `row` starts.
@@ -38,6 +40,7 @@ impl Table {
             ignored_titles: Vec::new(),
             is_twitter: false,
             decimal_comma: delimiter != b',',
+            may_count_days: delimiter != b' ',
             dates: Dates::default(),
             row: Row::new(delimiter),
             row_line: 0,
@@ -136,6 +139,9 @@ impl Table {
                     event.value_bytes = Some(cells::whole(cell, "size", MAX_VALUE_BYTES, comma)?);
                 }
                 Column::Time(unit) => {
+                    if std::mem::take(&mut self.may_count_days) && unit.is_none() {
+                        cells::refuse_serial_date(cell, comma)?;
+                    }
                     event.time_ms = Some(cells::time(cell, unit, comma, &mut self.dates)?);
                 }
                 Column::Ttl(unit) => {

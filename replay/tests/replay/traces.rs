@@ -225,6 +225,28 @@ fn dates_are_read_unless_they_are_ambiguous() {
 }
 
 #[test]
+fn a_time_that_may_be_a_spreadsheets_date_needs_a_unit() {
+    for table in ["time,key\n46053.4167,a\n", "time;key\n46053,4167;a\n", "ts\tkey\n46053\ta\n"] {
+        let refusal = refusal(table);
+        assert!(refusal.contains("line 2: the time '46053"), "{refusal}");
+        assert!(refusal.contains("spreadsheet's count of days"), "{refusal}");
+    }
+    assert_eq!(read("time_s,key\n46053.25,a\n46054,a\n")[1].2, 750);
+    assert_eq!(read("time,key\n0,a\n46053.25,a\n")[1].2, 46_053_250);
+    assert_eq!(read("46053 1 20\n46055 1 20\n")[1].2, 2000);
+}
+
+#[test]
+fn a_code_fence_is_no_part_of_a_trace() {
+    let capture = "1700000000.0 [0 lua] \"GET\" \"a\"\n";
+    for trace in ["a\nb\n", "key\na\n", TABLE, "7,k1,2,300,11,add,60\n", "2 1 7454\n", capture] {
+        for fenced in [format!("```\n{trace}```\n"), format!("```csv\r\n{trace}```")] {
+            assert_eq!(read(&fenced), read(trace), "{fenced}");
+        }
+    }
+}
+
+#[test]
 fn traces_are_merged_by_time() {
     let order = |traces: &[&str]| {
         let rows = rows(&traffic_of(traces, ASSUMED)).unwrap();
