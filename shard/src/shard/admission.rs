@@ -1,10 +1,8 @@
 //! Admission: before a write the shard claims room, reclaims expired keys, compresses, evicts or
 //! borrows. It refuses only what none of that, anywhere in its pool, could make room for.
 
-use proto::memory;
-
+use super::Shard;
 use super::compression::{Room, effort_to_free};
-use super::{Role, Shard};
 use crate::command::{Error, Result};
 use crate::settings::Victims;
 use crate::store::{Database, KeyName, MAX_INLINE_VALUE_BYTES, SEGMENT_BYTES};
@@ -384,52 +382,6 @@ impl Shard {
         let (oom, name, total) = (Error::OOM, pool.name(), pool.total());
         Error::new(format!(
             "{oom} This write needs {bytes} bytes on shard {number}, and {name} is {total} bytes."
-        ))
-    }
-}
-
-impl Role {
-    /// Refuses a command whose working memory the system could not give. What is replayed has
-    /// happened already, and is never refused.
-    #[inline]
-    pub(crate) fn take_from_system(self, bytes: usize) -> Result {
-        if self != Self::Replaying && !memory::can_spare(bytes) {
-            return Err(Error::fixed("OOM the system has no memory for this command"));
-        }
-        Ok(())
-    }
-}
-
-/// The memory that the system gives, whatever the limit. An allocation that fails ends the process,
-/// so the shard tries a large one beforehand, each time that it has written its allowance.
-impl Shard {
-    #[inline(always)]
-    fn system_allows(&mut self, bytes: usize, strictness: Strictness) -> bool {
-        match self.system_allowance.checked_sub(bytes) {
-            Some(left) if !self.is_starved => self.system_allowance = left,
-            _ => return self.probe_system(bytes, strictness),
-        }
-        true
-    }
-
-    #[cold]
-    fn probe_system(&mut self, bytes: usize, strictness: Strictness) -> bool {
-        let can_allocate = |reserve: usize| memory::can_allocate(bytes.saturating_add(reserve));
-        self.is_starved =
-            self.databases.summary().has_exhausted_database || !can_allocate(memory::RESERVE_BYTES);
-        self.system_allowance = if self.is_starved { 0 } else { self.settings.unprobed_bytes };
-        !self.is_starved
-            || self.role == Role::Replaying
-            || (strictness == Strictness::Admitted && can_allocate(memory::RESERVE_BYTES / 2))
-    }
-
-    #[cold]
-    fn starvation(&mut self) -> Error {
-        self.stats.oom_rejections += 1;
-        Error::new(format!(
-            "{} The system has no more memory for shard {}.",
-            Error::OOM,
-            self.number
         ))
     }
 }

@@ -3,7 +3,7 @@
 //! Lookups expand a value into a buffer, so no command sees a compressed one.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ahash::HashMap;
 use rand::RngExt;
@@ -17,14 +17,12 @@ use crate::value::{Entry, Value};
 /// One hit in so many stores its value raw again. A hot value soon is, and one that is read once
 /// is seldom compressed twice.
 const HITS_PER_PROMOTION: u32 = 8;
-/// The same for a long string, which each lookup would hold up the shard for.
+/// One lookup in so many stores a long string raw again, since each would hold up the shard.
 const LOOKUPS_PER_LONG_PROMOTION: u32 = 2;
 /// Expanding is about this many times as quick as compressing.
 const EXPANDED_BLOCKS_PER_STEP: usize = 4;
 /// Reading the clock costs a tenth of expanding a small value, so only one in so many is timed.
 const EXPANSIONS_PER_TIMING: u32 = 16;
-/// How often a shard looks whether its dictionary is ready.
-const TRAINING_POLL_MS: u64 = 2;
 
 /// Where expanded values are while a command reads them.
 #[derive(Default)]
@@ -168,47 +166,11 @@ impl Shard {
     }
 }
 
-/// Background work on dictionaries.
+/// Taking values away from their dictionary, in the background.
 impl Shard {
-    /// When [`tend_dictionaries`](Self::tend_dictionaries) next has work.
-    #[inline]
-    pub(super) fn dictionaries_due(&self) -> Option<u64> {
-        if !self.settings.compresses && self.compressor.bytes() == 0 {
-            return None;
-        }
-        let has_work = self.wants_sample()
-            || self.is_compressing_large()
-            || self.worklist.expansion.is_some()
-            || self.compressor.has_unused_dictionary()
-            || self.compressor.has_needless_encoder(&self.census(), self.settings.compresses)
-            || self.should_vacate();
-        has_work
-            .then_some(self.now)
-            .or(self.compressor.is_training().then_some(self.now + TRAINING_POLL_MS))
-    }
-
-    /// Returns false if there was nothing to do.
-    pub(super) fn tend_dictionaries(&mut self) -> bool {
-        if self.dictionaries_due().is_none() {
-            return false;
-        }
-        if self.compressor.has_needless_encoder(&self.census(), self.settings.compresses) {
-            self.stop_compressing();
-        } else if self.compressor.has_unused_dictionary() {
-            self.prune_dictionaries();
-        } else {
-            return self.conclude_study(Duration::ZERO)
-                || self.continue_large().is_some()
-                || self.continue_expansion().is_some()
-                || (self.wants_sample() && self.study())
-                || self.vacate();
-        }
-        true
-    }
-
     /// Whether values should leave their dictionary: all, when compression is off and they fit, and
     /// otherwise those of the oldest, when there is no slot for another.
-    fn should_vacate(&self) -> bool {
+    pub(super) fn should_vacate(&self) -> bool {
         let has_room = match self.settings.compresses {
             true => self.compressor.dictionary_in_the_way().is_some() && !self.is_full(),
             false => self.can_keep_raw(self.worklist.awaited_bytes),
@@ -232,7 +194,7 @@ impl Shard {
     }
 
     /// Expands a few such values, and compresses them anew if it can.
-    fn vacate(&mut self) -> bool {
+    pub(super) fn vacate(&mut self) -> bool {
         if !self.should_vacate() {
             return false;
         }
@@ -286,7 +248,7 @@ impl Shard {
     }
 
     /// Expands a few more blocks of the long string that is under way, if there is one.
-    fn continue_expansion(&mut self) -> Option<()> {
+    pub(super) fn continue_expansion(&mut self) -> Option<()> {
         let Expansion { source, offset, text, .. } = self.worklist.expansion.as_mut()?;
         if (0..EXPANDED_BLOCKS_PER_STEP).all(|_| source.expand_block(offset, text)) {
             return Some(());

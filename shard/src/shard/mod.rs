@@ -5,6 +5,7 @@ mod background;
 mod collections;
 mod compression;
 mod databases;
+mod dictionaries;
 mod eviction;
 mod expansion;
 mod explaining;
@@ -19,6 +20,7 @@ mod report;
 mod sampling;
 mod saving;
 mod slots;
+mod system;
 mod walk;
 
 use ahash::RandomState;
@@ -27,8 +29,8 @@ use rand::{RngExt, SeedableRng};
 
 pub(crate) use self::admission::{Change, Demand, Strictness, Write};
 pub use self::collections::Draft;
-pub use self::compression::CompressionEstimate;
 use self::compression::Worklist;
+pub use self::dictionaries::CompressionEstimate;
 use self::expansion::Buffers;
 pub use self::keys::{Deadline, Removal, Taken};
 pub use self::limits::configure_all;
@@ -93,7 +95,7 @@ pub struct Shard {
     is_starved: bool,
     /// Whether reads pass over what has expired instead of removing it.
     pub(crate) hides_expired: bool,
-    /// That of the effects of the work under way.
+    /// The atomicity that effects are recorded with during the work under way.
     pub(crate) atomicity: Atomicity,
     databases: Databases,
     tracker: Tracker,
