@@ -54,7 +54,7 @@ impl Payload {
     pub fn bytes(&self) -> usize {
         match self {
             Self::None => 0,
-            Self::Value(value) => view(value).bytes(),
+            Self::Value(value) => value.as_value().bytes(),
             Self::Command(command) => command.args().iter_from(0).map(<[u8]>::len).sum(),
         }
     }
@@ -69,7 +69,7 @@ impl fmt::Debug for Payload {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
             Self::None => "none",
-            Self::Value(value) => view(value).type_name(),
+            Self::Value(value) => value.as_value().type_name(),
             Self::Command(command) => command.row.spec.name,
         })
     }
@@ -166,7 +166,7 @@ impl Request {
         self.payload.command().filter(|command| !command.has_one_key)
     }
 
-    /// That of the command which makes its change.
+    /// The name of the command that makes its change.
     pub(crate) fn command_name(&self) -> &'static str {
         match (self.payload.command(), self.op) {
             (Some(command), _) => command.row.spec.name,
@@ -208,11 +208,12 @@ impl Request {
         // A load keeps what the policy may not evict, whatever the limit.
         let is_forced = self.op == Op::Load && !settings.policy.victims().includes(deadline);
         let value = match &self.payload {
-            Payload::Value(value) => borrow(value),
+            Payload::Value(value) => value.as_value().as_stored(),
             _ if settings.compresses => incompressible(len, self.time_ms, key),
             _ => filler(len),
         };
-        let len = if let Payload::Value(value) = &self.payload { view(value).bytes() } else { len };
+        let len =
+            if let Payload::Value(value) = &self.payload { value.as_value().bytes() } else { len };
         if keys.admit(key, len).is_ok() || is_forced {
             keys.set(key, value, Deadline::from(deadline));
             (0..self.extra_writes).for_each(|_| set_deadline(keys, key, deadline));
@@ -254,23 +255,4 @@ pub(crate) fn value_bytes(value: Value) -> u32 {
         _ => value.string().map_or(value.bytes(), |text| text.len()),
     };
     bytes.try_into().unwrap_or(u32::MAX)
-}
-
-#[inline]
-pub(crate) fn view<'a>(value: &'a Stored) -> Value<'a> {
-    match value {
-        Stored::Inline(bytes) => Value::Inline(bytes),
-        Stored::Packed(bytes) => Value::Packed(bytes),
-        Stored::Heap(Object::Packed(bytes)) => Value::Packed(bytes),
-        Stored::Heap(object) => Value::Heap(object),
-    }
-}
-
-#[inline]
-fn borrow<'a>(value: &'a Stored) -> Stored<'a> {
-    match value {
-        Stored::Inline(bytes) => Stored::Inline(bytes[..].into()),
-        Stored::Packed(bytes) => Stored::Packed(bytes[..].into()),
-        Stored::Heap(object) => Stored::Heap(object.clone()),
-    }
 }

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use shard::Stored;
 use shard::rdb::file::{Item, has_magic, read_header, read_item};
 use shard::rdb::{self, Form, History, Reader};
 
-use crate::request::{value_bytes, view};
+use crate::request::value_bytes;
 use crate::trace::{decompressed, shown};
 use crate::{Op, Payload, Progress, Request};
 
@@ -92,14 +91,10 @@ impl SavedKey<'_> {
             return Ok(None);
         }
         let cannot_load = || format!("cannot load the key {}", shown(self.name));
-        let value = match rdb::decode(self.form, &mut Reader::new(self.value)) {
-            Ok(Stored::Inline(bytes)) => Stored::Inline(bytes.into_owned().into()),
-            Ok(Stored::Packed(bytes)) => Stored::Packed(bytes.into_owned().into()),
-            Ok(Stored::Heap(object)) => Stored::Heap(object),
-            Err(error) => return Err(error).with_context(cannot_load),
-        };
+        let value = rdb::decode(self.form, &mut Reader::new(self.value));
+        let value = value.with_context(cannot_load)?.into_owned();
         Ok(Some(Request {
-            value_bytes: value_bytes(view(&value)),
+            value_bytes: value_bytes(value.as_value()),
             ttl_ms: self.deadline.map_or(0, |deadline| deadline - now_ms),
             payload: Payload::Value(Arc::new(value)),
             history: (self.history != History::default()).then(|| self.history.into()),

@@ -129,15 +129,11 @@ impl<'a> Value<'a> {
     }
 
     pub fn to_stored(self) -> Stored<'static> {
-        match self.as_stored() {
-            Stored::Inline(bytes) => Stored::Inline(bytes.into_owned().into()),
-            Stored::Packed(bytes) => Stored::Packed(bytes.into_owned().into()),
-            Stored::Heap(object) => Stored::Heap(object),
-        }
+        self.as_stored().into_owned()
     }
 
     /// A copy that borrows what it can.
-    pub(crate) fn as_stored(self) -> Stored<'a> {
+    pub fn as_stored(self) -> Stored<'a> {
         match self {
             Self::Inline(bytes) => Stored::Inline(bytes.into()),
             Self::Packed(bytes) => Stored::Packed(bytes.into()),
@@ -281,11 +277,19 @@ impl<'a> Stored<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn as_value(&self) -> Value<'_> {
+    pub fn as_value(&self) -> Value<'_> {
         match self {
             Self::Inline(bytes) => Value::Inline(bytes),
             Self::Packed(bytes) => Value::Packed(bytes),
             Self::Heap(object) => object.as_value(),
+        }
+    }
+
+    pub fn into_owned(self) -> Stored<'static> {
+        match self {
+            Self::Inline(bytes) => Stored::Inline(bytes.into_owned().into()),
+            Self::Packed(bytes) => Stored::Packed(bytes.into_owned().into()),
+            Self::Heap(object) => Stored::Heap(object),
         }
     }
 

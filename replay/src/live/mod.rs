@@ -20,7 +20,6 @@ use self::cluster::{Cluster, Command};
 pub use self::cluster::{Credentials, connect};
 use crate::offline::Plan;
 use crate::report::{Outcome, ShardOutcome};
-use crate::request::view;
 use crate::tally::{Counts, Tally};
 use crate::traffic::Traffic;
 use crate::{Op, Payload, Progress, Request};
@@ -189,7 +188,7 @@ impl<'a> Step<'a> {
         let (key, ttl) = (Cow::from(self.key), Cow::from(ttl_ms.to_string().into_bytes()));
         // Whatever another client has stored since a miss is left alone.
         let replaces = !self.missed && op != Op::Add;
-        let value = if let Payload::Value(value) = payload { Some(view(value)) } else { None };
+        let value = if let Payload::Value(value) = payload { Some(value.as_value()) } else { None };
         let words = match (op, payload.command(), value.filter(|value| value.kind().is_some())) {
             (_, Some(command), _) => command.args().iter_from(0).map(Cow::from).collect(),
             _ if op.is_read() && !self.missed => vec![word("GET"), key],

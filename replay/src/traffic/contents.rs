@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ahash::HashMap;
 use shard::{Caller, Keyspace, Layout, Settings, Shard, Stored, Value};
 
-use crate::request::{value_bytes, view};
+use crate::request::value_bytes;
 use crate::{Payload, Request};
 
 /// No number is longer.
@@ -19,7 +19,7 @@ const DRIFT_SHARE: usize = 16;
 
 /// Whether only the size of a value matters, unless it is compressed.
 pub fn is_opaque(value: &Stored) -> bool {
-    let text = view(value).string();
+    let text = value.as_value().string();
     text.is_ok_and(|text| text.len() > MAX_NUMBER_BYTES && !text.starts_with(HYPERLOGLOG_MAGIC))
 }
 
@@ -73,16 +73,31 @@ impl Contents {
                     <= value.bytes() / DRIFT_SHARE
         };
         let copy = self.copies.entry(fingerprint).or_insert_with(|| Arc::new(value.to_stored()));
-        if !is_alike(view(copy)) {
+        if !is_alike(copy.as_value()) {
             *copy = Arc::new(value.to_stored());
         }
         Payload::Value(copy.clone())
     }
 
-    /// Frees what has expired.
+    /// Frees what has expired, and the copies once most of them are of keys that have gone.
     pub fn tidy(&mut self, now_ms: u64) {
         self.shard[0].set_time(now_ms);
         while self.shard[0].background_step() {}
         drop(self.shard[0].take_garbage());
+        if self.copies.len() > 2 * self.shard[0].key_count() {
+            self.copies.clear();
+        }
     }
+}
+
+#[test]
+fn the_copy_of_a_value_does_not_outlast_its_key() {
+    let mut contents = Contents::new(0);
+    let write = Request { value_bytes: 4096, ttl_ms: 10, ..Request::new(crate::Op::Write, 0, 0) };
+    contents.change(b"key", &write, 0);
+    let Payload::Value(copy) = contents.copy(0, b"key", 1, 0) else { panic!("it has a value") };
+    contents.tidy(5);
+    assert_eq!(Arc::strong_count(&copy), 2);
+    contents.tidy(1000);
+    assert_eq!(Arc::strong_count(&copy), 1);
 }
