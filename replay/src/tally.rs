@@ -101,7 +101,7 @@ impl Counts {
 pub struct Tally {
     /// Without the warm-up.
     pub counted: Counts,
-    /// With it. Each period is 2 to the power of `period_bits` milliseconds.
+    /// These include the warm-up. Each period is 2 to the power of `period_bits` milliseconds.
     periods: Vec<Counts>,
     period_bits: u32,
 }

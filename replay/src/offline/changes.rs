@@ -92,7 +92,7 @@ impl Stage {
         Ok(next)
     }
 
-    /// Those of each shard.
+    /// The slots of each shard.
     fn slots(&self, serving: &[usize]) -> Result<Vec<Vec<usize>>> {
         let mut slots = vec![Vec::new(); self.shards.len()];
         (0..SLOT_COUNT).for_each(|slot| slots[self.layout.owner_of(slot as u16)].push(slot));

@@ -75,7 +75,7 @@ impl Shards {
         self.nodes.get(number).map_or_else(own, Node::used_memory)
     }
 
-    /// Of the sample.
+    /// A shard's losses among the keys of the sample.
     #[inline]
     pub fn losses(&self, number: usize) -> Losses {
         let stats = &self.shards[number].stats;

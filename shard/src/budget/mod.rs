@@ -125,7 +125,7 @@ impl Budget {
     }
 
     /// Claims `bytes` whether or not the pool has them. Returns what it had unclaimed before.
-    pub fn claim_regardless(&mut self, bytes: usize) -> isize {
+    fn claim_regardless(&mut self, bytes: usize) -> isize {
         self.set_claimed(self.claimed + bytes);
         self.pool.take(bytes)
     }
@@ -201,7 +201,7 @@ pub(crate) enum Fit {
 /// Unevictable bytes. The pool hears of them in steps, and at once while refusal is near, so that
 /// every shard refuses at the same point.
 impl Budget {
-    /// Those of the whole pool, given the shard's own.
+    /// The unevictable bytes of the whole pool, given the shard's own.
     #[inline]
     pub fn pinned_in_pool(&self, own: usize) -> usize {
         if self.pool.has_pinned { self.pool.pinned() + own - self.pinned } else { 0 }

@@ -210,7 +210,7 @@ impl Encoder {
         &self.dictionary
     }
 
-    /// With its dictionary.
+    /// The memory that it takes, with its dictionary.
     pub fn bytes(&self) -> usize {
         self.bytes
     }

@@ -75,7 +75,7 @@ impl Compressor {
         self.encoder.as_deref_mut()
     }
 
-    /// That of the current dictionary.
+    /// The generation of the current dictionary.
     pub fn generation(&self) -> Generation {
         self.generation
     }

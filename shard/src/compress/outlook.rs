@@ -25,7 +25,7 @@ pub struct Outlook {
     /// When the verdict came, and how many bytes of values there were.
     at: u64,
     raw_bytes: usize,
-    /// Since then.
+    /// What has been tried, and what has been written, since the verdict.
     tried_bytes: usize,
     written_bytes: usize,
     /// What the tries of the present window were given, and what they left.

@@ -43,7 +43,7 @@ pub enum LayoutError {
 pub(super) struct Assignment {
     pub shards: usize,
     slot_owners: Box<[u8; SLOT_COUNT]>,
-    /// The same as runs.
+    /// The owners of the slots again, as runs.
     pub slot_ranges: Vec<(RangeInclusive<usize>, usize)>,
     /// By first byte, then longest first. Empty if no prefix is reserved.
     prefixes: Vec<Vec<Reservation>>,

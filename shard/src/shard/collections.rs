@@ -37,7 +37,7 @@ impl<T> Draft<T> {
         }
     }
 
-    /// The same for a change that no notification tells of.
+    /// Says that the collection has changed in a way that no notification tells of.
     pub fn changed_quietly(&mut self) {
         self.changed = true;
     }

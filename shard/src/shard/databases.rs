@@ -15,7 +15,7 @@ impl Shard {
         self.databases.get(db).map_or(0, |database| database.len())
     }
 
-    /// The same in all databases.
+    /// Keys in all databases, counting those that have expired and wait to be reclaimed.
     pub fn key_count(&self) -> usize {
         self.databases.key_count()
     }

@@ -33,7 +33,7 @@ impl Shard {
         }
     }
 
-    /// Returns whether that is news to the pool.
+    /// Tells the pool how the shard can free memory. Returns whether that is news.
     #[inline]
     pub(super) fn report_victims(&mut self) -> bool {
         let eligible = eligible_len(&self.databases.summary(), self.settings.policy.victims());

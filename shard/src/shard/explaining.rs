@@ -51,7 +51,7 @@ impl Shard {
         &self.explainer
     }
 
-    /// Each with the number of its database.
+    /// Shows `visit` each run of keys of one size, with the number of its database.
     pub(crate) fn visit_runs(&self, mut visit: impl FnMut(usize, Run)) {
         for (db, database) in self.databases.iter() {
             database.visit_runs(|run| visit(db, run));

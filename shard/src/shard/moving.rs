@@ -161,8 +161,8 @@ fn give_step(
     has_more
 }
 
-/// The same for tracked names that no key has. Going down the table misses none, since a removal
-/// only moves the last name.
+/// Gives away the next tracked names that no key has. Returns false once none is left. Going down
+/// the table misses none, since a removal only moves the last name.
 fn give_tracked_step(
     held: &mut [Box<Shard>],
     layout: &Layout,

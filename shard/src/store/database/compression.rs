@@ -133,7 +133,7 @@ impl Database {
         self.dictionaries.0.iter().flatten().map(|(dictionary, _)| dictionary)
     }
 
-    /// That of the entry's value, if it is compressed.
+    /// The dictionary of the entry's value, if that is compressed.
     pub fn dictionary_of(&self, found: Found) -> Option<&Arc<Dictionary>> {
         let Value::Compressed(value) = self.entry(found).value else { return None };
         Some(self.dictionaries.of(value))

@@ -34,7 +34,7 @@ use crate::hashing::are_equal;
 pub const MAX_BYTES: usize = 56 << 30;
 /// Holes may take this many bytes and this share of the records before each write closes some.
 const URGENT_HOLES: (usize, usize) = (256, 2);
-/// The same, before background work does.
+/// Holes may take this many bytes and this share of the records before background work closes them.
 const TOLERATED_HOLES: (usize, usize) = (4 << 10, 8);
 
 /// How one type lays out its records.
