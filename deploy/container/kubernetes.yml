@@ -39,7 +39,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: slotcache
-          image: registry.example.com/slotcache:0.1.0
+          image: registry.example.com/slotcache:0.2.0
           env:
             - { name: SLOTCACHE_REQUIREPASS_FILE, value: /run/secrets/slotcache/password }
             - { name: SLOTCACHE_METRICS_PORT, value: "9121" }

@@ -2,6 +2,7 @@
 
 #[path = "../../shard/tests/shard/cache.rs"]
 pub mod cache;
+pub mod commands;
 pub mod encoded;
 #[path = "../../tests/server/harness/extremes.rs"]
 pub mod extremes;

@@ -1,7 +1,8 @@
 //! A long run at the memory limit, which looks for leaks, wrong accounting and stalls.
 //!
 //! The run is five laps of the same steps. Each step has another eviction policy and another size
-//! of values, and every third starts a snapshot. The load is paced, so the machine may be shared.
+//! of values. Some start a snapshot, change the number of shards, or switch compression. The load is
+//! paced, so the machine may be shared.
 
 mod accounting;
 mod churn;
@@ -41,6 +42,16 @@ const POLICIES: [&str; 12] = [
 ];
 const VALUE_BYTES: [usize; 4] = [2000, 100, 6000, 500];
 const STEPS_PER_SNAPSHOT: usize = 3;
+/// The settings of each third of a lap: the number of shards, and whether they compress.
+const STAGES: [(&str, &str); 3] = [("6", "yes"), ("3", "yes"), ("4", "no")];
+const COUNTERS: [&str; 6] = [
+    "evicted_keys",
+    "expired_keys",
+    "oom_rejections",
+    "rdb_saves",
+    "total_compressions",
+    "layout_moved_keys",
+];
 const BURST_EVERY: Duration = Duration::from_millis(40);
 /// Long enough for every idle thread to give back its free pages.
 const IDLE_SWEEP: Duration = Duration::from_secs(6);
@@ -94,6 +105,8 @@ impl Soak<'_> {
             "expired",
             "refused",
             "snapshots",
+            "compressed",
+            "moved",
             "mean RSS, MB",
             "p99 wait, ms",
             "longest, ms",
@@ -105,7 +118,7 @@ impl Soak<'_> {
             let info = self.admin.info()?;
             ensure!(info.contains("rdb_last_bgsave_status:ok"), "a snapshot failed");
             let mut counts = vec![number as u64, self.traffic.commands, self.churn.visits as u64];
-            for name in ["evicted_keys", "expired_keys", "oom_rejections", "rdb_saves"] {
+            for name in COUNTERS {
                 counts.push(number_field(&info, name)?);
             }
             let cpu_seconds = self.server.cpu_time()?.as_secs_f64();
@@ -134,8 +147,14 @@ impl Soak<'_> {
 
     fn step(&mut self, step: usize, length: Duration) -> Result<()> {
         self.admin.call(&["CONFIG", "SET", "maxmemory-policy", POLICIES[step]])?;
+        let (shards, compression) = STAGES[step * STAGES.len() / POLICIES.len()];
+        self.admin.call(&["CONFIG", "SET", "compression", compression])?;
+        let info = self.admin.info()?;
+        if number_field(&info, "layout_changing")? == 0 {
+            self.admin.call(&["CONFIG", "SET", "shards", shards])?;
+        }
         if step.is_multiple_of(STEPS_PER_SNAPSHOT)
-            && number_field(&self.admin.info()?, "rdb_bgsave_in_progress")? == 0
+            && number_field(&info, "rdb_bgsave_in_progress")? == 0
         {
             self.admin.call(&["BGSAVE"])?;
         }

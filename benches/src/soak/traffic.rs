@@ -65,10 +65,13 @@ impl Traffic {
             client.call(&["SELECT", database])?;
             Ok(client)
         };
+        let mut random = SmallRng::seed_from_u64(1);
+        // Sixteen letters, so that values compress to about half.
+        let filler = (0..LARGEST_VALUE_BYTES).map(|_| random.random_range('a'..='p')).collect();
         Ok(Self {
             clients: DATABASES.into_iter().map(connect).collect::<Result<_>>()?,
-            random: SmallRng::seed_from_u64(1),
-            filler: "v".repeat(LARGEST_VALUE_BYTES),
+            random,
+            filler,
             commands: 0,
         })
     }
@@ -99,15 +102,17 @@ impl Traffic {
 
     fn fill(&mut self, word: &str, ids: [u32; 2], database: usize, value_bytes: usize) -> String {
         let Self { random, filler, .. } = self;
+        let text = |random: &mut SmallRng, below: usize| {
+            let len = random.random_range(1..below);
+            filler[random.random_range(0..filler.len() - len)..][..len].into()
+        };
         match (word, word.split_once(':')) {
             (_, Some((kind, ""))) => format!("{kind}:{}", ids[0]),
             (_, Some((kind, _))) => format!("{kind}:{}", ids[1]),
             ("#", _) => random.random_range(0..MEMBERS).to_string(),
-            ("$", _) => filler[..random.random_range(1..100)].into(),
-            ("$$", _) if random.random_ratio(1, 500) => {
-                filler[..random.random_range(1..filler.len())].into()
-            }
-            ("$$", _) => filler[..random.random_range(1..2 * value_bytes)].into(),
+            ("$", _) => text(random, 100),
+            ("$$", _) if random.random_ratio(1, 500) => text(random, LARGEST_VALUE_BYTES),
+            ("$$", _) => text(random, 2 * value_bytes),
             ("ttl", _) => random.random_range(1..120).to_string(),
             ("other", _) => DATABASES[1 - database].into(),
             _ => word.into(),

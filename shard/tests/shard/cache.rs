@@ -5,9 +5,14 @@ use std::fmt::Display;
 use std::sync::LazyLock;
 
 use proto::{Args, Reply, Requests, Value, words};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 use slotcache_shard::command::{Command, DataHandler, Reach};
 use slotcache_shard::commands::FAMILIES;
-use slotcache_shard::{Caller, Keyspace, Layout, Policy, Settings, Shard, Stats, configure_all};
+use slotcache_shard::{
+    Caller, Keyspace, Layout, Policy, Settings, Shard, Stats, begin_move, configure_all, end_move,
+    move_step,
+};
 
 pub const START_MS: u64 = 1_800_000_000_000;
 pub const KB: usize = 1 << 10;
@@ -26,6 +31,8 @@ pub struct Cache {
     pub out: Reply,
     /// Whether a command returns only once the shards have repaid what it borrowed.
     pub repays: bool,
+    /// While keys move, the settings of the shards that will remain.
+    settings_after_move: Option<Vec<Settings>>,
     requests: Requests,
 }
 
@@ -39,6 +46,7 @@ impl Cache {
             caller: Caller::default(),
             out: Reply::default(),
             repays: false,
+            settings_after_move: None,
             requests: Requests::default(),
         }
     }
@@ -70,7 +78,7 @@ impl Cache {
     }
 
     pub fn pool(&mut self, total: usize, policy: Policy) {
-        let maxmemory = Some((total / self.shards.len()) as u64);
+        let maxmemory = Some((total / self.settings().len()) as u64);
         self.configure(|settings| {
             *settings = Settings { maxmemory, lends: true, policy, ..*settings }
         });
@@ -78,9 +86,47 @@ impl Cache {
     }
 
     pub fn configure(&mut self, change: impl Fn(&mut Settings)) {
-        let mut settings: Vec<_> = self.shards.iter().map(|shard| *shard.settings()).collect();
+        let mut settings = self.settings();
         settings.iter_mut().for_each(change);
-        configure_all(&mut self.shards, &settings);
+        self.apply(settings);
+    }
+
+    fn settings(&self) -> Vec<Settings> {
+        let in_effect = || self.shards.iter().map(|shard| *shard.settings()).collect();
+        self.settings_after_move.clone().unwrap_or_else(in_effect)
+    }
+
+    fn apply(&mut self, settings: Vec<Settings>) {
+        let in_effect = self.layout.settings(&settings, self.shards.len());
+        configure_all(&mut self.shards, &in_effect);
+        self.settings_after_move = self.layout.is_moving().then_some(settings);
+    }
+
+    /// Begins a change to `count` shards, which divide the same total limit.
+    pub fn begin_move(&mut self, count: usize) {
+        self.finish_move();
+        let (in_use, now, first) = (self.shards.len(), self.now(), *self.shards[0].settings());
+        let added = |number| Box::new(Shard::new(number, Settings::default(), number as u64, now));
+        self.shards.extend((in_use..count).map(added));
+        self.layout = self.layout.planning(&Layout::even(count, 16)).moving();
+        begin_move(&mut self.shards, &self.layout, in_use);
+        let maxmemory = first.maxmemory.map(|each| each * in_use as u64 / count as u64);
+        self.apply(vec![Settings { maxmemory, ..first }; count]);
+    }
+
+    /// Moves a few keys from each shard. Returns false if none are left to move.
+    pub fn move_some(&mut self) -> bool {
+        let givers = 0..self.shards.len();
+        givers.fold(false, |any, it| move_step(&mut self.shards, &self.layout, it, &mut 0) | any)
+    }
+
+    pub fn finish_move(&mut self) {
+        let Some(settings) = self.settings_after_move.take() else { return };
+        while self.move_some() {}
+        end_move(&mut self.shards, &self.layout, settings.len());
+        self.layout = self.layout.settled();
+        self.shards.truncate(settings.len());
+        self.apply(settings);
     }
 
     /// Runs a command holding only the shards that it declares.
@@ -228,6 +274,20 @@ impl Cache {
 fn lookup(args: Args) -> &'static Command<DataHandler> {
     let find = |name: &[u8]| COMMANDS.get(&name.to_ascii_lowercase()[..]);
     find(&args[0]).or_else(|| find(&[&args[0], b"|", &args[1]].concat())).expect("no such command")
+}
+
+/// A value of about `len` bytes. Those of one `kind` share their words, and no others do.
+pub fn document(kind: u64, id: usize, len: usize) -> Vec<u8> {
+    let word = |number: u64| (kind << 8 | number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let (mut rng, mut text) = (SmallRng::seed_from_u64(id as u64), Vec::new());
+    while text.len() < len {
+        let (name, value) = (word(text.len() as u64 / 40 % 20), word(rng.random_range(20..28)));
+        text.extend(
+            format!("\"{name:016x}\":\"{value:016x}{:03}\",", rng.random_range(0..1000)).bytes(),
+        );
+    }
+    text.truncate(len);
+    text
 }
 
 pub fn strings(array: &Value) -> Vec<String> {

@@ -8,23 +8,9 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use slotcache_shard::{CompressionReport, Policy, Role, Shard, train_dictionary};
 
-use crate::cache::{Cache, KB, MB, OOM, show};
+use crate::cache::{Cache, KB, MB, OOM, document, show};
 
 const LIMIT: usize = 4 * MB;
-
-/// A value of about `len` bytes. Those of one `kind` share their words, and no others do.
-pub fn document(kind: u64, id: usize, len: usize) -> Vec<u8> {
-    let word = |number: u64| (kind << 8 | number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let (mut rng, mut text) = (SmallRng::seed_from_u64(id as u64), Vec::new());
-    while text.len() < len {
-        let (name, value) = (word(text.len() as u64 / 40 % 20), word(rng.random_range(20..28)));
-        text.extend(
-            format!("\"{name:016x}\":\"{value:016x}{:03}\",", rng.random_range(0..1000)).bytes(),
-        );
-    }
-    text.truncate(len);
-    text
-}
 
 fn noise(id: usize, len: usize) -> Vec<u8> {
     SmallRng::seed_from_u64(id as u64).random_iter().take(len).collect()

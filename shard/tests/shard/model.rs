@@ -11,8 +11,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use slotcache_shard::{Caller, Entry, Keyspace, Policy, Victims};
 
-use crate::cache::{Cache, KB, MB, OOM};
-use crate::compression::document;
+use crate::cache::{Cache, KB, MB, OOM, document};
 
 const DATABASES: usize = 3;
 const PHASES: usize = 12;
@@ -269,7 +268,7 @@ impl Run {
             let unchecked = matches!(action, Action::Expire(_) | Action::Rename(_));
             // Savings that were counted on may not come about, and a dictionary takes room first.
             let overshoot = if self.has_documents { MB + 100 * KB } else { 0 };
-            if let Some(limit) = settings.maxmemory
+            if let Some(limit) = settings.maxmemory.filter(|_| !settings.lends)
                 && (!unchecked || settings.policy.victims() == Victims::All)
             {
                 let (used, policy) = (shard.used_memory(), settings.policy);
@@ -318,12 +317,14 @@ impl Run {
             self.cache.advance(self.rng.random_range(0..3));
             if self.rng.random_bool(background_share) {
                 self.cache.shards.iter_mut().for_each(|shard| _ = shard.background_step());
+                self.cache.move_some();
             }
             if step % 500 == 0 {
                 self.cache.shards.iter().for_each(|shard| shard.audit());
             }
         }
         self.upheaval();
+        self.cache.finish_move();
         self.check_everything();
     }
 
@@ -412,5 +413,17 @@ fn while_values_are_compressed_and_their_kind_changes() {
             cache.configure(|settings| settings.compresses = compresses);
         });
         assert!(cache.stat(|stats| stats.decompressions.min(stats.compressions)) > 500);
+    }
+}
+
+#[test]
+fn while_compressing_shards_lend_and_the_layout_changes() {
+    for (seed, policy) in (400..).zip([Policy::AllkeysAdaptive, Policy::Noeviction]) {
+        let cache = run_with(seed, true, |cache, rng| {
+            cache.pool(6 * MB, policy);
+            cache.configure(|settings| settings.compresses = true);
+            cache.begin_move(rng.random_range(1..4));
+        });
+        assert!(cache.stat(|stats| stats.moved_keys.min(stats.compressions)) > 500);
     }
 }

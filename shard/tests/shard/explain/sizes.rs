@@ -7,8 +7,7 @@ use rand::{RngExt, SeedableRng};
 use slotcache_shard::Policy::AllkeysLru;
 use slotcache_shard::explain::largest_keys;
 
-use crate::cache::{Cache, KB, MB};
-use crate::compression::document;
+use crate::cache::{Cache, KB, MB, document};
 
 /// A value on the heap is ranked without its record.
 const TIE_BYTES: usize = 16;

@@ -10,8 +10,7 @@ use slotcache_shard::{Loaded, Policy};
 use super::Effect;
 use super::contents::assert_same;
 use super::workload::{Workload, follower};
-use crate::cache::{Cache, KB, MB};
-use crate::compression::document;
+use crate::cache::{Cache, KB, MB, document};
 
 const VERSION: u16 = 12;
 
