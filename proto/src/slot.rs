@@ -4,12 +4,27 @@ use crc::{CRC_16_XMODEM, Crc, Table};
 
 pub const SLOT_COUNT: usize = 16384;
 
-static CRC16: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
+const BLOCK_BYTES: usize = 16;
+
+static CRC16: Crc<u16, Table<BLOCK_BYTES>> = Crc::<u16, Table<BLOCK_BYTES>>::new(&CRC_16_XMODEM);
 
 /// The hash slot of `key`, or of its `{hash tag}` if it has one.
 #[inline]
 pub fn key_slot(key: &[u8]) -> u16 {
-    CRC16.checksum(hash_tag(key).unwrap_or(key)) % SLOT_COUNT as u16
+    crc16(hash_tag(key).unwrap_or(key)) % SLOT_COUNT as u16
+}
+
+/// The library looks up the bytes of a whole block at once, but those of a shorter one each after the
+/// last. This checksum ignores leading zeros, so the first few bytes can count as the end of a block.
+#[inline(always)]
+fn crc16(bytes: &[u8]) -> u16 {
+    let (head, blocks) = bytes.split_at(bytes.len() % BLOCK_BYTES);
+    let terms = head.iter().rev().zip(CRC16.table()).map(|(&byte, table)| table[usize::from(byte)]);
+    let mut digest = CRC16.digest_with_initial(terms.fold(0, |sum, term| sum ^ term));
+    if !blocks.is_empty() {
+        digest.update(blocks);
+    }
+    digest.finalize()
 }
 
 /// The part of `key` between its first braces, unless that is empty.

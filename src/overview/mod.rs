@@ -16,7 +16,7 @@ use crate::clients::MemoryUse;
 use crate::clients::pubsub::Space;
 use crate::config::Config;
 use crate::handoff::AllShards;
-use crate::server::{Move, Server};
+use crate::server::{Move, Placement, Server};
 use crate::telemetry::rates::Rates;
 use crate::telemetry::{CommandStats, Peak};
 
@@ -62,11 +62,16 @@ pub struct ShardFigures {
     pub memory_peak: Peak,
     pub slots: usize,
     pub cpu: Option<usize>,
-    pub thread_cpu: Option<Duration>,
     pub thread_load: f64,
+    placement: &'static Placement,
 }
 
 impl ShardFigures {
+    /// Read only on request, since it takes a system call.
+    pub fn thread_cpu(&self) -> Option<Duration> {
+        self.placement.cpu_times(self.report.number).map(|(ran, _waited)| ran)
+    }
+
     pub fn keys(&self) -> usize {
         self.report.databases.iter().map(|of| of.keys).sum()
     }
@@ -127,8 +132,8 @@ impl Overview {
             memory_peak: shard_peaks[number],
             slots: slots[number],
             cpu: server.cpus[number],
-            thread_cpu: server.placement.cpu_times(number).map(|(ran, _waited)| ran),
             thread_load: rates.thread_loads.get(number).copied().unwrap_or(0.0),
+            placement: &server.placement,
         });
         Self {
             config,

@@ -22,7 +22,7 @@ pub use self::cluster::{
 };
 use self::persistence::Persistence;
 pub use self::persistence::{Job, Progress, RETRY_PAUSE, SaveWaiter, Stakes, Status};
-use self::placement::Placement;
+pub use self::placement::Placement;
 use self::reaper::Reaper;
 use self::replication::Replication;
 pub use self::replication::{Link, LinkState};

@@ -54,6 +54,15 @@ fn slots_are_those_of_redis_cluster() {
 }
 
 #[test]
+fn a_slot_is_the_checksum_of_a_key_of_any_length() {
+    let bytewise = crc::Crc::<u16>::new(&crc::CRC_16_XMODEM);
+    let bytes: Vec<u8> = (130..=255).collect();
+    for key in (0..bytes.len()).map(|len| &bytes[..len]) {
+        assert_eq!(key_slot(key), bytewise.checksum(key) % 16384, "{} bytes", key.len());
+    }
+}
+
+#[test]
 fn a_tag_is_found_anywhere_in_a_key_of_any_length() {
     for before in 0..40 {
         for after in 0..40 {

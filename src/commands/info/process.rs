@@ -2,21 +2,28 @@
 
 use std::env;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use super::Text;
 use crate::base::{REDIS_VERSION, VERSION, systemd};
 use crate::overview::Scope;
 
-pub fn server(scope @ Scope { overview, shard }: Scope, text: &mut Text) {
+static OPERATING_SYSTEM: LazyLock<String> = LazyLock::new(|| {
     let system = rustix::system::uname();
-    let os = [system.sysname(), system.release(), system.machine()];
+    let words = [system.sysname(), system.release(), system.machine()];
+    words.map(|word| word.to_string_lossy()).join(" ")
+});
+static EXECUTABLE: LazyLock<String> =
+    LazyLock::new(|| printable(env::current_exe().ok().as_deref()));
+
+pub fn server(scope @ Scope { overview, shard }: Scope, text: &mut Text) {
     text.field("redis_version", REDIS_VERSION);
     text.field("slotcache_version", VERSION);
     // As in a Redis that was not built from a checkout.
     text.field("redis_git_sha1", "00000000");
     text.field("redis_git_dirty", 0);
     text.field("redis_mode", overview.config.mode());
-    text.field("os", os.map(|word| word.to_string_lossy()).join(" "));
+    text.field("os", &*OPERATING_SYSTEM);
     text.field("arch_bits", usize::BITS);
     text.field("monotonic_clock", "POSIX clock_gettime");
     text.field("multiplexing_api", "epoll");
@@ -32,7 +39,7 @@ pub fn server(scope @ Scope { overview, shard }: Scope, text: &mut Text) {
     text.field("hz", hz);
     text.field("configured_hz", hz);
     text.never("io_threads_active");
-    text.field("executable", printable(env::current_exe().ok().as_deref()));
+    text.field("executable", &*EXECUTABLE);
     text.field("config_file", printable(overview.config.file.as_deref()));
     if !overview.config.availability_zone.is_empty() {
         text.field("availability_zone", overview.config.availability_zone.escape_ascii());

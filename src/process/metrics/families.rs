@@ -115,7 +115,7 @@ const SHARD: &[Row<ShardFigures>] = &[
     ("forwarded_commands_total", "Those that came from another thread's connections.",
         |of| Some(of.report.stats.forwarded_commands as f64)),
     ("thread_cpu_seconds_total", "CPU time of the shard's thread.",
-        |of| of.thread_cpu.map(|time| time.as_secs_f64())),
+        |of| of.thread_cpu().map(|time| time.as_secs_f64())),
 ];
 
 #[rustfmt::skip]
