@@ -14,6 +14,7 @@ use crate::acl::DEFAULT_USER;
 use crate::base::REDIS_VERSION;
 use crate::call::{Call, Session};
 use crate::catalog::error_about;
+use crate::replication::importing;
 
 const BEFORE_AUTH: &str = "noscript loading stale fast no_auth allow_busy";
 
@@ -183,6 +184,7 @@ fn reset(call: &mut Call, _: Args, out: &mut Reply) -> Result {
     let Session { ref client, last_command, commands, .. } = *call.session;
     client.activity().name.clear();
     client.no_evict.store(false, Relaxed);
+    importing::end_soon(call.server, client.id);
     *call.session = Session { last_command, commands, ..Session::new(client.clone(), call.config) };
     out.status("RESET");
     Ok(())

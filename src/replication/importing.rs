@@ -26,6 +26,13 @@ pub fn end(server: &'static Server, all: &mut AllShards, client: u64) {
 
 pub(super) fn end_if_abandoned(server: &'static Server) {
     if let Some(client) = server.config().importer.filter(|&client| !is_open(server, client)) {
+        end_soon(server, client);
+    }
+}
+
+/// [`end`] for a caller that holds no shard.
+pub fn end_soon(server: &'static Server, client: u64) {
+    if server.config().importer == Some(client) {
         server.shards.borrow_all(move |all| end(server, all, client));
     }
 }

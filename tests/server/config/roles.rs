@@ -63,3 +63,15 @@ fn an_import_is_refused_rather_than_evicted() {
     client.talk("CONFIG SET import-mode no => OK");
     assert_eq!(client.fill("more", 0..1000, KB), 1000);
 }
+
+#[test]
+fn a_client_s_import_ends_with_its_session() {
+    let server = Server::start(CACHE);
+    let mut other = server.client();
+    for ending in ["CLIENT IMPORT OFF => OK", "RESET => RESET", "QUIT => OK"] {
+        let mut importer = server.client();
+        importer.talk("CLIENT IMPORT ON => OK\nSET a 1 PXAT 5 => OK\nDBSIZE => 1");
+        importer.talk(ending);
+        eventually("the key expires", || other.number("DBSIZE") == 0);
+    }
+}
