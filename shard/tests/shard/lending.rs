@@ -267,3 +267,14 @@ fn any_mix_of_writes_keeps_within_the_limit_and_uses_it() {
         cache.settle();
     }
 }
+
+#[test]
+fn a_loop_that_outgrows_the_pool_starves_no_shard() {
+    let mut cache = Cache::pooled(4, 2 * MB, Policy::AllkeysAdaptive);
+    for request in 0..600_000_usize {
+        cache.advance(i64::from(request.is_multiple_of(2)));
+        cache.fetch(&format!("l{}", (request + 1) % 24_000), 100, "");
+    }
+    let used = Vec::from_iter(cache.shards.iter().map(|shard| shard.used_memory()));
+    assert!(used.iter().all(|&bytes| bytes > 2 * MB / 4 * 3 / 4), "{used:?}");
+}

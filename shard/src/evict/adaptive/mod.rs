@@ -100,6 +100,11 @@ impl Adaptive {
         self.allowance
     }
 
+    /// How long it takes, at the present rate, to replace every key. Zero until that is known.
+    pub fn turnover_ms(&self) -> u64 {
+        self.turnover_ms as u64
+    }
+
     /// Gives back what `keys` keys do not pay for.
     #[inline]
     pub fn shrink_to(&mut self, keys: usize) {

@@ -39,6 +39,10 @@ impl Tracker {
             }
             _ => self.clock.millisecond_of(self.last_tick(usage), self.now),
         };
+        // The adaptive policy gives up young keys to keep part of a loop. Taken at their age, those
+        // would seem dear, and a shard that evicts its oldest would lose its memory to the others.
+        let adaptive = self.adaptive.as_ref().filter(|_| ranking == Ranking::Adaptive);
+        let at = adaptive.map_or(at, |it| at.min(self.now.saturating_sub(it.turnover_ms())));
         Worth { weight, at }
     }
 }
