@@ -39,7 +39,7 @@ impl Doubt {
             }
             Self::ColdStart => {
                 "how warm the cache starts. It had room for keys from before the capture, whose first \
-                 reads count as misses: give --snapshot, or a longer capture and --warmup"
+                 reads count as misses: give a longer capture and --warmup, or --snapshot if you gave none"
             }
             Self::Order => {
                 "the order of the requests, many of which go far back in time: give each node's trace \

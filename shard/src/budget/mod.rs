@@ -25,6 +25,8 @@ use crate::store::KeyName;
 const CLEAR_DIFFERENCE: f32 = 1.25;
 /// A single victim that is worth this many times as much is spared, whatever the others are worth.
 const OUTLIER_DIFFERENCE: f32 = 4.0;
+/// Past this many in a row they are no outliers, and sparing more could leave no shard to evict.
+const MAX_SPARED_OUTLIERS: u32 = 16;
 /// Where victims are many and small, one in so many is appraised.
 const VICTIMS_PER_APPRAISAL: u32 = 8;
 /// Writes that do not wait may borrow this share of an unpaid pool. Then their shard evicts.
@@ -58,6 +60,8 @@ pub(crate) struct Budget {
     cheapest_elsewhere: Worth,
     appraisals_until_review: usize,
     victims_until_appraisal: u32,
+    /// Since a victim last went.
+    spared_outliers: u32,
     /// What writes have borrowed without a wait since the pool was last seen within its limit.
     overdraft: usize,
     /// The key for which the shard last borrowed.
@@ -81,6 +85,7 @@ impl Budget {
             cheapest_elsewhere: Worth::LEAST,
             appraisals_until_review: 0,
             victims_until_appraisal: 0,
+            spared_outliers: 0,
             overdraft: 0,
             borrowed_for: (0, Vec::new()),
             summoned: Vec::new(),
@@ -259,12 +264,12 @@ impl Budget {
     pub fn appraise(&mut self, victim: Worth, now: u64) -> bool {
         let typical = self.typical.map_or(victim, |typical| typical.blend(victim));
         self.typical = Some(typical);
-        let scale = self.pool.scale;
-        let is_cheap = |elsewhere: Worth| {
-            let least = elsewhere.value(scale, now);
-            typical.value(scale, now) <= CLEAR_DIFFERENCE * least
-                && victim.value(scale, now) <= OUTLIER_DIFFERENCE * least
-        };
+        let value = |worth: Worth| worth.value(self.pool.scale, now);
+        let is_typically_cheap = |elsewhere| value(typical) <= CLEAR_DIFFERENCE * value(elsewhere);
+        let may_spare = self.spared_outliers < MAX_SPARED_OUTLIERS;
+        let is_spared =
+            |elsewhere| may_spare && value(victim) > OUTLIER_DIFFERENCE * value(elsewhere);
+        let is_cheap = |elsewhere| is_typically_cheap(elsewhere) && !is_spared(elsewhere);
         if self.appraisals_until_review == 0 || !is_cheap(self.cheapest_elsewhere) {
             self.pool.publish(self.seat, typical);
             let cheapest = self.pool.cheapest(Some(self.seat), now);
@@ -273,6 +278,10 @@ impl Budget {
         }
         self.appraisals_until_review -= 1;
         let goes = is_cheap(self.cheapest_elsewhere);
+        self.spared_outliers = match goes {
+            true => 0,
+            false => self.spared_outliers + u32::from(is_typically_cheap(self.cheapest_elsewhere)),
+        };
         self.victims_until_appraisal = if goes { VICTIMS_PER_APPRAISAL } else { 0 };
         goes
     }
@@ -305,5 +314,26 @@ impl Budget {
             self.pool.name_borrower(None, &mut self.summoned);
             self.pool.end_shrinking();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Policy;
+
+    /// The average of these two is worth far less than either.
+    #[test]
+    fn some_shard_evicts_though_every_victim_is_an_outlier() {
+        const NOW: u64 = 10_000;
+        let victims = [Worth { weight: 1.0, at: NOW }, Worth { weight: 2000.0, at: NOW - 2000 }];
+        let pool = Arc::new(Pool::new(1 << 20, &[0, 1].map(|it| (it, Policy::AllkeysLfu))));
+        let mut budgets = [0, 1].map(|seat| Budget::new(pool.clone(), seat));
+        for budget in &mut budgets {
+            budget.typical = Some(Worth { weight: 45.0, at: NOW - 1000 });
+            pool.publish(budget.seat, budget.typical.unwrap());
+        }
+        let mut turns = (0..200).map(|turn| (turn % 2, victims[turn / 2 % 2]));
+        assert!(turns.any(|(seat, victim)| budgets[seat].appraise(victim, NOW)));
     }
 }

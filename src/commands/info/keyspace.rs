@@ -8,13 +8,6 @@ use crate::server::Move;
 
 /// Always the whole server.
 pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {
-    text.field("layout_changing", u8::from(overview.moving.is_some()));
-    if let Some(Move { keys_to_check, keys_checked }) = overview.moving {
-        // Keys that are added meanwhile are checked too.
-        text.field("layout_progress_perc", (100 * keys_checked / keys_to_check.max(1)).min(99));
-    }
-    let moved: u64 = overview.shards.iter().map(|of| of.report.stats.moved_keys).sum();
-    text.field("layout_moved_keys", moved);
     for figures @ ShardFigures { report, slots, cpu, .. } in &overview.shards {
         let shard = overview.scope(Some(report.number));
         let cpu = cpu.map_or(-1, |cpu| cpu as i64);
@@ -41,6 +34,13 @@ pub fn shards(Scope { overview, .. }: Scope, text: &mut Text) {
             ),
         );
     }
+    text.field("layout_changing", u8::from(overview.moving.is_some()));
+    if let Some(Move { keys_to_check, keys_checked }) = overview.moving {
+        // Keys that are added meanwhile are checked too.
+        text.field("layout_progress_perc", (100 * keys_checked / keys_to_check.max(1)).min(99));
+    }
+    let moved: u64 = overview.shards.iter().map(|of| of.report.stats.moved_keys).sum();
+    text.field("layout_moved_keys", moved);
 }
 
 pub fn databases(scope: Scope, text: &mut Text) {
