@@ -157,7 +157,7 @@ impl Forecaster {
         let is_far_from =
             |other: u64| limit.max(other) as f64 > MAX_LIMIT_DRIFT * limit.min(other) as f64;
         if self.miniatures.is_empty()
-            || settings.policy != old.policy
+            || (settings.policy, settings.compresses) != (old.policy, old.compresses)
             || old.maxmemory.is_none_or(is_far_from)
         {
             self.counts = Counts { limit, ..Counts::default() };

@@ -48,6 +48,15 @@ fn a_shard_says_why_it_has_no_forecast() {
 }
 
 #[test]
+fn a_forecast_forgets_what_it_counted_before_compression_was_switched() {
+    let mut cache = Cache::limited(MB, AllkeysLru);
+    (0..40_000).for_each(|index| _ = cache.fetch(&(index % 20_000).to_string(), 100, ""));
+    assert!(cache.shards[0].forecast().estimates().is_some());
+    cache.configure(|settings| settings.compresses = true);
+    assert_eq!(cache.shards[0].forecast(), Forecast::TooLittleSeen);
+}
+
+#[test]
 fn a_forecast_warms_up_for_as_long_as_twice_the_limit_would_be_filling() {
     let (mut cache, mut rng) = (Cache::limited(4 * MB, AllkeysLru), SmallRng::seed_from_u64(1));
     for (requests, is_warming) in [(25_000, true), (250_000, false)] {
