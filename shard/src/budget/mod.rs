@@ -250,7 +250,16 @@ impl Budget {
     /// Tells the pool that the shard's next victims are to go before any others.
     pub fn report_worthless_victims(&mut self) {
         self.typical = None;
-        self.pool.publish(self.seat, Worth::LEAST);
+        self.publish_victims(Worth::LEAST);
+    }
+
+    /// The offer follows, so that a later offer of nothing is news. Otherwise the pool would go on
+    /// summoning a shard that has no victims.
+    fn publish_victims(&mut self, worth: Worth) {
+        if self.offer == Offer::Nothing {
+            self.offer = Offer::Victims;
+        }
+        self.pool.publish(self.seat, worth);
     }
 
     /// Whether the next victim must be appraised. Among many small ones, a sample will do.
@@ -264,14 +273,15 @@ impl Budget {
     pub fn appraise(&mut self, victim: Worth, now: u64) -> bool {
         let typical = self.typical.map_or(victim, |typical| typical.blend(victim));
         self.typical = Some(typical);
-        let value = |worth: Worth| worth.value(self.pool.scale, now);
+        let scale = self.pool.scale;
+        let value = |worth: Worth| worth.value(scale, now);
         let is_typically_cheap = |elsewhere| value(typical) <= CLEAR_DIFFERENCE * value(elsewhere);
         let may_spare = self.spared_outliers < MAX_SPARED_OUTLIERS;
         let is_spared =
             |elsewhere| may_spare && value(victim) > OUTLIER_DIFFERENCE * value(elsewhere);
         let is_cheap = |elsewhere| is_typically_cheap(elsewhere) && !is_spared(elsewhere);
         if self.appraisals_until_review == 0 || !is_cheap(self.cheapest_elsewhere) {
-            self.pool.publish(self.seat, typical);
+            self.publish_victims(typical);
             let cheapest = self.pool.cheapest(Some(self.seat), now);
             self.cheapest_elsewhere = cheapest.map_or(Worth::NO_VICTIMS, |(_, worth)| worth);
             self.appraisals_until_review = self.pool.len();

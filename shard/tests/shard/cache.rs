@@ -125,7 +125,7 @@ impl Cache {
         while self.move_some() {}
         end_move(&mut self.shards, &self.layout, settings.len());
         self.layout = self.layout.settled();
-        self.shards.truncate(settings.len());
+        assert!(self.shards.drain(settings.len()..).all(|shard| shard.key_count() == 0));
         self.apply(settings);
     }
 

@@ -278,3 +278,22 @@ fn a_loop_that_outgrows_the_pool_starves_no_shard() {
     let used = Vec::from_iter(cache.shards.iter().map(|shard| shard.used_memory()));
     assert!(used.iter().all(|&bytes| bytes > 2 * MB / 4 * 3 / 4), "{used:?}");
 }
+
+#[test]
+fn repaying_ends_when_each_shard_has_only_a_key_or_two() {
+    for (seed, policy) in (0..).zip(evicting_policies()) {
+        for total in [9 * KB, 10 * KB, 12 * KB] {
+            let (mut cache, mut rng) =
+                (Cache::pooled(2, total, policy), SmallRng::seed_from_u64(seed));
+            cache.repays = false;
+            for _ in 0..300 {
+                cache.advance(1);
+                for _ in 0..rng.random_range(1..8) {
+                    cache.fetch(&rng.random_range(0..50).to_string(), 400, "");
+                }
+                cache.settle();
+            }
+            assert!(cache.used_memory() <= total + KB, "{policy} {total}");
+        }
+    }
+}

@@ -3,13 +3,10 @@
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use slotcache_shard::{
-    Layout, Policy, Settings, Shard, begin_move, configure_all, end_move, move_step,
-};
+use slotcache_shard::Policy;
 
 use super::contents::{DATABASES, assert_same};
-use crate::cache::{Cache, KB, MB};
-use crate::compression::document;
+use crate::cache::{Cache, KB, MB, document};
 
 const TOTAL: usize = 12 * MB;
 const KEYS: usize = 6000;
@@ -62,32 +59,18 @@ fn a_compressed_cache_changes_its_layout_under_a_snapshot_and_loses_nothing() {
     for count in [3, 1, 2] {
         let cache = &mut caches[0];
         assert!(cache.compression(|of| of.keys) > 0);
-        let (in_use, now) = (cache.shards.len(), cache.now());
-        let maxmemory = Some((TOTAL / count) as u64);
-        let wanted = vec![Settings { maxmemory, ..*cache.shards[0].settings() }; count];
-        let added = (in_use..count).map(|number| Shard::new(number, Settings::default(), 9, now));
-        cache.shards.extend(added.map(Box::new));
-        cache.layout = cache.layout.planning(&Layout::even(count, 16)).moving();
-        begin_move(&mut cache.shards, &cache.layout, in_use);
-        configure_all(&mut cache.shards, &cache.layout.settings(&wanted, count.max(in_use)));
+        let now = cache.now();
+        cache.begin_move(count);
         cache.begin_snapshot(false);
         let (mut file, at_cut) = (Vec::new(), caches[1].settled_contents());
-        for giver in 0..in_use {
-            while let Cache { shards, layout, .. } = &mut caches[0]
-                && move_step(shards, layout, giver, &mut 0)
-            {
-                (0..10).for_each(|_| step(&mut caches, &mut rng));
-                if rng.random_ratio(1, 4) {
-                    caches[0].save_some(&mut file);
-                }
+        while caches[0].move_some() {
+            (0..10).for_each(|_| step(&mut caches, &mut rng));
+            if rng.random_ratio(1, 4) {
+                caches[0].save_some(&mut file);
             }
         }
-        let cache = &mut caches[0];
-        let file = cache.finish_snapshot(file);
-        end_move(&mut cache.shards, &cache.layout, count);
-        cache.layout = cache.layout.settled();
-        assert!(cache.shards.drain(count..).all(|shard| shard.key_count() == 0));
-        configure_all(&mut cache.shards, &wanted);
+        let file = caches[0].finish_snapshot(file);
+        caches[0].finish_move();
 
         let mut loaded = Cache::new(1);
         loaded.advance((now - loaded.now()) as i64);
