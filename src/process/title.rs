@@ -10,14 +10,19 @@ use std::{env, io};
 
 use crate::config::is_secret_variable;
 
-/// Of `/proc/self/stat`, counted from the one after the program's name. Three more bounds follow.
+/// Fields of `/proc/self/stat`, counted from the one after the program's name.
+const THREADS_FIELD: usize = 17;
+/// Three more bounds follow it.
 const ARGUMENTS_START_FIELD: usize = 45;
 
-/// Puts `title` in place of the command line, and blanks the variables that hold passwords. It must
-/// be called before any thread is started. Afterwards, `env::args` no longer gives the arguments.
+/// Puts `title` in place of the command line, and blanks the variables that hold passwords. It fails
+/// once another thread has started. Afterwards, `env::args` no longer gives the arguments.
 pub fn set(title: &str) -> io::Result<()> {
     let stat = fs::read_to_string("/proc/self/stat")?;
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    if fields.clone().nth(THREADS_FIELD) != Some("1") {
+        return Err(io::Error::other("the process has other threads"));
+    }
     let bounds = fields.skip(ARGUMENTS_START_FIELD).take(4).flat_map(str::parse::<u64>);
     let [start, arguments_end, _, end] = Vec::from_iter(bounds)[..] else {
         return Err(io::Error::other("the system does not say where the command line is"));
@@ -54,7 +59,7 @@ fn blank_if_secret(variable: &mut [u8]) {
 #[allow(unsafe_code)]
 fn move_variables_to_the_heap() {
     for (name, value) in env::vars_os().filter(|(name, _)| !name.as_bytes().contains(&b'=')) {
-        // SAFETY: the process has one thread, so nothing reads the environment meanwhile.
+        // SAFETY: `set` has checked that the process has one thread, so nothing reads the environment meanwhile.
         unsafe { env::set_var(name, value) };
     }
 }

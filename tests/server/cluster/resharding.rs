@@ -224,6 +224,17 @@ fn a_file_that_is_cut_short_loads_and_a_damaged_one_stops_the_start() {
 }
 
 #[test]
+fn the_file_of_a_released_version_still_opens() {
+    let (mut server, _) = cluster("");
+    fs::write(server.path("nodes.conf"), include_str!("../../fixtures/0.2.0/nodes.conf")).unwrap();
+    let nodes = server.restart(FLAGS).text("CLUSTER NODES");
+    let lines = Vec::from_iter(nodes.lines());
+    assert_eq!(lines.len(), 4);
+    assert!(lines[0].contains(" 4 connected 0-5460 15495 [3300->-"), "{nodes}");
+    assert!(lines[2].ends_with(" 3 connected 10923-15494 15496-16383"), "{nodes}");
+}
+
+#[test]
 fn a_file_of_redis_is_passed_over_and_kept() {
     let (mut server, _) = cluster("");
     fs::write(server.path("nodes.conf"), "vars currentEpoch 3 lastVoteEpoch 0\n").unwrap();
