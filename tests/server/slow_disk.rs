@@ -1,6 +1,10 @@
 //! A slow disk or link stops no read, and fails no snapshot.
 
 use std::io::Read;
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::{Signal, kill_process};
 
 use crate::harness::faults::Fault;
 use crate::harness::{Client, KB, MB, Server, eventually, request, show};
@@ -130,6 +134,26 @@ fn flushall_calls_off_a_save_and_is_answered_once_the_keys_are_gone_from_the_dis
     assert_eq!(show(&client.receive()), "OK");
     assert_eq!(other.info("")["rdb_last_bgsave_status"], "ok");
     server.restart("").talk("KEYS * => ['later']");
+}
+
+#[test]
+fn a_full_sync_does_not_call_off_the_last_save_of_a_replica() {
+    let mut master = Server::start("--save ''");
+    fill_hashes(&mut master.client());
+    let follow = format!("--replicaof 127.0.0.1 {} --repl-diskless-load swapdb", master.port);
+    let mut replica = Server::start_on_faulty_machine(&format!("--rdbcompression no {follow}"));
+    let mut reader = replica.client();
+    reader.await_field("master_link_status", "up");
+    let outage = replica.inflict(Fault::StalledWrites);
+    kill_process(replica.pid(), Signal::TERM).unwrap();
+    outage.await_stall();
+    let mut restarted = master.restart("--save ''");
+    restarted.await_field("sync_full", "1");
+    // Time for the replica to receive the snapshot, and to want to load it.
+    thread::sleep(Duration::from_millis(300));
+    drop(outage);
+    assert!(replica.wait().success());
+    assert_eq!(replica.restart("").number("DBSIZE"), HASHES);
 }
 
 #[test]

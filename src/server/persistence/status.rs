@@ -26,6 +26,8 @@ pub struct Status {
     pub is_job_cancelled: bool,
     /// A client waits for its outcome, so a flush must not call it off.
     pub is_job_awaited: bool,
+    /// It began by preempting, so no other job may preempt it.
+    pub has_job_preempted: bool,
     pub is_save_scheduled: bool,
     pub is_rewrite_scheduled: bool,
     pub saves: Runs,
