@@ -100,7 +100,10 @@ fn change_layout(
         false => config.layout(),
     };
     let planned = Arc::new(present.planning(&next));
-    check_fit(server, Sizing::new(&planned, &running.shard_settings(), config.shard_settings()))?;
+    let compressed = server.shards.ask_shards(|shard| shard.report().compression.keys).wait();
+    let (settings, has_compressed) =
+        (running.shard_settings(), compressed.iter().any(|&it| it > 0));
+    check_fit(server, Sizing::new(&planned, &settings, config.shard_settings(), has_compressed))?;
 
     let switched = server.equip(&config).map_err(Refusal::Resources).and_then(|()| {
         server.shards.layout.set(planned.clone());

@@ -47,6 +47,18 @@ fn it_compresses_before_it_refuses_and_says_so() {
 }
 
 #[test]
+fn values_move_only_if_they_will_fit_once_expanded() {
+    let server = Server::start(&flags("noeviction"));
+    let mut client = server.client();
+    write(&mut client, KEYS);
+    let refusal = client.ask("CONFIG SET compression no shards 2");
+    assert!(refusal.contains("keys that may not be evicted"), "{refusal}");
+    client.talk("CONFIG SET shards 2 => OK");
+    client.await_field("layout_changing", "0");
+    assert_holds_all(&mut client);
+}
+
+#[test]
 fn no_key_is_lost_over_a_restart_or_an_aof_load() {
     let flags = flags("allkeys-lru");
     let with_aof = format!("{flags} --appendonly yes");

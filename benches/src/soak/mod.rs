@@ -151,7 +151,10 @@ impl Soak<'_> {
         self.admin.call(&["CONFIG", "SET", "compression", compression])?;
         let info = self.admin.info()?;
         if number_field(&info, "layout_changing")? == 0 {
-            self.admin.call(&["CONFIG", "SET", "shards", shards])?;
+            // Values that would be expanded may not fit. Then a later step tries again.
+            if let Err(error) = self.admin.call(&["CONFIG", "SET", "shards", shards]) {
+                ensure!(error.to_string().contains("may not be evicted"), error);
+            }
         }
         if step.is_multiple_of(STEPS_PER_SNAPSHOT)
             && number_field(&info, "rdb_bgsave_in_progress")? == 0

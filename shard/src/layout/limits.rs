@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Layout;
 use crate::settings::{Settings, Victims};
 use crate::store::TABLE_BYTES_PER_KEY;
+use crate::value::Value;
 use crate::{Shard, Walk};
 
 impl Layout {
@@ -52,8 +53,14 @@ pub struct Misfit {
 }
 
 impl Sizing {
-    /// For a change that is `planned`, between shards with these settings.
-    pub fn new(planned: &Layout, present: &[Settings], next: Vec<Settings>) -> Self {
+    /// For a change that is `planned`, between shards with these settings. A compressed value is
+    /// expanded as it moves, so it takes more room unless its new shard compresses it again.
+    pub fn new(
+        planned: &Layout,
+        present: &[Settings],
+        next: Vec<Settings>,
+        has_compressed_values: bool,
+    ) -> Self {
         let lenders = |of: &[Settings]| Vec::from_iter((0..of.len()).filter(|&n| of[n].lends));
         let own_limits = (0..next.len()).filter(|&n| !next[n].lends).map(|n| vec![n]);
         let sum = |of: &[Settings], group: &[usize]| {
@@ -65,7 +72,9 @@ impl Sizing {
             let stays_in_pool = next[group[0]].lends
                 && givers.iter().all(|&giver| present[giver].lends)
                 && sum(&next, group) >= sum(present, &lenders(present));
-            !(givers.is_empty() || stays_in_pool)
+            let may_grow = has_compressed_values && group.iter().any(|&n| !next[n].compresses);
+            !givers.is_empty()
+                && (may_grow || !stays_in_pool)
                 && sum(&next, group).is_some()
                 && group.iter().any(|&n| next[n].policy.victims() != Victims::All)
         };
@@ -86,7 +95,12 @@ impl Sizing {
         shard.walk_step(walk, |db, entry| {
             let taker = self.moving.shard_of(db, entry.key);
             if !self.next[taker].policy.victims().includes(entry.deadline) {
-                self.pinned_bytes[taker] += (entry.bytes + TABLE_BYTES_PER_KEY) as u64;
+                let stays_raw = taker != shard.number() && !self.next[taker].compresses;
+                let growth = match entry.value {
+                    Value::Compressed(value) if stays_raw => value.saved_bytes(),
+                    _ => 0,
+                };
+                self.pinned_bytes[taker] += (entry.bytes + growth + TABLE_BYTES_PER_KEY) as u64;
             }
         })
     }
