@@ -56,6 +56,9 @@ pub(crate) struct Budget {
     /// A moving average of the victims' worth.
     typical: Option<Worth>,
     offer: Offer,
+    /// The offer has changed, and the shard has yet to see that someone repays the pool. Until then
+    /// a debtor could be waiting for victims that nobody has been summoned to evict.
+    pub has_new_offer: bool,
     /// The cheapest victims of the other shards, and the appraisals until that is read again.
     cheapest_elsewhere: Worth,
     appraisals_until_review: usize,
@@ -82,6 +85,7 @@ impl Budget {
             pinned: 0,
             typical: None,
             offer: Offer::Nothing,
+            has_new_offer: false,
             cheapest_elsewhere: Worth::LEAST,
             appraisals_until_review: 0,
             victims_until_appraisal: 0,
@@ -230,12 +234,12 @@ impl Budget {
 
 /// Choosing which shard evicts.
 impl Budget {
-    /// Tells the pool how the shard can free memory. Returns whether that is news.
+    /// Tells the pool how the shard can free memory.
     #[inline]
-    pub fn report_offer(&mut self, offer: Offer) -> bool {
+    pub fn report_offer(&mut self, offer: Offer) {
         let old = std::mem::replace(&mut self.offer, offer);
-        let is_news = old != offer;
-        if is_news {
+        if old != offer {
+            self.has_new_offer = true;
             if old == Offer::Compression || offer == Offer::Compression {
                 self.pool.count_compressing(offer == Offer::Compression);
             }
@@ -244,7 +248,6 @@ impl Budget {
             let worth = if offer == Offer::Nothing { Worth::NO_VICTIMS } else { Worth::LEAST };
             self.pool.publish(self.seat, worth);
         }
-        is_news
     }
 
     /// Tells the pool that the shard's next victims are to go before any others.
@@ -257,7 +260,7 @@ impl Budget {
     /// summoning a shard that has no victims.
     fn publish_victims(&mut self, worth: Worth) {
         if self.offer == Offer::Nothing {
-            self.offer = Offer::Victims;
+            (self.offer, self.has_new_offer) = (Offer::Victims, true);
         }
         self.pool.publish(self.seat, worth);
     }

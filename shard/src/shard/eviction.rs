@@ -22,10 +22,11 @@ impl Shard {
             return;
         }
         let (used, pinned, now) = (self.used_memory(), self.pinned_bytes(), self.now);
-        let has_new_victims = self.report_victims();
+        self.report_victims();
         let budget = self.budget_mut();
         budget.report_pinned(pinned);
-        if (budget.fit(used) == Fit::Grown || has_new_victims) && budget.pool.is_low() {
+        let has_new_offer = std::mem::take(&mut budget.has_new_offer);
+        if (budget.fit(used) == Fit::Grown || has_new_offer) && budget.pool.is_low() {
             budget.summon_cheapest(now);
         }
         if self.role == Role::Replica && !self.is_limited {
@@ -33,9 +34,9 @@ impl Shard {
         }
     }
 
-    /// Tells the pool how the shard can free memory. Returns whether that is news.
+    /// Tells the pool how the shard can free memory.
     #[inline]
-    pub(super) fn report_victims(&mut self) -> bool {
+    pub(super) fn report_victims(&mut self) {
         let eligible = eligible_len(&self.databases.summary(), self.settings.policy.victims());
         let spares_all = self.has_only_spared_keys.take_if(|&mut keys| keys < eligible).is_none()
             && self.has_only_spared_keys.is_some()
@@ -45,7 +46,7 @@ impl Shard {
             true => Offer::Victims,
             false => Offer::Nothing,
         };
-        self.budget_mut().report_offer(offer)
+        self.budget_mut().report_offer(offer);
     }
 
     /// Frees something that no client can miss. Returns whether it could.

@@ -4,7 +4,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use slotcache_shard::{Policy, Report, Role, Victims};
 
-use crate::cache::{Cache, KB, MB, OOM, show};
+use crate::cache::{Cache, KB, MB, OOM, document, show};
 
 const TOTAL: usize = 4 * MB;
 const SHARDS: usize = 16;
@@ -294,6 +294,28 @@ fn repaying_ends_when_each_shard_has_only_a_key_or_two() {
                 cache.settle();
             }
             assert!(cache.used_memory() <= total + KB, "{policy} {total}");
+        }
+    }
+}
+
+/// A client that has borrowed waits while the pool is in arrears, so some shard must then be at work.
+#[test]
+fn a_pool_in_arrears_has_always_summoned_a_shard() {
+    for seed in 0..4 {
+        let (mut cache, mut rng) = (Cache::new(3), SmallRng::seed_from_u64(seed));
+        cache.pool([40 * KB, 4 * MB][seed as usize % 2], Policy::VolatileTtl);
+        cache.configure(|settings| settings.compresses = true);
+        cache.repays = false;
+        for id in 0..2000 {
+            let (key, value) = (rng.random_range(0..2000).to_string(), document(1, id, 6 * KB));
+            cache.advance(1);
+            cache.run(&[b"SET", key.as_bytes(), &value, b"EX", b"9000"]);
+            let shard = &mut cache.shards[rng.random_range(0..3)];
+            shard.background_step();
+            shard.balance();
+            let now = cache.now();
+            let is_repaid = cache.shards.iter().any(|shard| shard.background_due() == Some(now));
+            assert!(is_repaid || !cache.shards[0].pool().unwrap().is_in_arrears(), "{seed}, {id}");
         }
     }
 }
