@@ -90,6 +90,7 @@ fn config_set(call: &mut Call, args: Args, out: &mut Reply) -> Result {
         })?;
     }
     if config.has_layout_of(&running) {
+        reconfigure::check_move(call.loan.layout, &running, &config).map_err(layout_refusal)?;
         call.server.reconfigure(config, &mut call.loan.all());
         out.ok();
         return Ok(());
@@ -136,11 +137,13 @@ fn reconfigure_later(call: &mut Call, derive: impl Fn(&Config) -> Result<Config>
         reply.set(true, |out| match applied {
             Ok(()) => out.ok(),
             Err(Failure::Config(error)) => out.error(error),
-            Err(Failure::Layout(why)) => {
-                out.error(Error::new(format!("ERR CONFIG SET failed - {why}")))
-            }
+            Err(Failure::Layout(why)) => out.error(layout_refusal(why)),
         });
     });
+}
+
+fn layout_refusal(why: reconfigure::Refusal) -> Error {
+    Error::new(format!("ERR CONFIG SET failed - {why}"))
 }
 
 fn refusal(error: config::Error) -> Error {

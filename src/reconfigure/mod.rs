@@ -58,6 +58,7 @@ pub fn apply<T, E>(
         let running = server.config();
         let (config, outcome) = derive(&running).map_err(Failure::Config)?;
         let is_applied = if config.has_layout_of(&running) {
+            check_move(&server.shards.layout.get(), &running, &config).map_err(Failure::Layout)?;
             let apply = move |all: &mut AllShards| server.reconfigure(config, all);
             if_still_running(server, running, apply).is_some()
         } else {
@@ -67,6 +68,15 @@ pub fn apply<T, E>(
             return Ok(outcome);
         }
     }
+}
+
+/// Values are expanded as they move, and were found to fit only if they are compressed again.
+pub fn check_move(layout: &Layout, running: &Config, next: &Config) -> Result<(), Refusal> {
+    let stops_compressing = || {
+        let mut shards = running.shard_settings().into_iter().zip(next.shard_settings());
+        shards.any(|(old, new)| old.compresses && !new.compresses)
+    };
+    if layout.is_changing() && stops_compressing() { Err(Refusal::Moving) } else { Ok(()) }
 }
 
 /// Runs `work` with every shard, unless the config is no longer `running`.

@@ -205,6 +205,19 @@ fn idle_times_and_frequencies_move_with_their_keys() {
 }
 
 #[test]
+fn compression_stays_on_until_the_keys_have_moved() {
+    let server = Server::start("--shards 2 --compression yes");
+    let (replica, mut client) = (change_slowly(&server, "shards 3"), server.client());
+    for name in ["compression", "shard.1.compression"] {
+        client
+            .talk(&format!("CONFIG SET {name} no => -ERR CONFIG SET failed - the last change..."));
+    }
+    drop(replica);
+    client.await_field("layout_changing", "0");
+    client.talk("CONFIG SET compression no => OK");
+}
+
+#[test]
 fn keys_that_may_not_be_evicted_must_fit() {
     let server = Server::start("--shards 2 --maxmemory 16mb");
     let mut client = server.client();

@@ -148,9 +148,9 @@ impl Soak<'_> {
     fn step(&mut self, step: usize, length: Duration) -> Result<()> {
         self.admin.call(&["CONFIG", "SET", "maxmemory-policy", POLICIES[step]])?;
         let (shards, compression) = STAGES[step * STAGES.len() / POLICIES.len()];
-        self.admin.call(&["CONFIG", "SET", "compression", compression])?;
         let info = self.admin.info()?;
         if number_field(&info, "layout_changing")? == 0 {
+            self.admin.call(&["CONFIG", "SET", "compression", compression])?;
             // Values that would be expanded may not fit. Then a later step tries again.
             if let Err(error) = self.admin.call(&["CONFIG", "SET", "shards", shards]) {
                 ensure!(error.to_string().contains("may not be evicted"), error);
