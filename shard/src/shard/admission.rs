@@ -11,6 +11,8 @@ use crate::store::{Database, KeyName, MAX_INLINE_VALUE_BYTES, SEGMENT_BYTES};
 const TABLE_GROWTH_BYTES: usize = SEGMENT_BYTES + 256;
 /// A write evicts this many keys at most. It borrows the rest, so that nobody else waits for it.
 const EVICTIONS_PER_WRITE: usize = 2048;
+/// A write compresses for no more of its pool's excess than a few dictionaries could have caused.
+const MAX_MADE_UP_BYTES: isize = 4 << 20;
 /// About what a small key takes beyond its own bytes and its value's.
 const KEY_OVERHEAD_BYTES: usize = 64;
 
@@ -212,27 +214,32 @@ impl Shard {
         if has_memory { Ok(()) } else { Err(self.starvation()) }
     }
 
-    /// For a write that the pool's cushion cannot hold. The work is in proportion to the write.
+    /// For a write that the pool's cushion cannot hold. The work is in proportion to the write, and to
+    /// what the pool is over its limit by, as it is when a first dictionary comes late.
     #[cold]
     fn compress_until_fits(&mut self, write: &Write) -> bool {
-        let (bytes, pinned) = (write.demand.total(), self.pinned_bytes());
-        let budget = self.budget_mut();
-        let room = budget.pool.total().saturating_sub(budget.pinned_in_pool(pinned));
-        let mut effort_left = effort_to_free(bytes);
+        let (bytes, room) = (write.demand.total(), self.room_beside_pinned().max(0) as usize);
         if room + self.existing(write).bytes + self.compressible_above(self.raw_floor()) < bytes {
             return false;
         }
-        while effort_left > 0
+        let (mut effort, mut excess) = (0, 0);
+        while effort < effort_to_free(bytes.saturating_add(excess))
             && self.compressible_above(self.raw_floor()) > 0
-            && let Some(effort) = self.compress_without_fail()
+            && let Some(more) = self.compress_without_fail()
         {
             let existing = self.existing(write);
             if self.fits(write, existing) {
                 return true;
             }
-            effort_left = effort_left.saturating_sub(effort);
+            effort += more;
+            excess = excess.max((-self.room_beside_pinned()).clamp(0, MAX_MADE_UP_BYTES) as usize);
         }
         false
+    }
+
+    fn room_beside_pinned(&mut self) -> isize {
+        let (pinned, budget) = (self.pinned_bytes(), self.budget_mut());
+        budget.pool.total() as isize - budget.pinned_in_pool(pinned) as isize
     }
 
     #[inline(always)]

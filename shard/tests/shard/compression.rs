@@ -1,5 +1,6 @@
 //! Compressing before evicting.
 
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 
 use proto::Value;
@@ -433,7 +434,7 @@ fn writes_borrow_while_the_first_dictionary_is_trained() {
 #[test]
 fn a_replica_leaves_the_wait_for_its_first_dictionary_to_its_sender() {
     let mut cache = Cache::compressing(1, LIMIT, Policy::AllkeysLru);
-    let (sender, jobs) = std::sync::mpsc::channel();
+    let (sender, jobs) = channel();
     cache.shards[0].set_trainer(Arc::new(move |job| sender.send(job).unwrap()));
     cache.shards[0].set_role(Role::Replica);
     cache.put_documents(1, 3 * LIMIT / 2);
@@ -468,4 +469,23 @@ fn no_dictionary_has_a_token_of_one_value() {
         assert!(dictionary.contains("\"backend\":\"default\""));
         assert!((0..2000).all(|id| !dictionary.contains(&token(id)[..8])));
     }
+}
+
+#[test]
+fn a_first_dictionary_that_comes_at_the_limit_gets_no_write_refused() {
+    let mut cache = Cache::compressing(1, LIMIT, Policy::Noeviction);
+    let (sender, jobs) = channel();
+    cache.shards[0].set_trainer(Arc::new(move |job| sender.send(job).unwrap()));
+    let mut ids = 0..;
+    let mut put = |cache: &mut Cache| {
+        let id = ids.next().unwrap();
+        assert!(cache.put(&id.to_string(), &document(1, id, 1000)), "key {id}");
+    };
+    while !cache.shards[0].pool().unwrap().is_in_arrears() {
+        put(&mut cache);
+    }
+    jobs.try_iter().for_each(|job| job());
+    cache.repays = false;
+    (0..100).for_each(|_| put(&mut cache));
+    assert!(cache.compression(|of| of.keys) > 0 && cache.used_memory() <= LIMIT);
 }
