@@ -10,7 +10,7 @@ use shard::command::Error;
 
 pub use self::absent::{is_absent, is_absent_category};
 pub use self::registry::{
-    Checks, CommandInfo, Handler, ShortNames, all, every_command, find, find_recorded, install,
+    Checks, CommandInfo, Handler, all, at_a_glance, every_command, find, find_recorded, install,
     looks_like_http, named, unknown_command,
 };
 

@@ -105,22 +105,11 @@ pub fn named(name: &[u8]) -> Option<&'static CommandInfo> {
     commands().get(&*lower)
 }
 
-/// The top-level commands whose names can be told at a glance.
-#[derive(Clone, Copy)]
-pub struct ShortNames(&'static [Option<&'static CommandInfo>; WORD_PLACES]);
-
-impl ShortNames {
-    #[inline(always)]
-    pub fn get() -> Self {
-        Self(&BY_WORD)
-    }
-
-    /// The command with the name in the first bytes of a chunk.
-    #[inline(always)]
-    pub fn find(self, (chunk, len): (&[u8; WORD_BYTES], usize)) -> Option<&'static CommandInfo> {
-        let word = fold(chunk, len);
-        self.0[place_of(word)].filter(|command| command.word == word)
-    }
+/// The top-level command with the name in the first bytes of a chunk, if it can be told at a glance.
+#[inline(always)]
+pub fn at_a_glance((chunk, len): (&[u8; WORD_BYTES], usize)) -> Option<&'static CommandInfo> {
+    let word = fold(chunk, len);
+    BY_WORD[place_of(word)].filter(|command| command.word == word)
 }
 
 /// The first `len` bytes as a number. One bit tells letter cases apart, and it is set in each.
@@ -146,20 +135,14 @@ fn place_of(word: u128) -> usize {
 /// The command or subcommand that a client or a script calls with `args`.
 #[inline]
 pub fn find(args: Args) -> Result<&'static CommandInfo> {
-    find_under(
-        args.chunk(0)
-            .and_then(|name| ShortNames::get().find(name))
-            .or_else(|| offered_as(&args[0])),
-        args,
-    )
+    find_under(args.chunk(0).and_then(at_a_glance).or_else(|| offered_as(&args[0])), args)
 }
 
 /// The same for a request that has been accepted before, here or by a master. It may use a name that
 /// is disabled, and if Redis logged it, one that was given in its place.
 #[inline]
 pub fn find_recorded(args: Args) -> Result<&'static CommandInfo> {
-    let command =
-        args.chunk(0).and_then(|name| ShortNames::get().find(name)).or_else(|| named(&args[0]));
+    let command = args.chunk(0).and_then(at_a_glance).or_else(|| named(&args[0]));
     find_under(command.or_else(|| renamed_to(&args[0])), args)
 }
 

@@ -59,7 +59,7 @@ fn blank_if_secret(variable: &mut [u8]) {
 #[allow(unsafe_code)]
 fn move_variables_to_the_heap() {
     for (name, value) in env::vars_os().filter(|(name, _)| !name.as_bytes().contains(&b'=')) {
-        // SAFETY: `set` has checked that the process has one thread, so nothing reads the environment meanwhile.
+        // SAFETY: `set` has seen only this thread, so nothing reads the environment meanwhile.
         unsafe { env::set_var(name, value) };
     }
 }

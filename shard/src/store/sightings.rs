@@ -65,13 +65,11 @@ impl Sightings {
     /// That of `key`, if it is the last key that was asked for or the one after it.
     #[inline(always)]
     pub fn of(&mut self, db: usize, key: &[u8]) -> Option<&Sighting> {
-        let (address, current) = (key.as_ptr().addr(), self.current % PREFETCH_WINDOW);
-        let sighting = if self.present[current + 1].key_address == address {
-            self.current = current + 1;
-            &self.present[current + 1]
-        } else {
-            Some(&self.present[current]).filter(|it| it.key_address == address)?
-        };
-        (sighting.db == db).then_some(sighting)
+        let (address, mut current) = (key.as_ptr().addr(), self.current % PREFETCH_WINDOW);
+        if self.present[current + 1].key_address == address {
+            current += 1;
+            self.current = current;
+        }
+        Some(&self.present[current]).filter(|it| it.key_address == address && it.db == db)
     }
 }

@@ -4,7 +4,7 @@ use proto::RequestReader;
 use shard::{Layout, MAX_SHARDS};
 
 use super::Router;
-use crate::catalog::{Checks, CommandInfo, ShortNames};
+use crate::catalog::{self, Checks, CommandInfo};
 use crate::engine::merge::{MergeStep, Source};
 use crate::engine::round::Round;
 use crate::handoff::{Origin, QueuedOp};
@@ -50,13 +50,12 @@ fn route_run(
     let origin = input.add_origin(terms.origin);
     let mut requests = reader.short_requests(&mut input.requests)?;
     let (mut order, end) = (*commands, *commands + terms.most);
-    let names = ShortNames::get();
     let allowed = terms.node.map_or(0..MAX_SHARDS, |node| node..node + 1);
     // The commands since `run_start` have all gone to `run_shard`.
     let (mut run_shard, mut run_start, mut ops) = (usize::MAX, order, &mut Vec::new());
     while order < end
         && let Some(opening) = requests.peek()
-        && let Some(command) = opening.name().and_then(|name| names.find(name))
+        && let Some(command) = opening.name().and_then(catalog::at_a_glance)
         && !command.checks.intersects(terms.checks)
         && command.has_only_one_key(opening.arg_count)
         && let Some((request, shard)) = requests.take(opening, |args| {
